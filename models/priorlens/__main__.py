@@ -1,0 +1,3 @@
+from priorlens.cli.app import main
+
+main()

@@ -1,0 +1,1 @@
+"""The analyses: fitting, verifying, predicting and storing."""

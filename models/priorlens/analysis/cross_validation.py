@@ -1,0 +1,88 @@
+"""Choosing alpha by cross-validation, with the scaling refitted inside each fold."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from priorlens.analysis.paths import alpha_grid
+from priorlens.base.arrays import Matrix, Vector
+from priorlens.base.threads import in_threads
+from priorlens.data.design import Design, build_design
+from priorlens.data.factor import Factor, merge
+from priorlens.priors import Prior
+from priorlens.solvers.minimisers import minimisers
+
+MAX_EXTENSIONS = 12
+
+
+class Split(NamedTuple):
+    train: Factor
+    test: Factor
+
+
+@dataclass(frozen=True)
+class Curve:
+    """Held-out mean squared error, by split and candidate. Candidates run from simple to complex."""
+
+    values: Vector
+    errors: Matrix
+    counts: Vector
+
+    @property
+    def mean(self) -> Vector:
+        return np.asarray(np.average(self.errors, axis=0, weights=self.counts))
+
+    @property
+    def standard_error(self) -> Vector:
+        spread = np.average((self.errors - self.mean) ** 2, axis=0, weights=self.counts)
+        return np.asarray(np.sqrt(spread / max(len(self.errors) - 1, 1)))
+
+    @property
+    def best_index(self) -> int:
+        return int(self.mean.argmin())
+
+    @property
+    def best(self) -> float:
+        return float(self.values[self.best_index])
+
+    @property
+    def one_se_index(self) -> int:
+        """The simplest candidate within one standard error of the best."""
+        return int(np.argmax(self.mean <= (self.mean + self.standard_error)[self.best_index]))
+
+    @property
+    def limit(self) -> str:
+        """For a curve over alpha: "infinity" or "zero" if the error is still falling at that end, else ""."""
+        return {0: "infinity", len(self.values) - 1: "zero"}.get(self.best_index, "")
+
+
+def leave_each_out(folds: Sequence[Factor]) -> list[Split]:
+    return [Split(merge([*folds[:k], *folds[k + 1 :]]), test) for k, test in enumerate(folds)]
+
+
+def cross_validate(
+    design: Design, prior: Prior, splits: Sequence[Split], alphas: Vector | None = None
+) -> Curve:
+    """The error at `alphas`, or on a grid that is extended downwards for as long as the error falls."""
+    designs = [build_design(split.train, design.layout) for split in splits]
+    counts = np.array([split.test.count for split in splits])
+
+    def errors(grid: Vector) -> Matrix:
+        def of_split(k: int) -> Vector:
+            problem = designs[k].problem
+            w = minimisers(problem, [prior.penalty(float(alpha), problem.count) for alpha in grid])
+            return splits[k].test.mean_squared_error(*designs[k].to_user(w))
+
+        return np.array(in_threads(of_split, range(len(splits))))
+
+    grid = alpha_grid(design.problem, prior) if alphas is None else alphas
+    curve = Curve(grid, errors(grid), counts)
+    for _ in range(MAX_EXTENSIONS if alphas is None else 0):
+        last_decade = curve.mean[curve.values <= 10.01 * curve.values[-1]]
+        if curve.limit != "zero" or last_decade[0] - last_decade[-1] < 1e-3 * last_decade[0]:
+            break
+        more = curve.values[-1] * np.logspace(0, -1, 21)[1:]
+        curve = Curve(np.append(curve.values, more), np.hstack([curve.errors, errors(more)]), counts)
+    return curve

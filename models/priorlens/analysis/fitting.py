@@ -1,0 +1,125 @@
+"""`fit`: the way in to the library."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from priorlens.analysis.estimation import estimate
+from priorlens.analysis.result import Fit, Training
+from priorlens.analysis.settings import Alpha, Settings, checked_sampling, checked_settings
+from priorlens.base.errors import InputError, PriorlensWarning, quoted
+from priorlens.base.limits import MAX_STORED_DRAWS
+from priorlens.base.threads import Progress, serial_blas, silent
+from priorlens.data.dataset import Dataset, prepare
+from priorlens.data.design import Design, Layout, build_design
+from priorlens.priors import prior_named
+
+
+def fit(
+    X: Any,
+    y: Any,
+    prior: str = "lasso",
+    *,
+    alpha: Alpha = None,
+    scale: float | None = None,
+    sigma: float | None = None,
+    standardize: bool = True,
+    intercept: bool = True,
+    weights: Any = None,
+    unpenalized: Sequence[str | int] = (),
+    sampler: str = "auto",
+    draws: int = 1000,
+    chains: int = 4,
+    seed: int | None = None,
+    max_thin: int = 64,
+    cores: int | None = None,
+) -> Fit:
+    """Sample the posterior of y ~ Normal(intercept + Xw, sigma), and find its mode.
+
+    With prior="ridge" (or "normal"), w_j ~ Normal(0, sigma·tau), and the mode minimises RSS + alpha ‖w‖².
+    With prior="lasso" (or "laplace"), w_j ~ Laplace(0, sigma·tau), and it minimises RSS/(2n) + alpha ‖w‖₁.
+    Results are in the units of X and y.
+
+    Args:
+        X: an array, or a pandas or Polars frame with numeric and categorical columns.
+        y: a number for each row.
+        alpha: scikit-learn's penalty, as a number (0 for least squares) or "cv". By default it is learned.
+        scale: tau, in place of alpha.
+        sigma: the noise's standard deviation, if it is known.
+        standardize: put the prior on columns scaled to unit variance.
+        intercept: fit one. It is never penalised.
+        weights: frequency weights: a row of weight 3 counts as three rows.
+        unpenalized: columns, by name or position, that get a flat prior.
+        sampler: "auto" for the fast sampler that suits the prior, or "nuts" for NUTS on the PyMC model.
+        draws: how many to keep from each of `chains`.
+        seed: fixes the draws and the folds, on any number of cores.
+        max_thin: chains that have not converged go on, with up to this many sweeps for each kept draw.
+        cores: how many chains run at once. By default, one on each core.
+    """
+    sampling = checked_sampling(sampler, draws, chains, seed, max_thin, cores)
+    settings = checked_settings(prior_named(prior), alpha, scale, sigma, sampling)
+    data = prepare(X, y, weights, intercept)
+    return warned(fit_dataset(data, Layout(data.penalised(unpenalized), standardize, intercept), settings))
+
+
+def fit_dataset(data: Dataset, layout: Layout, settings: Settings, progress: Progress = silent) -> Fit:
+    sampling, terms = settings.sampling, data.encoding.terms
+    if sampling.chains * sampling.draws * (len(terms) + 3) > MAX_STORED_DRAWS:
+        raise InputError(
+            f"{sampling.chains * sampling.draws:,} draws of {len(terms):,} terms are over the limit of "
+            f"{MAX_STORED_DRAWS:,} stored values. Ask for fewer draws."
+        )
+    with serial_blas():
+        design = build_design(data.factor, layout)
+        found = estimate(
+            design, settings, lambda: [fold.factor for fold in data.folds(sampling.seed)], progress
+        )
+        undetermined = _undetermined_by_flat_prior(design, found.point.alpha == 0)
+    notes = list(found.notes)
+    if undetermined.any():
+        notes.append(
+            f"The data do not determine {quoted(np.array(terms)[undetermined])} separately, and they have no "
+            "prior. They are shown at their shortest solution: only their joint effect is an estimate."
+        )
+    return Fit(
+        settings=settings,
+        layout=layout,
+        encoding=data.encoding,
+        target=data.target,
+        count=data.factor.count,
+        term_sd=data.factor.sd[:-1],
+        target_sd=float(data.factor.sd[-1]),
+        left_out=data.left_out,
+        point=found.point,
+        posterior=found.posterior,
+        notes=tuple(notes),
+        training=Training(data, design, found.hyper),
+    )
+
+
+def warned(result: Fit) -> Fit:
+    """Warn the caller of a public function about what they would otherwise have to look for."""
+    messages = list(result.notes)
+    if not result.converged:
+        messages.insert(
+            0, f"Sampling did not converge: {result.posterior.problems}. Do not rely on the intervals."
+        )
+    for reason in dict.fromkeys(result.left_out.values()):
+        messages.append(
+            f"Left out {quoted(n for n, why in result.left_out.items() if why == reason)}: {reason}."
+        )
+    for message in messages:
+        warnings.warn(message, PriorlensWarning, stacklevel=3)
+    return result
+
+
+def _undetermined_by_flat_prior(design: Design, all_flat: bool) -> Any:
+    penalised = design.layout.penalised
+    undetermined = np.zeros(len(penalised), dtype=bool)
+    basis = np.linalg.qr(design.free_root).Q if design.free_root.size else design.free_root
+    undetermined[~penalised] = np.sum(basis**2, axis=1) < 1 - 1e-9
+    if all_flat:
+        undetermined[penalised] = np.sum(design.problem.svd.vt**2, axis=0) < 1 - 1e-9
+    return undetermined

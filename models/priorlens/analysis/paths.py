@@ -1,0 +1,87 @@
+"""Point estimates along a range of penalties."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from priorlens.analysis.settings import positive
+from priorlens.base.arrays import Matrix, Vector
+from priorlens.base.errors import InputError
+from priorlens.data.dataset import prepare
+from priorlens.data.design import Design, Layout, build_design
+from priorlens.data.optimality import shortest_equivalent
+from priorlens.data.problem import Problem
+from priorlens.priors import Prior, prior_named
+from priorlens.solvers.minimisers import minimisers
+
+GRID_POINTS = 100
+
+
+@dataclass(frozen=True)
+class Path:
+    """`coef` has a row for each of `alphas` and a column for each of `terms`, in the user's units."""
+
+    alphas: Vector
+    coef: Matrix
+    intercept: Vector
+    terms: list[str]
+
+    def to_frame(self) -> pd.DataFrame:
+        return pd.DataFrame(self.coef, index=pd.Index(self.alphas, name="alpha"), columns=self.terms)
+
+
+def path(
+    X: Any,
+    y: Any,
+    prior: str = "lasso",
+    alphas: Sequence[float] | Vector | None = None,
+    *,
+    standardize: bool = True,
+    intercept: bool = True,
+    weights: Any = None,
+    unpenalized: Sequence[str | int] = (),
+) -> Path:
+    """The penalised least-squares fit at each alpha, in the order given.
+
+    Ridge minimises RSS + alpha ‖w‖², and the Lasso RSS/(2n) + alpha ‖w‖₁. By default there are 100 alphas,
+    falling from one that leaves (for Ridge, almost) nothing. The other arguments are those of `fit`.
+    """
+    chosen = prior_named(prior)
+    data = prepare(X, y, weights, intercept)
+    design = build_design(data.factor, Layout(data.penalised(unpenalized), standardize, intercept))
+    grid = alpha_grid(design.problem, chosen) if alphas is None else checked_alphas(alphas)
+    coef, intercepts = design.to_user(modes(design, chosen, grid))
+    return Path(grid, coef, intercepts, data.encoding.terms)
+
+
+def checked_alphas(alphas: Any) -> Vector:
+    grid = np.array([positive("alpha", alpha, or_zero=True) for alpha in np.ravel(alphas).tolist()])
+    if len(grid) == 0:
+        raise InputError("alphas is empty. Give at least one, or None for the default range.")
+    return grid
+
+
+def alpha_grid(problem: Problem, prior: Prior) -> Vector:
+    """Falling alphas that span the range in which the estimate changes."""
+    unit = prior.penalty(1.0, problem.count)
+    if unit.l1 > 0:
+        top = np.abs(problem.a.T @ problem.b).max() / unit.l1 or 1.0
+        return np.asarray(np.geomspace(top, top / 1000, GRID_POINTS))
+    squares = problem.svd.s**2 / unit.l2 if len(problem.svd.s) else np.ones(1)
+    return np.asarray(np.geomspace(100 * squares[0], squares[-1] / 100, GRID_POINTS))
+
+
+def modes(design: Design, prior: Prior, alphas: Vector) -> Matrix:
+    """The minimiser at each alpha, on the fitted scale. Where there are many, it is the shortest."""
+    problem = design.problem
+    penalties = [prior.penalty(float(alpha), problem.count) for alpha in alphas]
+    w = minimisers(problem, penalties)
+    # The solver's support has independent columns, so another solution must use a zero that is tied to enter.
+    l1 = np.array([penalty.l1 for penalty in penalties])[:, None]
+    tied = (w == 0) & (np.abs((problem.b - w @ problem.a.T) @ problem.a) >= l1 * (1 - 1e-9)) & (l1 > 0)
+    for index in np.flatnonzero(tied.any(axis=1) & w.any(axis=1)):
+        w[index] = shortest_equivalent(problem, penalties[index], w[index])[0]
+    return w

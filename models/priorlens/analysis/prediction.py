@@ -1,0 +1,77 @@
+"""The posterior predictive distribution of a new observation: an even mixture of one Normal per draw."""
+
+import math
+
+import numpy as np
+from scipy.special import logsumexp, ndtri
+
+from priorlens.base.arrays import Matrix, Vector
+from priorlens.base.jit import compiled
+from priorlens.base.threads import blocks, in_threads
+from priorlens.inference.posterior import Posterior
+
+BLOCK_VALUES = 1_000_000
+
+
+def predictive(posterior: Posterior, x: Matrix, level: float, y: Vector | None = None) -> dict[str, Vector]:
+    """For each row: mean, sd, lower and upper; and, given y, its log_density.
+
+    The interval comes from the mixture's own distribution function, so no further random numbers are drawn.
+    """
+    sigma = posterior.sigma.ravel()
+    coef, intercept = posterior.coef.reshape(len(sigma), -1), posterior.intercept.ravel()
+    names = ["mean", "sd", "lower", "upper", *([] if y is None else ["log_density"])]
+    result = {name: np.empty(len(x)) for name in names}
+    tail = (1 - level) / 2
+
+    def of_block(rows: slice) -> None:
+        centres = x[rows] @ coef.T + intercept
+        mean = centres.mean(axis=1)
+        centres -= mean[:, None]
+        sd = np.sqrt(np.mean(centres**2, axis=1) + np.mean(sigma**2))
+        result["mean"][rows], result["sd"][rows] = mean, sd
+        for name, side in (("lower", 1.0), ("upper", -1.0)):
+            offset = _lower_quantiles(side * centres, sigma, tail, ndtri(tail), sd) if sigma.all() else 0.0
+            result[name][rows] = mean + side * offset
+        if y is not None:
+            each = normal_log_density((y[rows] - mean)[:, None] - centres, sigma)
+            result["log_density"][rows] = logsumexp(each, axis=1) - np.log(len(sigma))
+
+    in_threads(of_block, blocks(len(x), BLOCK_VALUES // len(sigma)))
+    return result
+
+
+def normal_log_density(residual: Vector, sd: Vector | float) -> Vector:
+    return np.asarray(-((residual / sd) ** 2) / 2 - np.log(sd) - math.log(2 * math.pi) / 2)
+
+
+@compiled
+def _lower_quantiles(centres: Matrix, sigma: Vector, tail: float, z: float, sd: Vector) -> Vector:
+    """Solve mean Φ((q - centre)/sigma) = tail for each row, by Halley's method inside a shrinking bracket."""
+    quantiles = np.empty(len(centres))
+    for row in range(len(centres)):
+        low, high = np.min(centres[row] + z * sigma), np.max(centres[row] + z * sigma)
+        q = min(max(z * sd[row], low), high)
+        for _ in range(200):
+            below = density = slope = 0.0
+            for draw in range(len(sigma)):
+                t = (q - centres[row, draw]) / sigma[draw]
+                height = math.exp(-t * t / 2) / sigma[draw]
+                below += math.erfc(-t / math.sqrt(2)) / 2
+                density += height
+                slope -= t * height / sigma[draw]
+            excess = (below - tail * len(sigma)) * math.sqrt(2 * math.pi)
+            low, high = (low, q) if excess > 0 else (q, high)
+            newton = excess / density
+            bend = newton * slope / (2 * density)
+            proposal = q - newton / (1 - bend)
+            if abs(bend) < 0.5 and low <= proposal <= high:
+                q = proposal
+                if abs(newton) < 1e-3 * sd[row] and abs(bend) < 1e-3:
+                    break
+            else:
+                q = (low + high) / 2
+                if high - low <= 1e-12 * sd[row]:
+                    break
+        quantiles[row] = q
+    return quantiles

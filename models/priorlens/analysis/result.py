@@ -1,0 +1,191 @@
+"""A fitted model: its posterior, its mode, and what can be asked of them."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from priorlens.analysis.estimation import Point
+from priorlens.analysis.prediction import predictive
+from priorlens.analysis.settings import Settings, checked_level
+from priorlens.analysis.verification import Verification, verify
+from priorlens.base.arrays import Matrix, Vector
+from priorlens.base.errors import InputError
+from priorlens.base.threads import blocks, in_threads
+from priorlens.data.dataset import Dataset
+from priorlens.data.design import Design, Layout
+from priorlens.data.encoding import Encoding
+from priorlens.inference.hyper import Hyper
+from priorlens.inference.posterior import Posterior
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+
+class Training(NamedTuple):
+    """What a fit knows of its rows. None of it is saved."""
+
+    data: Dataset
+    design: Design
+    hyper: Hyper
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit:
+    """The result of `priorlens.fit` or `priorlens.load`. Everything is in the units of the user's data."""
+
+    settings: Settings
+    layout: Layout
+    encoding: Encoding
+    target: str
+    count: float
+    term_sd: Vector
+    target_sd: float
+    left_out: dict[str, str]
+    point: Point
+    posterior: Posterior
+    notes: tuple[str, ...]
+    training: Training | None = None
+    check: Verification | None = None
+    _summaries: dict[float, pd.DataFrame] = field(default_factory=dict, init=False)
+
+    @property
+    def prior(self) -> str:
+        return self.settings.prior.name
+
+    @property
+    def terms(self) -> list[str]:
+        return self.encoding.terms
+
+    @property
+    def alpha(self) -> float:
+        """The penalty that the mode solves, as scikit-learn defines it."""
+        return self.point.alpha
+
+    @property
+    def sigma(self) -> float:
+        """The noise's standard deviation: its posterior median, or the value given."""
+        return self.point.sigma
+
+    @property
+    def scale(self) -> float:
+        """Tau: its posterior median, or the value given."""
+        return self.point.scale
+
+    @property
+    def converged(self) -> bool:
+        return not self.posterior.problems
+
+    @property
+    def coef_draws(self) -> Matrix:
+        """A row for each draw of every chain, and a column for each term."""
+        return self.posterior.coef.reshape(-1, len(self.terms))
+
+    def summary(self, level: float = 0.9) -> pd.DataFrame:
+        """A row for each term and the intercept. `lower` and `upper` bound an equal-tailed interval."""
+        level = checked_level(level)
+        if level not in self._summaries:
+            parts = [self.coef_draws[:, part] for part in blocks(len(self.terms), 128)]
+            parts.append(self.posterior.intercept.reshape(-1, 1))
+            table = pd.DataFrame(
+                np.vstack(in_threads(lambda draws: _describe(draws, level), parts)),
+                index=pd.Index([*self.terms, self.encoding.intercept_label], name="term"),
+                columns=["mean", "sd", "median", "lower", "upper", "p_positive"],
+            )
+            table.insert(0, "map", np.append(self.point.coef, self.point.intercept) + 0.0)
+            table["ess"], table["r_hat"] = self.posterior.mixing.ess[:-2], self.posterior.mixing.r_hat[:-2]
+            self._summaries[level] = table if self.layout.intercept else table.iloc[:-1]
+        return self._summaries[level].copy()
+
+    def predict(self, X: Any, level: float = 0.9) -> pd.DataFrame:
+        """For a new observation at each row: the mode's prediction, and the posterior's mean and interval."""
+        frame = self.encoding.align(X)
+        x = self.encoding.matrix(frame)
+        found = predictive(self.posterior, x, checked_level(level))
+        columns = {name: found[name] for name in ("mean", "lower", "upper")}
+        return pd.DataFrame({"map": x @ self.point.coef + self.point.intercept, **columns}, index=frame.index)
+
+    def verify(self) -> Verification:
+        """Run `find_MAP` on the PyMC model, and judge its answer and the solver's."""
+        return self.check or self._verification
+
+    @cached_property
+    def _verification(self) -> Verification:
+        return verify(self.trained("verify").design, self.encoding, self.settings.prior, self.point)
+
+    def verified(self) -> "Fit":
+        """This fit with its check attached and, if that agrees, PyMC's estimate as its `map`."""
+        check, point = self.verify(), self.point
+        if check.agrees:
+            values = np.append(check.pymc.to_numpy(), 0.0)
+            point = replace(point, coef=values[: len(self.terms)], intercept=float(values[len(self.terms)]))
+        return replace(self, check=check, point=point)
+
+    @cached_property
+    def idata(self) -> "xr.DataTree":
+        """The draws for ArviZ: coef (by term), intercept, sigma and scale."""
+        import xarray as xr
+
+        chains, draws = self.posterior.sigma.shape
+        variables = {
+            name: (("chain", "draw"), getattr(self.posterior, name))
+            for name in ("intercept", "sigma", "scale")
+        }
+        posterior = xr.Dataset(
+            {"coef": (("chain", "draw", "term"), self.posterior.coef), **variables},
+            coords={
+                "chain": np.arange(chains),
+                "draw": np.arange(draws),
+                "term": np.array(self.terms, dtype=object),
+            },
+            attrs={"inference_library": "priorlens"},
+        )
+        return xr.DataTree.from_dict({"posterior": posterior})
+
+    def pymc_model(self) -> Any:
+        """A new `pm.Model` of this posterior on the training rows, to inspect, sample or extend."""
+        from priorlens.inference.pymc_models import model_on_rows
+
+        data, design, hyper = self.trained("pymc_model")
+        return model_on_rows(data.rows, self.terms, design, self.settings.prior, hyper)
+
+    def report(self, path: str | Path = "report.html") -> Path:
+        """Verify the mode, measure what it throws away, and write one self-contained page."""
+        from priorlens.report.page import write_report
+
+        return write_report(self, path)
+
+    def save(self, path: str | Path) -> Path:
+        """Write the draws and the column encoding, but no training rows, as netCDF."""
+        from priorlens.analysis.storage import save
+
+        return save(self, path)
+
+    def trained(self, purpose: str) -> Training:
+        if self.training is None:
+            raise InputError(
+                f"{purpose} needs the training rows, and a saved fit holds none. Fit the data again."
+            )
+        return self.training
+
+    def __repr__(self) -> str:
+        return (
+            f"Fit(prior={self.prior!r}, rows={self.count:.12g}, terms={len(self.terms)}, alpha={self.alpha:.4g}, "
+            f"sigma={self.sigma:.4g}, converged={self.converged})"
+        )
+
+    def _repr_html_(self) -> str:
+        from priorlens.report.page import notebook_view
+
+        return notebook_view(self)
+
+
+def _describe(draws: Matrix, level: float) -> Matrix:
+    ordered = np.sort(np.ascontiguousarray(draws.T), axis=1)
+    quantiles = np.quantile(ordered, [0.5, (1 - level) / 2, (1 + level) / 2], axis=1)
+    spread = ordered - quantiles[0][:, None]  # so that constant draws have a mean and an sd without rounding
+    mean, sd = quantiles[0] + spread.mean(axis=1), spread.std(axis=1, ddof=1)
+    return np.column_stack([mean, sd, *quantiles, np.mean(ordered > 0, axis=1)])

@@ -1,0 +1,107 @@
+"""Saved fits: netCDF that ArviZ opens, with everything else in one JSON attribute. See docs/files.md."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from priorlens.analysis.estimation import Point
+from priorlens.analysis.result import Fit
+from priorlens.analysis.settings import Settings
+from priorlens.analysis.verification import Verification
+from priorlens.base.errors import InputError
+from priorlens.base.files import write_file
+from priorlens.data.design import Layout
+from priorlens.data.encoding import Column, Encoding
+from priorlens.inference.diagnostics import Mixing
+from priorlens.inference.posterior import Posterior, Sampling
+from priorlens.priors import prior_named
+
+FORMAT_VERSION = 1
+DRAWN = ("coef", "intercept", "sigma", "scale")
+
+
+def save(fit: Fit, path: str | Path) -> Path:
+    return write_file(path, to_bytes(fit))
+
+
+def to_bytes(fit: Fit) -> bytes:
+    """Built in memory: HDF5 can crash the process when a disk fills, where a plain write only fails."""
+    posterior, check = fit.posterior, fit.check
+    record = {
+        "format_version": FORMAT_VERSION,
+        "settings": {**vars(fit.settings), "prior": fit.prior, "sampling": asdict(fit.settings.sampling)},
+        "layout": asdict(fit.layout),
+        "encoding": asdict(fit.encoding),
+        "point": asdict(fit.point),
+        "run": {"method": posterior.method, "thin": posterior.thin, "divergences": posterior.divergences},
+        "mixing": posterior.mixing._asdict(),
+        "check": None if check is None else vars(check),
+        **{
+            name: getattr(fit, name)
+            for name in ("target", "count", "term_sd", "target_sd", "left_out", "notes")
+        },
+    }
+    tree = fit.idata.copy()
+    tree.attrs = {"priorlens": json.dumps(record, default=lambda values: values.tolist())}
+    checksums = {"/posterior": {name: {"fletcher32": True} for name in DRAWN}}
+    return bytes(tree.to_netcdf(engine="h5netcdf", encoding=checksums))
+
+
+def load(path: str | Path) -> Fit:
+    """Reopen a saved fit. It gives the same summary and predictions as the one that was saved."""
+    if not Path(path).is_file():
+        raise InputError(f'There is no file "{path}".')
+    try:
+        tree = xr.load_datatree(Path(path), engine="h5netcdf", phony_dims="sort")
+    except (OSError, ValueError, KeyError, RuntimeError, TypeError) as error:
+        raise InputError(f'"{path}" is not a saved fit, or it is truncated or damaged.') from error
+    if "priorlens" not in tree.attrs:
+        raise InputError(f'"{path}" is a netCDF file, but not a fit saved by priorlens.')
+    try:
+        record = json.loads(tree.attrs["priorlens"])
+        if record["format_version"] > FORMAT_VERSION:
+            raise InputError(
+                f'"{path}" has format version {record["format_version"]}, and this priorlens reads up to '
+                f"{FORMAT_VERSION}. Upgrade priorlens."
+            )
+        return _from_record(record, {name: tree["posterior"][name].to_numpy() for name in DRAWN})
+    except InputError:
+        raise
+    except (KeyError, TypeError, ValueError, AttributeError) as error:
+        raise InputError(f'"{path}" is a saved fit, but it is damaged or incomplete.') from error
+
+
+def _from_record(record: dict[str, Any], draws: dict[str, Any]) -> Fit:
+    settings, layout, point, coded = (record[name] for name in ("settings", "layout", "point", "encoding"))
+    columns = tuple(Column(column["name"], tuple(column["levels"])) for column in coded["columns"])
+    encoding = Encoding(columns, tuple(coded["inputs"]), coded["named"])
+    if not len(encoding.terms) == len(point["coef"]) == draws["coef"].shape[-1]:
+        raise ValueError("the draws and the encoding have different terms")
+    check = record["check"]
+    if check is not None:
+        index = [*encoding.terms, encoding.intercept_label][: len(check["pymc"])]
+        answers = {name: pd.Series(check[name], index=index, name=name) for name in ("pymc", "solver")}
+        check = Verification(**{**check, **answers, "undetermined": tuple(check["undetermined"])})
+    mixing = Mixing(**{name: np.array(values, dtype=float) for name, values in record["mixing"].items()})
+    return Fit(
+        settings=Settings(
+            **{
+                **settings,
+                "prior": prior_named(settings["prior"]),
+                "sampling": Sampling(**settings["sampling"]),
+            }
+        ),
+        layout=Layout(**{**layout, "penalised": np.array(layout["penalised"], dtype=bool)}),
+        encoding=encoding,
+        point=Point(**{**point, "coef": np.array(point["coef"], dtype=float)}),
+        posterior=Posterior(**draws, mixing=mixing, **record["run"]),
+        term_sd=np.array(record["term_sd"], dtype=float),
+        notes=tuple(record["notes"]),
+        check=check,
+        **{name: record[name] for name in ("target", "count", "target_sd", "left_out")},
+    )

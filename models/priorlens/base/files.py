@@ -1,0 +1,34 @@
+"""Writing files so that a failure or an interrupt leaves earlier ones whole."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from priorlens.base.errors import InputError
+
+
+@contextmanager
+def staged(folder: Path) -> Iterator[Path]:
+    """A scratch folder whose files move into `folder` once all of them are written."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder, prefix=".priorlens-") as scratch:
+            yield Path(scratch)
+            finished = sorted(Path(scratch).iterdir())
+            for file in finished:
+                if (folder / file.name).is_dir():
+                    raise InputError(f'Cannot write "{folder / file.name}": it is a folder.')
+            for file in finished:
+                file.replace(folder / file.name)
+    except OSError as error:
+        raise InputError(
+            f'Cannot write into "{folder}": {error.strerror or error}. Earlier files there are unchanged.'
+        ) from error
+
+
+def write_file(path: str | Path, content: bytes) -> Path:
+    path = Path(path)
+    with staged(path.parent) as scratch:
+        (scratch / path.name).write_bytes(content)
+    return path

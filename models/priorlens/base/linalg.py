@@ -1,0 +1,40 @@
+"""Dense linear algebra for compiled loops, where a call into BLAS would cost more than the arithmetic."""
+
+from priorlens.base.arrays import Matrix, Vector
+from priorlens.base.jit import vectorised
+
+
+@vectorised
+def dot(x: Vector, y: Vector) -> float:
+    total = 0.0
+    for i in range(len(x)):
+        total += x[i] * y[i]
+    return total
+
+
+@vectorised
+def add_multiple(y: Vector, factor: float, x: Vector) -> None:
+    """y += factor x."""
+    for i in range(len(x)):
+        y[i] += factor * x[i]
+
+
+@vectorised
+def solve_lower(lower: Matrix, x: Vector) -> None:
+    """Overwrite x with L⁻¹x, where L is the leading len(x) rows of `lower`."""
+    for i in range(len(x)):
+        total = 0.0
+        for k in range(i):
+            total += lower[i, k] * x[k]
+        x[i] = (x[i] - total) / lower[i, i]
+
+
+@vectorised
+def solve_lower_transposed(lower: Matrix, x: Vector) -> None:
+    """Overwrite x with L⁻ᵀx, where L is the leading len(x) rows of `lower`."""
+    for i in range(len(x) - 1, -1, -1):
+        row = lower[i]
+        solved = x[i] / row[i]
+        x[i] = solved
+        for k in range(i):
+            x[k] -= solved * row[k]

@@ -1,0 +1,47 @@
+"""Work on all cores, with results that do not depend on how many there are."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+
+import scipy.linalg  # noqa: F401  (loads the BLAS that numba calls, so that the controller finds it)
+from threadpoolctl import ThreadpoolController
+
+type Progress = Callable[[str, float], None]
+"""Told what is being done, and the fraction of it that is finished."""
+
+
+def silent(stage: str, done: float) -> None:
+    """The `Progress` that shows nothing."""
+
+
+def available_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@cache
+def _controller() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """A threaded BLAS rounds differently for each thread count, so work is split in fixed pieces instead."""
+    with _controller().limit(limits=1, user_api="blas"):
+        yield
+
+
+def in_threads[T, R](function: Callable[[T], R], items: Sequence[T], cores: int | None = None) -> list[R]:
+    """`function` of each item, in order. An interrupt waits only for the items already started."""
+    workers = min(len(items), cores or available_cores())
+    if workers <= 1:
+        return [function(item) for item in items]
+    with serial_blas(), ThreadPoolExecutor(workers) as pool:
+        return list(pool.map(function, items))
+
+
+def blocks(count: int, size: int) -> list[slice]:
+    size = max(size, 1)
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]

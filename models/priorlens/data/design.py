@@ -1,0 +1,113 @@
+"""From the user's units to the fitted scale and back."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from priorlens.base.arrays import EPS, Array, Mask, Matrix, Vector
+from priorlens.base.errors import InputError
+from priorlens.data.factor import Factor, triangular
+from priorlens.data.problem import Problem, thin_svd
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How the terms enter the model."""
+
+    penalised: Mask
+    standardize: bool = True
+    intercept: bool = True
+
+
+@dataclass(frozen=True)
+class Design:
+    """A `Problem` in the penalised terms, with the way back to all coefficients in the user's units.
+
+    Given the penalised coefficients w and sigma, the exempt ones are
+    `free_root` (`free_target` - `free_cross` w + sigma z), with z standard Normal.
+    """
+
+    problem: Problem
+    factor: Factor
+    layout: Layout
+    scales: Vector
+    free_root: Matrix
+    free_cross: Matrix
+    free_target: Vector
+
+    @property
+    def prior_width(self) -> float:
+        """1/√(sum of the column variances): the scale at which the terms together are as large as the noise."""
+        sd = (self.factor.sd[:-1] / self.scales)[self.layout.penalised]
+        return float(1 / (np.linalg.norm(sd) or np.linalg.norm(self.problem.column_norms) or 1.0))
+
+    def to_user(
+        self, w: Matrix, sigma: Vector | None = None, rng: np.random.Generator | None = None
+    ) -> tuple[Matrix, Vector]:
+        """Coefficients and intercept for each row of `w`, which may be overwritten.
+
+        The unpenalised terms take their best values or, given `sigma` and `rng`, are drawn.
+        """
+
+        def noise(size: int) -> Array:
+            if sigma is None or rng is None:
+                return np.zeros((len(w), size))
+            return sigma[:, None] * rng.standard_normal((len(w), size))
+
+        coef = w
+        if not self.layout.penalised.all():
+            coef = np.empty((len(w), len(self.scales)))
+            coef[:, self.layout.penalised] = w
+            rotated = self.free_target - w @ self.free_cross.T + noise(len(self.free_target))
+            coef[:, ~self.layout.penalised] = rotated @ self.free_root.T
+        coef /= self.scales
+        if not self.layout.intercept:
+            return coef, np.zeros(len(w))
+        mean = self.factor.mean
+        return coef, mean[-1] - coef @ mean[:-1] + noise(1)[:, 0] / np.sqrt(self.factor.count)
+
+    def to_fitted(self, coef: Array) -> Array:
+        """The penalised coefficients on the fitted scale."""
+        return (coef * self.scales)[..., self.layout.penalised]
+
+    def fits_exactly(self) -> bool:
+        """Whether least squares leaves only the rounding error of the data."""
+        sizes = np.hypot(self.factor.sd, self.factor.mean) * np.sqrt(self.factor.count)
+        if self.problem.floor > EPS * sizes[-1] ** 2:
+            return False
+        u, s, vt = self.problem.svd
+        w = vt.T @ (u.T @ self.problem.b / s)
+        rounding = 16 * EPS * (sizes[-1] + np.abs(w) @ (sizes[:-1] / self.scales)[self.layout.penalised])
+        return bool(self.problem.least_rss <= rounding**2)
+
+
+def build_design(factor: Factor, layout: Layout) -> Design:
+    constant = factor.constant[:-1]
+    scales = np.where(constant, 1.0, factor.sd[:-1]) if layout.standardize else np.ones(len(constant))
+    # A term can be constant within a fold. There the data say nothing of it, and it predicts nothing.
+    scales[constant & (layout.intercept | (factor.highest[:-1] == 0))] = np.inf
+    root = factor.root
+    if not layout.intercept:
+        root = np.vstack([root, np.sqrt(factor.count) * factor.mean])
+    root = root / np.append(scales, 1.0)
+
+    rest = root[:, np.append(layout.penalised, True)]
+    free_root, cross = np.empty((0, 0)), np.empty((0, rest.shape[1]))
+    if not layout.penalised.all():
+        u, s, vt = thin_svd(root[:, np.append(~layout.penalised, False)])
+        free_root, cross = vt.T / s, u.T @ rest
+        before = np.linalg.norm(rest, axis=0)
+        rest = np.linalg.qr(u, mode="complete").Q[:, len(s) :].T @ rest
+        rest[:, np.linalg.norm(rest, axis=0) < 1e-13 * before] = 0.0  # repeats of exempt columns
+
+    size = rest.shape[1] - 1
+    dof = factor.count - layout.intercept - len(cross)
+    if len(rest) == 0 or dof < 1:
+        raise InputError(
+            f"Too few rows: {factor.count:g} leave nothing once the unpenalised terms are fitted."
+        )
+    if len(rest) >= size:
+        rest = triangular(np.vstack([rest, np.zeros(size + 1)]))
+    a, b = np.ascontiguousarray(rest[:size, :-1]), rest[:size, -1].copy()
+    problem = Problem(a, b, float(np.sum(rest[size:, -1] ** 2)), dof, factor.count)
+    return Design(problem, factor, layout, scales, free_root, cross[:, :-1], cross[:, -1])

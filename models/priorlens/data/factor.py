@@ -1,0 +1,98 @@
+"""All that a Gaussian linear model needs of its rows, in a form that can be merged."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg.lapack import dgeqrt
+
+from priorlens.base.arrays import EPS, Mask, Matrix, Vector
+from priorlens.base.threads import blocks, in_threads
+
+BLOCK_ROWS = 2048
+
+
+@dataclass(frozen=True)
+class Factor:
+    """A summary of the rows of [X y]: `root`ᵀ `root` is their centred cross-product matrix.
+
+    `root` is reached by rotations alone, so it is as well conditioned as the data. It has
+    min(rows - 1, columns) rows. `count` is the sum of the row weights.
+    """
+
+    count: float
+    mean: Vector
+    root: Matrix
+    lowest: Vector
+    highest: Vector
+
+    @property
+    def sd(self) -> Vector:
+        return np.asarray(np.linalg.norm(self.root, axis=0) / np.sqrt(self.count))
+
+    @property
+    def constant(self) -> Mask:
+        return is_constant(self.lowest, self.highest)
+
+    def mean_squared_error(self, coef: Matrix, intercept: Vector) -> Vector:
+        """Of each row of `coef`, with its intercept, on the summarised rows."""
+        spread = self.root[:, -1:] - self.root[:, :-1] @ coef.T
+        bias = self.mean[-1] - coef @ self.mean[:-1] - intercept
+        return np.asarray(np.sum(spread**2, axis=0) / self.count + bias**2)
+
+
+def is_constant(lowest: Vector, highest: Vector) -> Mask:
+    """Values that differ only by rounding count as one: standardising would turn the rounding into a term."""
+    return np.asarray(highest - lowest <= 4 * EPS * np.abs(highest))
+
+
+def factorise(x: Matrix, y: Vector, weights: Vector | None = None, cores: int | None = None) -> Factor:
+    """Summarise the rows block by block, so that no second copy of a tall table is made."""
+
+    def of_block(rows: slice) -> Factor:
+        return _of_rows(x[rows], y[rows], np.ones(len(y[rows])) if weights is None else weights[rows])
+
+    return merge(in_threads(of_block, blocks(len(y), max(BLOCK_ROWS, 16 * x.shape[1])), cores))
+
+
+def merge(parts: Sequence[Factor]) -> Factor:
+    """The factor of all the parts' rows together."""
+    if len(parts) == 1:
+        return parts[0]
+    counts = np.array([part.count for part in parts])
+    mean, between = _centre(np.array([part.mean for part in parts]), counts)
+    return Factor(
+        count=float(counts.sum()),
+        mean=mean,
+        root=triangular(np.vstack([*(part.root for part in parts), between])),
+        lowest=np.min([part.lowest for part in parts], axis=0),
+        highest=np.max([part.highest for part in parts], axis=0),
+    )
+
+
+def triangular(rows: Matrix) -> Matrix:
+    """The R of a QR decomposition, or the rows themselves if they are fewer than the columns."""
+    columns = rows.shape[1]
+    if len(rows) < columns:
+        return rows
+    return np.triu(dgeqrt(min(32, columns), rows)[0][:columns])
+
+
+def _of_rows(x: Matrix, y: Vector, weights: Vector) -> Factor:
+    rows = np.empty((len(y), x.shape[1] + 1), order="F")
+    rows[:, :-1], rows[:, -1] = x, y
+    lowest, highest = rows.min(axis=0), rows.max(axis=0)
+    mean, centred = _centre(rows, weights)
+    return Factor(float(weights.sum()), mean, triangular(centred), lowest, highest)
+
+
+def _centre(rows: Matrix, weights: Vector) -> tuple[Vector, Matrix]:
+    """The weighted mean, and one row fewer with the same centred cross-products. Overwrites `rows`."""
+    share = weights / weights.sum()
+    first = rows[0].copy()
+    rows -= first  # exact for nearby values, so a large mean costs no digits
+    shift = share @ rows
+    # Centring leaves the rows one dimension short. A Householder reflection gathers that in the first row.
+    rows -= shift / (1 + np.sqrt(share[0]))
+    rows *= np.sqrt(weights)[:, None]
+    return first + shift, rows[1:]

@@ -1,0 +1,104 @@
+"""Whatever a caller passes as X, y or weights, as a DataFrame or a checked vector."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse
+
+from priorlens.base.arrays import Matrix, Vector
+from priorlens.base.errors import InputError, counted, quoted
+from priorlens.base.limits import LARGEST_VALUE
+
+type Place = Callable[[int], str]
+"""Says where a row is, given its position: "row 3" in a frame, "line 5" in a file."""
+
+
+def has_names(x: Any) -> bool:
+    """Whether the columns have names of their own. pandas' default 0, 1, 2 ... are only positions."""
+    if isinstance(x, pd.DataFrame):
+        return not x.columns.equals(pd.RangeIndex(x.shape[1]))
+    return hasattr(x, "to_pandas") or (isinstance(x, pd.Series) and x.name is not None)
+
+
+def as_frame(x: Any) -> pd.DataFrame:
+    """A pandas, Polars or Arrow table, or an array, with text for column names: x0, x1, ... if it has none."""
+    named = has_names(x)
+    if scipy.sparse.issparse(x):
+        raise InputError("X is a sparse matrix, and sparse input is not supported. Pass X.toarray().")
+    if hasattr(x, "to_pandas"):
+        x = x.to_pandas()
+    if not isinstance(x, pd.DataFrame | pd.Series):
+        x = _as_array(x, "X")
+        if x.ndim not in (1, 2):
+            raise InputError(f"X must be a table of rows and columns, but it has {x.ndim} dimensions.")
+    frame = pd.DataFrame(x, copy=False).infer_objects()
+    names = [str(name) for name in frame.columns] if named else [f"x{j}" for j in range(frame.shape[1])]
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise InputError(f"More than one column is named {quoted(repeated)}. Give each its own name.")
+    return frame.set_axis(names, axis=1)
+
+
+def place_in(frame: pd.DataFrame) -> Place:
+    """Rows are named by their index labels, under the index's own name if it has one."""
+    return lambda position: f"{frame.index.name or 'row'} {frame.index[position]}"
+
+
+def as_vector(values: Any, what: str, frame: pd.DataFrame) -> Vector:
+    """One finite number for each row of `frame`."""
+    if isinstance(values, pd.Series | pd.DataFrame):
+        index, other = values.index, frame.index
+        default = isinstance(other, pd.RangeIndex) and other.equals(pd.RangeIndex(len(other)))
+        if not (default or index.equals(other)) and len(index) == len(other) and index.isin(other).all():
+            raise InputError(f"X and {what} have the same row labels in another order. Align them with .loc.")
+    array = _as_array(values, what)
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    if array.ndim != 1:
+        raise InputError(f"{what} must be one column of numbers, but its shape is {array.shape}.")
+    if len(array) != len(frame):
+        raise InputError(f"X has {counted(len(frame), 'row')}, but {what} has {len(array):,}.")
+    place = place_in(frame)
+    if array.dtype.kind in "cmM":
+        raise InputError(f"{what} must hold real numbers, not {array.dtype}.")
+    if array.dtype.kind not in "biuf":
+        numbers = pd.to_numeric(pd.Series(array), errors="coerce").to_numpy(float, na_value=np.nan)
+        if len(text := np.flatnonzero(np.isnan(numbers) & ~pd.isna(array))):
+            raise InputError(f'{what} must hold numbers, but has "{array[text[0]]}" in {place(text[0])}.')
+        array = numbers
+    vector = np.array(array, dtype=float)
+    require_finite(vector[:, None], [what], place)
+    return vector
+
+
+def require_finite(values: Matrix, subjects: Sequence[str], place: Place) -> None:
+    """`subjects` names the columns of `values` as a sentence would begin."""
+    if values.size == 0 or (values.min() >= -LARGEST_VALUE and values.max() <= LARGEST_VALUE):
+        return
+    bad = ~(np.abs(values) <= LARGEST_VALUE)
+    column = int(bad.any(axis=0).argmax())
+    row = int(bad[:, column].argmax())
+    value = values[row, column]
+    if np.isnan(value):
+        raise missing_value(subjects[column], place(row))
+    kind = (
+        "an infinite value (inf)" if np.isinf(value) else f"{value:g}, which is too large to square and sum,"
+    )
+    raise InputError(f"{subjects[column]} has {kind} in {place(row)}; correct or remove it.")
+
+
+def missing_value(subject: str, where: str) -> InputError:
+    return InputError(f"{subject} has a missing value (NaN) in {where}. Drop such rows, or fill them in.")
+
+
+def _as_array(values: Any, what: str) -> Any:
+    if isinstance(values, np.ma.MaskedArray):
+        return values.astype(float).filled(np.nan)
+    try:
+        array = np.asarray(values)
+    except ValueError as error:
+        raise InputError(f"The rows of {what} are not all the same length.") from error
+    # NumPy turns the numbers of a list that also holds text into text.
+    return np.asarray(values, dtype=object) if array.dtype.kind in "US" else array

@@ -1,0 +1,86 @@
+"""The least-squares problem that solvers, samplers and PyMC all work on, and its objective."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import scipy.linalg
+
+from priorlens.base.arrays import EPS, Array, Matrix, Vector
+
+
+class ThinSVD(NamedTuple):
+    """A = U diag(s) Vᵀ, without the singular values that are zero to rounding."""
+
+    u: Matrix
+    s: Vector
+    vt: Matrix
+
+
+def thin_svd(a: Matrix) -> ThinSVD:
+    v, s, ut = scipy.linalg.svd(a.T, full_matrices=False, check_finite=False)
+    rank = int(np.sum(s > 8 * EPS * np.sqrt(max(a.shape)) * s.max(initial=0.0)))
+    u, vt = ut[:rank].T, v[:, :rank].T
+    # LAPACK's signs are arbitrary. Fixing them makes draws depend on the data, not on the order of its rows.
+    signs = np.where(vt @ np.sqrt(np.arange(2.0, a.shape[1] + 2)) < 0, -1.0, 1.0)
+    return ThinSVD(u * signs, s[:rank], vt * signs[:, None])
+
+
+@dataclass(frozen=True)
+class Problem:
+    """RSS(w) = `floor` + ‖`b` - `a` w‖², on the fitted scale, with the unpenalised terms at their best.
+
+    With those terms integrated out the likelihood is sigma^-`dof` exp(-RSS(w) / 2 sigma²). `a` has no more
+    rows than columns, and is upper triangular when it is square. `count` is the n of the data.
+    """
+
+    a: Matrix
+    b: Vector
+    floor: float
+    dof: float
+    count: float
+
+    @property
+    def size(self) -> int:
+        return int(self.a.shape[1])
+
+    @property
+    def wide(self) -> bool:
+        return self.a.shape[0] < self.size
+
+    @cached_property
+    def svd(self) -> ThinSVD:
+        return thin_svd(self.a)
+
+    @cached_property
+    def column_norms(self) -> Vector:
+        return np.asarray(np.linalg.norm(self.a, axis=0))
+
+    @cached_property
+    def least_rss(self) -> float:
+        """The residual sum of squares that no coefficients can remove."""
+        missed = self.b - self.svd.u @ (self.svd.u.T @ self.b)
+        return self.floor + float(missed @ missed)
+
+    @property
+    def total(self) -> float:
+        """The residual sum of squares at w = 0."""
+        return self.floor + float(self.b @ self.b)
+
+    def rss(self, w: Array) -> Array:
+        """For a vector of coefficients, or for each row of many."""
+        return np.asarray(self.floor + np.sum((self.b - w @ self.a.T) ** 2, axis=-1))
+
+
+class Penalty(NamedTuple):
+    """The one objective inside priorlens: RSS/2 + l1 ‖w‖₁ + l2 ‖w‖²/2."""
+
+    l1: float
+    l2: float
+
+    def value(self, w: Array) -> Array:
+        return np.asarray(self.l1 * np.abs(w).sum(axis=-1) + self.l2 * np.square(w).sum(axis=-1) / 2)
+
+    def objective(self, problem: Problem, w: Array) -> Array:
+        return problem.rss(w) / 2 + self.value(w)

@@ -1,0 +1,1 @@
+"""The PyMC model, its mode, and the samplers of its posterior."""

@@ -1,0 +1,114 @@
+"""Rank-normalised split R-hat and effective sample size (Vehtari and others 2021), for thousands of terms."""
+
+import math
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtri
+
+from priorlens.base.arrays import Array, Indices, Matrix, Vector
+from priorlens.base.jit import compiled, vectorised
+from priorlens.base.linalg import dot
+from priorlens.base.threads import blocks, in_threads
+
+
+class Mixing(NamedTuple):
+    """A value for each quantity. All three are NaN for one that is constant, or not finite throughout."""
+
+    r_hat: Vector
+    ess: Vector
+    ess_tail: Vector
+
+
+def mixing(draws: Array, cores: int | None = None) -> Mixing:
+    """Diagnose `draws`, indexed by chain, draw and quantity. One chain is enough: each is split in two."""
+    chains, length, size = draws.shape
+    half = length // 2
+    scores = _normal_scores(2 * chains * half)
+    result = np.empty((size, 3))
+
+    def of_block(part: slice) -> None:
+        halves = np.empty((part.stop - part.start, chains, 2, half))
+        halves[:, :, 0] = draws[:, :half, part].transpose(2, 0, 1)
+        halves[:, :, 1] = draws[:, length - half :, part].transpose(2, 0, 1)
+        values = halves.reshape(len(halves), -1)
+        _diagnose(values, np.argsort(values, axis=1), scores, half, result[part])
+
+    in_threads(of_block, blocks(size, 32), cores)
+    return Mixing(*result.T)
+
+
+@lru_cache(maxsize=4)
+def _normal_scores(count: int) -> Vector:
+    return np.asarray(ndtri((np.arange(1, count + 1) - 3 / 8) / (count + 1 / 4)))
+
+
+@compiled
+def _diagnose(values: Matrix, orders: Indices, scores: Vector, length: int, result: Matrix) -> None:
+    count = len(scores)
+    flat = np.empty(count)
+    series = flat.reshape(count // length, length)
+    tail = int(0.05 * (count - 1)) + 1
+    for quantity in range(len(values)):
+        x, order = values[quantity], orders[quantity]
+        if not 0 < x[order[-1]] - x[order[0]] < np.inf:
+            result[quantity] = np.nan
+            continue
+        # Equal draws get scores in an arbitrary order. Only a stuck chain has any, and it fails either way.
+        for rank in range(count):
+            flat[order[rank]] = scores[rank]
+        r_hat, ess = _r_hat_and_ess(series, True)
+
+        # Ranks of the distance from the median come from merging the two halves of the order.
+        median = (x[order[count // 2 - 1]] + x[order[count // 2]]) / 2
+        low, high = 0, count - 1
+        for rank in range(count - 1, -1, -1):
+            below = median - x[order[low]] > x[order[high]] - median
+            flat[order[low if below else high]] = scores[rank]
+            low, high = low + below, high - (not below)
+        r_hat = max(r_hat, _r_hat_and_ess(series, False)[0])
+
+        ess_tail = np.inf
+        for extreme in (order[:tail], order[count - tail :]):
+            flat[:] = 0.0
+            flat[extreme] = 1.0
+            ess_tail = min(ess_tail, _r_hat_and_ess(series, True)[1])
+        result[quantity] = r_hat, ess, ess_tail
+
+
+@vectorised
+def _r_hat_and_ess(series: Matrix, want_ess: bool) -> tuple[float, float]:
+    """Centres each row of `series` in place. Autocorrelations are summed by Geyer's initial monotone rule."""
+    chains, length = series.shape
+    means = np.zeros(chains)
+    for chain in range(chains):
+        total = 0.0
+        for i in range(length):
+            total += series[chain, i]
+        means[chain] = total / length
+        for i in range(length):
+            series[chain, i] -= total / length
+    within = _autocovariance(series, 0) * length / (length - 1)
+    pooled = within * (length - 1) / length + means.var() * chains / (chains - 1)
+    r_hat = math.sqrt(pooled / within)
+    if not want_ess:
+        return r_hat, np.nan
+    time, ceiling, even = -1.0, np.inf, 1.0
+    for lag in range(0, length - 1, 2):
+        if lag > 0:
+            even = 1 - (within - _autocovariance(series, lag)) / pooled
+        pair = even + 1 - (within - _autocovariance(series, lag + 1)) / pooled
+        if pair <= 0 or lag >= length - 4:
+            break
+        ceiling = min(ceiling, pair)
+        time += 2 * ceiling
+    return r_hat, series.size / max(time + max(even, 0.0), 1 / math.log10(series.size))
+
+
+@compiled
+def _autocovariance(series: Matrix, lag: int) -> float:
+    total = 0.0
+    for row in series:
+        total += dot(row[: len(row) - lag], row[lag:])
+    return total / series.size

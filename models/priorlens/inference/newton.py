@@ -1,0 +1,96 @@
+"""Newton's method to finish a minimisation, knowing only a gradient and Hessian-vector products."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+import scipy.linalg
+
+from priorlens.base.arrays import Vector
+from priorlens.data.optimality import NEGLIGIBLE
+
+MAX_REFINEMENTS = 12
+
+
+class Derivatives(NamedTuple):
+    gradient: Callable[[Vector], Vector]
+    hessian_times: Callable[[Vector, Vector], Vector]
+
+
+def finish_smooth(derivatives: Derivatives, start: Vector, units: Vector) -> tuple[Vector, int]:
+    """The minimum, and the steps taken. No Hessian is stored: steps come from conjugate gradients."""
+    point, last = start.copy(), np.inf
+    for steps in range(MAX_REFINEMENTS):
+        step = units * _conjugate_gradients(
+            lambda v: units * derivatives.hessian_times(point, units * v),
+            -units * derivatives.gradient(point),
+        )
+        length = np.abs(step).max()
+        if length >= last:
+            return point, steps
+        point += step
+        if length <= 1e-11 * np.abs(point).max():
+            return point, steps + 1
+        last = length
+    return point, MAX_REFINEMENTS
+
+
+def _conjugate_gradients(times: Callable[[Vector], Vector], target: Vector) -> Vector:
+    """Solve H x = target. Residuals are kept orthogonal, so it takes one step per distinct eigenvalue."""
+    solution, residual, direction = np.zeros(len(target)), target.copy(), target.copy()
+    seen = np.empty((0, len(target)))
+    square, steepest = residual @ residual, 0.0
+    while square > 1e-26 * (target @ target) and len(seen) < len(target):
+        product = times(direction)
+        curvature = direction @ product
+        steepest = max(steepest, curvature / (direction @ direction))
+        if curvature <= 1e-15 * steepest * (direction @ direction):  # flat, to rounding: nothing to gain
+            break
+        seen = np.vstack([seen, residual / np.sqrt(square)])
+        solution += square / curvature * direction
+        residual -= square / curvature * product
+        residual -= seen.T @ (seen @ residual)
+        direction = residual + (residual @ residual) / square * direction
+        square = residual @ residual
+    return solution
+
+
+def finish_bounded(derivatives: Derivatives, start: Vector, size: float) -> tuple[Vector, int]:
+    """The minimum of a quadratic over variables ≥ 0, and the steps taken.
+
+    A step stops where a variable reaches zero, and drops it. After a whole step, the zero with the steepest
+    descent is admitted. The Hessian has a unit diagonal or more, and `size` bounds the gradient at zero.
+    """
+    point = start.copy()
+
+    @cache
+    def hessian_column(index: int) -> Vector:
+        unit = np.zeros(len(point))
+        unit[index] = 1.0
+        return derivatives.hessian_times(point, unit)
+
+    free = np.flatnonzero(point)
+    steps, refinements, settled = 0, 0, len(free) == 0
+    for _ in range(1000 + 4 * len(point)):
+        gradient = derivatives.gradient(point)
+        if settled:
+            descent = np.where(point == 0, gradient, 0.0)
+            if descent.min() >= -NEGLIGIBLE * size:
+                break
+            free, refinements = np.append(free, descent.argmin()), 0
+        hessian = np.array([hessian_column(index)[free] for index in free.tolist()])
+        # The Hessian is singular when the support outnumbers the rows. Damped, it sends the step along a flat
+        # direction until a variable reaches zero.
+        damped = hessian + 1e-13 * np.diag(hessian.diagonal())
+        step = -scipy.linalg.lu_solve(scipy.linalg.lu_factor(damped), gradient[free])
+        room = np.divide(point[free], -step, out=np.full(len(free), np.inf), where=step < 0)
+        point[free] += min(room.min(), 1.0) * step
+        dropped = (room <= min(room.min(), 1.0)) | (point[free] * hessian.diagonal() < NEGLIGIBLE * size / 2)
+        point[free[dropped]] = 0.0
+        free, steps = free[~dropped], steps + 1
+        refinements = 0 if dropped.any() else refinements + 1
+        # Along flat directions rounding moves the point for ever, so progress is measured by the curvature.
+        finished = refinements > 0 and (step @ hessian @ step <= (1e-9 * size) ** 2 or refinements > 3)
+        settled = finished or len(free) == 0
+    return point, steps

@@ -1,0 +1,1 @@
+"""Penalised least squares on plain arrays. Nothing here knows of priors or of PyMC."""

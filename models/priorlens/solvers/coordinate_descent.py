@@ -1,0 +1,152 @@
+"""The Lasso by coordinate descent on working sets, warm-started along a path of penalties."""
+
+import numpy as np
+
+from priorlens.base.arrays import Indices, Matrix, Vector
+from priorlens.base.jit import compiled
+from priorlens.base.linalg import add_multiple, dot
+from priorlens.data.optimality import NEGLIGIBLE
+from priorlens.solvers.support import Support, admit, minimise, remove_zeros
+
+MAX_ROUNDS = 200
+# A cold start at a small penalty admits many terms that must then leave, so the path takes steps this long.
+LONGEST_STEP = 0.5
+
+
+def lasso_path(a: Matrix, b: Vector, l1: Vector, l2: Vector, tolerance: float = 1e-14) -> Matrix:
+    """Minimise ‖b - Aw‖²/2 + l1 ‖w‖₁ + l2 ‖w‖²/2 for each pair of l1 > 0 and l2, given in falling order.
+
+    Each solve stops when the duality gap is below `tolerance` times the objective at zero, or when no
+    zero violates optimality and rounding keeps the gap from falling further.
+    """
+    columns = np.ascontiguousarray(a.T)
+    norms = np.linalg.norm(columns, axis=1)
+    w, residual, pull = np.zeros(len(columns)), b.copy(), columns @ b
+    support, size = _empty_support(len(w), min(a.shape)), 0
+    coef = np.empty((len(l1), len(w)))
+    reached, factored_l2 = np.abs(pull).max(), 0.0
+    for index, (target, ridge) in enumerate(zip(l1, l2, strict=True)):
+        if ridge != factored_l2:
+            size, factored_l2 = 0, ridge
+            support.member[:] = False
+        while True:
+            reached = max(target, LONGEST_STEP * reached)
+            state = (columns, norms, b, reached, ridge, w, residual, pull, tolerance)
+            size, full = _solve(support, size, *state)
+            while full:  # only a ridge term lets the support outgrow the number of rows
+                support = _empty_support(len(w), min(len(w), 2 * len(support.terms)))
+                size, full = _solve(support, 0, *state)
+            if reached == target:
+                break
+        coef[index] = w
+    return coef
+
+
+def _empty_support(size: int, room: int) -> Support:
+    return Support(
+        np.zeros(room + 1, dtype=np.intp), np.zeros(size, dtype=bool), np.zeros((room + 1, room + 1))
+    )
+
+
+@compiled
+def _solve(
+    support: Support,
+    size: int,
+    columns: Matrix,
+    norms: Vector,
+    b: Vector,
+    l1: float,
+    l2: float,
+    w: Vector,
+    residual: Vector,
+    pull: Vector,
+    tolerance: float,
+) -> tuple[int, bool]:
+    """One penalty. `pull` is Aᵀ residual on entry and on exit. Also says whether the support ran out of room."""
+    total = dot(b, b)
+    slack = NEGLIGIBLE * np.sqrt(total) * norms
+    last_gap = np.inf
+    for _ in range(MAX_ROUNDS):
+        gap = _duality_gap(l1, l2, w, residual, pull)
+        optimal_zeros = not np.any((w == 0) & (np.abs(pull) > l1 + slack))
+        if optimal_zeros and last_gap < np.inf and (gap <= tolerance * total / 2 or gap >= last_gap / 2):
+            break
+        last_gap = gap
+
+        working = _working_set(l1, w, pull, norms)
+        for _ in range(MAX_ROUNDS):
+            _descend(working, columns, norms, slack, l1, l2, w, residual)
+            size = remove_zeros(support, size, w)
+            if l2 > 0 and np.count_nonzero(w) >= len(support.terms):
+                return size, True
+            for term in working:
+                if w[term] != 0 and not support.member[term]:
+                    size = admit(support, size, term, columns, l1, l2, w, residual)
+            size = minimise(support, size, columns, l1, l2, w, residual)
+            if not _any_zero_violates(working, columns, slack, l1, w, residual):
+                break
+
+        residual[:] = b  # afresh, so that rounding does not build up along the path
+        for term in support.terms[:size]:
+            if abs(w[term]) * (norms[term] ** 2 + l2) < slack[term] / 2:
+                w[term] = 0.0
+            add_multiple(residual, -w[term], columns[term])
+        size = remove_zeros(support, size, w)
+        for term in range(len(w)):
+            pull[term] = dot(columns[term], residual)
+    return size, False
+
+
+@compiled
+def _working_set(l1: float, w: Vector, pull: Vector, norms: Vector) -> Indices:
+    """The support, and about as many again of the zeros that are closest to entering it."""
+    active = np.flatnonzero(w)
+    near = np.flatnonzero((w == 0) & (np.abs(pull) > 0.8 * l1))
+    urgency = (l1 - np.abs(pull[near])) / norms[near]
+    return np.concatenate((active, near[np.argsort(urgency)[: max(20, len(active))]]))
+
+
+@compiled
+def _descend(
+    working: Indices,
+    columns: Matrix,
+    norms: Vector,
+    slack: Vector,
+    l1: float,
+    l2: float,
+    w: Vector,
+    residual: Vector,
+) -> None:
+    """Two passes of soft thresholding: the first admits terms, the second undoes its hasty choices."""
+    for _ in range(2):
+        for term in working:
+            square = norms[term] ** 2
+            partial = dot(columns[term], residual) + square * w[term]
+            excess = abs(partial) - l1
+            updated = np.sign(partial) * excess / (square + l2) if excess > slack[term] / 2 else 0.0
+            if updated != w[term]:
+                add_multiple(residual, w[term] - updated, columns[term])
+                w[term] = updated
+
+
+@compiled
+def _any_zero_violates(
+    working: Indices, columns: Matrix, slack: Vector, l1: float, w: Vector, residual: Vector
+) -> bool:
+    for term in working:  # noqa: SIM110  (numba does not compile any() over a generator)
+        if w[term] == 0 and abs(dot(columns[term], residual)) > l1 + slack[term]:
+            return True
+    return False
+
+
+@compiled
+def _duality_gap(l1: float, l2: float, w: Vector, residual: Vector, pull: Vector) -> float:
+    """The ridge term counts as extra rows of data, which leaves a plain Lasso's gap."""
+    largest, aligned, length = l1, 0.0, 0.0
+    for term in range(len(w)):
+        net = pull[term] - l2 * w[term]
+        largest = max(largest, abs(net))
+        aligned += w[term] * net
+        length += abs(w[term])
+    shrink = l1 / largest
+    return (1 - shrink) ** 2 * (dot(residual, residual) + l2 * dot(w, w)) / 2 + l1 * length - shrink * aligned

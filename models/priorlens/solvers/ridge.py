@@ -1,0 +1,16 @@
+"""Ridge regression and least squares in closed form."""
+
+import numpy as np
+
+from priorlens.base.arrays import Matrix, Vector
+from priorlens.data.problem import ThinSVD
+
+
+def ridge_path(svd: ThinSVD, b: Vector, l2: Vector) -> Matrix:
+    """Minimise ‖b - Aw‖² + l2 ‖w‖² for each l2, given A = U diag(s) Vᵀ, tall or wide.
+
+    At l2 = 0 this is the shortest least-squares solution.
+    """
+    # Forming AᵀA would square the condition number.
+    shrinkage = svd.s / (svd.s**2 + l2[:, None])
+    return np.asarray((shrinkage * (svd.u.T @ b)) @ svd.vt)
