@@ -62,9 +62,7 @@ def leave_each_out(folds: Sequence[Factor]) -> list[Split]:
     return [Split(merge([*folds[:k], *folds[k + 1 :]]), test) for k, test in enumerate(folds)]
 
 
-def cross_validate(
-    design: Design, prior: Prior, splits: Sequence[Split], alphas: Vector | None = None
-) -> Curve:
+def cross_validate(design: Design, prior: Prior, splits: Sequence[Split], alphas: Vector | None = None) -> Curve:
     """The error at `alphas`, or on a grid that is extended downwards for as long as the error falls."""
     designs = [build_design(split.train, design.layout) for split in splits]
     counts = np.array([split.test.count for split in splits])

@@ -8,7 +8,7 @@ import numpy as np
 from priorlens.analysis.cross_validation import cross_validate, leave_each_out
 from priorlens.analysis.paths import modes
 from priorlens.analysis.settings import Settings
-from priorlens.base.arrays import Vector
+from priorlens.base.arrays import Matrix, Vector
 from priorlens.base.errors import InputError
 from priorlens.base.threads import Progress
 from priorlens.data.design import Design
@@ -38,9 +38,13 @@ class Estimate:
 
 
 def estimate(
-    design: Design, settings: Settings, folds: Callable[[], Sequence[Factor]], progress: Progress
+    design: Design,
+    settings: Settings,
+    folds: Callable[[], Sequence[Factor]],
+    progress: Progress,
+    watched: Matrix | None = None,
 ) -> Estimate:
-    """`folds` is called only if alpha is to be cross-validated."""
+    """`folds` is called only if alpha is to be cross-validated. `watched` is as in `sample`."""
     prior, problem = settings.prior, design.problem
     notes = []
     if settings.alpha == "cv":
@@ -56,9 +60,7 @@ def estimate(
         alpha = settings.alpha
 
     exact = design.fits_exactly()
-    saturated = exact and (
-        len(problem.svd.s) >= problem.dof or problem.wide and len(problem.svd.s) == len(problem.b)
-    )
+    saturated = exact and (len(problem.svd.s) >= problem.dof or (problem.wide and len(problem.svd.s) == len(problem.b)))
     if alpha == 0 and saturated and (problem.wide or settings.sigma is None):
         raise InputError(
             f"With alpha 0, {problem.size:,} terms fit these {problem.count:,.0f} rows exactly whatever the target "
@@ -66,9 +68,7 @@ def estimate(
         )
     if saturated and settings.learned and problem.dof > len(problem.b) and settings.sigma is None:
         design = replace(design, problem=replace(problem, dof=float(len(problem.b))))
-        notes.append(
-            "Repeated rows add weight, but with more terms than distinct rows they say nothing of sigma."
-        )
+        notes.append("Repeated rows add weight, but with more terms than distinct rows they say nothing of sigma.")
     if exact and not saturated:
         notes.append("The target is an exact linear function of the columns: there is no noise to infer.")
         if settings.sigma is None and (settings.learned or alpha == 0):
@@ -76,7 +76,7 @@ def estimate(
         notes[-1] += " The intervals reflect only the penalty or sigma that was given."
 
     hyper = _hyper(design, settings, alpha)
-    posterior = sample(design, prior, hyper, settings.sampling, progress)
+    posterior = sample(design, prior, hyper, settings.sampling, progress, watched)
     sigma = float(np.median(posterior.sigma))
     scale = sigma / hyper.tie if hyper.tie else float(np.median(posterior.scale))
     if alpha is None:
@@ -111,6 +111,4 @@ def _without_noise(design: Design, settings: Settings, notes: list[str]) -> Esti
         Mixing(*np.full((3, coef.shape[1] + 3), np.nan)),
         method="none",
     )
-    return Estimate(
-        Point(coef[0], float(intercept[0]), 0.0, 0.0, np.inf), posterior, Hyper(scale=np.inf), tuple(notes)
-    )
+    return Estimate(Point(coef[0], float(intercept[0]), 0.0, 0.0, np.inf), posterior, Hyper(scale=np.inf), tuple(notes))

@@ -73,9 +73,7 @@ def fit_dataset(data: Dataset, layout: Layout, settings: Settings, progress: Pro
         )
     with serial_blas():
         design = build_design(data.factor, layout)
-        found = estimate(
-            design, settings, lambda: [fold.factor for fold in data.folds(sampling.seed)], progress
-        )
+        found = estimate(design, settings, lambda: [fold.factor for fold in data.folds(sampling.seed)], progress)
         undetermined = _undetermined_by_flat_prior(design, found.point.alpha == 0)
     notes = list(found.notes)
     if undetermined.any():
@@ -95,7 +93,7 @@ def fit_dataset(data: Dataset, layout: Layout, settings: Settings, progress: Pro
         point=found.point,
         posterior=found.posterior,
         notes=tuple(notes),
-        training=Training(data, design, found.hyper),
+        training=Training(data, design, found.hyper, sampling.seed),
     )
 
 
@@ -103,13 +101,9 @@ def warned(result: Fit) -> Fit:
     """Warn the caller of a public function about what they would otherwise have to look for."""
     messages = list(result.notes)
     if not result.converged:
-        messages.insert(
-            0, f"Sampling did not converge: {result.posterior.problems}. Do not rely on the intervals."
-        )
+        messages.insert(0, f"Sampling did not converge: {result.posterior.problems}. Do not rely on the intervals.")
     for reason in dict.fromkeys(result.left_out.values()):
-        messages.append(
-            f"Left out {quoted(n for n, why in result.left_out.items() if why == reason)}: {reason}."
-        )
+        messages.append(f"Left out {quoted(n for n, why in result.left_out.items() if why == reason)}: {reason}.")
     for message in messages:
         warnings.warn(message, PriorlensWarning, stacklevel=3)
     return result

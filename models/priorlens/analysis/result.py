@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ from priorlens.analysis.verification import Verification, verify
 from priorlens.base.arrays import Matrix, Vector
 from priorlens.base.errors import InputError
 from priorlens.base.threads import blocks, in_threads
-from priorlens.data.dataset import Dataset
+from priorlens.data.dataset import Dataset, Fold
 from priorlens.data.design import Design, Layout
 from priorlens.data.encoding import Encoding
 from priorlens.inference.hyper import Hyper
@@ -25,12 +25,18 @@ if TYPE_CHECKING:
     import xarray as xr
 
 
-class Training(NamedTuple):
+@dataclass(frozen=True)
+class Training:
     """What a fit knows of its rows. None of it is saved."""
 
     data: Dataset
     design: Design
     hyper: Hyper
+    seed: int
+
+    @property
+    def folds(self) -> list[Fold]:
+        return self.data.folds(self.seed)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -84,6 +90,11 @@ class Fit:
         """A row for each draw of every chain, and a column for each term."""
         return self.posterior.coef.reshape(-1, len(self.terms))
 
+    @property
+    def alpha_draws(self) -> Vector:
+        """The alpha that each draw of sigma and the scale amounts to."""
+        return self.settings.prior.alpha(self.posterior.sigma, self.posterior.scale, self.count).ravel()
+
     def summary(self, level: float = 0.9) -> pd.DataFrame:
         """A row for each term and the intercept. `lower` and `upper` bound an equal-tailed interval."""
         level = checked_level(level)
@@ -131,8 +142,7 @@ class Fit:
 
         chains, draws = self.posterior.sigma.shape
         variables = {
-            name: (("chain", "draw"), getattr(self.posterior, name))
-            for name in ("intercept", "sigma", "scale")
+            name: (("chain", "draw"), getattr(self.posterior, name)) for name in ("intercept", "sigma", "scale")
         }
         posterior = xr.Dataset(
             {"coef": (("chain", "draw", "term"), self.posterior.coef), **variables},
@@ -149,8 +159,8 @@ class Fit:
         """A new `pm.Model` of this posterior on the training rows, to inspect, sample or extend."""
         from priorlens.inference.pymc_models import model_on_rows
 
-        data, design, hyper = self.trained("pymc_model")
-        return model_on_rows(data.rows, self.terms, design, self.settings.prior, hyper)
+        training = self.trained("pymc_model")
+        return model_on_rows(training.data.rows, self.terms, training.design, self.settings.prior, training.hyper)
 
     def report(self, path: str | Path = "report.html") -> Path:
         """Verify the mode, measure what it throws away, and write one self-contained page."""
@@ -166,9 +176,7 @@ class Fit:
 
     def trained(self, purpose: str) -> Training:
         if self.training is None:
-            raise InputError(
-                f"{purpose} needs the training rows, and a saved fit holds none. Fit the data again."
-            )
+            raise InputError(f"{purpose} needs the training rows, and a saved fit holds none. Fit the data again.")
         return self.training
 
     def __repr__(self) -> str:

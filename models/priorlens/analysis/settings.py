@@ -76,9 +76,7 @@ def positive(name: str, value: Any, or_zero: bool = False) -> float:
     if not 0 < number < math.inf:
         raise InputError(f"{name} must be {'zero or ' * or_zero}a positive, finite number, not {value!r}.")
     if not 1 / LARGEST_VALUE <= number <= LARGEST_VALUE:
-        raise InputError(
-            f"{name} must be between {1 / LARGEST_VALUE:g} and {LARGEST_VALUE:g}, not {number:g}."
-        )
+        raise InputError(f"{name} must be between {1 / LARGEST_VALUE:g} and {LARGEST_VALUE:g}, not {number:g}.")
     return number
 
 

@@ -41,10 +41,7 @@ def to_bytes(fit: Fit) -> bytes:
         "run": {"method": posterior.method, "thin": posterior.thin, "divergences": posterior.divergences},
         "mixing": posterior.mixing._asdict(),
         "check": None if check is None else vars(check),
-        **{
-            name: getattr(fit, name)
-            for name in ("target", "count", "term_sd", "target_sd", "left_out", "notes")
-        },
+        **{name: getattr(fit, name) for name in ("target", "count", "term_sd", "target_sd", "left_out", "notes")},
     }
     tree = fit.idata.copy()
     tree.attrs = {"priorlens": json.dumps(record, default=lambda values: values.tolist())}
@@ -79,7 +76,7 @@ def load(path: str | Path) -> Fit:
 def _from_record(record: dict[str, Any], draws: dict[str, Any]) -> Fit:
     settings, layout, point, coded = (record[name] for name in ("settings", "layout", "point", "encoding"))
     columns = tuple(Column(column["name"], tuple(column["levels"])) for column in coded["columns"])
-    encoding = Encoding(columns, tuple(coded["inputs"]), coded["named"])
+    encoding = Encoding(columns, tuple(coded["inputs"]), coded["named"], tuple(coded["missing"]))
     if not len(encoding.terms) == len(point["coef"]) == draws["coef"].shape[-1]:
         raise ValueError("the draws and the encoding have different terms")
     check = record["check"]

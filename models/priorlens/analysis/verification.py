@@ -99,9 +99,7 @@ def verify(design: Design, encoding: Encoding, prior: Prior, point: Point) -> Ve
 
     def in_user_units(w: Vector) -> pd.Series:
         coef, intercept = design.to_user(w[None].copy())
-        values = pd.Series(
-            np.append(coef, intercept) + 0.0, index=[*encoding.terms, encoding.intercept_label]
-        )
+        values = pd.Series(np.append(coef, intercept) + 0.0, index=[*encoding.terms, encoding.intercept_label])
         return values if design.layout.intercept else values.iloc[:-1]
 
     # find_MAP's own stopping point is measured from the member of the solution set that it was heading for.

@@ -1,11 +1,21 @@
 """Writing files so that a failure or an interrupt leaves earlier ones whole."""
 
+import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from priorlens.base.errors import InputError
+
+
+def require_writable(folder: Path) -> None:
+    """Refuse before the work rather than after it, and create nothing."""
+    existing = next(place for place in (folder, *folder.absolute().parents) if os.path.lexists(place))
+    if not existing.is_dir():
+        raise InputError(f'Cannot write into "{folder}": "{existing}" is not a folder.')
+    if not os.access(existing, os.W_OK):
+        raise InputError(f'Cannot write into "{folder}": permission denied.')
 
 
 @contextmanager

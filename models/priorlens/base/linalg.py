@@ -13,6 +13,13 @@ def dot(x: Vector, y: Vector) -> float:
 
 
 @vectorised
+def copy(y: Vector, x: Vector) -> None:
+    """y[:] = x, which takes numba seconds to compile."""
+    for i in range(len(x)):
+        y[i] = x[i]
+
+
+@vectorised
 def add_multiple(y: Vector, factor: float, x: Vector) -> None:
     """y += factor x."""
     for i in range(len(x)):

@@ -1,7 +1,7 @@
 """The training data: checked, encoded, summarised, and divided into folds."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -45,6 +45,7 @@ class Dataset:
     encoding: Encoding
     target: str
     left_out: dict[str, str]
+    _folds: dict[int, list[Fold]] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property
     def factor(self) -> Factor:
@@ -56,14 +57,17 @@ class Dataset:
         return factor
 
     def folds(self, seed: int) -> list[Fold]:
+        if seed not in self._folds:
+            self._folds[seed] = self._divide(seed)
+        return self._folds[seed]
+
+    def _divide(self, seed: int) -> list[Fold]:
         assigned = assign_folds(len(self.rows.y), seed)
         rng = np.random.default_rng(seed)
         folds = []
         for fold in np.unique(assigned):
             rows = self.rows.take(assigned == fold)
-            folds.append(
-                Fold(factorise(*rows), rows.take(rng.permutation(len(rows.y))[:SCORED_ROWS_PER_FOLD]))
-            )
+            folds.append(Fold(factorise(*rows), rows.take(rng.permutation(len(rows.y))[:SCORED_ROWS_PER_FOLD])))
         return folds
 
     def penalised(self, exempt: Sequence[str | int] | str) -> Mask:
@@ -74,15 +78,11 @@ class Dataset:
             by_position = isinstance(column, int | np.integer) and 0 <= column < len(inputs)
             name = inputs[int(column)] if by_position else str(column)
             if name not in inputs:
-                raise InputError(
-                    f'There is no column "{name}" to leave unpenalised. {suggestion(name, inputs)}'
-                )
+                raise InputError(f'There is no column "{name}" to leave unpenalised. {suggestion(name, inputs)}')
             names.add(name)
         penalised = np.array([column.name not in names for column in self.encoding.columns])
         if not penalised.any():
-            raise InputError(
-                "Every column is exempt from the penalty. For least squares, give alpha 0 instead."
-            )
+            raise InputError("Every column is exempt from the penalty. For least squares, give alpha 0 instead.")
         return penalised[self.encoding.column_of_term]
 
 
@@ -102,13 +102,10 @@ def prepare(x: Any, y: Any, weights: Any = None, intercept: bool = True) -> Data
     response = as_vector(y, subject, frame)
     counts = np.ones(len(frame)) if weights is None else as_vector(weights, "weights", frame)
     if (counts < 0).any():
-        raise InputError(
-            f"Weights count rows, but the one in {place_in(frame)(int(counts.argmin()))} is negative."
-        )
+        raise InputError(f"Weights count rows, but the one in {place_in(frame)(int(counts.argmin()))} is negative.")
     if not counts.all():
         frame, response, counts = frame[counts > 0], response[counts > 0], counts[counts > 0]
-    if len(frame) < MIN_ROWS:
-        raise InputError(f"Too few rows: {len(frame)} can be used, and a fit needs at least {MIN_ROWS}.")
+    require_rows(len(frame))
     if counts.sum() < MIN_ROWS:
         raise InputError(
             f"The weights sum to {counts.sum():g}. They are frequency weights, so their sum is the number of "
@@ -120,11 +117,14 @@ def prepare(x: Any, y: Any, weights: Any = None, intercept: bool = True) -> Data
     encoding, left_out = learn_encoding(frame, has_names(x), intercept)
     if not encoding.columns:
         reasons = "".join(f' "{name}" is left out: {why}.' for name, why in list(left_out.items())[:5])
-        raise InputError(
-            f"No column is left to predict from, of {counted(frame.shape[1], 'column')}.{reasons}"
-        )
+        raise InputError(f"No column is left to predict from, of {counted(frame.shape[1], 'column')}.{reasons}")
     check_size(len(frame), len(encoding.terms))
     return Dataset(_merge_copies(Rows(encoding.matrix(frame), response, counts)), encoding, target, left_out)
+
+
+def require_rows(count: int) -> None:
+    if count < MIN_ROWS:
+        raise InputError(f"Too few rows: {count} can be used, and a fit needs at least {MIN_ROWS}.")
 
 
 def _merge_copies(rows: Rows) -> Rows:

@@ -103,9 +103,7 @@ def build_design(factor: Factor, layout: Layout) -> Design:
     size = rest.shape[1] - 1
     dof = factor.count - layout.intercept - len(cross)
     if len(rest) == 0 or dof < 1:
-        raise InputError(
-            f"Too few rows: {factor.count:g} leave nothing once the unpenalised terms are fitted."
-        )
+        raise InputError(f"Too few rows: {factor.count:g} leave nothing once the unpenalised terms are fitted.")
     if len(rest) >= size:
         rest = triangular(np.vstack([rest, np.zeros(size + 1)]))
     a, b = np.ascontiguousarray(rest[:size, :-1]), rest[:size, -1].copy()

@@ -34,11 +34,16 @@ class Column:
 
 @dataclass(frozen=True)
 class Encoding:
-    """`inputs` names all the columns of the training table, those left out too; `named` if it had names."""
+    """How the training table became terms.
+
+    `inputs` names all its columns, those left out too; `named` says whether the names were its own.
+    `missing` keeps what its file wrote for a missing value, so that new files are read in the same way.
+    """
 
     columns: tuple[Column, ...]
     inputs: tuple[str, ...]
     named: bool
+    missing: tuple[str, ...] = ()
 
     @cached_property
     def terms(self) -> list[str]:

@@ -41,7 +41,7 @@ class Factor:
         return np.asarray(np.sum(spread**2, axis=0) / self.count + bias**2)
 
 
-def is_constant(lowest: Vector, highest: Vector) -> Mask:
+def is_constant(lowest: Vector | float, highest: Vector | float) -> Mask:
     """Values that differ only by rounding count as one: standardising would turn the rounding into a term."""
     return np.asarray(highest - lowest <= 4 * EPS * np.abs(highest))
 
@@ -65,8 +65,8 @@ def merge(parts: Sequence[Factor]) -> Factor:
         count=float(counts.sum()),
         mean=mean,
         root=triangular(np.vstack([*(part.root for part in parts), between])),
-        lowest=np.min([part.lowest for part in parts], axis=0),
-        highest=np.max([part.highest for part in parts], axis=0),
+        lowest=np.vstack([part.lowest for part in parts]).min(axis=0),
+        highest=np.vstack([part.highest for part in parts]).max(axis=0),
     )
 
 
@@ -75,7 +75,7 @@ def triangular(rows: Matrix) -> Matrix:
     columns = rows.shape[1]
     if len(rows) < columns:
         return rows
-    return np.triu(dgeqrt(min(32, columns), rows)[0][:columns])
+    return np.asarray(np.triu(dgeqrt(min(32, columns), rows)[0][:columns]))
 
 
 def _of_rows(x: Matrix, y: Vector, weights: Vector) -> Factor:

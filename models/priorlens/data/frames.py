@@ -52,14 +52,14 @@ def as_vector(values: Any, what: str, frame: pd.DataFrame) -> Vector:
         index, other = values.index, frame.index
         default = isinstance(other, pd.RangeIndex) and other.equals(pd.RangeIndex(len(other)))
         if not (default or index.equals(other)) and len(index) == len(other) and index.isin(other).all():
-            raise InputError(f"X and {what} have the same row labels in another order. Align them with .loc.")
+            raise InputError(f"{what} has the row labels of X in another order. Align them with .loc.")
     array = _as_array(values, what)
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
     if array.ndim != 1:
         raise InputError(f"{what} must be one column of numbers, but its shape is {array.shape}.")
     if len(array) != len(frame):
-        raise InputError(f"X has {counted(len(frame), 'row')}, but {what} has {len(array):,}.")
+        raise InputError(f"{what} has {counted(len(array), 'value')}, but X has {counted(len(frame), 'row')}.")
     place = place_in(frame)
     if array.dtype.kind in "cmM":
         raise InputError(f"{what} must hold real numbers, not {array.dtype}.")
@@ -83,9 +83,7 @@ def require_finite(values: Matrix, subjects: Sequence[str], place: Place) -> Non
     value = values[row, column]
     if np.isnan(value):
         raise missing_value(subjects[column], place(row))
-    kind = (
-        "an infinite value (inf)" if np.isinf(value) else f"{value:g}, which is too large to square and sum,"
-    )
+    kind = "an infinite value (inf)" if np.isinf(value) else f"{value:g}, which is too large to square and sum,"
     raise InputError(f"{subjects[column]} has {kind} in {place(row)}; correct or remove it.")
 
 
@@ -95,7 +93,7 @@ def missing_value(subject: str, where: str) -> InputError:
 
 def _as_array(values: Any, what: str) -> Any:
     if isinstance(values, np.ma.MaskedArray):
-        return values.astype(float).filled(np.nan)
+        return np.where(values.mask, np.nan, values.data)
     try:
         array = np.asarray(values)
     except ValueError as error:

@@ -47,7 +47,7 @@ class Problem:
 
     @property
     def wide(self) -> bool:
-        return self.a.shape[0] < self.size
+        return len(self.a) < self.size
 
     @cached_property
     def svd(self) -> ThinSVD:

@@ -6,16 +6,31 @@ import numpy as np
 
 from priorlens.base.arrays import Matrix, Vector
 from priorlens.base.jit import compiled, vectorised
+from priorlens.base.lapack import cholesky
+from priorlens.base.linalg import copy
 
 # A pivot this far below its diagonal entry has lost half its digits to the Gram matrix.
 SMALLEST_PIVOT = 1e-8
+# Above this size LAPACK is the faster.
+LAPACK_SIZE = 100
 
 
 @compiled
 def factor_precision(a: Matrix, gram: Matrix, extra: Vector, lower: Matrix) -> None:
     """Overwrite `lower` with the factor of `gram` + diag(`extra`), where `gram` = AᵀA and A is triangular."""
-    if not _from_gram(gram, extra, lower):
+    if not (_by_lapack(gram, extra, lower) if len(extra) > LAPACK_SIZE else _from_gram(gram, extra, lower)):
         _by_rotations(a, extra, lower)
+
+
+@compiled
+def _by_lapack(gram: Matrix, extra: Vector, lower: Matrix) -> bool:
+    for j in range(len(extra)):
+        copy(lower[j], gram[j, : j + 1])
+        lower[j, j] += extra[j]
+    accurate = cholesky(lower)
+    for j in range(len(extra)):
+        accurate &= lower[j, j] ** 2 > SMALLEST_PIVOT * gram[j, j]
+    return accurate
 
 
 @vectorised
@@ -75,4 +90,6 @@ def _by_rotations(a: Matrix, extra: Vector, lower: Matrix) -> None:
                 cos, sin = upper[k, k] / length, row[k] / length
                 for c in range(k, size):
                     upper[k, c], row[c] = cos * upper[k, c] + sin * row[c], cos * row[c] - sin * upper[k, c]
-    lower[:] = upper.T
+    for j in range(size):
+        for k in range(j + 1):
+            lower[j, k] = upper[k, j]

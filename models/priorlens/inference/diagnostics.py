@@ -72,9 +72,10 @@ def _diagnose(values: Matrix, orders: Indices, scores: Vector, length: int, resu
         ess_tail = np.inf
         for extreme in (order[:tail], order[count - tail :]):
             flat[:] = 0.0
-            flat[extreme] = 1.0
+            for draw in extreme:
+                flat[draw] = 1.0
             ess_tail = min(ess_tail, _r_hat_and_ess(series, True)[1])
-        result[quantity] = r_hat, ess, ess_tail
+        result[quantity, 0], result[quantity, 1], result[quantity, 2] = r_hat, ess, ess_tail
 
 
 @vectorised

@@ -13,7 +13,7 @@ GRID_POINTS = 2001
 
 def spectrum_of(problem: Problem) -> Spectrum:
     u, s, _ = problem.svd
-    return Spectrum(s**2, (u.T @ problem.b) ** 2, problem.least_rss, float(problem.dof))
+    return Spectrum(s**2, np.zeros(len(s)), u.T @ problem.b, problem.least_rss, float(problem.dof))
 
 
 def scale_posterior(spectrum: Spectrum, hyper: Hyper) -> tuple[Vector, Vector]:
@@ -30,8 +30,7 @@ def exact_draws(
     problem: Problem, hyper: Hyper, rngs: list[np.random.Generator], draws: int, cores: int | None
 ) -> Draws:
     """Draw tau from its grid, sigma given tau, and w given both."""
-    u, s, vt = problem.svd
-    rotated = u.T @ problem.b
+    _, s, vt = problem.svd
     spectrum = spectrum_of(problem)
     result = Draws.empty(len(rngs), draws, problem.size)
     if hyper.cauchy:
@@ -50,12 +49,12 @@ def exact_draws(
                 scale = np.exp(np.interp(cumulative[-1] * rng.random(count), cumulative, grid))
             l2 = scale[:, None] ** -2.0
             precision = s**2 + l2
-            rss = spectrum.floor + (l2 / precision) @ spectrum.squares
+            rss = spectrum.floor + (l2 / precision) @ spectrum.b**2
             sigma = np.full(count, hyper.sigma) if hyper.sigma else np.sqrt(rss / rng.chisquare(dof, count))
             w = result.w[chain, rows]
             rng.standard_normal(out=w)
             noise = w @ vt.T
-            along = s * rotated / precision + sigma[:, None] * noise / np.sqrt(precision)
+            along = s * spectrum.b / precision + sigma[:, None] * noise / np.sqrt(precision)
             # In directions that the data do not see, the prior is all there is. A flat one is left at zero.
             width = (sigma * (0.0 if flat or len(s) == problem.size else scale))[:, None]
             w *= width

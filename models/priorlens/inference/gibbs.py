@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from priorlens.base.threads import Progress, blocks, in_threads
+from priorlens.base.threads import Progress, blocks, in_threads, silent
 from priorlens.data.problem import Problem
 from priorlens.inference import gibbs_tall, gibbs_wide
 from priorlens.inference.hyper import Draws, Hyper
@@ -40,15 +40,14 @@ class GibbsChains:
     def draw(self, draws: int, thin: int, progress: Progress) -> Draws:
         if not self._warm:
             self._warm = True
-            self.draw(WARM_UP // 10, 10, lambda _, done: progress("warming up", done))
+            progress("warming up (the first run also compiles)", 0.0)
+            self.draw(WARM_UP // 10, 10, silent)
         result = Draws.empty(len(self._rngs), draws, self._size)
         for rows in blocks(draws, self._sweeps_per_stretch // thin):
 
             def advance(chain: int, rows: slice = rows) -> None:
                 kept = tuple(values[chain, rows] for values in result)
-                self._sweep(
-                    self._rngs[chain], *self._given, self._local[chain], self._scale[chain], thin, kept
-                )
+                self._sweep(self._rngs[chain], *self._given, self._local[chain], self._scale[chain], thin, kept)
                 self._scale[chain] = float(kept[-1][-1])
 
             in_threads(advance, range(len(self._rngs)), self._cores)

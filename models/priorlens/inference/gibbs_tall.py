@@ -7,10 +7,10 @@ import numpy as np
 
 from priorlens.base.arrays import Matrix, Vector
 from priorlens.base.jit import compiled
-from priorlens.base.linalg import dot, solve_lower, solve_lower_transposed
+from priorlens.base.linalg import copy, dot, solve_lower, solve_lower_transposed
 from priorlens.data.problem import Problem
 from priorlens.inference.cholesky import factor_precision
-from priorlens.inference.hyper import Hyper, draw_sigma, log_hyperprior, log_likelihood, slice_step
+from priorlens.inference.hyper import Hyper, draw_sigma, keep, log_hyperprior, log_likelihood, slice_step
 from priorlens.priors.mixture import Mixture, draw_local, log_density
 
 
@@ -52,7 +52,7 @@ def sweep(
         for j in range(size):
             precision[j] = 1 / (scale * scale * local[j])
         factor_precision(data.a, data.gram, precision, lower)
-        w[:] = data.pull
+        copy(w, data.pull)
         solve_lower(lower, w)
         solve_lower_transposed(lower, w)
         # Summed from residuals: bᵀb minus the explained part would cancel when there is little noise.
@@ -74,10 +74,10 @@ def sweep(
             scaled = (hyper, width, sigma, data.dof, fit)
             scale = math.exp(slice_step(rng, _given_shape, math.log(scale), 1.0, scaled))
             sigma = _sigma_at(hyper, sigma, scale)
-            w *= sigma * scale / width
+            for j in range(size):
+                w[j] *= sigma * scale / width
         draw_local(mixture, rng, w, sigma * scale, local)
-        if (step + 1) % thin == 0:
-            kept[0][step // thin], kept[1][step // thin], kept[2][step // thin] = w, sigma, scale
+        keep(kept, step, thin, w, sigma, scale)
 
 
 @compiled
@@ -108,13 +108,9 @@ def _given_w(log_scale: float, given: tuple[Hyper, Mixture, Vector, float, float
 
 
 @compiled
-def _given_shape(
-    log_scale: float, given: tuple[Hyper, float, float, float, tuple[float, float, float]]
-) -> float:
+def _given_shape(log_scale: float, given: tuple[Hyper, float, float, float, tuple[float, float, float]]) -> float:
     hyper, width, sigma, dof, (rss, cross, square) = given
     scale = math.exp(log_scale)
     sigma = _sigma_at(hyper, sigma, scale)
     growth = sigma * scale / width - 1
-    return log_hyperprior(hyper, scale) + log_likelihood(
-        dof, rss - growth * (2 * cross - growth * square), sigma
-    )
+    return log_hyperprior(hyper, scale) + log_likelihood(dof, rss - growth * (2 * cross - growth * square), sigma)

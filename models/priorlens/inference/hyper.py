@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from priorlens.base.arrays import Array, Vector
+from priorlens.base.arrays import Array, Matrix, Vector
 from priorlens.base.jit import compiled, inlined
+from priorlens.base.linalg import copy
 
 
 class Hyper(NamedTuple):
@@ -38,10 +39,14 @@ class Draws(NamedTuple):
 
 
 class Spectrum(NamedTuple):
-    """The data in the basis that makes their covariance sigma² (I + tau² A Λ Aᵀ) diagonal."""
+    """The data b in a basis where A Λ Aᵀ is tridiagonal. Their covariance is sigma² (I + tau² A Λ Aᵀ).
 
-    eigenvalues: Vector
-    squares: Vector
+    That form takes a fraction of the time of an eigendecomposition, and each tau still costs only O(n).
+    """
+
+    diagonal: Vector
+    beside: Vector
+    b: Vector
     floor: float
     dof: float
 
@@ -55,12 +60,25 @@ def log_hyperprior(hyper: Hyper, scale: float) -> float:
 
 
 @compiled
-def weighted_rss(spectrum: Spectrum, scale: float) -> float:
-    """bᵀ (I + tau² A Λ Aᵀ)⁻¹ b, and the floor: the least of RSS plus the quadratic penalty."""
-    total = spectrum.floor
-    for i in range(len(spectrum.squares)):
-        total += spectrum.squares[i] / (1 + scale * scale * spectrum.eigenvalues[i])
-    return total
+def determinant_and_rss(spectrum: Spectrum, scale: float) -> tuple[float, float]:
+    """With M = I + tau² A Λ Aᵀ: log det M, and floor + bᵀM⁻¹b, which is the least penalised RSS."""
+    log_determinant, product, rss = 0.0, 1.0, spectrum.floor
+    pivot, link, carried = 1.0, 0.0, 0.0
+    for i in range(len(spectrum.b)):
+        carried = spectrum.b[i] - link / pivot * carried
+        pivot = next_pivot(scale * scale * spectrum.diagonal[i], link, pivot)
+        link = scale * scale * spectrum.beside[i]
+        rss += carried * carried / pivot
+        product *= pivot
+        if product > 1e100:  # one logarithm serves many factors
+            log_determinant, product = log_determinant + math.log(product), 1.0
+    return log_determinant + math.log(product), rss
+
+
+@compiled
+def next_pivot(diagonal: float, link: float, pivot: float) -> float:
+    """A step of the LDLᵀ factorisation of I + T. Only rounding could take a pivot below 1."""
+    return 1 + max(diagonal - link * link / pivot, 0.0)
 
 
 @compiled
@@ -68,13 +86,8 @@ def log_marginal(log_scale: float, given: tuple[Hyper, Spectrum]) -> float:
     """The posterior of log tau, up to a constant, with w and any free sigma integrated out."""
     hyper, spectrum = given
     scale = math.exp(log_scale)
-    log_determinant, product = 0.0, 1.0
-    for eigenvalue in spectrum.eigenvalues:
-        product *= 1 + scale * scale * eigenvalue
-        if product > 1e100:  # one logarithm serves many factors
-            log_determinant, product = log_determinant + math.log(product), 1.0
-    density = log_hyperprior(hyper, scale) - (log_determinant + math.log(product)) / 2
-    rss = weighted_rss(spectrum, scale)
+    log_determinant, rss = determinant_and_rss(spectrum, scale)
+    density = log_hyperprior(hyper, scale) - log_determinant / 2
     sigma = hyper.sigma + hyper.tie * scale
     if sigma == 0:
         return density - spectrum.dof / 2 * math.log(rss)
@@ -92,6 +105,14 @@ def draw_sigma(rng: np.random.Generator, hyper: Hyper, scale: float, dof: float,
     if hyper.sigma + hyper.tie > 0:
         return hyper.sigma + hyper.tie * scale
     return math.sqrt(rss / (2 * rng.standard_gamma(dof / 2)))
+
+
+@compiled
+def keep(kept: tuple[Matrix, Vector, Vector], step: int, thin: int, w: Vector, sigma: float, scale: float) -> None:
+    """Store the state after every `thin`-th sweep."""
+    if (step + 1) % thin == 0:
+        copy(kept[0][step // thin], w)
+        kept[1][step // thin], kept[2][step // thin] = sigma, scale
 
 
 @inlined

@@ -21,11 +21,12 @@ class Derivatives(NamedTuple):
 def finish_smooth(derivatives: Derivatives, start: Vector, units: Vector) -> tuple[Vector, int]:
     """The minimum, and the steps taken. No Hessian is stored: steps come from conjugate gradients."""
     point, last = start.copy(), np.inf
+
+    def times(v: Vector) -> Vector:
+        return units * derivatives.hessian_times(point, units * v)
+
     for steps in range(MAX_REFINEMENTS):
-        step = units * _conjugate_gradients(
-            lambda v: units * derivatives.hessian_times(point, units * v),
-            -units * derivatives.gradient(point),
-        )
+        step = units * _conjugate_gradients(times, -units * derivatives.gradient(point))
         length = np.abs(step).max()
         if length >= last:
             return point, steps
@@ -44,7 +45,7 @@ def _conjugate_gradients(times: Callable[[Vector], Vector], target: Vector) -> V
     while square > 1e-26 * (target @ target) and len(seen) < len(target):
         product = times(direction)
         curvature = direction @ product
-        steepest = max(steepest, curvature / (direction @ direction))
+        steepest = max(steepest, float(curvature / (direction @ direction)))
         if curvature <= 1e-15 * steepest * (direction @ direction):  # flat, to rounding: nothing to gain
             break
         seen = np.vstack([seen, residual / np.sqrt(square)])

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from priorlens.base.arrays import Array
+from priorlens.base.arrays import Array, Matrix
 from priorlens.base.errors import counted, listed
 from priorlens.base.threads import Progress
 from priorlens.data.design import Design
@@ -80,8 +80,13 @@ class Posterior:
         return listed(found)
 
 
-def sample(design: Design, prior: Prior, hyper: Hyper, sampling: Sampling, progress: Progress) -> Posterior:
-    """Each chain has its own random stream, so the draws do not depend on the number of cores."""
+def sample(
+    design: Design, prior: Prior, hyper: Hyper, sampling: Sampling, progress: Progress, watched: Matrix | None = None
+) -> Posterior:
+    """Each chain has its own random stream, so the draws do not depend on the number of cores.
+
+    If only predictions are wanted, those at the rows `watched` are diagnosed in place of the coefficients.
+    """
     own_rng, *rngs = np.random.default_rng(sampling.seed).spawn(sampling.chains + 1)
 
     def finish(draws: Draws, method: str, thin: int = 1, divergences: int = 0) -> Posterior:
@@ -89,7 +94,8 @@ def sample(design: Design, prior: Prior, hyper: Hyper, sampling: Sampling, progr
         coef, intercept = design.to_user(draws.w.reshape(draws.sigma.size, -1), draws.sigma.ravel(), own_rng)
         coef, intercept = coef.reshape(*shape, -1), intercept.reshape(shape)
         progress("checking convergence", 0.0)
-        parts = mixing(coef, sampling.cores), mixing(np.dstack([intercept, draws.sigma, draws.scale]))
+        judged = coef if watched is None else coef @ watched.T + intercept[..., None]
+        parts = mixing(judged, sampling.cores), mixing(np.dstack([intercept, draws.sigma, draws.scale]))
         measured = Mixing(*np.hstack(parts))
         return Posterior(coef, intercept, draws.sigma, draws.scale, measured, method, thin, divergences)
 

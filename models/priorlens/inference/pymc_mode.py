@@ -66,7 +66,10 @@ def pymc_mode(problem: Problem, prior: Prior, sigma: float, scale: float) -> PyM
     size = float(np.linalg.norm(problem.b)) / sigma
     if split:
         found = parts[0] - parts[1]
-        point, steps = finish_bounded(derivatives, np.maximum(np.append(found, -found), 0.0), size)
+        # A stalled run leaves far more non-zero terms than the rows can support. The finish readmits any it needs.
+        kept = found.copy()
+        kept[np.argsort(-np.abs(found))[2 * len(problem.b) :]] = 0.0
+        point, steps = finish_bounded(derivatives, np.maximum(np.append(kept, -kept), 0.0), size)
         finished = point[: problem.size] - point[problem.size :]
     else:
         found = parts[0]

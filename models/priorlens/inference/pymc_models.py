@@ -54,10 +54,7 @@ def reduced_model(problem: Problem, prior: Prior, hyper: Hyper, centred: bool) -
 def mode_model(problem: Problem, prior: Prior, sigma: float, scale: float, units: Vector) -> Any:
     """The posterior of w at this sigma and tau. Its variables are `units` times the coefficients."""
     with pm.Model() as model:
-        if scale == np.inf:
-            w = pm.Flat("w", shape=problem.size) / units
-        else:
-            w = prior.mode_variable(sigma * scale, units)
+        w = pm.Flat("w", shape=problem.size) / units if scale == np.inf else prior.mode_variable(sigma * scale, units)
         pm.Normal("rotated_y", pt.dot(pytensor.shared(problem.a), w), sigma, observed=problem.b)
     return model
 
@@ -72,9 +69,7 @@ def _sigma_and_width(hyper: Hyper, problem: Problem) -> tuple[Any, Any]:
     if hyper.cauchy:
         scale = pm.HalfCauchy("scale", np.float64(hyper.cauchy))
     else:
-        scale = pm.Deterministic(
-            "scale", sigma / hyper.tie if hyper.tie else pt.as_tensor(np.float64(hyper.scale))
-        )
+        scale = pm.Deterministic("scale", sigma / hyper.tie if hyper.tie else pt.as_tensor(np.float64(hyper.scale)))
     return sigma, sigma * scale
 
 

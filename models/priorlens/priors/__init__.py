@@ -5,6 +5,8 @@ from priorlens.priors.base import Prior
 from priorlens.priors.laplace import Laplace
 from priorlens.priors.normal import Normal
 
+__all__ = ["PRIORS", "Prior", "prior_named"]
+
 PRIORS: dict[str, type[Prior]] = {"ridge": Normal, "normal": Normal, "lasso": Laplace, "laplace": Laplace}
 
 

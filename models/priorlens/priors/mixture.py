@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, Protocol, cast
+from typing import Any, Protocol
 
 import numpy as np
 from numba.extending import overload
@@ -32,7 +32,7 @@ def _method[F: Callable[..., Any]](function: F) -> F:
         return getattr(self.instance_class, function.__name__)
 
     overload(function, strict=False, jit_options={"error_model": "numpy"})(resolve)
-    return cast(F, function)
+    return function
 
 
 @_method

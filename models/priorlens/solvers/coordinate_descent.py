@@ -4,7 +4,7 @@ import numpy as np
 
 from priorlens.base.arrays import Indices, Matrix, Vector
 from priorlens.base.jit import compiled
-from priorlens.base.linalg import add_multiple, dot
+from priorlens.base.linalg import add_multiple, copy, dot
 from priorlens.data.optimality import NEGLIGIBLE
 from priorlens.solvers.support import Support, admit, minimise, remove_zeros
 
@@ -43,9 +43,7 @@ def lasso_path(a: Matrix, b: Vector, l1: Vector, l2: Vector, tolerance: float = 
 
 
 def _empty_support(size: int, room: int) -> Support:
-    return Support(
-        np.zeros(room + 1, dtype=np.intp), np.zeros(size, dtype=bool), np.zeros((room + 1, room + 1))
-    )
+    return Support(np.zeros(room + 1, dtype=np.intp), np.zeros(size, dtype=bool), np.zeros((room + 1, room + 1)))
 
 
 @compiled
@@ -73,7 +71,7 @@ def _solve(
             break
         last_gap = gap
 
-        working = _working_set(l1, w, pull, norms)
+        working = _working_set(l1, w, pull, norms, np.count_nonzero(w))
         for _ in range(MAX_ROUNDS):
             _descend(working, columns, norms, slack, l1, l2, w, residual)
             size = remove_zeros(support, size, w)
@@ -86,7 +84,7 @@ def _solve(
             if not _any_zero_violates(working, columns, slack, l1, w, residual):
                 break
 
-        residual[:] = b  # afresh, so that rounding does not build up along the path
+        copy(residual, b)  # afresh, so that rounding does not build up along the path
         for term in support.terms[:size]:
             if abs(w[term]) * (norms[term] ** 2 + l2) < slack[term] / 2:
                 w[term] = 0.0
@@ -98,12 +96,19 @@ def _solve(
 
 
 @compiled
-def _working_set(l1: float, w: Vector, pull: Vector, norms: Vector) -> Indices:
+def _working_set(l1: float, w: Vector, pull: Vector, norms: Vector, size: int) -> Indices:
     """The support, and about as many again of the zeros that are closest to entering it."""
-    active = np.flatnonzero(w)
-    near = np.flatnonzero((w == 0) & (np.abs(pull) > 0.8 * l1))
-    urgency = (l1 - np.abs(pull[near])) / norms[near]
-    return np.concatenate((active, near[np.argsort(urgency)[: max(20, len(active))]]))
+    room = size + max(20, size)
+    terms, distances, count = np.empty(room + 1, np.intp), np.empty(room + 1), 0
+    for term in range(len(w)):
+        if w[term] != 0 or abs(pull[term]) > 0.8 * l1:
+            distance = -np.inf if w[term] != 0 else (l1 - abs(pull[term])) / norms[term]
+            place = count
+            while place > 0 and distances[place - 1] > distance:  # insertion into a short, sorted list
+                terms[place], distances[place] = terms[place - 1], distances[place - 1]
+                place -= 1
+            terms[place], distances[place], count = term, distance, min(count + 1, room)
+    return terms[:count]
 
 
 @compiled

@@ -65,11 +65,10 @@ def admit(
         solve_lower(lower, row)
         terms[size] = term
         pivot = square - dot(row, row)
-        if (
-            pivot < 1e-6 * square
-        ):  # the subtraction has cancelled: measure what is left of the column directly
-            direction = np.ones(size + 1)
-            direction[:size] = -row
+        if pivot < 1e-6 * square:  # the subtraction has cancelled: measure what is left of the column directly
+            direction = np.zeros(size + 1)
+            direction[size] = 1.0
+            add_multiple(direction, -1.0, row)
             solve_lower_transposed(lower, direction[:size])
             change = np.zeros(len(column))
             for k in range(size + 1):
@@ -93,9 +92,7 @@ def admit(
 
 
 @compiled
-def minimise(
-    support: Support, size: int, columns: Matrix, l1: float, l2: float, w: Vector, residual: Vector
-) -> int:
+def minimise(support: Support, size: int, columns: Matrix, l1: float, l2: float, w: Vector, residual: Vector) -> int:
     """Newton steps on the support, dropping each term that would change sign, until a step is whole."""
     while size > 0:
         terms = support.terms[:size]

@@ -1,0 +1,47 @@
+"""Numbers and users' names as they are shown."""
+
+import math
+import unicodedata
+
+
+def number(value: float, digits: int = 3) -> str:
+    """To this many significant digits, with an exponent only when it is very large or small."""
+    if math.isnan(value):
+        return "–"
+    if value == 0 or math.isinf(value):
+        return {0: "0", math.inf: "∞", -math.inf: "−∞"}[value]
+    rounded = float(f"{value:.{digits - 1}e}")
+    magnitude = math.floor(math.log10(abs(rounded)))
+    if -5 < magnitude < max(digits, 7):
+        return f"{value:,.{max(digits - 1 - magnitude, 0)}f}".replace("-", "−")
+    mantissa, exponent = f"{value:.{digits - 1}e}".split("e")
+    return f"{mantissa}e{int(exponent)}".replace("-", "−")
+
+
+def to_precision(value: float, sd: float) -> str:
+    """Down to the second digit of `sd`, but never so coarsely that a value which is not zero looks like one."""
+    if not (sd > 0 and math.isfinite(sd) and math.isfinite(value) and value != 0):
+        return number(value, 6)
+    digits = math.floor(math.log10(abs(value))) - math.floor(math.log10(sd)) + 2
+    return number(value, min(max(digits, 1), 15))
+
+
+def percent(share: float) -> str:
+    return f"{100 * share:.0f}%"
+
+
+def level_name(level: float) -> str:
+    return f"{100 * level:g}%"
+
+
+def probability(value: float) -> str:
+    """A share of draws is never certainty."""
+    return ">0.99" if value > 0.995 else "<0.01" if value < 0.005 else f"{value:.2f}"
+
+
+def printable(text: str, most: int | None = None) -> str:
+    """Without the control characters that would act on a terminal or spoil a page, and at most this long."""
+    text = "".join("\ufffd" if unicodedata.category(c) in ("Cc", "Cs") and c != "\n" else c for c in text)
+    if most is not None and len(text) > most:
+        return f"{text[: most - most // 3 - 1]}…{text[-(most // 3) :]}"
+    return text

@@ -1,0 +1,67 @@
+"""BLAS and LAPACK routines for compiled code, which numba's own np.linalg does not offer.
+
+They are SciPy's, bound by name so that their callers can be cached. Arrays are C-ordered, so what Fortran
+calls the upper triangle is the lower one here.
+"""
+
+from typing import Any
+
+import llvmlite.binding
+import numpy as np
+from numba import types
+from numba.extending import get_cython_function_address
+
+from priorlens.base.arrays import Matrix, Vector
+from priorlens.base.jit import compiled
+
+
+def _bind(library: str, name: str, arguments: int) -> Any:
+    address = get_cython_function_address(f"scipy.linalg.cython_{library}", name)
+    llvmlite.binding.add_symbol(f"priorlens_{name}", address)
+    return types.ExternalFunction(f"priorlens_{name}", types.void(*[types.voidptr] * arguments))
+
+
+_dsyrk = _bind("blas", "dsyrk", 10)
+_dpotrf = _bind("lapack", "dpotrf", 5)
+_dsytrd = _bind("lapack", "dsytrd", 10)
+_UPPER, _PLAIN = np.array([ord("U")], np.uint8), np.array([ord("N")], np.uint8)
+_ONE = np.ones(1)
+
+
+@compiled
+def add_cross_product(gram: Matrix, rows: Matrix) -> None:
+    """Add rowsᵀ rows to the lower triangle of `gram`."""
+    sizes = np.array((rows.shape[1], rows.shape[0]), np.int32)
+    n, k, one = sizes.ctypes, sizes[1:].ctypes, _ONE.ctypes
+    _dsyrk(_UPPER.ctypes, _PLAIN.ctypes, n, k, one, rows.ctypes, n, one, gram.ctypes, n)
+
+
+@compiled
+def cholesky(matrix: Matrix) -> bool:
+    """Overwrite the lower triangle with its Cholesky factor. Says whether it was positive definite."""
+    numbers = np.array((len(matrix), 0), np.int32)
+    _dpotrf(_UPPER.ctypes, numbers.ctypes, matrix.ctypes, numbers.ctypes, numbers[1:].ctypes)
+    return bool(numbers[1] == 0)
+
+
+@compiled
+def tridiagonalise(matrix: Matrix, diagonal: Vector, beside: Vector, betas: Vector) -> None:
+    """Write a symmetric matrix as Q T Qᵀ. T goes into `diagonal` and `beside`, and Q into `matrix` and `betas`."""
+    work = np.empty(32 * len(matrix))
+    numbers = np.array((len(matrix), len(work), 0), np.int32)
+    n, room, status = numbers.ctypes, numbers[1:].ctypes, numbers[2:].ctypes
+    _dsytrd(_UPPER.ctypes, n, matrix.ctypes, n, diagonal.ctypes, beside.ctypes, betas.ctypes, work.ctypes, room, status)
+
+
+@compiled
+def rotate(matrix: Matrix, betas: Vector, x: Vector, transposed: bool) -> None:
+    """Overwrite x with Qx or Qᵀx, for the Q that `tridiagonalise` left: a product of Householder reflections."""
+    for step in range(len(x) - 1):
+        i = len(x) - 2 - step if transposed else step
+        along = x[i]
+        for k in range(i):
+            along += matrix[i + 1, k] * x[k]
+        along *= betas[i]
+        x[i] -= along
+        for k in range(i):
+            x[k] -= along * matrix[i + 1, k]

@@ -1,0 +1,65 @@
+"""From a command's arguments to its data and settings."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from priorlens.analysis.settings import Settings, checked_settings
+from priorlens.base.errors import InputError
+from priorlens.cli.terminal import say
+from priorlens.data.dataset import Dataset
+from priorlens.data.design import Layout
+from priorlens.inference.posterior import Sampling
+from priorlens.priors import prior_named
+from priorlens.report.account import what_was_read
+from priorlens.tables.files import FileOptions
+from priorlens.tables.names import Names
+from priorlens.tables.training import Roles, Source, read_training, training_data
+
+type Arguments = Mapping[str, Any]
+
+
+def file_options(arguments: Arguments) -> FileOptions:
+    return FileOptions(arguments["sheet"], arguments["decimal"], arguments["encoding"], arguments["missing"] or ())
+
+
+def read_data(arguments: Arguments) -> tuple[Dataset, Layout, Source]:
+    """Read the table, and show what was read."""
+    table, target, intercept = arguments["table"], arguments["target"], arguments["intercept"]
+    if table is not None and target is None:
+        raise InputError("Name the column to explain with --target.")
+    lists = {name: arguments[name] or () for name in ("use", "drop", "categorical")}
+    roles = Roles(target or "progression", weights=arguments["weights"], **lists)
+    if table is None:
+        data, source = _diabetes(roles, file_options(arguments), intercept)
+    else:
+        data, source = read_training(table, roles, file_options(arguments), intercept)
+    names = Names(data.encoding.inputs)
+    exempt = [names.require(name, "usable column") for name in arguments["unpenalized"] or ()]
+    layout = Layout(data.penalised(exempt), arguments["standardize"], intercept)
+    for line in what_was_read(source, data.encoding, data.target, data.left_out):
+        say(line)
+    return data, layout, source
+
+
+def settings_for_each_prior(arguments: Arguments, sampling: Sampling) -> list[Settings]:
+    alpha = arguments["alpha"]
+    if alpha is not None:
+        try:
+            alpha = float(alpha)
+        except ValueError:
+            alpha = alpha.strip().lower()
+    priors = {prior.name: prior for prior in map(prior_named, arguments["priors"] or ["ridge", "lasso"])}
+    return [
+        checked_settings(prior, alpha, arguments["scale"], arguments["sigma"], sampling) for prior in priors.values()
+    ]
+
+
+def _diabetes(roles: Roles, options: FileOptions, intercept: bool) -> tuple[Dataset, Source]:
+    import pyarrow as pa
+    from sklearn.datasets import load_diabetes
+
+    from priorlens.tables.parquet import grid_from_arrow
+
+    frame = load_diabetes(scaled=False, as_frame=True).frame.rename(columns={"target": "progression"})
+    grid = grid_from_arrow(pa.Table.from_pandas(frame), "scikit-learn's, in raw units")
+    return training_data(grid, "the diabetes data", roles, options, intercept)

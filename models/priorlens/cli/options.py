@@ -1,0 +1,61 @@
+"""The arguments that several commands share."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+
+def _option(panel: str, text: str, *names: str, **more: Any) -> Any:
+    return typer.Option(*names, help=text, rich_help_panel=panel, **more)
+
+
+def _column(text: str) -> Any:
+    return _option("Columns", text, metavar="COLUMN")
+
+
+Table = Annotated[
+    Path | None,
+    typer.Argument(help="A CSV, TSV, XLSX or Parquet file. Without one: scikit-learn's diabetes data, in raw units."),
+]
+Target = Annotated[str | None, _column("The column to explain.")]
+Use = Annotated[list[str] | None, _column("Predict from this column, and only from those so named. Repeatable.")]
+Drop = Annotated[list[str] | None, _column("Leave this column out. Repeatable.")]
+Categorical = Annotated[list[str] | None, _column("Read this column as labels. Repeatable.")]
+Weights = Annotated[str | None, _column("Frequency weights: a row of weight 3 counts as three rows.")]
+Unpenalized = Annotated[list[str] | None, _column("Exempt this column from the penalty. Repeatable.")]
+
+Sheet = Annotated[str | None, _option("File", "The workbook's sheet.", metavar="NAME")]
+Decimal = Annotated[str | None, _option("File", 'The decimal mark, "." or ",".', metavar="MARK")]
+Encoding = Annotated[str | None, _option("File", "The text encoding, such as cp1250.", metavar="NAME")]
+Missing = Annotated[
+    list[str] | None,
+    _option("File", "Another spelling of a missing value, such as -999. Repeatable.", metavar="TEXT"),
+]
+
+Priors = Annotated[
+    list[str] | None,
+    _option(
+        "Model",
+        "ridge (or normal), or lasso (or laplace). Repeatable. Default: both.",
+        "--prior",
+        metavar="NAME",
+    ),
+]
+Alpha = Annotated[
+    str | None,
+    _option("Model", 'scikit-learn\'s penalty: a number, 0, or "cv". Default: learned.', metavar="A|cv"),
+]
+Scale = Annotated[float | None, _option("Model", "Fix the prior's scale tau, in place of --alpha.")]
+Sigma = Annotated[float | None, _option("Model", "Fix the noise's standard deviation.")]
+Standardize = Annotated[bool, _option("Model", "Put the prior on columns scaled to unit variance.")]
+Intercept = Annotated[bool, _option("Model", "Fit an intercept, which is never penalised.")]
+
+Sampler = Annotated[str, _option("Sampling", '"auto" for the fast sampler, or "nuts".', metavar="NAME")]
+Draws = Annotated[int, _option("Sampling", "Draws to keep from each chain.")]
+Chains = Annotated[int, _option("Sampling", "Number of chains.")]
+MaxThin = Annotated[int, _option("Sampling", "Until they converge, chains take up to this many sweeps a draw.")]
+Seed = Annotated[int, _option("Sampling", "Fixes the draws and the folds.")]
+
+Level = Annotated[float, typer.Option(help="The probability inside each interval.")]
+Folder = Annotated[Path, typer.Option("--out", help="The folder to write into.", metavar="DIR")]

@@ -1,0 +1,66 @@
+"""In words: what was read, and exactly which model was fitted."""
+
+from priorlens.analysis.result import Fit
+from priorlens.base.errors import counted, listed, quoted
+from priorlens.base.formats import number
+from priorlens.data.encoding import Encoding
+from priorlens.tables.training import Source
+
+SAMPLERS = {
+    "exact": "exact, independent draws",
+    "gibbs": "collapsed Gibbs",
+    "nuts": "NUTS",
+    "none": "none needed",
+}
+
+
+def what_was_read(source: Source | None, encoding: Encoding, target: str, left_out: dict[str, str]) -> list[str]:
+    lines = []
+    if source is not None:
+        lines.append(f"Read {counted(source.rows_read, 'row')} from {source.name} ({source.form}).")
+        lines += source.notes
+        if source.missing:
+            gaps = listed([f'"{name}" ({count:,})' for name, count in source.missing.items()])
+            lines.append(
+                f"Left out {counted(source.rows_read - source.rows_used, 'row')} with missing values, in {gaps}; "
+                f"{source.rows_used:,} remain."
+            )
+    numeric = [column.name for column in encoding.columns if not column.levels]
+    categorical = [f'"{column.name}" ({len(column.levels)} levels)' for column in encoding.columns if column.levels]
+    lines.append(f'Target: "{target}".')
+    if numeric:
+        lines.append(f"{counted(len(numeric), 'numeric column')}: {quoted(numeric, 20)}.")
+    if categorical:
+        lines.append(f"{counted(len(categorical), 'categorical column')}: {listed(categorical, 20)}.")
+    for reason in dict.fromkeys(left_out.values()):
+        lines.append(f"Left out {quoted((name for name, why in left_out.items() if why == reason), 20)}: {reason}.")
+    return lines
+
+
+def model_lines(fit: Fit) -> list[tuple[str, str]]:
+    """The model as pairs of a quantity and what it is."""
+    settings, prior, layout = fit.settings, fit.settings.prior, fit.layout
+    scaling = listed(["centred"] * layout.intercept + ["scaled to unit variance"] * layout.standardize) or "as given"
+    lines = [
+        ("y", f"~ Normal({'intercept + ' * layout.intercept}X·w, sigma), with the columns of X {scaling}"),
+        *[("intercept", "~ flat")] * layout.intercept,
+        (
+            "sigma",
+            "~ density ∝ 1/sigma" if settings.sigma is None else f"= {number(settings.sigma, 6)}, as given",
+        ),
+        ("w[j]", "~ flat" if fit.alpha == 0 else f"~ {prior.statement}"),
+    ]
+    if exempt := [term for term, penalised in zip(fit.terms, layout.penalised, strict=True) if not penalised]:
+        lines.append(("", f"except for {listed(exempt)}: flat"))
+    if fit.alpha > 0:
+        if settings.learned:
+            tau = f"~ HalfCauchy({number(fit.trained('The model').hyper.cauchy, 6)})"
+        elif settings.scale is not None:
+            tau = f"= {number(settings.scale, 6)}, as given"
+        else:
+            origin = "chosen by cross-validation" if settings.alpha == "cv" else "given"
+            tau = f"such that {prior.alpha_formula} is the alpha that was {origin}"
+        lines.append(("tau", tau))
+    lines.append(("MAP", f"the mode in w at sigma = {number(fit.sigma, 6)} and tau = {number(fit.scale, 6)}"))
+    lines.append(("", f"minimises {prior.objective}, with alpha = {prior.alpha_formula} = {number(fit.alpha, 6)}"))
+    return lines

@@ -1,0 +1,166 @@
+"""The few plain sentences that open a report. Each is worded from this run's numbers."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from priorlens.analysis.discarded import by_importance
+from priorlens.analysis.held_out import HeldOut
+from priorlens.analysis.review import Review
+from priorlens.base.errors import counted, listed
+from priorlens.base.formats import level_name, number, percent
+
+
+class Finding(NamedTuple):
+    text: str
+    alarm: bool = False
+
+
+def findings(reviews: Sequence[Review]) -> list[Finding]:
+    """Failures come first, and nothing is concluded from a fit that did not converge."""
+    alarms = []
+    for found in reviews:
+        if not found.fit.converged:
+            alarms.append(
+                f"Sampling did not converge for {_name(found)}: {found.fit.posterior.problems}. No conclusions "
+                "are drawn from it, and its intervals must not be relied on. Ask for more draws, or more thinning."
+            )
+    for found in reviews:
+        if not found.check.agrees:
+            alarms.append(
+                f"The check failed for {_name(found)}: {found.check.failures}. PyMC's estimate is not confirmed, "
+                "so the MAP shown is the solver's."
+            )
+    sound = [found for found in reviews if found.fit.converged]
+    noisy = [found for found in sound if found.fit.sigma > 0]
+    sentences = [
+        *dict.fromkeys(note for found in reviews for note in found.fit.notes),
+        _effects(noisy),
+        _check([found for found in sound if found.check.agrees]),
+        *map(_zeros, noisy),
+        *map(_outside, noisy),
+        _penalties(noisy),
+        *(_held_out(found, found.held_out) for found in noisy if found.held_out and found.held_out.converged),
+    ]
+    return [Finding(text, alarm=True) for text in alarms] + [Finding(text) for text in sentences if text]
+
+
+def _name(found: Review) -> str:
+    return found.fit.settings.prior.label
+
+
+def _effects(reviews: Sequence[Review]) -> str:
+    if not reviews:
+        return ""
+    fit, level = reviews[0].fit, reviews[0].level
+    order = by_importance(fit)
+    tables = [found.fit.summary(level).iloc[order] for found in reviews]
+    under = ("", "", " under both priors", " under every prior")[min(len(reviews), 3)]
+    parts = []
+    for direction, clear in (
+        ("higher", np.all([table["lower"] > 0 for table in tables], axis=0)),
+        ("lower", np.all([table["upper"] < 0 for table in tables], axis=0)),
+    ):
+        if clear.any():
+            parts.append(f"{direction} with {listed(list(tables[0].index[clear]), 5)}")
+    if not parts:
+        return f"No single term has a clear sign: none has a {level_name(level)} interval that excludes zero{under}."
+    return (
+        f"With the other terms held equal, {fit.target} is {', and '.join(parts)}: the {level_name(level)} "
+        f"interval excludes zero{under}."
+    )
+
+
+def _check(reviews: Sequence[Review]) -> str:
+    if not reviews:
+        return ""
+    error = max(found.check.max_error for found in reviews)
+    closeness = f"to {number(error, 1)} of the largest coefficient" if error else "exactly"
+    zeros = ", with the same zeros" if any((found.fit.point.coef == 0).any() for found in reviews) else ""
+    text = (
+        f"PyMC's MAP estimate is the penalised least-squares fit for {listed([_name(found) for found in reviews])}: "
+        f"an independent solver agrees {closeness}{zeros}."
+    )
+    for found in reviews:
+        if not found.check.unique:
+            text += (
+                f" {_name(found)} has many solutions, which share out {listed(found.check.undetermined)} "
+                "differently; the most even is shown."
+            )
+    return text
+
+
+def _zeros(found: Review) -> str:
+    if found.zeros is None or found.zeros.table.empty:
+        return ""
+    zeros, count = found.zeros, len(found.zeros.table)
+    text = f"{_name(found)} sets {count:,} of {counted(len(found.fit.terms), 'coefficient')} to exactly zero."
+    contradicted, unsettled = zeros.named("contradicted"), zeros.named("unsettled")
+    if contradicted:
+        text += f" The posterior contradicts that for {listed(contradicted, 5)}, where its interval excludes zero."
+    if unsettled:
+        text += f" The posterior leaves room for an effect that matters in {listed(unsettled, 5)}."
+    if not (contradicted or unsettled):
+        text += " The posterior agrees that each, on its own, is negligible."
+    if zeros.share > 0.25 and count > 1:
+        text += f" Together these terms carry {percent(zeros.share)} of the posterior's total absolute effect."
+    return text
+
+
+def _outside(found: Review) -> str:
+    table = found.fit.summary(found.level).iloc[by_importance(found.fit)]
+    outside = table[(table["map"] != 0) & ~table["map"].between(table["lower"], table["upper"])]
+    if outside.empty:
+        return ""
+    terms = listed(list(outside.index), 5)
+    return f"{_name(found)}'s MAP lies outside the {level_name(found.level)} interval for {terms}."
+
+
+def _penalties(reviews: Sequence[Review]) -> str:
+    parts = []
+    for found in reviews:
+        if (spread := found.penalty) is not None and not spread.fixed:
+            curve, (fewest, most) = spread.curve, spread.kept
+            choice = f"is best at {curve.limit}" if curve.limit else f"picks {number(curve.best, 2)}"
+            kept = f", which keeps {fewest:,} to {most:,} terms" if fewest < most else ""
+            parts.append(
+                f"{number(spread.lower, 2)} to {number(spread.upper, 2)} for {_name(found)}{kept} "
+                f"(cross-validation {choice})"
+            )
+    if not parts:
+        return ""
+    return f"The penalty is itself uncertain: alpha's {level_name(reviews[0].level)} interval is {listed(parts)}."
+
+
+def _held_out(found: Review, scores: HeldOut) -> str:
+    posterior, mode, cv = (percent(share) for share in scores.table["coverage"])
+    text = (
+        f"On held-out rows, {_name(found)}'s {level_name(scores.level)} prediction intervals cover {posterior} from "
+        f"the posterior, {mode} from the MAP and {cv} from a cross-validated fit."
+    )
+    return f"{text} {held_out_verdict(scores)}"
+
+
+def held_out_verdict(scores: HeldOut) -> str:
+    """Who wins on each score. A difference counts if it is over two standard errors, and not minute."""
+    table = scores.table
+    verdicts = []
+    for score, sign, least, merit in (
+        ("log_score", 1, 0.01, "a better log score"),
+        ("squared_error", -1, 0.01 * table.loc["posterior", "rmse"] ** 2, "a smaller error"),
+    ):
+        beaten: list[str] = []
+        winners: list[str] = []
+        for method, name in (("map", "the MAP"), ("cv", "the cross-validated fit")):
+            gain = scores.advantage(method, score)
+            if gain.clear and abs(gain.value) > least:
+                (beaten if sign * gain.value > 0 else winners).append(name)
+        if beaten:
+            verdicts.append(f"the posterior has {merit} than {listed(beaten)}")
+        if winners:
+            verdicts.append(f"{listed(winners)} {'has' if len(winners) == 1 else 'have'} {merit} than the posterior")
+    if not verdicts:
+        return "None is clearly better in log score or error."
+    text = "; ".join(verdicts)
+    return f"{text[0].upper()}{text[1:]}."

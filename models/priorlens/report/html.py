@@ -1,0 +1,47 @@
+"""Templates, in which every value is escaped, and figures as inline SVG."""
+
+import re
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+import jinja2
+from markupsafe import Markup, escape
+
+import priorlens
+from priorlens.base.formats import level_name, printable
+
+if TYPE_CHECKING:
+    from priorlens.plots.canvas import Canvas
+
+
+def render(template: str, **values: Any) -> str:
+    return _environment().get_template(template).render(version=priorlens.__version__, **values)
+
+
+def inline_svg(figure: "Canvas", name: str) -> Markup:
+    """`name` keeps this figure's ids apart from those of others on the page."""
+    svg = figure._repr_svg_()
+    title = escape(" ".join(figure.get_suptitle().replace(r"\$", "$").split()))
+    opening = re.search(r'<svg [^>]*(viewBox="[^"]*")[^>]*>', svg)
+    assert opening is not None
+    # Only inside tags: between them is the users' text, which matplotlib has escaped.
+    body = re.sub(
+        r"<[^>]*>",
+        lambda tag: re.sub(r'( id="|url\(#|href="#)', rf"\g<1>{name}-", tag[0]),
+        svg[opening.end() :],
+    )
+    return Markup(f'<svg {opening[1]} role="img" aria-label="{title}">{body}')
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("priorlens.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: printable(value) if type(value) is str and not value.isprintable() else value,
+    )
+    environment.filters["level"] = level_name
+    return environment

@@ -1,0 +1,105 @@
+"""report.html, and a fit's display in a notebook."""
+
+from collections.abc import Sequence
+from itertools import batched
+from pathlib import Path
+from typing import Any
+
+from priorlens.analysis.discarded import NEGLIGIBLE_EFFECT, PAIR_CANDIDATES
+from priorlens.analysis.result import Fit
+from priorlens.analysis.review import Review, review
+from priorlens.analysis.verification import TOLERANCE
+from priorlens.base.errors import counted
+from priorlens.base.files import write_file
+from priorlens.base.formats import number
+from priorlens.inference.posterior import MAX_R_HAT, MIN_ESS
+from priorlens.report import tables
+from priorlens.report.account import model_lines, what_was_read
+from priorlens.report.findings import findings, held_out_verdict
+from priorlens.report.html import inline_svg, render
+from priorlens.tables.training import Source
+
+MOST_ROWS = 30
+MOST_ROWS_FOLDED = 5000
+
+
+def write_report(fit: Fit, path: str | Path) -> Path:
+    fit.trained("A report")
+    return write_file(path, report_page([review(fit)]).encode())
+
+
+def report_page(reviews: Sequence[Review], source: Source | None = None) -> str:
+    fits, level = [found.fit for found in reviews], reviews[0].level
+    first = fits[0]
+
+    def coefficients(most: int) -> list[tables.Table]:
+        terms = tables.leading_terms(fits, most)
+        return [tables.coefficient_table(pair, terms, level) for pair in batched(fits, 2)]
+
+    return render(
+        "report.html",
+        target=first.target,
+        size=f"{counted(first.count, 'row')}, {counted(len(first.terms), 'term')}",
+        source=source,
+        level=level,
+        findings=findings(reviews),
+        term_count=len(first.terms),
+        shown=min(len(first.terms), MOST_ROWS),
+        folded=min(len(first.terms), MOST_ROWS_FOLDED),
+        coefficients=coefficients(MOST_ROWS),
+        all_coefficients=coefficients(MOST_ROWS_FOLDED) if len(first.terms) > MOST_ROWS else [],
+        hyper=tables.hyper_table(fits, level),
+        priors=[_sections(found) for found in reviews],
+        check=tables.check_table(fits),
+        diagnostics=tables.diagnostics_table(reviews),
+        read=what_was_read(source, first.encoding, first.target, first.left_out),
+        limits={
+            "tolerance": number(TOLERANCE, 1),
+            "r_hat": MAX_R_HAT,
+            "ess": MIN_ESS,
+            "negligible": NEGLIGIBLE_EFFECT,
+            "candidates": PAIR_CANDIDATES,
+        },
+    )
+
+
+def _sections(found: Review) -> dict[str, Any]:
+    from priorlens.plots.coefficient_plot import coefficients
+    from priorlens.plots.held_out_plot import draw_held_out
+    from priorlens.plots.pair_plot import draw_pair
+    from priorlens.plots.penalty_plot import draw_penalty
+    from priorlens.plots.typicality_plot import draw_typicality
+
+    fit, level, scores = found.fit, found.level, found.held_out
+    figures = {
+        "zeros": found.zeros and coefficients(fit, level=level),
+        "pair": found.pair and draw_pair(fit, found.pair),
+        "penalty": found.penalty and draw_penalty(fit, found.penalty, level),
+        "held_out": scores and draw_held_out(fit, scores),
+        "drops": None if found.drops is None else draw_typicality(fit, found.drops),
+    }
+    return {
+        "label": fit.settings.prior.label,
+        "family": fit.settings.prior.family,
+        "figures": {name: inline_svg(figure, f"{fit.prior}-{name}") for name, figure in figures.items() if figure},
+        "skipped": found.skipped,
+        "zeros": found.zeros and tables.zeros_table(fit, found.zeros, level),
+        "zero_count": len(found.zeros.table) if found.zeros else 0,
+        "held_out": scores and tables.held_out_table(scores),
+        "scored": len(scores.weights) if scores else 0,
+        "verdict": held_out_verdict(scores) if scores and scores.converged else "",
+        "undetermined": found.check.undetermined,
+        "model": model_lines(fit),
+    }
+
+
+def notebook_view(fit: Fit) -> str:
+    terms = tables.leading_terms([fit], 20)
+    return render(
+        "notebook.html",
+        fit=fit,
+        size=f"{counted(fit.count, 'row')}, {counted(len(fit.terms), 'term')}",
+        hidden=len(fit.terms) - len(terms),
+        coefficients=tables.coefficient_table([fit], terms, 0.9),
+        hyper=tables.hyper_table([fit], 0.9),
+    )

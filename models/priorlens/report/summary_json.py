@@ -1,0 +1,88 @@
+"""summary.json: the report's numbers, for programs. See docs/files.md."""
+
+import json
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+import priorlens
+from priorlens.analysis.review import Review
+from priorlens.report.findings import findings
+from priorlens.tables.training import Source
+
+
+def summary_json(reviews: Sequence[Review], source: Source) -> str:
+    first = reviews[0].fit
+    record = {
+        "version": priorlens.__version__,
+        "level": reviews[0].level,
+        "findings": [finding.text for finding in findings(reviews)],
+        "data": {
+            "source": source.name,
+            "target": first.target,
+            "rows_read": source.rows_read,
+            "rows_used": source.rows_used,
+            "terms": first.terms,
+            "categorical": {column.name: column.levels for column in first.encoding.columns if column.levels},
+            "missing": source.missing,
+            "left_out": first.left_out,
+            "notes": source.notes,
+        },
+        "fits": {found.fit.prior: _of_fit(found) for found in reviews},
+    }
+    return json.dumps(_finite(record), indent=1, ensure_ascii=False, allow_nan=False) + "\n"
+
+
+def _of_fit(found: Review) -> dict[str, Any]:
+    fit, check, posterior = found.fit, found.check, found.fit.posterior
+    zeros, pair, spread, scores, drops = found.zeros, found.pair, found.penalty, found.held_out, found.drops
+    return {
+        "alpha": fit.alpha,
+        "sigma": fit.sigma,
+        "scale": fit.scale,
+        "converged": fit.converged,
+        "notes": fit.notes,
+        "check": {
+            "agrees": check.agrees,
+            "unique": check.unique,
+            **{name: value for name, value in vars(check).items() if name not in ("pymc", "solver")},
+        },
+        "sampling": {
+            "method": posterior.method,
+            "chains": posterior.sigma.shape[0],
+            "draws": posterior.sigma.shape[1],
+            "thin": posterior.thin,
+            "seed": fit.settings.sampling.seed,
+            "largest_r_hat": posterior.largest_r_hat,
+            "smallest_ess": posterior.smallest_ess,
+            "divergences": posterior.divergences,
+        },
+        "zeros": zeros
+        and {
+            "count": len(zeros.table),
+            "contradicted": zeros.named("contradicted"),
+            "unsettled": zeros.named("unsettled"),
+            "share": zeros.share,
+        },
+        "pair": pair and {"terms": pair.terms, "correlation": pair.correlation},
+        "penalty": spread
+        and {
+            "lower": spread.lower,
+            "upper": spread.upper,
+            "cv": spread.curve.best,
+            "cv_at_limit": spread.curve.limit or None,
+        },
+        "held_out": scores
+        and {"rows": len(scores.weights), "converged": scores.converged, **scores.table.to_dict("index")},
+        "density_drop": None if drops is None else {"median": np.median(drops), "least": drops.min()},
+        "terms": fit.summary(found.level).to_dict("index"),
+    }
+
+
+def _finite(value: Any) -> Any:
+    """JSON has no NaN or infinity, so they become null."""
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    return None if isinstance(value, float) and not math.isfinite(value) else value

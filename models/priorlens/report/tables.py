@@ -1,0 +1,159 @@
+"""Tables as rows of text, for the page and the terminal alike."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from priorlens.analysis.discarded import NEGLIGIBLE_EFFECT, Zeros, by_importance
+from priorlens.analysis.held_out import HeldOut
+from priorlens.analysis.result import Fit
+from priorlens.analysis.review import Review
+from priorlens.base.formats import level_name, number, percent, probability, to_precision
+from priorlens.report.account import SAMPLERS
+
+
+class Table(NamedTuple):
+    """The first column names the row. `groups` head equal runs of the others. `strong` cells are emphasised."""
+
+    head: list[str]
+    rows: list[list[str]]
+    groups: Sequence[str] = ()
+    strong: frozenset[tuple[int, int]] = frozenset()
+
+
+def leading_terms(fits: Sequence[Fit], most: int) -> list[int]:
+    """All terms in the table's own order if they are few, or else the largest effects under any prior."""
+    if len(fits[0].terms) <= most:
+        return list(range(len(fits[0].terms)))
+    in_turn = np.column_stack([by_importance(fit)[:most] for fit in fits]).ravel().tolist()
+    return list(dict.fromkeys(in_turn))[:most]
+
+
+def coefficient_table(fits: Sequence[Fit], terms: Sequence[int], level: float, brief: bool = False) -> Table:
+    """These terms and the intercept, with the fits side by side."""
+    positions = [*terms, *[len(fits[0].terms)] * fits[0].layout.intercept]
+    summaries = [fit.summary(level).iloc[positions] for fit in fits]
+    rows, strong = [[name] for name in summaries[0].index], set()
+    for fit, summary in zip(fits, summaries, strict=True):
+        for index, term in enumerate(summary.itertuples()):
+            mode, mean, lower, upper = (to_precision(v, term.sd) for v in (term.map, term.mean, term.lower, term.upper))
+            if fit.converged and (term.lower > 0 or term.upper < 0):
+                strong.add((index, len(rows[index]) + 2 - brief))
+            interval = f"{lower} to {upper}"
+            rows[index] += [mode, interval] if brief else [mode, mean, interval, probability(term.p_positive)]
+    interval = f"{level_name(level)} interval"
+    head = ["MAP", interval] if brief else ["MAP", "mean", interval, "P(> 0)"]
+    groups = [fit.settings.prior.label + " (not converged)" * (not fit.converged) for fit in fits]
+    return Table(["term", *head * len(fits)], rows, groups, frozenset(strong))
+
+
+def hyper_table(fits: Sequence[Fit], level: float) -> Table:
+    def described(point: float, draws: np.ndarray) -> str:
+        if draws.max() <= draws.min() * (1 + 1e-9):
+            return f"{number(point)} (fixed)" if point else "0"
+        lower, upper = np.quantile(draws, [(1 - level) / 2, (1 + level) / 2])
+        return f"{number(point)} ({number(lower)} to {number(upper)})"
+
+    rows = [
+        [
+            fit.settings.prior.label,
+            described(fit.sigma, fit.posterior.sigma),
+            described(fit.alpha, fit.alpha_draws),
+        ]
+        for fit in fits
+    ]
+    interval = f"({level_name(level)} interval)"
+    return Table(["", f"noise sd, sigma {interval}", f"penalty, alpha {interval}"], rows)
+
+
+def zeros_table(fit: Fit, zeros: Zeros, level: float, most: int = 10) -> Table:
+    sd = fit.summary(level)["sd"]
+    rows = []
+    for name, term in zip(zeros.table.index[:most], zeros.table.itertuples(), strict=False):
+        mean, lower, upper = (to_precision(value, sd[name]) for value in (term.mean, term.lower, term.upper))
+        rows.append([name, mean, f"{lower} to {upper}", probability(term.p_matters), term.verdict])
+    head = [
+        "zero in the MAP",
+        "mean",
+        f"{level_name(level)} interval",
+        f"P(effect > {NEGLIGIBLE_EFFECT} sd)",
+        "verdict",
+    ]
+    return Table(head, rows)
+
+
+def held_out_table(scores: HeldOut) -> Table:
+    def noisy(value: float, se: float) -> str:
+        return f"{to_precision(value, se)} ± {number(se, 2)}"
+
+    def behind(method: str, score: str) -> str:
+        gain = scores.advantage(method, score)
+        return "" if method == "posterior" else noisy(-gain.value, gain.se)
+
+    names = {"posterior": "posterior", "map": "MAP and sigma", "cv": "cross-validated fit"}
+    rows = [
+        [
+            names[row.Index],
+            f"{percent(row.coverage)} ± {100 * row.coverage_se:.1f}",
+            number(row.width),
+            noisy(row.log_score, row.log_score_se),
+            behind(row.Index, "log_score"),
+            noisy(row.rmse, row.rmse_se),
+            behind(row.Index, "squared_error"),
+        ]
+        for row in scores.table.itertuples()
+    ]
+    return Table(["", "coverage", "width", "log score", "minus posterior's", "RMSE", "MSE minus posterior's"], rows)
+
+
+def check_table(fits: Sequence[Fit]) -> Table:
+    columns = []
+    for fit in fits:
+        check = fit.verify()
+        zeros = int((check.solver.iloc[: len(fit.terms)] == 0).sum())
+        columns.append(
+            {
+                "alpha": number(fit.alpha, 6),
+                "difference after find_MAP": number(check.find_map_error, 2),
+                "find_MAP iterations": f"{check.find_map_iterations:,}",
+                "Newton steps to finish": f"{check.newton_steps:,}",
+                "final difference": number(check.max_error, 2),
+                "exact zeros": f"{zeros:,}, the same"
+                if check.same_zeros and zeros
+                else "none"
+                if check.same_zeros
+                else "differ",
+                "relative duality gap": number(check.duality_gap, 2),
+                "breach of optimality": number(check.violation, 2),
+                "solution": "unique" if check.unique else "not unique",
+                "verdict": "agrees" if check.agrees else "FAILS",
+            }
+        )
+    return _by_prior(fits, columns)
+
+
+def diagnostics_table(reviews: Sequence[Review]) -> Table:
+    columns = []
+    for found in reviews:
+        posterior = found.fit.posterior
+        chains, draws = posterior.sigma.shape
+        columns.append(
+            {
+                "sampler": SAMPLERS[posterior.method],
+                "chains × draws": f"{chains} × {draws:,}",
+                "sweeps for each draw": str(posterior.thin),
+                "seed": str(found.fit.settings.sampling.seed),
+                "largest R-hat": number(posterior.largest_r_hat, 4),
+                "smallest effective sample size": number(posterior.smallest_ess),
+                "divergences": str(posterior.divergences) if posterior.method == "nuts" else "not applicable",
+                "verdict": "converged" if found.fit.converged else "NOT CONVERGED",
+            }
+        )
+    return _by_prior([found.fit for found in reviews], columns)
+
+
+def _by_prior(fits: Sequence[Fit], columns: list[dict[str, str]]) -> Table:
+    rows = [[name, *(column[name] for column in columns)] for name in columns[0]]
+    verdicts = frozenset((len(rows) - 1, 1 + index) for index in range(len(fits)))
+    return Table(["", *(fit.settings.prior.label for fit in fits)], rows, strong=verdicts)

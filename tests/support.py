@@ -1,0 +1,47 @@
+"""Data and yardsticks that tests share."""
+
+import warnings
+
+import numpy as np
+from arviz_stats.base import array_stats
+
+import priorlens
+from priorlens.data.design import Layout, build_design
+from priorlens.data.factor import factorise
+
+AWKWARD_NAMES = ["price_$ / rent_$", "<script>alert(1)</script>", "chain", "intercept", "=1+1", "나이", "_[bold]x"]
+
+
+def simulate(rows, columns, seed=0, correlation=0.5, noise=1.0):
+    rng = np.random.default_rng(seed)
+    x = np.sqrt(1 - correlation) * rng.normal(size=(rows, columns)) + np.sqrt(correlation) * rng.normal(size=(rows, 1))
+    coef = np.zeros(columns)
+    coef[:3] = [1.5, -1.0, 0.3][:columns]
+    return x * rng.uniform(0.5, 3, columns) + 2, 5 + x @ coef + noise * rng.normal(size=rows)
+
+
+def design_of(x, y, standardize=True):
+    x = np.asarray(x, float)
+    return build_design(factorise(x, np.asarray(y, float)), Layout(np.ones(x.shape[1], bool), standardize))
+
+
+def point_fit(x, y, prior, **keywords):
+    """For tests of the mode alone, which need no converged posterior."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", priorlens.PriorlensWarning)
+        return priorlens.fit(x, y, prior, draws=10, chains=1, seed=0, **keywords)
+
+
+def mean_and_error(draws):
+    """The mean of draws indexed by chain and draw, and its Monte Carlo error according to ArviZ."""
+    return draws.mean(axis=(0, 1)), array_stats.mcse(draws, chain_axis=0, draw_axis=1, method="mean")
+
+
+def z_score(draws, expected):
+    mean, error = mean_and_error(draws)
+    return np.max(np.abs(mean - expected) / error)
+
+
+def z_between(first, second):
+    (a, error_a), (b, error_b) = mean_and_error(first), mean_and_error(second)
+    return np.max(np.abs(a - b) / np.hypot(error_a, error_b))
