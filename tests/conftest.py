@@ -37,7 +37,7 @@ class Reference:
         self.folder = folder
 
     def csv(self, name):
-        return pd.read_csv(self.folder / name, float_precision="round_trip")
+        return pd.read_csv(self.folder / name)
 
     def json(self, name):
         return json.loads((self.folder / name).read_text(encoding="utf-8"))

@@ -11,7 +11,7 @@ from priorlens.base.arrays import Matrix, Vector
 from priorlens.base.threads import in_threads
 from priorlens.data.design import Design, build_design
 from priorlens.data.factor import Factor, merge
-from priorlens.priors import Prior
+from priorlens.priors import PenalisedPrior
 from priorlens.solvers.minimisers import minimisers
 
 MAX_EXTENSIONS = 12
@@ -62,7 +62,9 @@ def leave_each_out(folds: Sequence[Factor]) -> list[Split]:
     return [Split(merge([*folds[:k], *folds[k + 1 :]]), test) for k, test in enumerate(folds)]
 
 
-def cross_validate(design: Design, prior: Prior, splits: Sequence[Split], alphas: Vector | None = None) -> Curve:
+def cross_validate(
+    design: Design, prior: PenalisedPrior, splits: Sequence[Split], alphas: Vector | None = None
+) -> Curve:
     """The error at `alphas`, or on a grid that is extended downwards for as long as the error falls."""
     designs = [build_design(split.train, design.layout) for split in splits]
     counts = np.array([split.test.count for split in splits])

@@ -13,9 +13,11 @@ from priorlens.base.errors import InputError
 from priorlens.base.threads import Progress
 from priorlens.data.design import Design
 from priorlens.data.factor import Factor
+from priorlens.data.problem import Penalty
 from priorlens.inference.diagnostics import Mixing
 from priorlens.inference.hyper import Hyper
 from priorlens.inference.posterior import Posterior, sample
+from priorlens.solvers.minimisers import minimisers
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ def estimate(
     notes = []
     if settings.alpha == "cv":
         progress("cross-validating", 0.0)
-        curve = cross_validate(design, prior, leave_each_out(folds()))
+        curve = cross_validate(design, prior.penalised(), leave_each_out(folds()))
         alpha: float | None = curve.best
         if curve.limit:
             notes.append(
@@ -79,9 +81,12 @@ def estimate(
     posterior = sample(design, prior, hyper, settings.sampling, progress, watched)
     sigma = float(np.median(posterior.sigma))
     scale = sigma / hyper.tie if hyper.tie else float(np.median(posterior.scale))
+    if not prior.has_mode:
+        no_point = Point(np.full(len(design.scales), np.nan), np.nan, np.nan, sigma, scale)
+        return Estimate(no_point, posterior, hyper, tuple(notes))
     if alpha is None:
-        alpha = float(prior.alpha(np.asarray(sigma), np.asarray(scale), problem.count))
-    coef, intercept = design.to_user(modes(design, prior, np.array([alpha])))
+        alpha = float(prior.penalised().alpha(np.asarray(sigma), np.asarray(scale), problem.count))
+    coef, intercept = design.to_user(modes(design, prior.penalised(), np.array([alpha])))
     return Estimate(Point(coef[0], float(intercept[0]), alpha, sigma, scale), posterior, hyper, tuple(notes))
 
 
@@ -90,10 +95,10 @@ def _hyper(design: Design, settings: Settings, alpha: float | None) -> Hyper:
     if settings.scale is not None:
         return Hyper(scale=settings.scale, sigma=sigma)
     if alpha is None:
-        return Hyper(cauchy=design.prior_width, sigma=sigma)
+        return Hyper(cauchy=settings.prior.cauchy_width(design), sigma=sigma)
     if alpha == 0:
         return Hyper(scale=np.inf, sigma=sigma)
-    constant, power = settings.prior.scale(alpha, design.problem.count)
+    constant, power = settings.prior.penalised().scale(alpha, design.problem.count)
     if power and not sigma:
         return Hyper(tie=1 / constant)
     return Hyper(scale=float(constant * sigma**power), sigma=sigma)
@@ -101,7 +106,7 @@ def _hyper(design: Design, settings: Settings, alpha: float | None) -> Hyper:
 
 def _without_noise(design: Design, settings: Settings, notes: list[str]) -> Estimate:
     """As sigma goes to zero, the posterior closes in on the least-squares fit."""
-    coef, intercept = design.to_user(modes(design, settings.prior, np.zeros(1)))
+    coef, intercept = design.to_user(minimisers(design.problem, [Penalty(0.0, 0.0)]))
     shape = (settings.sampling.chains, settings.sampling.draws)
     posterior = Posterior(
         np.tile(coef[0], (*shape, 1)),

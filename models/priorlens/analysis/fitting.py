@@ -25,6 +25,8 @@ def fit(
     alpha: Alpha = None,
     scale: float | None = None,
     sigma: float | None = None,
+    l1_ratio: float | None = None,
+    relevant: float | None = None,
     standardize: bool = True,
     intercept: bool = True,
     weights: Any = None,
@@ -32,7 +34,7 @@ def fit(
     sampler: str = "auto",
     draws: int = 1000,
     chains: int = 4,
-    seed: int | None = None,
+    seed: int | None = 0,
     max_thin: int = 64,
     cores: int | None = None,
 ) -> Fit:
@@ -40,6 +42,7 @@ def fit(
 
     With prior="ridge" (or "normal"), w_j ~ Normal(0, sigma·tau), and the mode minimises RSS + alpha ‖w‖².
     With prior="lasso" (or "laplace"), w_j ~ Laplace(0, sigma·tau), and it minimises RSS/(2n) + alpha ‖w‖₁.
+    "elastic-net" has scikit-learn's ElasticNet as its mode, and "horseshoe" has no mode.
     Results are in the units of X and y.
 
     Args:
@@ -48,18 +51,20 @@ def fit(
         alpha: scikit-learn's penalty, as a number (0 for least squares) or "cv". By default it is learned.
         scale: tau, in place of alpha.
         sigma: the noise's standard deviation, if it is known.
+        l1_ratio: the elastic net's, 0.5 by default.
+        relevant: for the horseshoe, a guess at the number of terms that matter.
         standardize: put the prior on columns scaled to unit variance.
         intercept: fit one. It is never penalised.
         weights: frequency weights: a row of weight 3 counts as three rows.
         unpenalized: columns, by name or position, that get a flat prior.
         sampler: "auto" for the fast sampler that suits the prior, or "nuts" for NUTS on the PyMC model.
         draws: how many to keep from each of `chains`.
-        seed: fixes the draws and the folds, on any number of cores.
+        seed: fixes the draws and the folds, on any number of cores. None draws a fresh one.
         max_thin: chains that have not converged go on, with up to this many sweeps for each kept draw.
         cores: how many chains run at once. By default, one on each core.
     """
     sampling = checked_sampling(sampler, draws, chains, seed, max_thin, cores)
-    settings = checked_settings(prior_named(prior), alpha, scale, sigma, sampling)
+    settings = checked_settings(prior_named(prior, l1_ratio=l1_ratio, relevant=relevant), alpha, scale, sigma, sampling)
     data = prepare(X, y, weights, intercept)
     return warned(fit_dataset(data, Layout(data.penalised(unpenalized), standardize, intercept), settings))
 

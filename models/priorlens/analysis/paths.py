@@ -14,7 +14,7 @@ from priorlens.data.dataset import prepare
 from priorlens.data.design import Design, Layout, build_design
 from priorlens.data.optimality import shortest_equivalent
 from priorlens.data.problem import Problem
-from priorlens.priors import Prior, prior_named
+from priorlens.priors import PenalisedPrior, prior_named
 from priorlens.solvers.minimisers import minimisers
 
 GRID_POINTS = 100
@@ -39,6 +39,7 @@ def path(
     prior: str = "lasso",
     alphas: Sequence[float] | Vector | None = None,
     *,
+    l1_ratio: float | None = None,
     standardize: bool = True,
     intercept: bool = True,
     weights: Any = None,
@@ -49,7 +50,7 @@ def path(
     Ridge minimises RSS + alpha ‖w‖², and the Lasso RSS/(2n) + alpha ‖w‖₁. By default there are 100 alphas,
     falling from one that leaves (for Ridge, almost) nothing. The other arguments are those of `fit`.
     """
-    chosen = prior_named(prior)
+    chosen = prior_named(prior, l1_ratio=l1_ratio).penalised()
     data = prepare(X, y, weights, intercept)
     design = build_design(data.factor, Layout(data.penalised(unpenalized), standardize, intercept))
     grid = alpha_grid(design.problem, chosen) if alphas is None else checked_alphas(alphas)
@@ -64,7 +65,7 @@ def checked_alphas(alphas: Any) -> Vector:
     return grid
 
 
-def alpha_grid(problem: Problem, prior: Prior) -> Vector:
+def alpha_grid(problem: Problem, prior: PenalisedPrior) -> Vector:
     """Falling alphas that span the range in which the estimate changes."""
     unit = prior.penalty(1.0, problem.count)
     if unit.l1 > 0:
@@ -74,7 +75,7 @@ def alpha_grid(problem: Problem, prior: Prior) -> Vector:
     return np.asarray(np.geomspace(100 * squares[0], squares[-1] / 100, GRID_POINTS))
 
 
-def modes(design: Design, prior: Prior, alphas: Vector) -> Matrix:
+def modes(design: Design, prior: PenalisedPrior, alphas: Vector) -> Matrix:
     """The minimiser at each alpha, on the fitted scale. Where there are many, it is the shortest."""
     problem = design.problem
     penalties = [prior.penalty(float(alpha), problem.count) for alpha in alphas]

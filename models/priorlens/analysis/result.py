@@ -82,6 +82,11 @@ class Fit:
         return self.point.scale
 
     @property
+    def has_mode(self) -> bool:
+        """False for the horseshoe, whose `map` and `alpha` are then NaN."""
+        return self.settings.prior.has_mode
+
+    @property
     def converged(self) -> bool:
         return not self.posterior.problems
 
@@ -93,7 +98,7 @@ class Fit:
     @property
     def alpha_draws(self) -> Vector:
         """The alpha that each draw of sigma and the scale amounts to."""
-        return self.settings.prior.alpha(self.posterior.sigma, self.posterior.scale, self.count).ravel()
+        return self.settings.prior.penalised().alpha(self.posterior.sigma, self.posterior.scale, self.count).ravel()
 
     def summary(self, level: float = 0.9) -> pd.DataFrame:
         """A row for each term and the intercept. `lower` and `upper` bound an equal-tailed interval."""
@@ -125,10 +130,12 @@ class Fit:
 
     @cached_property
     def _verification(self) -> Verification:
-        return verify(self.trained("verify").design, self.encoding, self.settings.prior, self.point)
+        return verify(self.trained("verify").design, self.encoding, self.settings.prior.penalised(), self.point)
 
     def verified(self) -> "Fit":
         """This fit with its check attached and, if that agrees, PyMC's estimate as its `map`."""
+        if not self.has_mode:
+            return self
         check, point = self.verify(), self.point
         if check.agrees:
             values = np.append(check.pymc.to_numpy(), 0.0)

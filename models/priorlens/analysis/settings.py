@@ -32,6 +32,8 @@ class Settings:
 def checked_settings(prior: Prior, alpha: Any, scale: Any, sigma: Any, sampling: Sampling) -> Settings:
     if alpha is not None and scale is not None:
         raise InputError("Give alpha or scale, not both: each sets the prior's strength.")
+    if alpha is not None:
+        prior.penalised()
     if isinstance(alpha, str):
         if alpha != "cv":
             raise InputError(f'alpha must be a number or "cv", not "{alpha}".')

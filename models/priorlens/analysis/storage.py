@@ -32,9 +32,10 @@ def save(fit: Fit, path: str | Path) -> Path:
 def to_bytes(fit: Fit) -> bytes:
     """Built in memory: HDF5 can crash the process when a disk fills, where a plain write only fails."""
     posterior, check = fit.posterior, fit.check
+    prior = {"name": fit.prior, **asdict(fit.settings.prior)}
     record = {
         "format_version": FORMAT_VERSION,
-        "settings": {**vars(fit.settings), "prior": fit.prior, "sampling": asdict(fit.settings.sampling)},
+        "settings": {**vars(fit.settings), "prior": prior, "sampling": asdict(fit.settings.sampling)},
         "layout": asdict(fit.layout),
         "encoding": asdict(fit.encoding),
         "point": asdict(fit.point),
@@ -89,7 +90,7 @@ def _from_record(record: dict[str, Any], draws: dict[str, Any]) -> Fit:
         settings=Settings(
             **{
                 **settings,
-                "prior": prior_named(settings["prior"]),
+                "prior": prior_named(**settings["prior"]),
                 "sampling": Sampling(**settings["sampling"]),
             }
         ),

@@ -13,7 +13,7 @@ from priorlens.data.design import Design
 from priorlens.data.encoding import Encoding
 from priorlens.data.optimality import duality_gap, optimality_violation, shortest_equivalent
 from priorlens.data.problem import Penalty, Problem
-from priorlens.priors import Prior
+from priorlens.priors import PenalisedPrior
 from priorlens.solvers.minimisers import minimisers
 
 TOLERANCE = 1e-8
@@ -83,7 +83,7 @@ def judge(problem: Problem, penalty: Penalty, first: Vector, second: Vector) -> 
     return Judgement(_difference(problem, penalty, first, second), same_zeros, gap, violation)
 
 
-def verify(design: Design, encoding: Encoding, prior: Prior, point: Point) -> Verification:
+def verify(design: Design, encoding: Encoding, prior: PenalisedPrior, point: Point) -> Verification:
     """PyMC is given the prior, sigma and tau; the solver is given alpha. Neither sees the other's answer."""
     from priorlens.inference.pymc_mode import pymc_mode
 

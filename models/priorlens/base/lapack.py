@@ -23,6 +23,7 @@ def _bind(library: str, name: str, arguments: int) -> Any:
 
 _dsyrk = _bind("blas", "dsyrk", 10)
 _dpotrf = _bind("lapack", "dpotrf", 5)
+_dpotri = _bind("lapack", "dpotri", 5)
 _dsytrd = _bind("lapack", "dsytrd", 10)
 _UPPER, _PLAIN = np.array([ord("U")], np.uint8), np.array([ord("N")], np.uint8)
 _ONE = np.ones(1)
@@ -41,6 +42,19 @@ def cholesky(matrix: Matrix) -> bool:
     """Overwrite the lower triangle with its Cholesky factor. Says whether it was positive definite."""
     numbers = np.array((len(matrix), 0), np.int32)
     _dpotrf(_UPPER.ctypes, numbers.ctypes, matrix.ctypes, numbers.ctypes, numbers[1:].ctypes)
+    return bool(numbers[1] == 0)
+
+
+@compiled
+def invert(matrix: Matrix) -> bool:
+    """Overwrite a symmetric matrix, given by its lower triangle, with its whole inverse. Says whether it could."""
+    if not cholesky(matrix):
+        return False
+    numbers = np.array((len(matrix), 0), np.int32)
+    _dpotri(_UPPER.ctypes, numbers.ctypes, matrix.ctypes, numbers.ctypes, numbers[1:].ctypes)
+    for i in range(len(matrix)):
+        for k in range(i):
+            matrix[k, i] = matrix[i, k]
     return bool(numbers[1] == 0)
 
 

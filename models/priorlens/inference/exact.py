@@ -3,27 +3,22 @@
 import numpy as np
 
 from priorlens.base.arrays import Vector
-from priorlens.base.jit import compiled
 from priorlens.base.threads import blocks, in_threads
 from priorlens.data.problem import Problem
-from priorlens.inference.hyper import Draws, Hyper, Spectrum, log_marginal
+from priorlens.inference.hyper import Draws, Hyper
+from priorlens.inference.spectrum import Spectrum, on_grid, spectrum_of
 
 GRID_POINTS = 2001
-
-
-def spectrum_of(problem: Problem) -> Spectrum:
-    u, s, _ = problem.svd
-    return Spectrum(s**2, np.zeros(len(s)), u.T @ problem.b, problem.least_rss, float(problem.dof))
 
 
 def scale_posterior(spectrum: Spectrum, hyper: Hyper) -> tuple[Vector, Vector]:
     """A grid of log tau that covers its posterior, and the log density there, up to a constant."""
     grid = np.log(hyper.cauchy) + np.linspace(-60, 80, 561)
     for _ in range(2):
-        density = _on_grid(grid, hyper, spectrum)
+        density = on_grid(grid, hyper, spectrum)
         inside = np.flatnonzero(density > density.max() - 25)
         grid = np.linspace(grid[max(inside[0] - 1, 0)], grid[min(inside[-1] + 1, len(grid) - 1)], GRID_POINTS)
-    return grid, _on_grid(grid, hyper, spectrum)
+    return grid, on_grid(grid, hyper, spectrum)
 
 
 def exact_draws(
@@ -63,11 +58,3 @@ def exact_draws(
 
     in_threads(fill, range(len(rngs)), cores)
     return result
-
-
-@compiled
-def _on_grid(grid: Vector, hyper: Hyper, spectrum: Spectrum) -> Vector:
-    density = np.empty(len(grid))
-    for i in range(len(grid)):
-        density[i] = log_marginal(grid[i], (hyper, spectrum))
-    return density

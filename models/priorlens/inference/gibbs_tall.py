@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from priorlens.base.arrays import Matrix, Vector
-from priorlens.base.jit import compiled
-from priorlens.base.linalg import copy, dot, solve_lower, solve_lower_transposed
+from priorlens.base.jit import compiled, vectorised
+from priorlens.base.linalg import copy, solve_lower, solve_lower_transposed
 from priorlens.data.problem import Problem
 from priorlens.inference.cholesky import factor_precision
-from priorlens.inference.hyper import Hyper, draw_sigma, keep, log_hyperprior, log_likelihood, slice_step
-from priorlens.priors.mixture import Mixture, draw_local, log_density
+from priorlens.inference.hyper import Hyper, Kept, draw_sigma, keep, log_hyperprior, log_likelihood, slice_step
+from priorlens.priors.mixture import Mixture, draw_local, is_scale_family, log_width, spread, variance
 
 
 class Tall(NamedTuple):
@@ -21,6 +21,19 @@ class Tall(NamedTuple):
     pull: Vector
     floor: float
     dof: float
+
+
+class State(NamedTuple):
+    """What tau's updates are conditional on. With f = Aw and r = b - f, `cross` is rᵀf and `square` is fᵀf."""
+
+    w: Vector
+    local: Vector
+    sigma: float
+    scale: float
+    dof: float
+    rss: float
+    cross: float
+    square: float
 
 
 def prepare(problem: Problem) -> Tall:
@@ -35,58 +48,70 @@ def sweep(
     hyper: Hyper,
     mixture: Mixture,
     local: Vector,
+    sigma: float,
     scale: float,
     thin: int,
-    kept: tuple[Matrix, Vector, Vector],
+    kept: Kept,
 ) -> None:
-    """Fill `kept` (w, sigma, tau) with every `thin`-th state of the chain that starts at `local` and `scale`.
+    """Fill `kept` with every `thin`-th state of the chain that starts at `local`, `sigma` and `scale`.
 
-    Each sweep draws sigma with w integrated out; w in one block; tau twice, with the local variances
-    integrated out; and the local variances. Tau given w mixes well when the data are strong, and tau with
-    w/width held mixes well when they are weak, so it gets both (Yu and Meng 2011).
+    Each sweep draws sigma with w integrated out; w in one block; tau twice; and the local variables. Tau given
+    w mixes well when the data are strong, and tau with w stretching along mixes well when they are weak, so it
+    gets both (Yu and Meng 2011).
     """
     size = len(local)
     lower, precision = np.zeros((size, size)), np.empty(size)
     w, work = np.empty(size), np.empty(size)
-    for step in range(thin * len(kept[1])):
+    for step in range(thin * len(kept.sigma)):
         for j in range(size):
-            precision[j] = 1 / (scale * scale * local[j])
+            precision[j] = 1 / (scale * scale * variance(mixture, local[j], sigma * scale))
         factor_precision(data.a, data.gram, precision, lower)
         copy(w, data.pull)
         solve_lower(lower, w)
         solve_lower_transposed(lower, w)
-        # Summed from residuals: bᵀb minus the explained part would cancel when there is little noise.
-        least = _fit(data, w)[0]
+        if is_scale_family(mixture):
+            # Summed from residuals: bᵀb minus the explained part would cancel when there is little noise.
+            least = _fit(data, w)[0]
+            for j in range(size):
+                least += precision[j] * w[j] ** 2
+            sigma = draw_sigma(rng, hyper, scale, data.dof, least)
         for j in range(size):
-            least += precision[j] * w[j] ** 2
             work[j] = rng.standard_normal()
-        sigma = draw_sigma(rng, hyper, scale, data.dof, least)
         solve_lower_transposed(lower, work)
         for j in range(size):
             w[j] += sigma * work[j]
 
+        rss, cross, square = _fit(data, w)
+        if not is_scale_family(mixture) and hyper.sigma + hyper.tie == 0:
+            given = (hyper, mixture, State(w, local, sigma, scale, data.dof, rss, cross, square))
+            moved = math.exp(slice_step(rng, _sigma_given_w, math.log(sigma), 3 / math.sqrt(data.dof), given))
+            sigma, scale = moved, scale if hyper.scale > 0 else scale * sigma / moved
         if hyper.scale == 0:
-            fit = _fit(data, w)
-            centred = (hyper, mixture, w, sigma, data.dof, fit[0])
-            scale = math.exp(slice_step(rng, _given_w, math.log(scale), 4 / math.sqrt(size), centred))
+            given = (hyper, mixture, State(w, local, sigma, scale, data.dof, rss, cross, square))
+            scale = math.exp(slice_step(rng, _scale_given_w, math.log(scale), 4 / math.sqrt(size), given))
             sigma = _sigma_at(hyper, sigma, scale)
-            width = sigma * scale
-            scaled = (hyper, width, sigma, data.dof, fit)
-            scale = math.exp(slice_step(rng, _given_shape, math.log(scale), 1.0, scaled))
+            given = (hyper, mixture, State(w, local, sigma, scale, data.dof, rss, cross, square))
+            before = spread(mixture, sigma * scale)
+            scale = math.exp(slice_step(rng, _scale_given_shape, math.log(scale), 1.0, given))
             sigma = _sigma_at(hyper, sigma, scale)
+            stretch = spread(mixture, sigma * scale) / before
             for j in range(size):
-                w[j] *= sigma * scale / width
-        draw_local(mixture, rng, w, sigma * scale, local)
-        keep(kept, step, thin, w, sigma, scale)
+                w[j] *= stretch
+        for j in range(size):
+            local[j] = draw_local(mixture, rng, w[j], sigma * scale, local[j])
+        keep(kept, step, thin, w, local, sigma, scale)
 
 
-@compiled
+@vectorised
 def _fit(data: Tall, w: Vector) -> tuple[float, float, float]:
     """With f = Aw and r = b - f: the RSS, rᵀf and fᵀf."""
+    a, b = data.a, data.b
     rss, cross, square = data.floor, 0.0, 0.0
     for i in range(len(w)):
-        fitted = dot(data.a[i, i:], w[i:])
-        residual = data.b[i] - fitted
+        fitted = 0.0
+        for j in range(len(w)):
+            fitted += a[i, j] * w[j]
+        residual = b[i] - fitted
         rss += residual * residual
         cross += residual * fitted
         square += fitted * fitted
@@ -99,18 +124,34 @@ def _sigma_at(hyper: Hyper, sigma: float, scale: float) -> float:
 
 
 @compiled
-def _given_w(log_scale: float, given: tuple[Hyper, Mixture, Vector, float, float, float]) -> float:
-    hyper, mixture, w, sigma, dof, rss = given
+def _scale_given_w(log_scale: float, given: tuple[Hyper, Mixture, State]) -> float:
+    hyper, mixture, at = given
     scale = math.exp(log_scale)
-    sigma = _sigma_at(hyper, sigma, scale)
-    density = log_hyperprior(hyper, scale) + log_density(mixture, w, sigma * scale)
-    return density + log_likelihood(dof, rss, sigma) if hyper.tie > 0 else density
+    sigma = _sigma_at(hyper, at.sigma, scale)
+    density = log_hyperprior(hyper, scale) + log_width(mixture, at.w, at.local, at.sigma * at.scale, sigma * scale)
+    return density + log_likelihood(at.dof, at.rss, sigma) if hyper.tie > 0 else density
 
 
 @compiled
-def _given_shape(log_scale: float, given: tuple[Hyper, float, float, float, tuple[float, float, float]]) -> float:
-    hyper, width, sigma, dof, (rss, cross, square) = given
+def _scale_given_shape(log_scale: float, given: tuple[Hyper, Mixture, State]) -> float:
+    hyper, mixture, at = given
     scale = math.exp(log_scale)
-    sigma = _sigma_at(hyper, sigma, scale)
-    growth = sigma * scale / width - 1
-    return log_hyperprior(hyper, scale) + log_likelihood(dof, rss - growth * (2 * cross - growth * square), sigma)
+    sigma = _sigma_at(hyper, at.sigma, scale)
+    stretch = spread(mixture, sigma * scale) / spread(mixture, at.sigma * at.scale)
+    rss = at.rss - (stretch - 1) * (2 * at.cross - (stretch - 1) * at.square)
+    density = log_hyperprior(hyper, scale) + log_likelihood(at.dof, rss, sigma)
+    if is_scale_family(mixture):  # then the change in w's prior density cancels the Jacobian
+        return density
+    jacobian = len(at.w) * math.log(stretch)
+    return density + jacobian + log_width(mixture, stretch * at.w, at.local, at.sigma * at.scale, sigma * scale)
+
+
+@compiled
+def _sigma_given_w(log_sigma: float, given: tuple[Hyper, Mixture, State]) -> float:
+    """For a prior whose shape changes with its width. The width is held, unless tau is fixed."""
+    hyper, mixture, at = given
+    sigma, width = math.exp(log_sigma), at.sigma * at.scale
+    density = log_likelihood(at.dof, at.rss, sigma)
+    if hyper.scale > 0:
+        return density + log_width(mixture, at.w, at.local, width, sigma * at.scale)
+    return density + log_hyperprior(hyper, width / sigma)

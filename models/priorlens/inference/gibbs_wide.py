@@ -6,23 +6,28 @@ from typing import NamedTuple
 import numpy as np
 
 from priorlens.base.arrays import Matrix, Vector
-from priorlens.base.jit import compiled, vectorised
-from priorlens.base.lapack import add_cross_product, rotate, tridiagonalise
-from priorlens.base.linalg import copy
+from priorlens.base.jit import compiled
 from priorlens.data.problem import Problem
-from priorlens.inference.hyper import (
-    Hyper,
+from priorlens.inference.hyper import Hyper, Kept, draw_sigma, keep, slice_step
+from priorlens.inference.jumps import jump_locals
+from priorlens.inference.spectrum import (
     Spectrum,
     determinant_and_rss,
-    draw_sigma,
-    keep,
+    log_joint,
     log_marginal,
-    next_pivot,
-    slice_step,
+    reduce,
+    solve,
+    weighted_gram,
 )
-from priorlens.priors.mixture import Mixture, draw_local
-
-BLOCK = 256
+from priorlens.priors.mixture import (
+    Mixture,
+    draw_heavy_tail,
+    draw_local,
+    is_scale_family,
+    log_local,
+    log_normaliser,
+    variance,
+)
 
 
 class Wide(NamedTuple):
@@ -32,6 +37,15 @@ class Wide(NamedTuple):
     b: Vector
     floor: float
     dof: float
+
+
+class Reduced(NamedTuple):
+    """The variances Λ at some width, and A Λ Aᵀ as `reduce` leaves it."""
+
+    variances: Vector
+    gram: Matrix
+    betas: Vector
+    spectrum: Spectrum
 
 
 def prepare(problem: Problem) -> Wide:
@@ -45,70 +59,99 @@ def sweep(
     hyper: Hyper,
     mixture: Mixture,
     local: Vector,
+    sigma: float,
     scale: float,
     thin: int,
-    kept: tuple[Matrix, Vector, Vector],
+    kept: Kept,
 ) -> None:
-    """Fill `kept` (w, sigma, tau) with every `thin`-th state of the chain that starts at `local` and `scale`.
+    """Fill `kept` with every `thin`-th state of the chain that starts at `local`, `sigma` and `scale`.
 
     Each sweep takes one reduction of the n×n matrix A Λ Aᵀ. From it come tau and sigma with w integrated
-    out, and w by Bhattacharya, Chakraborty and Mallick (2016). Then come the local variances.
+    out, and w by Bhattacharya, Chakraborty and Mallick (2016). Then come the local variables.
     """
     size, rows = data.columns.shape
-    w, shortfall = np.empty(size), np.empty(rows)
-    gram, betas = np.empty((rows, rows)), np.empty(rows)
-    spectrum = Spectrum(np.empty(rows), np.zeros(rows), np.empty(rows), data.floor, data.dof)
-    for step in range(thin * len(kept[1])):
-        weighted_gram(data.columns, local, gram)
-        tridiagonalise(gram, spectrum.diagonal, spectrum.beside, betas)
-        copy(spectrum.b, data.b)
-        rotate(gram, betas, spectrum.b, True)
-        if hyper.scale == 0:
-            scale = math.exp(slice_step(rng, log_marginal, math.log(scale), 2.0, (hyper, spectrum)))
-        sigma = draw_sigma(rng, hyper, scale, data.dof, determinant_and_rss(spectrum, scale)[1])
+    w = np.empty(size)
+    for step in range(thin * len(kept.sigma)):
+        variances, gram = _variances_and_gram(data, mixture, local, sigma * scale)
+        if draw_heavy_tail(mixture, rng) > 0:
+            jump_locals(rng, data.columns, data.b, data.floor, data.dof, hyper, mixture, scale, local, gram)
+            variances = local
+        at = _reduced(data, variances, gram)
+        if is_scale_family(mixture):
+            if hyper.scale == 0:
+                scale = math.exp(slice_step(rng, log_marginal, math.log(scale), 2.0, (hyper, at.spectrum)))
+            sigma = draw_sigma(rng, hyper, scale, data.dof, determinant_and_rss(at.spectrum, scale)[1])
+        else:
+            sigma, scale, at = _move_width(rng, data, hyper, mixture, local, sigma, scale, at)
 
         # Simulate data from the prior, then correct that w by the regression of what its data fall short.
-        for i in range(rows):
-            shortfall[i] = data.b[i] - sigma * rng.standard_normal()
         for j in range(size):
-            w[j] = sigma * scale * math.sqrt(local[j]) * rng.standard_normal()
-        np.subtract(shortfall, w @ data.columns, shortfall)
-        rotate(gram, betas, shortfall, True)
-        _solve(spectrum, scale, shortfall)
-        rotate(gram, betas, shortfall, False)
+            w[j] = sigma * scale * math.sqrt(at.variances[j]) * rng.standard_normal()
+        shortfall = w @ data.columns
+        for i in range(rows):
+            shortfall[i] = data.b[i] - shortfall[i] - sigma * rng.standard_normal()
+        solve(at.gram, at.betas, at.spectrum, scale, shortfall)
         pull = data.columns @ shortfall
         for j in range(size):
-            w[j] += scale * scale * local[j] * pull[j]
-
-        draw_local(mixture, rng, w, sigma * scale, local)
-        keep(kept, step, thin, w, sigma, scale)
-
-
-@vectorised
-def weighted_gram(columns: Matrix, weights: Vector, gram: Matrix) -> None:
-    """The lower triangle of A diag(weights) Aᵀ, in blocks that stay in the processor's cache."""
-    size, rows = columns.shape
-    scaled = np.empty((BLOCK, rows))
-    gram.fill(0.0)
-    for start in range(0, size, BLOCK):
-        count = min(BLOCK, size - start)
-        for j in range(count):
-            root, column = math.sqrt(weights[start + j]), columns[start + j]
-            for i in range(rows):
-                scaled[j, i] = root * column[i]
-        add_cross_product(gram, scaled[:count])
+            w[j] += scale * scale * at.variances[j] * pull[j]
+            local[j] = draw_local(mixture, rng, w[j], sigma * scale, local[j])
+        keep(kept, step, thin, w, local, sigma, scale)
 
 
 @compiled
-def _solve(spectrum: Spectrum, scale: float, x: Vector) -> None:
-    """Overwrite x with (I + tau² T)⁻¹ x."""
-    square = scale * scale
-    pivots = np.empty(len(x))
-    pivots[0] = 1 + square * spectrum.diagonal[0]
-    for i in range(1, len(x)):
-        link = square * spectrum.beside[i - 1]
-        x[i] -= link / pivots[i - 1] * x[i - 1]
-        pivots[i] = next_pivot(square * spectrum.diagonal[i], link, pivots[i - 1])
-    x[-1] /= pivots[-1]
-    for i in range(len(x) - 2, -1, -1):
-        x[i] = (x[i] - square * spectrum.beside[i] * x[i + 1]) / pivots[i]
+def _variances_and_gram(data: Wide, mixture: Mixture, local: Vector, width: float) -> tuple[Vector, Matrix]:
+    variances, gram = np.empty(len(local)), np.empty((len(data.b), len(data.b)))
+    for j in range(len(local)):
+        variances[j] = variance(mixture, local[j], width)
+    weighted_gram(data.columns, variances, gram)
+    return variances, gram
+
+
+@compiled
+def _reduced(data: Wide, variances: Vector, gram: Matrix) -> Reduced:
+    betas = np.empty(len(gram))
+    return Reduced(variances, gram, betas, reduce(gram, betas, data.b, data.floor, data.dof))
+
+
+@compiled
+def _move_width(
+    rng: np.random.Generator,
+    data: Wide,
+    hyper: Hyper,
+    mixture: Mixture,
+    local: Vector,
+    sigma: float,
+    scale: float,
+    at: Reduced,
+) -> tuple[float, float, Reduced]:
+    """Sigma and tau for a prior whose shape changes with its width.
+
+    Each new width needs a reduction of its own, so the width takes one Metropolis step. Then, if both are
+    free, sigma and tau trade off at that width.
+    """
+    if hyper.sigma > 0 and hyper.scale > 0:
+        return sigma, scale, at
+    # The width is known to about 1/√n when the data are strong, and hardly at all when they are weak.
+    factor = math.exp(rng.standard_normal() * 2 / data.dof ** (0.5 if rng.random() < 0.7 else 0.1))
+    new_scale = scale if hyper.scale > 0 else scale * factor
+    new_sigma = sigma * factor if hyper.scale + hyper.tie > 0 else sigma
+    width, new_width = sigma * scale, new_sigma * new_scale
+    variances, gram = _variances_and_gram(data, mixture, local, new_width)
+    proposed = _reduced(data, variances, gram)
+    gain = log_joint(hyper, proposed.spectrum, new_sigma, new_scale) - log_joint(hyper, at.spectrum, sigma, scale)
+    gain -= len(local) * (log_normaliser(mixture, new_width) - log_normaliser(mixture, width))
+    for value in local:
+        gain += log_local(mixture, value, new_width) - log_local(mixture, value, width)
+    if gain > -rng.standard_exponential():
+        sigma, scale, width, at = new_sigma, new_scale, new_width, proposed
+    if hyper.cauchy > 0 and hyper.sigma == 0:
+        scale = math.exp(slice_step(rng, _at_width, math.log(scale), 2.0, (hyper, at.spectrum, width)))
+        sigma = width / scale
+    return sigma, scale, at
+
+
+@compiled
+def _at_width(log_scale: float, given: tuple[Hyper, Spectrum, float]) -> float:
+    hyper, spectrum, width = given
+    scale = math.exp(log_scale)
+    return log_joint(hyper, spectrum, width / scale, scale)

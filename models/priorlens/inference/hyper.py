@@ -1,4 +1,4 @@
-"""How sigma and the scale tau are set, and their posterior with the coefficients integrated out."""
+"""How sigma and the scale tau are set, and the pieces that every sampler uses to draw them."""
 
 import math
 from collections.abc import Callable
@@ -38,17 +38,13 @@ class Draws(NamedTuple):
         return Draws(np.empty((chains, draws, size)), np.empty((chains, draws)), np.empty((chains, draws)))
 
 
-class Spectrum(NamedTuple):
-    """The data b in a basis where A Λ Aᵀ is tridiagonal. Their covariance is sigma² (I + tau² A Λ Aᵀ).
+class Kept(NamedTuple):
+    """Where one chain stores its draws. `vectors` takes the local variables if `local`, and otherwise w."""
 
-    That form takes a fraction of the time of an eigendecomposition, and each tau still costs only O(n).
-    """
-
-    diagonal: Vector
-    beside: Vector
-    b: Vector
-    floor: float
-    dof: float
+    vectors: Matrix
+    sigma: Vector
+    scale: Vector
+    local: bool
 
 
 @compiled
@@ -57,41 +53,6 @@ def log_hyperprior(hyper: Hyper, scale: float) -> float:
     if hyper.cauchy == 0:
         return 0.0
     return math.log(2 / math.pi / (scale / hyper.cauchy + hyper.cauchy / scale))
-
-
-@compiled
-def determinant_and_rss(spectrum: Spectrum, scale: float) -> tuple[float, float]:
-    """With M = I + tau² A Λ Aᵀ: log det M, and floor + bᵀM⁻¹b, which is the least penalised RSS."""
-    log_determinant, product, rss = 0.0, 1.0, spectrum.floor
-    pivot, link, carried = 1.0, 0.0, 0.0
-    for i in range(len(spectrum.b)):
-        carried = spectrum.b[i] - link / pivot * carried
-        pivot = next_pivot(scale * scale * spectrum.diagonal[i], link, pivot)
-        link = scale * scale * spectrum.beside[i]
-        rss += carried * carried / pivot
-        product *= pivot
-        if product > 1e100:  # one logarithm serves many factors
-            log_determinant, product = log_determinant + math.log(product), 1.0
-    return log_determinant + math.log(product), rss
-
-
-@compiled
-def next_pivot(diagonal: float, link: float, pivot: float) -> float:
-    """A step of the LDLᵀ factorisation of I + T. Only rounding could take a pivot below 1."""
-    return 1 + max(diagonal - link * link / pivot, 0.0)
-
-
-@compiled
-def log_marginal(log_scale: float, given: tuple[Hyper, Spectrum]) -> float:
-    """The posterior of log tau, up to a constant, with w and any free sigma integrated out."""
-    hyper, spectrum = given
-    scale = math.exp(log_scale)
-    log_determinant, rss = determinant_and_rss(spectrum, scale)
-    density = log_hyperprior(hyper, scale) - log_determinant / 2
-    sigma = hyper.sigma + hyper.tie * scale
-    if sigma == 0:
-        return density - spectrum.dof / 2 * math.log(rss)
-    return density + log_likelihood(spectrum.dof, rss, sigma)
 
 
 @compiled
@@ -108,11 +69,11 @@ def draw_sigma(rng: np.random.Generator, hyper: Hyper, scale: float, dof: float,
 
 
 @compiled
-def keep(kept: tuple[Matrix, Vector, Vector], step: int, thin: int, w: Vector, sigma: float, scale: float) -> None:
+def keep(kept: Kept, step: int, thin: int, w: Vector, local: Vector, sigma: float, scale: float) -> None:
     """Store the state after every `thin`-th sweep."""
     if (step + 1) % thin == 0:
-        copy(kept[0][step // thin], w)
-        kept[1][step // thin], kept[2][step // thin] = sigma, scale
+        copy(kept.vectors[step // thin], local if kept.local else w)
+        kept.sigma[step // thin], kept.scale[step // thin] = sigma, scale
 
 
 @inlined

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.linalg
 
-from priorlens.base.arrays import Vector
+from priorlens.base.arrays import Indices, Vector
 from priorlens.data.optimality import NEGLIGIBLE
 
 MAX_REFINEMENTS = 12
@@ -57,19 +57,32 @@ def _conjugate_gradients(times: Callable[[Vector], Vector], target: Vector) -> V
     return solution
 
 
-def finish_bounded(derivatives: Derivatives, start: Vector, size: float) -> tuple[Vector, int]:
+def finish_bounded(derivatives: Derivatives, start: Vector, size: float, dense: int) -> tuple[Vector, int]:
     """The minimum of a quadratic over variables ≥ 0, and the steps taken.
 
     A step stops where a variable reaches zero, and drops it. After a whole step, the zero with the steepest
-    descent is admitted. The Hessian has a unit diagonal or more, and `size` bounds the gradient at zero.
+    descent is admitted. The Hessian's diagonal is 1 or more, and `size` bounds the gradient at zero.
+    It is stored for up to `dense` free variables, and must not be singular for more.
     """
     point = start.copy()
 
+    def times(free: Indices, v: Vector) -> Vector:
+        padded = np.zeros(len(point))
+        padded[free] = v
+        return derivatives.hessian_times(point, padded)
+
     @cache
     def hessian_column(index: int) -> Vector:
-        unit = np.zeros(len(point))
-        unit[index] = 1.0
-        return derivatives.hessian_times(point, unit)
+        return times(np.array([index]), np.ones(1))
+
+    def newton_step(free: Indices, gradient: Vector) -> Vector:
+        if len(free) > dense:
+            return _conjugate_gradients(lambda v: times(free, v)[free], -gradient)
+        hessian = np.array([hessian_column(index)[free] for index in free.tolist()])
+        # The Hessian is singular when the support outnumbers the rows. Damped, it sends the step along a flat
+        # direction until a variable reaches zero.
+        damped = hessian + 1e-13 * np.diag(hessian.diagonal())
+        return np.asarray(scipy.linalg.lu_solve(scipy.linalg.lu_factor(damped), -gradient))
 
     free = np.flatnonzero(point)
     steps, refinements, settled = 0, 0, len(free) == 0
@@ -80,18 +93,17 @@ def finish_bounded(derivatives: Derivatives, start: Vector, size: float) -> tupl
             if descent.min() >= -NEGLIGIBLE * size:
                 break
             free, refinements = np.append(free, descent.argmin()), 0
-        hessian = np.array([hessian_column(index)[free] for index in free.tolist()])
-        # The Hessian is singular when the support outnumbers the rows. Damped, it sends the step along a flat
-        # direction until a variable reaches zero.
-        damped = hessian + 1e-13 * np.diag(hessian.diagonal())
-        step = -scipy.linalg.lu_solve(scipy.linalg.lu_factor(damped), gradient[free])
+        step = newton_step(free, gradient[free])
         room = np.divide(point[free], -step, out=np.full(len(free), np.inf), where=step < 0)
-        point[free] += min(room.min(), 1.0) * step
-        dropped = (room <= min(room.min(), 1.0)) | (point[free] * hessian.diagonal() < NEGLIGIBLE * size / 2)
+        length = min(room.min(), 1.0)
+        point[free] += length * step
+        dropped = room <= length
+        for k in np.flatnonzero(point[free] < NEGLIGIBLE * size):  # zeros, but for rounding
+            dropped[k] |= point[free[k]] * hessian_column(int(free[k]))[free[k]] < NEGLIGIBLE * size / 2
         point[free[dropped]] = 0.0
-        free, steps = free[~dropped], steps + 1
         refinements = 0 if dropped.any() else refinements + 1
-        # Along flat directions rounding moves the point for ever, so progress is measured by the curvature.
-        finished = refinements > 0 and (step @ hessian @ step <= (1e-9 * size) ** 2 or refinements > 3)
+        # Along flat directions rounding moves the point for ever, so progress is measured by the descent.
+        finished = refinements > 0 and (-step @ gradient[free] <= (1e-9 * size) ** 2 or refinements > 3)
+        free, steps = free[~dropped], steps + 1
         settled = finished or len(free) == 0
     return point, steps

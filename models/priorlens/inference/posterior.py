@@ -113,6 +113,7 @@ def sample(
     if prior.mixture is None or hyper.scale == np.inf:
         return finish(exact_draws(problem, hyper, rngs, sampling.draws, sampling.cores), "exact")
     gibbs = GibbsChains(problem, hyper, prior.mixture, rngs, sampling.cores)
+    gibbs.warm_up(progress)
     return _until_converged(
         lambda thin: finish(gibbs.draw(sampling.draws, thin, progress), "gibbs", thin), sampling.max_thin
     )

@@ -1,6 +1,6 @@
 """The mode of the PyMC model: `find_MAP` from zero, finished by Newton steps on the model's own derivatives.
 
-Nothing here sees a solver's answer, or even the penalty: only the prior, sigma and tau.
+Nothing here sees a solver's answer, or even alpha: only the prior, sigma and tau.
 """
 
 import warnings
@@ -18,7 +18,7 @@ from priorlens.base.arrays import Vector
 from priorlens.data.problem import Problem
 from priorlens.inference.newton import Derivatives, finish_bounded, finish_smooth
 from priorlens.inference.pymc_models import mode_model
-from priorlens.priors import Prior
+from priorlens.priors import PenalisedPrior
 
 MAX_ITERATIONS = 3000
 # The graph is a few matrix products, which NumPy runs in less time than compiling them would take.
@@ -35,11 +35,10 @@ class PyMCMode:
     newton_steps: int
 
 
-def pymc_mode(problem: Problem, prior: Prior, sigma: float, scale: float) -> PyMCMode:
+def pymc_mode(problem: Problem, prior: PenalisedPrior, sigma: float, scale: float) -> PyMCMode:
     # Each variable is measured in the amount that moves the fit by one sigma. That changes no mode, and
     # spares the optimiser the columns' units.
-    norms = np.where(problem.column_norms > 0, problem.column_norms, 1.0)
-    units = norms / sigma
+    units = np.where(problem.column_norms > 0, problem.column_norms, 1.0) / sigma
     model = mode_model(problem, prior, sigma, scale, units)
     variables = model.value_vars
     split = len(variables) == 2
@@ -66,10 +65,12 @@ def pymc_mode(problem: Problem, prior: Prior, sigma: float, scale: float) -> PyM
     size = float(np.linalg.norm(problem.b)) / sigma
     if split:
         found = parts[0] - parts[1]
-        # A stalled run leaves far more non-zero terms than the rows can support. The finish readmits any it needs.
-        kept = found.copy()
-        kept[np.argsort(-np.abs(found))[2 * len(problem.b) :]] = 0.0
-        point, steps = finish_bounded(derivatives, np.maximum(np.append(kept, -kept), 0.0), size)
+        # A stalled run leaves far more non-zero terms than the rows can support without a quadratic penalty.
+        # The finish readmits any that it needs.
+        kept, most = found.copy(), 2 * len(problem.b)
+        if prior.penalty(1.0, 1.0).l2 == 0:
+            kept[np.argsort(-np.abs(found))[most:]] = 0.0
+        point, steps = finish_bounded(derivatives, np.maximum(np.append(kept, -kept), 0.0), size, most + 1)
         finished = point[: problem.size] - point[problem.size :]
     else:
         found = parts[0]

@@ -13,7 +13,7 @@ from priorlens.data.dataset import Rows
 from priorlens.data.design import Design
 from priorlens.data.problem import Problem
 from priorlens.inference.hyper import Hyper
-from priorlens.priors import Prior
+from priorlens.priors import PenalisedPrior, Prior
 
 
 def model_on_rows(rows: Rows, terms: Sequence[str], design: Design, prior: Prior, hyper: Hyper) -> Any:
@@ -51,7 +51,7 @@ def reduced_model(problem: Problem, prior: Prior, hyper: Hyper, centred: bool) -
     return model
 
 
-def mode_model(problem: Problem, prior: Prior, sigma: float, scale: float, units: Vector) -> Any:
+def mode_model(problem: Problem, prior: PenalisedPrior, sigma: float, scale: float, units: Vector) -> Any:
     """The posterior of w at this sigma and tau. Its variables are `units` times the coefficients."""
     with pm.Model() as model:
         w = pm.Flat("w", shape=problem.size) / units if scale == np.inf else prior.mode_variable(sigma * scale, units)

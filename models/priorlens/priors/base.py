@@ -1,43 +1,73 @@
 """What a prior must be able to do."""
 
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from priorlens.base.arrays import Array
+from priorlens.base.arrays import Array, Vector
+from priorlens.base.errors import InputError
+from priorlens.data.design import Design
 from priorlens.data.problem import Penalty
 from priorlens.priors.mixture import Mixture
 
 
+@dataclass(frozen=True)
 class Prior(ABC):
-    """A density for each coefficient on the fitted scale, given its width sigma·tau.
+    """A density for each coefficient on the fitted scale, given its width sigma·tau. Its fields are its options.
 
-    `name` is the estimator that its mode is, `family` the distribution. `statement`, `objective` and
-    `alpha_formula` are the mathematics as reports print it.
+    `name` is what users call it, `family` the distribution, and `statement` the density as reports print it.
     """
 
     name: ClassVar[str]
     family: ClassVar[str]
     colour: ClassVar[str]
     statement: ClassVar[str]
-    objective: ClassVar[str]
-    alpha_formula: ClassVar[str]
 
     @property
     def label(self) -> str:
-        return self.name.capitalize()
+        return self.name.capitalize().replace("-", " ")
 
     @abstractmethod
     def variable(self, name: str, width: Any, centred: bool = True, **shape: Any) -> Any:
-        """The coefficients in the current PyMC model; unless `centred`, as `width` times a unit variable."""
-
-    def mode_variable(self, width: Any, units: Array) -> Any:
-        """The same distribution in variables that an optimiser can handle, each `units` times its term."""
-        return self.variable("w", width * units, shape=len(units)) / units
+        """The coefficients in the current PyMC model; unless `centred`, as a multiple of a unit variable."""
 
     @property
     def mixture(self) -> Mixture | None:
         """The prior as a scale mixture of Normals, or None if it is Normal itself."""
         return None
+
+    def cauchy_width(self, design: Design) -> float:
+        """The scale of tau's half-Cauchy prior."""
+        return design.prior_width
+
+    @property
+    def has_mode(self) -> bool:
+        return isinstance(self, PenalisedPrior)
+
+    def penalised(self) -> "PenalisedPrior":
+        """This prior, for uses that need its mode."""
+        if not isinstance(self, PenalisedPrior):
+            raise InputError(
+                f"The {self.name} prior has no finite mode: its density is infinite at zero. "
+                "So it has no MAP estimate, and no alpha."
+            )
+        return self
+
+
+@dataclass(frozen=True)
+class PenalisedPrior(Prior):
+    """A prior whose mode solves a penalised least-squares problem: `objective`, at `alpha_formula`."""
+
+    objective: ClassVar[str]
+    alpha_formula: ClassVar[str]
+
+    def mode_variable(self, width: Any, units: Array) -> Any:
+        """The same distribution in variables that an optimiser can handle, each `units` times its term."""
+        return self.variable("w", width * units, shape=len(units)) / units
+
+    @abstractmethod
+    def log_density(self, w: Vector, width: float) -> float:
+        """Of all the coefficients together, normalised."""
 
     @abstractmethod
     def penalty(self, alpha: float, count: float) -> Penalty:

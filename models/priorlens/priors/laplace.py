@@ -6,26 +6,61 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from priorlens.base.arrays import Array, Vector
+from priorlens.base.jit import compiled, vectorised
 from priorlens.data.problem import Penalty
-from priorlens.priors.base import Prior
-from priorlens.priors.mixture import Mixture, laplace_variance
+from priorlens.priors.base import PenalisedPrior
+from priorlens.priors.mixture import Mixture
+
+
+@compiled
+def laplace_local(size: float, normal: float, uniform: float) -> float:
+    """The local variance of a unit Laplace variable of this absolute value, from two random numbers.
+
+    Its reciprocal is inverse Gaussian with mean 1/size. This is Michael, Schucany and Haas's transformation,
+    written for the variance so that it neither cancels nor overflows as the size goes to zero.
+    """
+    half = normal * normal / 2
+    larger = size + half + math.sqrt(half * (half + 2 * size))
+    return larger if uniform * (larger + size) <= larger else size * size / larger
+
+
+@vectorised
+def one_norm(w: Vector) -> float:
+    total = 0.0
+    for j in range(len(w)):
+        total += abs(w[j])
+    return total
 
 
 class LaplaceMixture(NamedTuple):
     """Laplace(0, width) is Normal(0, width·√local), with local Exponential of mean 2 (Park and Casella 2008)."""
 
-    def log_density(self, w: Vector, width: float) -> float:
-        length = 0.0
-        for value in w:
-            length += abs(value)
-        return -len(w) * math.log(2 * width) - length / width
+    def variance(self, local: float, width: float) -> float:
+        return local
 
-    def draw_local(self, rng: np.random.Generator, w: Vector, width: float, local: Vector) -> None:
-        for j in range(len(w)):
-            local[j] = laplace_variance(abs(w[j]) / width, rng.standard_normal(), rng.random())
+    def log_local(self, local: float, width: float) -> float:
+        return math.log(local / 2) - local / 2
+
+    def log_normaliser(self, width: float) -> float:
+        return 0.0
+
+    def draw_local(self, rng: np.random.Generator, w: float, width: float, local: float) -> float:
+        return laplace_local(abs(w) / width, rng.standard_normal(), rng.random())
+
+    def log_width(self, w: Vector, local: Vector, current: float, width: float) -> float:
+        return -len(w) * math.log(width) - one_norm(w) / width
+
+    def spread(self, width: float) -> float:
+        return width
+
+    def is_scale_family(self) -> bool:
+        return True
+
+    def draw_heavy_tail(self, rng: np.random.Generator) -> float:
+        return 0.0
 
 
-class Laplace(Prior):
+class Laplace(PenalisedPrior):
     name = "lasso"
     family = "Laplace"
     colour = "#D55E00"
@@ -53,6 +88,9 @@ class Laplace(Prior):
     @property
     def mixture(self) -> Mixture:
         return LaplaceMixture()
+
+    def log_density(self, w: Vector, width: float) -> float:
+        return float(-len(w) * math.log(2 * width) - np.abs(w).sum() / width)
 
     def penalty(self, alpha: float, count: float) -> Penalty:
         return Penalty(count * alpha, 0.0)

@@ -1,6 +1,5 @@
 """Priors as scale mixtures of Normals, in the form that the compiled samplers call."""
 
-import math
 from collections.abc import Callable
 from typing import Any, Protocol
 
@@ -8,50 +7,59 @@ import numpy as np
 from numba.extending import overload
 
 from priorlens.base.arrays import Vector
-from priorlens.base.jit import compiled
 
 
 class Mixture(Protocol):
-    """w_j given its local variance is Normal(0, width·√local_j).
+    """Given a local variable of its own, each w_j is Normal with variance width²·variance(local, width).
 
-    An implementation is a NamedTuple whose methods numba can compile. The samplers call them through the
-    functions below, and are compiled once for each mixture.
+    An implementation is a NamedTuple whose methods numba can compile, and the samplers are compiled once for
+    each. Its methods cannot call each other, only compiled functions.
     """
 
-    def log_density(self, w: Vector, width: float) -> float:
-        """log p(w | width), with the local variances integrated out."""
+    def variance(self, local: float, width: float) -> float:
+        """The variance of w_j over width²."""
 
-    def draw_local(self, rng: np.random.Generator, w: Vector, width: float, local: Vector) -> None:
-        """Overwrite `local` with a draw given w and the width."""
+    def log_local(self, local: float, width: float) -> float:
+        """The log density of log(local), less `log_normaliser`."""
+
+    def log_normaliser(self, width: float) -> float:
+        """What must be taken from `log_local` to normalise it."""
+
+    def draw_local(self, rng: np.random.Generator, w: float, width: float, local: float) -> float:
+        """The next local variable, given its coefficient."""
+
+    def log_width(self, w: Vector, local: Vector, current: float, width: float) -> float:
+        """log p(w | width), up to a constant, with the locals integrated out.
+
+        Where that has no closed form, the variances may be held as they are at the `current` width instead,
+        provided that `draw_local` ignores the old value.
+        """
+
+    def spread(self, width: float) -> float:
+        """Roughly proportional to the prior's standard deviation."""
+
+    def is_scale_family(self) -> bool:
+        """Whether w/width has the same distribution at every width."""
+
+    def draw_heavy_tail(self, rng: np.random.Generator) -> float:
+        """A local variable from the prior if terms can switch between shrunk and free; otherwise 0."""
 
 
-def _method[F: Callable[..., Any]](function: F) -> F:
-    """In compiled code, `function(mixture, ...)` becomes that mixture's method of the same name."""
+def _method[F: Callable[..., Any]](method: F) -> F:
+    """In compiled code, `method(mixture, ...)` becomes that mixture's own method of the same name."""
 
     def resolve(self: Any, *arguments: Any) -> Any:
-        return getattr(self.instance_class, function.__name__)
+        return getattr(self.instance_class, method.__name__)
 
-    overload(function, strict=False, jit_options={"error_model": "numpy"})(resolve)
-    return function
-
-
-@_method
-def log_density(mixture: Mixture, w: Vector, width: float) -> float:
-    return mixture.log_density(w, width)
+    overload(method, strict=False, jit_options={"error_model": "numpy"})(resolve)
+    return method
 
 
-@_method
-def draw_local(mixture: Mixture, rng: np.random.Generator, w: Vector, width: float, local: Vector) -> None:
-    mixture.draw_local(rng, w, width, local)
-
-
-@compiled
-def laplace_variance(size: float, normal: float, uniform: float) -> float:
-    """The local variance of a unit Laplace variable of this absolute value, from two random numbers.
-
-    Its reciprocal is inverse Gaussian with mean 1/size. This is Michael, Schucany and Haas's transformation,
-    written for the variance so that it neither cancels nor overflows as the size goes to zero.
-    """
-    half = normal * normal / 2
-    larger = size + half + math.sqrt(half * (half + 2 * size))
-    return larger if uniform * (larger + size) <= larger else size * size / larger
+variance = _method(Mixture.variance)
+log_local = _method(Mixture.log_local)
+log_normaliser = _method(Mixture.log_normaliser)
+draw_local = _method(Mixture.draw_local)
+log_width = _method(Mixture.log_width)
+spread = _method(Mixture.spread)
+is_scale_family = _method(Mixture.is_scale_family)
+draw_heavy_tail = _method(Mixture.draw_heavy_tail)

@@ -1,13 +1,14 @@
 """The Normal prior, whose mode is Ridge."""
 
+import math
 from typing import Any
 
-from priorlens.base.arrays import Array
+from priorlens.base.arrays import Array, Vector
 from priorlens.data.problem import Penalty
-from priorlens.priors.base import Prior
+from priorlens.priors.base import PenalisedPrior
 
 
-class Normal(Prior):
+class Normal(PenalisedPrior):
     name = "ridge"
     family = "Normal"
     colour = "#0072B2"
@@ -21,6 +22,9 @@ class Normal(Prior):
         if centred:
             return pm.Normal(name, 0.0, width, **shape)
         return pm.Deterministic(name, width * pm.Normal(f"{name}_unit", 0.0, 1.0, **shape))
+
+    def log_density(self, w: Vector, width: float) -> float:
+        return float(-len(w) * math.log(math.sqrt(2 * math.pi) * width) - w @ w / (2 * width**2))
 
     def penalty(self, alpha: float, count: float) -> Penalty:
         return Penalty(0.0, alpha)

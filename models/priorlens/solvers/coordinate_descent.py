@@ -71,7 +71,7 @@ def _solve(
             break
         last_gap = gap
 
-        working = _working_set(l1, w, pull, norms, np.count_nonzero(w))
+        working = _working_set(l1, w, pull, norms, int(np.count_nonzero(w)))
         for _ in range(MAX_ROUNDS):
             _descend(working, columns, norms, slack, l1, l2, w, residual)
             size = remove_zeros(support, size, w)

@@ -116,6 +116,8 @@ def training_frame(
         if name in numeric and (chosen or not _NAMES_AN_ID.fullmatch(name) or _has_fractions(cells)):
             values = cells.numbers(options.decimal, mark, grid.delimiter)
             reason = "" if name in special else _why_not_a_term(name, values, chosen, intercept)
+            if not (reason or chosen) and _could_be_serial_dates(values):
+                notes.append(f'"{name}" is used as a number, but looks like spreadsheet dates. If so, --drop it.')
             if cells.unit and not reason:
                 notes.append(
                     f'"{name}" was read as {"fractions" if cells.unit == "%" else f"numbers in {cells.unit}"}.'
@@ -159,6 +161,12 @@ def _why_not_a_term(name: str, values: Vector, chosen: bool, intercept: bool) ->
     if not chosen and _NAMES_A_DATE.fullmatch(name) and present.min() > 20_000:
         return "it holds dates"
     return ""
+
+
+def _could_be_serial_dates(values: Vector) -> bool:
+    """Whole numbers, all among the days of the years 2000 to 2040 as a spreadsheet counts them."""
+    present = values[np.isfinite(values)]
+    return bool(len(present) > 10 and present.min() > 36_525 and present.max() < 51_502 and not np.any(present % 1))
 
 
 def _why_not_a_factor(labels: pd.Series, chosen: bool) -> str:
