@@ -1,7 +1,9 @@
 """Dense linear algebra for compiled loops, where a call into BLAS would cost more than the arithmetic."""
 
-from priorlens.base.arrays import Matrix, Vector
-from priorlens.base.jit import vectorised
+import numpy as np
+
+from priorlens.base.arrays import Indices, Matrix, Vector
+from priorlens.base.jit import compiled, vectorised
 
 
 @vectorised
@@ -45,3 +47,16 @@ def solve_lower_transposed(lower: Matrix, x: Vector) -> None:
         x[i] = solved
         for k in range(i):
             x[k] -= solved * row[k]
+
+
+@compiled
+def largest(values: Vector, count: int) -> Indices:
+    """The positions of the largest values, largest first, by insertion into a short list."""
+    best, filled = np.empty(count + 1, np.intp), 0
+    for j in range(len(values)):
+        place = filled
+        while place > 0 and values[best[place - 1]] < values[j]:
+            best[place] = best[place - 1]
+            place -= 1
+        best[place], filled = j, min(filled + 1, count)
+    return best[:filled]

@@ -9,7 +9,7 @@ from priorlens.base.arrays import Matrix, Vector
 from priorlens.base.jit import compiled
 from priorlens.data.problem import Problem
 from priorlens.inference.hyper import Hyper, Kept, draw_sigma, keep, slice_step
-from priorlens.inference.jumps import jump_locals
+from priorlens.inference.jumps import RIVALS, Wide, jump_locals
 from priorlens.inference.spectrum import (
     Spectrum,
     determinant_and_rss,
@@ -30,15 +30,6 @@ from priorlens.priors.mixture import (
 )
 
 
-class Wide(NamedTuple):
-    """`columns` holds a column of A in each row."""
-
-    columns: Matrix
-    b: Vector
-    floor: float
-    dof: float
-
-
 class Reduced(NamedTuple):
     """The variances Λ at some width, and A Λ Aᵀ as `reduce` leaves it."""
 
@@ -49,7 +40,9 @@ class Reduced(NamedTuple):
 
 
 def prepare(problem: Problem) -> Wide:
-    return Wide(np.ascontiguousarray(problem.a.T), problem.b, problem.floor, float(problem.dof))
+    rivals = np.full((problem.size, min(RIVALS, problem.size)), -1, dtype=np.intp)
+    columns = np.ascontiguousarray(problem.a.T)
+    return Wide(columns, problem.b, problem.floor, float(problem.dof), problem.column_norms, rivals)
 
 
 @compiled
@@ -74,7 +67,7 @@ def sweep(
     for step in range(thin * len(kept.sigma)):
         variances, gram = _variances_and_gram(data, mixture, local, sigma * scale)
         if draw_heavy_tail(mixture, rng) > 0:
-            jump_locals(rng, data.columns, data.b, data.floor, data.dof, hyper, mixture, scale, local, gram)
+            jump_locals(rng, data, hyper, mixture, scale, local, gram)
             variances = local
         at = _reduced(data, variances, gram)
         if is_scale_family(mixture):

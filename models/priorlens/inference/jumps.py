@@ -1,89 +1,161 @@
-"""Switching terms between shrunk and free, with every coefficient integrated out.
+"""Switching terms between shrunk and free, with every coefficient and a free sigma integrated out.
 
-Under a heavy-tailed prior a shrunk coefficient keeps its variance small and a small variance keeps it shrunk,
-so Gibbs steps alone take hundreds of sweeps to let a term in. These Metropolis moves do it in one.
+Under a heavy-tailed prior a shrunk coefficient keeps its variance small and a small variance keeps it shrunk.
+Gibbs steps alone take hundreds of sweeps to let a term in, or to pass an effect to a correlated rival. These
+Metropolis moves do either in one step, at n² each, by keeping up M⁻¹ = (I + tau² A Λ Aᵀ)⁻¹.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from priorlens.base.arrays import Matrix, Vector
+from priorlens.base.arrays import Indices, Matrix, Vector
 from priorlens.base.jit import compiled, vectorised
 from priorlens.base.lapack import invert
-from priorlens.base.linalg import dot
+from priorlens.base.linalg import add_multiple, dot, largest
 from priorlens.inference.hyper import Hyper
 from priorlens.priors.mixture import Mixture, draw_heavy_tail, log_local
 
-# A term is free if its prior variance is over this multiple of its sampling variance.
-FREE = 1.0
-# The log of that multiple is proposed from an Exponential of this mean.
-REACH = 2.0
-# Beyond this multiple, taking a term's variance back out would cancel too many digits. Gibbs steps reach it.
-LARGEST = 1e6
+# A term is free if its prior variance exceeds its sampling variance. The log of that ratio is proposed from
+# an Exponential of mean REACH. Past LARGEST, taking the variance back out would cancel too many digits.
+REACH, LARGEST = 2.0, 1e6
+# The share of plainly shrunk terms that are offered a large variance in each sweep.
+OFFERED = 0.125
+RIVALS, LEADERS, SWAPS = 10, 12, 120
+
+
+class Wide(NamedTuple):
+    """`columns` holds a column of A in each row. `rivals` caches each one's most correlated others, or is -1."""
+
+    columns: Matrix
+    b: Vector
+    floor: float
+    dof: float
+    norms: Vector
+    rivals: Indices
 
 
 @compiled
 def jump_locals(
+    rng: np.random.Generator, data: Wide, hyper: Hyper, mixture: Mixture, scale: float, local: Vector, gram: Matrix
+) -> None:
+    """Update `local`, which must be the variances Λ themselves, and `gram` = A Λ Aᵀ with it."""
+    inverse = scale * scale * gram
+    for i in range(len(gram)):
+        inverse[i, i] += 1.0
+    if invert(inverse):
+        rss = data.floor + _product(inverse, data.b, np.empty(len(gram)))
+        rss = _enter_and_leave(rng, data, hyper, mixture, scale * scale, local, gram, inverse, rss)
+        _swap(rng, data, hyper, scale * scale, local, gram, inverse, rss)
+
+
+@compiled
+def _enter_and_leave(
     rng: np.random.Generator,
-    columns: Matrix,
-    b: Vector,
-    floor: float,
-    dof: float,
+    data: Wide,
     hyper: Hyper,
     mixture: Mixture,
-    scale: float,
+    square: float,
     local: Vector,
     gram: Matrix,
-) -> None:
-    """Offer each shrunk term a large variance, and each free one a draw from the prior. `gram` is kept up."""
-    square = scale * scale
-    inverse = square * gram
-    for i in range(len(b)):
-        inverse[i, i] += 1.0
-    if not invert(inverse):
-        return
-    solved = np.empty(len(b))
-    rss = floor + _product(inverse, b, solved)
+    inverse: Matrix,
+    rss: float,
+) -> float:
+    """Offer shrunk terms a large variance, and free ones a draw from the prior. Gives the new penalised RSS."""
+    solved = np.empty(len(gram))
     for j in range(len(local)):
-        # The term's precision and score given all the others, that is, with its own variance taken out.
-        information = _product(inverse, columns[j], solved)
-        score = dot(solved, b)
-        kept = 1 - square * local[j] * information
-        if not (kept > 0.1 / LARGEST and information > 0):
+        chance = _chance_of_offer(square * local[j], data.norms[j])
+        if rng.random() > chance:
             continue
-        unit = square * information / kept
-        explained = score * score / (information * kept)
-        entering = local[j] * unit < FREE
-        proposal = (
-            FREE / unit * math.exp(REACH * rng.standard_exponential()) if entering else draw_heavy_tail(mixture, rng)
-        )
+        information = _product(inverse, data.columns[j], solved)
+        shrinkage = 1 - square * local[j] * information
+        if not (shrinkage > 0.1 / LARGEST and information > 0):
+            continue
+        unit = square * information / shrinkage  # makes a local variance a multiple of the sampling variance
+        entering = local[j] * unit < 1
+        proposal = math.exp(REACH * rng.standard_exponential()) / unit if entering else draw_heavy_tail(mixture, rng)
         large = proposal if entering else local[j]
-        if (proposal * unit < FREE) == entering or large * unit > LARGEST:
+        if (proposal * unit < 1) == entering or large * unit > LARGEST:
             continue
-        new_rss = rss + explained * (1 / (1 + proposal * unit) - kept)
-        gain = -math.log((1 + proposal * unit) * kept) / 2
-        gain -= (new_rss - rss) / (2 * hyper.sigma**2) if hyper.sigma > 0 else dof / 2 * math.log(new_rss / rss)
-        prior_over_proposal = log_local(mixture, large, 1.0) + math.log(REACH) + math.log(large * unit / FREE) / REACH
-        if gain + (prior_over_proposal if entering else -prior_over_proposal) > -rng.standard_exponential():
-            change = proposal - local[j]
-            _add_outer(inverse, -square * change / (1 + square * change * information), solved)
-            _add_outer(gram, change, columns[j])
+        change = square * (proposal - local[j])
+        growth = 1 + change * information
+        new_rss = rss - change * dot(solved, data.b) ** 2 / growth
+        odds = log_local(mixture, large, 1.0) + math.log(REACH) + math.log(large * unit) / REACH
+        gain = _gain(data, hyper, growth, rss, new_rss) + (odds if entering else -odds)
+        if gain + math.log(_chance_of_offer(square * proposal, data.norms[j]) / chance) > -rng.standard_exponential():
+            _add_outer(inverse, -change / growth, solved)
+            _add_outer(gram, proposal - local[j], data.columns[j])
             local[j], rss = proposal, new_rss
+    return rss
+
+
+@compiled
+def _swap(
+    rng: np.random.Generator,
+    data: Wide,
+    hyper: Hyper,
+    square: float,
+    local: Vector,
+    gram: Matrix,
+    inverse: Matrix,
+    rss: float,
+) -> None:
+    """Exchange one of the largest variances with that of a mutual rival. The prior is the same either way."""
+    leaders = largest(local, min(LEADERS, (len(local) + 1) // 2))
+    least = local[leaders[-1]]
+    leaving, coming = np.empty(len(gram)), np.empty(len(gram))
+    for _ in range(SWAPS):
+        slot = int(len(leaders) * rng.random())
+        j = leaders[slot]
+        k = _rivals(data, j)[int(data.rivals.shape[1] * rng.random())]
+        if local[k] >= least or j not in _rivals(data, k):
+            continue
+        change = square * (local[j] - local[k])
+        added = 1 + change * _product(inverse, data.columns[k], coming)
+        _product(inverse, data.columns[j], leaving)
+        add_multiple(leaving, -change * dot(coming, data.columns[j]) / added, coming)
+        removed = 1 - change * dot(leaving, data.columns[j])
+        if added > LARGEST or removed < 1 / LARGEST:
+            continue
+        new_rss = rss - change * (dot(coming, data.b) ** 2 / added - dot(leaving, data.b) ** 2 / removed)
+        if _gain(data, hyper, added * removed, rss, new_rss) > -rng.standard_exponential():
+            _add_outer(inverse, -change / added, coming)
+            _add_outer(inverse, change / removed, leaving)
+            _add_outer(gram, local[j] - local[k], data.columns[k])
+            _add_outer(gram, local[k] - local[j], data.columns[j])
+            local[j], local[k], leaders[slot], rss = local[k], local[j], k, new_rss
+
+
+@compiled
+def _chance_of_offer(variance: float, norm: float) -> float:
+    return 1.0 if variance * norm * norm >= 1 else OFFERED
+
+
+@compiled
+def _gain(data: Wide, hyper: Hyper, growth: float, rss: float, new_rss: float) -> float:
+    """The change in the log likelihood when det M grows by this factor."""
+    misfit = (new_rss - rss) / hyper.sigma**2 if hyper.sigma > 0 else data.dof * math.log(new_rss / rss)
+    return -(math.log(growth) + misfit) / 2
+
+
+@compiled
+def _rivals(data: Wide, term: int) -> Indices:
+    """Chains share the cache. They can only ever write the same numbers into it, so they need no lock."""
+    known = data.rivals[term]
+    if known.min() < 0:
+        likeness = data.columns @ data.columns[term]
+        for j in range(len(likeness)):
+            likeness[j] = abs(likeness[j]) / data.norms[j] if j != term and data.norms[j] > 0 else -1.0
+        for place, rival in enumerate(largest(likeness, len(known))):
+            known[place] = rival
+    return known
 
 
 @vectorised
 def _product(matrix: Matrix, x: Vector, out: Vector) -> float:
-    """Overwrite `out` with Mx for a symmetric M, and give xᵀMx."""
-    size = len(x)
-    out.fill(0.0)
-    for i in range(0, size - 3, 4):
-        x0, x1, x2, x3 = x[i], x[i + 1], x[i + 2], x[i + 3]
-        for k in range(size):
-            out[k] += x0 * matrix[i, k] + x1 * matrix[i + 1, k] + x2 * matrix[i + 2, k] + x3 * matrix[i + 3, k]
-    for i in range(size - size % 4, size):
-        for k in range(size):
-            out[k] += x[i] * matrix[i, k]
+    """Overwrite `out` with Mx, and give xᵀMx."""
+    np.dot(matrix, x, out)
     return dot(out, x)
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from priorlens.base.arrays import Indices, Matrix, Vector
 from priorlens.base.jit import compiled
-from priorlens.base.linalg import add_multiple, copy, dot
+from priorlens.base.linalg import add_multiple, copy, dot, largest
 from priorlens.data.optimality import NEGLIGIBLE
 from priorlens.solvers.support import Support, admit, minimise, remove_zeros
 
@@ -98,17 +98,12 @@ def _solve(
 @compiled
 def _working_set(l1: float, w: Vector, pull: Vector, norms: Vector, size: int) -> Indices:
     """The support, and about as many again of the zeros that are closest to entering it."""
-    room = size + max(20, size)
-    terms, distances, count = np.empty(room + 1, np.intp), np.empty(room + 1), 0
+    terms, urgency, count = np.empty(len(w), np.intp), np.empty(len(w)), 0
     for term in range(len(w)):
         if w[term] != 0 or abs(pull[term]) > 0.8 * l1:
-            distance = -np.inf if w[term] != 0 else (l1 - abs(pull[term])) / norms[term]
-            place = count
-            while place > 0 and distances[place - 1] > distance:  # insertion into a short, sorted list
-                terms[place], distances[place] = terms[place - 1], distances[place - 1]
-                place -= 1
-            terms[place], distances[place], count = term, distance, min(count + 1, room)
-    return terms[:count]
+            terms[count], urgency[count] = term, np.inf if w[term] != 0 else (abs(pull[term]) - l1) / norms[term]
+            count += 1
+    return terms[largest(urgency[:count], size + max(20, size))]
 
 
 @compiled
@@ -147,11 +142,11 @@ def _any_zero_violates(
 @compiled
 def _duality_gap(l1: float, l2: float, w: Vector, residual: Vector, pull: Vector) -> float:
     """The ridge term counts as extra rows of data, which leaves a plain Lasso's gap."""
-    largest, aligned, length = l1, 0.0, 0.0
+    steepest, aligned, length = l1, 0.0, 0.0
     for term in range(len(w)):
         net = pull[term] - l2 * w[term]
-        largest = max(largest, abs(net))
+        steepest = max(steepest, abs(net))
         aligned += w[term] * net
         length += abs(w[term])
-    shrink = l1 / largest
+    shrink = l1 / steepest
     return (1 - shrink) ** 2 * (dot(residual, residual) + l2 * dot(w, w)) / 2 + l1 * length - shrink * aligned
