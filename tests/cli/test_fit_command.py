@@ -73,7 +73,7 @@ GOOD = "x,price\n1,2\n2,5\n3,5\n4,9\n"
     [
         (GOOD + "inf,3\n", [], '"x" has an infinite value (inf) in line 6'),
         (GOOD.replace("price", "prize"), [], 'no column "price". Did you mean "prize"?'),
-        ("x,price\n1,2\n2,2\n3,2\n", [], "is 2 in every row"),
+        ("x,price\n1,2\n2,2\n3,2\n", [], "is constant (2 in every row)"),
         ("x,price\n1,2\n2,3\n", [], "Too few rows"),
         ("x,price\n1,2\n", [], "Too few rows"),
         ("x,price\n", [], "Too few rows"),

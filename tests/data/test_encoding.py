@@ -93,7 +93,7 @@ def test_dates_and_identifiers_are_left_out(mixed):
     ("change", "message"),
     [
         (lambda x, y: (x, y[:-1]), "has 59 values, but X has 60 rows"),
-        (lambda x, y: (x, 0 * y + 3), "is 3 in every row"),
+        (lambda x, y: (x, 0 * y + 3), "3 in every row"),
         (lambda x, y: (x[:2], y[:2]), "Too few rows"),
         (lambda x, y: (x, np.column_stack([y, y])), "one column"),
         (lambda x, y: (x, x["group"]), 'must hold numbers, but has "A"'),

@@ -20,7 +20,7 @@ def test_the_page_is_self_contained_and_names_stay_text(tmp_path):
     fit = priorlens.fit(pd.DataFrame(x, columns=AWKWARD_NAMES), pd.Series(y, name='"><script>{{7*7}}'), seed=0)
     page = page_of(fit, tmp_path)
     assert not page.find_all(["script", "link"])
-    assert len(page.find_all("svg")) == 5
+    assert len(page.find_all("svg")) == 7
     assert max(Counter(tag["id"] for tag in page.find_all(id=True)).values()) == 1
     links = [value for tag in page.find_all() for key, value in tag.attrs.items() if key.endswith(("href", "src"))]
     assert all(link.startswith(("#", "data:")) for link in links)
@@ -55,7 +55,7 @@ def test_unusual_fits_get_a_report_that_says_what_is_different(tmp_path, shape, 
 
 def test_the_verdict_says_so_when_the_point_estimate_wins():
     scores = priorlens.held_out(priorlens.fit(*simulate(200, 3), "ridge", seed=0))
-    assert held_out_verdict(scores) == "None is clearly better in log score or error."
+    assert held_out_verdict(scores).startswith("Neither")
     better = scores.scores["map"].assign(squared_error=lambda rows: np.asarray(rows["squared_error"]) / 2)
     verdict = held_out_verdict(replace(scores, scores={**scores.scores, "map": better}))
     assert verdict == "The MAP has a smaller error than the posterior."

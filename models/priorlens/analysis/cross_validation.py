@@ -24,7 +24,10 @@ class Split(NamedTuple):
 
 @dataclass(frozen=True)
 class Curve:
-    """Held-out mean squared error, by split and candidate. Candidates run from simple to complex."""
+    """Held-out mean squared error, by split and candidate. Candidates run from simple to complex.
+
+    One that some split cannot fit has NaN.
+    """
 
     values: Vector
     errors: Matrix
@@ -41,7 +44,7 @@ class Curve:
 
     @property
     def best_index(self) -> int:
-        return int(self.mean.argmin())
+        return int(np.nanargmin(self.mean))
 
     @property
     def best(self) -> float:

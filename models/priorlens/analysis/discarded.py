@@ -65,7 +65,7 @@ class Pair:
     """Two terms and their posterior correlation.
 
     With every other coefficient held at the mode, RSS/2 in these two (on the fitted scale, `scales` times the
-    user's) has the Hessian `curvature`, and at the mode the gradient `slope`.
+    user's) has the Hessian `curvature`, and at the mode the gradient `slope`. Without a mode, `penalty` is None.
     """
 
     indices: tuple[int, int]
@@ -74,7 +74,7 @@ class Pair:
     scales: Vector
     curvature: Matrix
     slope: Vector
-    penalty: Penalty
+    penalty: Penalty | None
 
 
 def entangled_pair(fit: Fit) -> Pair:
@@ -105,7 +105,7 @@ def entangled_pair(fit: Fit) -> Pair:
         scales=design.scales[[i, j]],
         curvature=columns.T @ columns,
         slope=-columns.T @ residual,
-        penalty=fit.settings.prior.penalty(fit.alpha, problem.count),
+        penalty=fit.settings.prior.penalised().penalty(fit.alpha, problem.count) if fit.has_mode else None,
     )
 
 
@@ -130,7 +130,7 @@ class PenaltySpread:
 
 
 def penalty_spread(fit: Fit, level: float = 0.9) -> PenaltySpread:
-    training, prior = fit.trained("The penalty's path"), fit.settings.prior
+    training, prior = fit.trained("The penalty's path"), fit.settings.prior.penalised()
     design = training.design
     if fit.alpha == 0:
         raise InputError("With alpha 0 there is no penalty to be uncertain of.")
@@ -153,7 +153,7 @@ def density_drops(fit: Fit) -> Vector:
     design = fit.trained("The mode's density").design
     require_spread(fit)
     problem = design.problem
-    penalty = fit.settings.prior.penalty(fit.alpha, problem.count)
+    penalty = fit.settings.prior.penalised().penalty(fit.alpha, problem.count)
     least = penalty.objective(problem, design.to_fitted(fit.point.coef))
     parts = blocks(len(fit.coef_draws), 2_000_000 // len(fit.terms))
     objective = np.concatenate([penalty.objective(problem, design.to_fitted(fit.coef_draws[part])) for part in parts])

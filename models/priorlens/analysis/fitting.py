@@ -1,6 +1,5 @@
 """`fit`: the way in to the library."""
 
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,10 +8,11 @@ import numpy as np
 from priorlens.analysis.estimation import estimate
 from priorlens.analysis.result import Fit, Training
 from priorlens.analysis.settings import Alpha, Settings, checked_sampling, checked_settings
-from priorlens.base.errors import InputError, PriorlensWarning, quoted
+from priorlens.base.arrays import Mask
+from priorlens.base.errors import InputError, quoted
 from priorlens.base.limits import MAX_STORED_DRAWS
 from priorlens.base.threads import Progress, serial_blas, silent
-from priorlens.data.dataset import Dataset, prepare
+from priorlens.data.dataset import Dataset, prepare, warn_of
 from priorlens.data.design import Design, Layout, build_design
 from priorlens.priors import prior_named
 
@@ -46,8 +46,8 @@ def fit(
     Results are in the units of X and y.
 
     Args:
-        X: an array, or a pandas or Polars frame with numeric and categorical columns.
-        y: a number for each row.
+        X: an array, or a pandas, Polars or Dask frame with numeric and categorical columns.
+        y: a number for each row. With Dask, a Series partitioned like X, or the name of a column.
         alpha: scikit-learn's penalty, as a number (0 for least squares) or "cv". By default it is learned.
         scale: tau, in place of alpha.
         sigma: the noise's standard deviation, if it is known.
@@ -65,7 +65,12 @@ def fit(
     """
     sampling = checked_sampling(sampler, draws, chains, seed, max_thin, cores)
     settings = checked_settings(prior_named(prior, l1_ratio=l1_ratio, relevant=relevant), alpha, scale, sigma, sampling)
-    data = prepare(X, y, weights, intercept)
+    if hasattr(X, "to_delayed"):
+        from priorlens.data.distributed import prepare_distributed
+
+        data = prepare_distributed(X, y, weights, intercept, sampling.seed)
+    else:
+        data = prepare(X, y, weights, intercept)
     return warned(fit_dataset(data, Layout(data.penalised(unpenalized), standardize, intercept), settings))
 
 
@@ -76,6 +81,7 @@ def fit_dataset(data: Dataset, layout: Layout, settings: Settings, progress: Pro
             f"{sampling.chains * sampling.draws:,} draws of {len(terms):,} terms are over the limit of "
             f"{MAX_STORED_DRAWS:,} stored values. Ask for fewer draws."
         )
+    data = data.without_copies
     with serial_blas():
         design = build_design(data.factor, layout)
         found = estimate(design, settings, lambda: [fold.factor for fold in data.folds(sampling.seed)], progress)
@@ -102,19 +108,15 @@ def fit_dataset(data: Dataset, layout: Layout, settings: Settings, progress: Pro
     )
 
 
-def warned(result: Fit) -> Fit:
-    """Warn the caller of a public function about what they would otherwise have to look for."""
-    messages = list(result.notes)
+def warned(result: Fit, more: Sequence[str] = ()) -> Fit:
+    messages = [*result.notes, *more]
     if not result.converged:
         messages.insert(0, f"Sampling did not converge: {result.posterior.problems}. Do not rely on the intervals.")
-    for reason in dict.fromkeys(result.left_out.values()):
-        messages.append(f"Left out {quoted(n for n, why in result.left_out.items() if why == reason)}: {reason}.")
-    for message in messages:
-        warnings.warn(message, PriorlensWarning, stacklevel=3)
+    warn_of(result.left_out, messages, depth=4)
     return result
 
 
-def _undetermined_by_flat_prior(design: Design, all_flat: bool) -> Any:
+def _undetermined_by_flat_prior(design: Design, all_flat: bool) -> Mask:
     penalised = design.layout.penalised
     undetermined = np.zeros(len(penalised), dtype=bool)
     basis = np.linalg.qr(design.free_root).Q if design.free_root.size else design.free_root

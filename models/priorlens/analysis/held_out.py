@@ -1,6 +1,6 @@
 """Plug-in against posterior prediction intervals, on rows that the fit has not seen."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,119 +12,152 @@ from priorlens.analysis.estimation import estimate
 from priorlens.analysis.paths import modes
 from priorlens.analysis.prediction import normal_log_density, predictive
 from priorlens.analysis.result import Fit
-from priorlens.analysis.settings import checked_level
 from priorlens.base.arrays import EPS, Vector
+from priorlens.base.checks import checked_level
 from priorlens.base.errors import InputError
 from priorlens.base.threads import Progress, serial_blas, silent
 from priorlens.data.dataset import Fold, Rows
-from priorlens.data.design import build_design
+from priorlens.data.design import Design, build_design
 from priorlens.data.factor import Factor, merge
+from priorlens.inference.marginal import Measured
 
 MIN_ROWS = 15
 REFIT_DRAWS = 500
 WATCHED_ROWS = 10
-METHODS = ("posterior", "map", "cv")
+METHODS = {
+    "posterior": "posterior",
+    "map": "MAP ± sigma",
+    "cv": "CV fit ± residual sd",
+    "cv_error": "CV fit ± CV error",
+}
 
 
-class Measured(NamedTuple):
-    value: float
-    se: float
+class Refit(NamedTuple):
+    """A fit without one fold: its design, its posterior mean on the fitted scale, and the rows it is scored on."""
 
-    @property
-    def clear(self) -> bool:
-        """Whether it is more than two standard errors from zero."""
-        return abs(self.value) > 2 * self.se
+    design: Design
+    w: Vector
+    rows: Rows
+    scores: dict[str, pd.DataFrame]
+    converged: bool
 
 
 @dataclass(frozen=True)
 class HeldOut:
-    """Scores of three ways to predict, each refitted without the rows that it is scored on.
+    """Scores of ways to predict, each refitted without the rows that it is scored on.
 
     posterior: the posterior predictive distribution.
     map: a Normal around the mode's prediction, with sigma at its posterior median.
     cv: a Normal around the cross-validated point estimate, with the sd of its training residuals.
+    cv_error: the same, with its cross-validated error as the sd.
 
-    `scores[method]` has a row for each scored row: covered, width, log_score, squared_error.
+    A prior without a mode has only the first. `scores[method]` has a row for each scored row: mean, residual,
+    covered, width, log_score and squared_error. The posterior's also has pit, the probability below the target.
     """
 
     scores: dict[str, pd.DataFrame]
-    weights: Vector
     level: float
-    folds: int
-    converged: bool
+    refits: list[Refit] = field(repr=False)
 
-    def mean(self, values: pd.Series) -> Measured:
-        share = self.weights / self.weights.sum()
-        mean = float(share @ values.to_numpy(float))
-        spread = np.linalg.norm(share * (values.to_numpy(float) - mean))
-        return Measured(mean, float(spread * np.sqrt(len(share) / (len(share) - 1))))
+    @property
+    def rows(self) -> Rows:
+        return Rows.joined([refit.rows for refit in self.refits])
+
+    @property
+    def weights(self) -> Vector:
+        return np.concatenate([refit.rows.weights for refit in self.refits])
+
+    @property
+    def converged(self) -> bool:
+        return all(refit.converged for refit in self.refits)
 
     def advantage(self, method: str, score: str) -> Measured:
         """The posterior's score minus this method's, paired by row."""
-        return self.mean(self.scores["posterior"][score] - self.scores[method][score])
+        return weighted_mean(self.scores["posterior"][score] - self.scores[method][score], self.weights)
 
     @property
     def table(self) -> pd.DataFrame:
         """A row for each method: coverage, mean log score and RMSE with their standard errors, and mean width."""
-        rows = {}
+        rows, weights = {}, self.weights
         for method, scores in self.scores.items():
-            error = self.mean(scores["squared_error"])
+            covered, log_score, error, width = (
+                weighted_mean(scores[name], weights) for name in ("covered", "log_score", "squared_error", "width")
+            )
             rmse = np.sqrt(error.value)
-            rows[method] = [
-                *self.mean(scores["covered"]),
-                *self.mean(scores["log_score"]),
-                *(rmse, error.se / (2 * rmse) if rmse else 0.0),
-                self.mean(scores["width"]).value,
-            ]
+            rows[method] = [*covered, *log_score, rmse, error.se / (2 * rmse) if rmse else 0.0, width.value]
         columns = ["coverage", "coverage_se", "log_score", "log_score_se", "rmse", "rmse_se", "width"]
         return pd.DataFrame.from_dict(rows, orient="index", columns=columns)
+
+
+def weighted_mean(values: pd.Series | Vector, weights: Vector) -> Measured:
+    """With the standard error that treats each row, whatever its weight, as one independent unit."""
+    share, array = weights / weights.sum(), np.asarray(values, dtype=float)
+    mean = float(share @ array)
+    return Measured(mean, float(np.linalg.norm(share * (array - mean)) * np.sqrt(len(share) / (len(share) - 1))))
 
 
 def held_out(fit: Fit, level: float = 0.9, progress: Progress = silent) -> HeldOut:
     """Refit without each of five folds, strength and scaling included, and score the rows left out.
 
-    Of a large table, 1,000 rows of each fold are scored. Refits use the fast sampler.
+    Of a large table, 5,000 rows are scored. Refits use the fast sampler, and are kept for later calls.
     """
-    level = checked_level(level)
-    folds = fit.trained("held_out").folds
+    return on_folds(fit, fit.trained("held_out").seed, checked_level(level), progress)
+
+
+def on_folds(fit: Fit, seed: int, level: float, progress: Progress) -> HeldOut:
+    training = fit.trained("held_out")
+    if (seed, level) in training.held_out:
+        known: HeldOut = training.held_out[seed, level]
+        return known
+    folds = training.data.folds(seed)
     if sum(len(fold.scored.y) for fold in folds) < MIN_ROWS:
         raise InputError(f"Scoring on held-out rows needs at least {MIN_ROWS} rows.")
     if fit.sigma == 0:
         raise InputError("Without noise there are no prediction intervals to score.")
-    results = []
+    refits = []
     for k, fold in enumerate(folds):
         progress("refitting without each fold", k / len(folds))
         with serial_blas():
-            results.append(_score_fold(fit, [other.factor for other in folds if other is not fold], fold, level))
-    scores = {method: pd.concat([found[method] for found, _ in results], ignore_index=True) for method in METHODS}
-    weights = np.concatenate([fold.scored.weights for fold in folds])
-    return HeldOut(scores, weights, level, len(folds), all(converged for _, converged in results))
+            refits.append(_refit(fit, [other.factor for other in folds if other is not fold], fold, level))
+    scores = {
+        method: pd.concat([refit.scores[method] for refit in refits], ignore_index=True) for method in refits[0].scores
+    }
+    found = training.held_out[seed, level] = HeldOut(scores, level, refits)
+    return found
 
 
-def _score_fold(fit: Fit, others: list[Factor], fold: Fold, level: float) -> tuple[dict[str, pd.DataFrame], bool]:
-    prior, rows = fit.settings.prior, fold.scored
+def any_held_out(fit: Fit, progress: Progress = silent, seed: int | None = None) -> HeldOut:
+    """For uses that do not depend on the level: whichever has been computed already."""
+    training = fit.trained("Scoring on held-out rows")
+    seed = training.seed if seed is None else seed
+    return on_folds(fit, seed, next((level for known, level in training.held_out if known == seed), 0.9), progress)
+
+
+def _refit(fit: Fit, others: list[Factor], fold: Fold, level: float) -> Refit:
+    rows = fold.scored
     design = build_design(merge(others), fit.layout)
     if design.factor.constant[-1]:
         raise InputError("The target is constant without one of the folds, so held-out rows cannot be scored.")
-    settings = replace(
-        fit.settings, sampling=replace(fit.settings.sampling, sampler="auto", draws=REFIT_DRAWS, chains=4)
-    )
-    found = estimate(design, settings, lambda: others, silent, rows.x[:WATCHED_ROWS])
-    if found.point.sigma == 0:
+    sampling = replace(fit.settings.sampling, sampler="auto", draws=REFIT_DRAWS, chains=4)
+    found = estimate(design, replace(fit.settings, sampling=sampling), lambda: others, silent, rows.x[:WATCHED_ROWS])
+    point, posterior = found.point, found.posterior
+    if point.sigma == 0:
         raise InputError("Without one of the folds the target is fitted exactly, so there are no intervals to score.")
-    predicted = predictive(found.posterior, rows.x, level, rows.y)
+    predicted = predictive(posterior, rows.x, level, rows.y)
+    own = _scores(rows, *(predicted[name] for name in ("mean", "lower", "upper", "log_density")))
+    scores = {"posterior": own.assign(pit=predicted["pit"])}
 
-    alpha = found.point.alpha if settings.alpha == "cv" else cross_validate(design, prior, leave_each_out(others)).best
-    w = modes(design, prior, np.array([alpha]))
-    residual_sd = max(float(np.sqrt(design.problem.rss(w[0]) / design.problem.count)), EPS * fit.target_sd)
-    coef, intercept = design.to_user(w)
-    point = found.point
-    scores = {
-        "posterior": _scores(rows, *(predicted[name] for name in ("mean", "lower", "upper", "log_density"))),
-        "map": _plug_in(rows, rows.x @ point.coef + point.intercept, point.sigma, level),
-        "cv": _plug_in(rows, rows.x @ coef[0] + intercept[0], residual_sd, level),
-    }
-    return scores, not found.posterior.problems
+    if fit.has_mode:
+        prior = fit.settings.prior.penalised()
+        curve = cross_validate(design, prior, leave_each_out(others))
+        w = modes(design, prior, np.array([curve.best]))
+        squares = {"cv": design.problem.rss(w[0]) / design.problem.count, "cv_error": curve.mean[curve.best_index]}
+        coef, intercept = design.to_user(w)
+        scores["map"] = _plug_in(rows, rows.x @ point.coef + point.intercept, point.sigma, level)
+        for method, square in squares.items():
+            sd = max(float(np.sqrt(square)), EPS * fit.target_sd)
+            scores[method] = _plug_in(rows, rows.x @ coef[0] + intercept[0], sd, level)
+    return Refit(design, design.to_fitted(posterior.coef.mean(axis=(0, 1))), rows, scores, not posterior.problems)
 
 
 def _plug_in(rows: Rows, mean: Vector, sd: float, level: float) -> pd.DataFrame:
@@ -133,12 +166,6 @@ def _plug_in(rows: Rows, mean: Vector, sd: float, level: float) -> pd.DataFrame:
 
 
 def _scores(rows: Rows, mean: Vector, lower: Vector, upper: Vector, log_density: Vector) -> pd.DataFrame:
-    covered = ((lower <= rows.y) & (rows.y <= upper)).astype(float)
-    return pd.DataFrame(
-        {
-            "covered": covered,
-            "width": upper - lower,
-            "log_score": log_density,
-            "squared_error": (rows.y - mean) ** 2,
-        }
-    )
+    residual, covered = rows.y - mean, ((lower <= rows.y) & (rows.y <= upper)).astype(float)
+    columns = {"mean": mean, "residual": residual, "covered": covered, "width": upper - lower}
+    return pd.DataFrame({**columns, "log_score": log_density, "squared_error": residual**2})

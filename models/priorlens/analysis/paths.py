@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from priorlens.analysis.settings import positive
 from priorlens.base.arrays import Matrix, Vector
+from priorlens.base.checks import positive
 from priorlens.base.errors import InputError
-from priorlens.data.dataset import prepare
-from priorlens.data.design import Design, Layout, build_design
+from priorlens.data.dataset import prepare_design
+from priorlens.data.design import Design
 from priorlens.data.optimality import shortest_equivalent
 from priorlens.data.problem import Problem
 from priorlens.priors import PenalisedPrior, prior_named
@@ -51,8 +51,7 @@ def path(
     falling from one that leaves (for Ridge, almost) nothing. The other arguments are those of `fit`.
     """
     chosen = prior_named(prior, l1_ratio=l1_ratio).penalised()
-    data = prepare(X, y, weights, intercept)
-    design = build_design(data.factor, Layout(data.penalised(unpenalized), standardize, intercept))
+    data, design = prepare_design(X, y, standardize, intercept, weights, unpenalized)
     grid = alpha_grid(design.problem, chosen) if alphas is None else checked_alphas(alphas)
     coef, intercepts = design.to_user(modes(design, chosen, grid))
     return Path(grid, coef, intercepts, data.encoding.terms)

@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from scipy.special import logsumexp, ndtri
+from scipy.special import logsumexp, ndtr, ndtri
 
 from priorlens.base.arrays import Matrix, Vector
 from priorlens.base.jit import compiled
@@ -13,16 +13,18 @@ from priorlens.inference.posterior import Posterior
 BLOCK_VALUES = 1_000_000
 
 
-def predictive(posterior: Posterior, x: Matrix, level: float, y: Vector | None = None) -> dict[str, Vector]:
-    """For each row: mean, sd, lower and upper; and, given y, its log_density.
+def predictive(
+    posterior: Posterior, x: Matrix, level: float | None = None, y: Vector | None = None
+) -> dict[str, Vector]:
+    """For each row: mean and sd; given a level, lower and upper; given y, its log_density and its pit.
 
     The interval comes from the mixture's own distribution function, so no further random numbers are drawn.
     """
     sigma = posterior.sigma.ravel()
     coef, intercept = posterior.coef.reshape(len(sigma), -1), posterior.intercept.ravel()
-    names = ["mean", "sd", "lower", "upper", *([] if y is None else ["log_density"])]
+    names = ["mean", "sd", *["lower", "upper"] * (level is not None), *["log_density", "pit"] * (y is not None)]
     result = {name: np.empty(len(x)) for name in names}
-    tail = (1 - level) / 2
+    tail = (1 - (level or 0)) / 2
 
     def of_block(rows: slice) -> None:
         centres = x[rows] @ coef.T + intercept
@@ -30,12 +32,13 @@ def predictive(posterior: Posterior, x: Matrix, level: float, y: Vector | None =
         centres -= mean[:, None]
         sd = np.sqrt(np.mean(centres**2, axis=1) + np.mean(sigma**2))
         result["mean"][rows], result["sd"][rows] = mean, sd
-        for name, side in (("lower", 1.0), ("upper", -1.0)):
+        for name, side in (("lower", 1.0), ("upper", -1.0)) * (level is not None):
             offset = _lower_quantiles(side * centres, sigma, tail, ndtri(tail), sd) if sigma.all() else 0.0
             result[name][rows] = mean + side * offset
         if y is not None:
-            each = normal_log_density((y[rows] - mean)[:, None] - centres, sigma)
-            result["log_density"][rows] = logsumexp(each, axis=1) - np.log(len(sigma))
+            residuals = (y[rows] - mean)[:, None] - centres
+            result["log_density"][rows] = logsumexp(normal_log_density(residuals, sigma), axis=1) - np.log(len(sigma))
+            result["pit"][rows] = ndtr(residuals / sigma).mean(axis=1)
 
     in_threads(of_block, blocks(len(x), BLOCK_VALUES // len(sigma)))
     return result

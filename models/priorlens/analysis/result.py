@@ -1,5 +1,6 @@
 """A fitted model: its posterior, its mode, and what can be asked of them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -9,10 +10,12 @@ import numpy as np
 import pandas as pd
 
 from priorlens.analysis.estimation import Point
+from priorlens.analysis.origin import Origin
 from priorlens.analysis.prediction import predictive
-from priorlens.analysis.settings import Settings, checked_level
+from priorlens.analysis.settings import Settings
 from priorlens.analysis.verification import Verification, verify
 from priorlens.base.arrays import Matrix, Vector
+from priorlens.base.checks import checked_level
 from priorlens.base.errors import InputError
 from priorlens.base.threads import blocks, in_threads
 from priorlens.data.dataset import Dataset, Fold
@@ -33,6 +36,7 @@ class Training:
     design: Design
     hyper: Hyper
     seed: int
+    held_out: dict[tuple[int, float], Any] = field(default_factory=dict)
 
     @property
     def folds(self) -> list[Fold]:
@@ -41,7 +45,10 @@ class Training:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Fit:
-    """The result of `priorlens.fit` or `priorlens.load`. Everything is in the units of the user's data."""
+    """The result of `priorlens.fit` or `priorlens.load`. Everything is in the units of the user's data.
+
+    A fit from `from_sklearn` has an `origin` and, if the model had a pipeline, that as its `front`.
+    """
 
     settings: Settings
     layout: Layout
@@ -56,6 +63,8 @@ class Fit:
     notes: tuple[str, ...]
     training: Training | None = None
     check: Verification | None = None
+    origin: Origin | None = None
+    front: Callable[[Any], pd.DataFrame] | None = None
     _summaries: dict[float, pd.DataFrame] = field(default_factory=dict, init=False)
 
     @property
@@ -118,7 +127,7 @@ class Fit:
 
     def predict(self, X: Any, level: float = 0.9) -> pd.DataFrame:
         """For a new observation at each row: the mode's prediction, and the posterior's mean and interval."""
-        frame = self.encoding.align(X)
+        frame = self.encoding.align(X) if self.front is None else self.front(X)
         x = self.encoding.matrix(frame)
         found = predictive(self.posterior, x, checked_level(level))
         columns = {name: found[name] for name in ("mean", "lower", "upper")}
@@ -163,10 +172,15 @@ class Fit:
         return xr.DataTree.from_dict({"posterior": posterior})
 
     def pymc_model(self) -> Any:
-        """A new `pm.Model` of this posterior on the training rows, to inspect, sample or extend."""
-        from priorlens.inference.pymc_models import model_on_rows
+        """A new `pm.Model` of this posterior on the training rows, to inspect, sample or extend.
+
+        For a Dask table it is on the reduced rows, with `w` on the fitted scale.
+        """
+        from priorlens.inference.pymc_models import model_on_rows, reduced_model
 
         training = self.trained("pymc_model")
+        if not training.data.whole:
+            return reduced_model(training.design.problem, self.settings.prior, training.hyper, centred=True)
         return model_on_rows(training.data.rows, self.terms, training.design, self.settings.prior, training.hyper)
 
     def report(self, path: str | Path = "report.html") -> Path:
@@ -190,7 +204,7 @@ class Fit:
         return (
             f"Fit(prior={self.prior!r}, rows={self.count:.12g}, terms={len(self.terms)}, alpha={self.alpha:.4g}, "
             f"sigma={self.sigma:.4g}, converged={self.converged})"
-        )
+        ) + ("" if self.origin is None else f"\n{self.origin}")
 
     def _repr_html_(self) -> str:
         from priorlens.report.page import notebook_view

@@ -10,6 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from priorlens.analysis.estimation import Point
+from priorlens.analysis.origin import Origin
 from priorlens.analysis.result import Fit
 from priorlens.analysis.settings import Settings
 from priorlens.analysis.verification import Verification
@@ -31,6 +32,11 @@ def save(fit: Fit, path: str | Path) -> Path:
 
 def to_bytes(fit: Fit) -> bytes:
     """Built in memory: HDF5 can crash the process when a disk fills, where a plain write only fails."""
+    if fit.front is not None:
+        raise InputError(
+            "This fit predicts through your scikit-learn pipeline, which is code, and a saved fit holds only data. "
+            "To save one, fit the transformed columns."
+        )
     posterior, check = fit.posterior, fit.check
     prior = {"name": fit.prior, **asdict(fit.settings.prior)}
     record = {
@@ -41,6 +47,7 @@ def to_bytes(fit: Fit) -> bytes:
         "point": asdict(fit.point),
         "run": {"method": posterior.method, "thin": posterior.thin, "divergences": posterior.divergences},
         "mixing": posterior.mixing._asdict(),
+        "origin": fit.origin and asdict(fit.origin),
         "check": None if check is None else vars(check),
         **{name: getattr(fit, name) for name in ("target", "count", "term_sd", "target_sd", "left_out", "notes")},
     }
@@ -85,6 +92,8 @@ def _from_record(record: dict[str, Any], draws: dict[str, Any]) -> Fit:
         index = [*encoding.terms, encoding.intercept_label][: len(check["pymc"])]
         answers = {name: pd.Series(check[name], index=index, name=name) for name in ("pymc", "solver")}
         check = Verification(**{**check, **answers, "undetermined": tuple(check["undetermined"])})
+    origin = record["origin"] and Origin(**{**record["origin"], "sentences": tuple(record["origin"]["sentences"])})
+    scales = layout["scales"] and np.array(layout["scales"], dtype=float)
     mixing = Mixing(**{name: np.array(values, dtype=float) for name, values in record["mixing"].items()})
     return Fit(
         settings=Settings(
@@ -94,12 +103,13 @@ def _from_record(record: dict[str, Any], draws: dict[str, Any]) -> Fit:
                 "sampling": Sampling(**settings["sampling"]),
             }
         ),
-        layout=Layout(**{**layout, "penalised": np.array(layout["penalised"], dtype=bool)}),
+        layout=Layout(**{**layout, "penalised": np.array(layout["penalised"], dtype=bool), "scales": scales}),
         encoding=encoding,
         point=Point(**{**point, "coef": np.array(point["coef"], dtype=float)}),
         posterior=Posterior(**draws, mixing=mixing, **record["run"]),
         term_sd=np.array(record["term_sd"], dtype=float),
         notes=tuple(record["notes"]),
         check=check,
+        origin=origin,
         **{name: record[name] for name in ("target", "count", "target_sd", "left_out")},
     )

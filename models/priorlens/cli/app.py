@@ -44,6 +44,7 @@ def fit(
     alpha: o.Alpha = None,
     scale: o.Scale = None,
     sigma: o.Sigma = None,
+    l1_ratio: o.L1Ratio = None,
     standardize: o.Standardize = True,
     intercept: o.Intercept = True,
     use: o.Use = None,
@@ -55,6 +56,8 @@ def fit(
     decimal: o.Decimal = None,
     encoding: o.Encoding = None,
     missing: o.Missing = None,
+    scheduler: o.Scheduler = None,
+    relevant: o.Relevant = None,
     sampler: o.Sampler = "auto",
     draws: o.Draws = 1000,
     chains: o.Chains = 4,
@@ -76,6 +79,7 @@ def verify(
     alpha: o.Alpha = None,
     scale: o.Scale = None,
     sigma: o.Sigma = None,
+    l1_ratio: o.L1Ratio = None,
     standardize: o.Standardize = True,
     intercept: o.Intercept = True,
     use: o.Use = None,
@@ -94,6 +98,73 @@ def verify(
     from priorlens.cli.verify_command import run_verify
 
     raise typer.Exit(run_verify(arguments))
+
+
+@app.command()
+def select(
+    table: o.Table = None,
+    target: o.Target = None,
+    out: o.Folder = Path("priorlens-out"),
+    over: Annotated[str, typer.Option(help="alpha, degree or terms.", metavar="FAMILY")] = "alpha",
+    prior: Annotated[str, typer.Option(help="Over alpha: ridge, lasso or elastic-net.", metavar="NAME")] = "ridge",
+    column: Annotated[str | None, typer.Option(help="Over degree: the polynomial's column.", metavar="NAME")] = None,
+    values: Annotated[list[float] | None, typer.Option("--value", help="A candidate to try. Repeatable.")] = None,
+    folds: Annotated[int, typer.Option(help="The number of cross-validation splits.")] = 5,
+    group: Annotated[str | None, typer.Option(help="Rows alike in this column share a fold.", metavar="NAME")] = None,
+    ordered: Annotated[bool, typer.Option("--ordered", help="Rows are in time order: test on later ones.")] = False,
+    l1_ratio: o.L1Ratio = None,
+    standardize: o.Standardize = True,
+    intercept: o.Intercept = True,
+    use: o.Use = None,
+    drop: o.Drop = None,
+    categorical: o.Categorical = None,
+    sheet: o.Sheet = None,
+    decimal: o.Decimal = None,
+    encoding: o.Encoding = None,
+    missing: o.Missing = None,
+    seed: o.Seed = 0,
+) -> None:
+    """Score a family of models by eight criteria, and write selection.html."""
+    arguments = dict(locals())
+    from priorlens.cli.select_command import run_select
+
+    raise typer.Exit(run_select(arguments))
+
+
+@app.command()
+def predict(
+    saved: Annotated[Path, typer.Argument(help="A saved fit.", metavar="FIT.nc")],
+    table: Annotated[Path, typer.Argument(help="The new rows, with the fit's columns in any order.", metavar="NEW")],
+    out: Annotated[Path, typer.Option(help="The CSV file to write.", metavar="FILE")] = Path("predictions.csv"),
+    level: o.Level = 0.9,
+    sheet: o.Sheet = None,
+    decimal: o.Decimal = None,
+    encoding: o.Encoding = None,
+    missing: o.Missing = None,
+) -> None:
+    """Predict new rows, with intervals, from a saved fit."""
+    arguments = dict(locals())
+    from priorlens.cli.predict_command import run_predict
+
+    raise typer.Exit(run_predict(arguments))
+
+
+@app.command()
+def convert(
+    value: Annotated[float, typer.Argument(help="The penalty, or the prior's scale.")],
+    source: Annotated[str, typer.Option("--from", help=o.CONVENTIONS, metavar="NAME")] = "sklearn",
+    to: Annotated[str | None, typer.Option(help="One of the same. Default: all of them.", metavar="NAME")] = None,
+    prior: Annotated[str, typer.Option(help="ridge, lasso or elastic-net.", metavar="NAME")] = "lasso",
+    n: Annotated[float | None, typer.Option("--n", "--rows", help="The number of rows.")] = None,
+    sigma: Annotated[float | None, typer.Option(help="The noise's sd, to relate an L1 penalty to a scale.")] = None,
+    y_sd: Annotated[float | None, typer.Option(help="The target's sd (ddof=0), for glmnet's ridge.")] = None,
+    l1_ratio: Annotated[float | None, typer.Option(help="The elastic net's mixing number, as in --from.")] = None,
+) -> None:
+    """Translate between a prior's scale and the penalties of other tools."""
+    arguments = dict(locals())
+    from priorlens.cli.convert_command import run_convert
+
+    raise typer.Exit(run_convert(arguments))
 
 
 def main() -> None:

@@ -1,13 +1,14 @@
 """priorlens fit."""
 
 from priorlens.analysis.fitting import fit_dataset
-from priorlens.analysis.review import review
-from priorlens.analysis.settings import checked_level, checked_sampling
+from priorlens.analysis.settings import checked_sampling
 from priorlens.analysis.storage import to_bytes
+from priorlens.base.checks import checked_level
 from priorlens.base.errors import listed
 from priorlens.base.files import require_writable, staged
 from priorlens.cli.inputs import Arguments, read_data, settings_for_each_prior
 from priorlens.cli.terminal import progress_display, say, show
+from priorlens.comparison.study import study
 from priorlens.report import tables
 from priorlens.report.findings import findings
 from priorlens.report.page import report_page
@@ -25,10 +26,10 @@ def run_fit(arguments: Arguments) -> int:
 
     with progress_display() as job:
         fits = [fit_dataset(data, layout, settings, job(settings.prior.label)) for settings in all_settings]
-        reviews = [review(fit, level, job(fit.settings.prior.label)) for fit in fits]
-        fits = [found.fit for found in reviews]
+        whole = study(fits, level, job)
+        fits = whole.fits
         job("Report")("drawing and writing", 0.0)
-        page, summary = report_page(reviews, source), summary_json(reviews, source)
+        page, summary = report_page(whole, source), summary_json(whole, source)
         with staged(out) as scratch:
             (scratch / "report.html").write_bytes(page.encode(errors="replace"))
             (scratch / "summary.json").write_bytes(summary.encode(errors="replace"))
@@ -36,7 +37,7 @@ def run_fit(arguments: Arguments) -> int:
                 (scratch / f"{fit.prior}.nc").write_bytes(to_bytes(fit))
 
     say()
-    for finding in findings(reviews):
+    for finding in findings(whole):
         say(f"- {finding.text}", "bold red" * finding.alarm)
     terms = tables.leading_terms(fits, MOST_ROWS)
     for start in range(0, len(fits), 2):
@@ -44,6 +45,8 @@ def run_fit(arguments: Arguments) -> int:
     if len(terms) < len(data.encoding.terms):
         say(f"These are the {len(terms)} largest effects of {len(data.encoding.terms):,}.")
     show(tables.hyper_table(fits, level))
+    if whole.comparison:
+        show(tables.comparison_table(whole.comparison))
     beside = listed(["summary.json", *(f"{fit.prior}.nc" for fit in fits)])
     say(f"\nWrote {out / 'report.html'}, with {beside} beside it.")
-    return 0 if all(found.fit.converged and found.check.agrees for found in reviews) else 1
+    return 0 if whole.passed else 1

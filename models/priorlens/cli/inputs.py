@@ -5,15 +5,17 @@ from typing import Any
 
 from priorlens.analysis.settings import Settings, checked_settings
 from priorlens.base.errors import InputError
+from priorlens.cli.cluster import dask_scheduler
 from priorlens.cli.terminal import say
 from priorlens.data.dataset import Dataset
 from priorlens.data.design import Layout
 from priorlens.inference.posterior import Sampling
-from priorlens.priors import prior_named
+from priorlens.priors import options_of, prior_named
 from priorlens.report.account import what_was_read
 from priorlens.tables.files import FileOptions
 from priorlens.tables.names import Names
-from priorlens.tables.training import Roles, Source, read_training, training_data
+from priorlens.tables.roles import Roles, Source
+from priorlens.tables.training import read_training, training_data
 
 type Arguments = Mapping[str, Any]
 
@@ -28,13 +30,20 @@ def read_data(arguments: Arguments) -> tuple[Dataset, Layout, Source]:
     if table is not None and target is None:
         raise InputError("Name the column to explain with --target.")
     lists = {name: arguments[name] or () for name in ("use", "drop", "categorical")}
-    roles = Roles(target or "progression", weights=arguments["weights"], **lists)
-    if table is None:
+    roles = Roles(target or "progression", weights=arguments.get("weights"), groups=arguments.get("group"), **lists)
+    if arguments.get("scheduler") and not (table and table.is_dir()):
+        raise InputError("--scheduler is for a folder of Parquet files.")
+    if table is not None and table.is_dir():
+        with dask_scheduler(arguments.get("scheduler")):
+            from priorlens.tables.folder import read_folder
+
+            data, source = read_folder(table, roles, file_options(arguments), intercept, arguments["seed"])
+    elif table is None:
         data, source = _diabetes(roles, file_options(arguments), intercept)
     else:
         data, source = read_training(table, roles, file_options(arguments), intercept)
     names = Names(data.encoding.inputs)
-    exempt = [names.require(name, "usable column") for name in arguments["unpenalized"] or ()]
+    exempt = [names.require(name, "usable column") for name in arguments.get("unpenalized") or ()]
     layout = Layout(data.penalised(exempt), arguments["standardize"], intercept)
     for line in what_was_read(source, data.encoding, data.target, data.left_out):
         say(line)
@@ -48,7 +57,12 @@ def settings_for_each_prior(arguments: Arguments, sampling: Sampling) -> list[Se
             alpha = float(alpha)
         except ValueError:
             alpha = alpha.strip().lower()
-    priors = {prior.name: prior for prior in map(prior_named, arguments["priors"] or ["ridge", "lasso"])}
+    names = arguments["priors"] or ["ridge", "lasso"]
+    options = {option: arguments.get(option) for option in ("l1_ratio", "relevant")}
+    # Each option goes to the priors that have it. One that none has is left for `prior_named` to refuse.
+    unclaimed = options.keys() - set().union(*map(options_of, names))
+    chosen = [prior_named(name, **{key: options[key] for key in options_of(name) | unclaimed}) for name in names]
+    priors = {prior.name: prior for prior in chosen}
     return [
         checked_settings(prior, alpha, arguments["scale"], arguments["sigma"], sampling) for prior in priors.values()
     ]

@@ -16,7 +16,9 @@ def _column(text: str) -> Any:
 
 Table = Annotated[
     Path | None,
-    typer.Argument(help="A CSV, TSV, XLSX or Parquet file. Without one: scikit-learn's diabetes data, in raw units."),
+    typer.Argument(
+        help="CSV, TSV, XLSX, Parquet, or a folder of Parquet. Default: scikit-learn's diabetes data."
+    ),
 ]
 Target = Annotated[str | None, _column("The column to explain.")]
 Use = Annotated[list[str] | None, _column("Predict from this column, and only from those so named. Repeatable.")]
@@ -33,11 +35,13 @@ Missing = Annotated[
     _option("File", "Another spelling of a missing value, such as -999. Repeatable.", metavar="TEXT"),
 ]
 
+Scheduler = Annotated[str | None, _option("File", "For a folder: a running Dask scheduler.", metavar="ADDRESS")]
+
 Priors = Annotated[
     list[str] | None,
     _option(
         "Model",
-        "ridge (or normal), or lasso (or laplace). Repeatable. Default: both.",
+        "ridge, lasso, elastic-net or horseshoe. Repeatable. Default: the first two.",
         "--prior",
         metavar="NAME",
     ),
@@ -48,6 +52,8 @@ Alpha = Annotated[
 ]
 Scale = Annotated[float | None, _option("Model", "Fix the prior's scale tau, in place of --alpha.")]
 Sigma = Annotated[float | None, _option("Model", "Fix the noise's standard deviation.")]
+L1Ratio = Annotated[float | None, _option("Model", "The elastic net's share of L1. Default: 0.5.")]
+Relevant = Annotated[float | None, _option("Model", "For the horseshoe, a guess at how many terms matter.")]
 Standardize = Annotated[bool, _option("Model", "Put the prior on columns scaled to unit variance.")]
 Intercept = Annotated[bool, _option("Model", "Fit an intercept, which is never penalised.")]
 
@@ -59,3 +65,4 @@ Seed = Annotated[int, _option("Sampling", "Fixes the draws and the folds.")]
 
 Level = Annotated[float, typer.Option(help="The probability inside each interval.")]
 Folder = Annotated[Path, typer.Option("--out", help="The folder to write into.", metavar="DIR")]
+CONVENTIONS = "scale, sklearn, glmnet, statsmodels, textbook, weight-decay or pytorch."

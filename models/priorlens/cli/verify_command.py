@@ -4,7 +4,7 @@ import numpy as np
 
 from priorlens.analysis.fitting import fit_dataset
 from priorlens.analysis.result import Fit
-from priorlens.analysis.settings import checked_seed
+from priorlens.base.checks import checked_seed
 from priorlens.base.errors import listed
 from priorlens.cli.inputs import Arguments, read_data, settings_for_each_prior
 from priorlens.cli.terminal import progress_display, say, show
@@ -19,6 +19,8 @@ def run_verify(arguments: Arguments) -> int:
     # With alpha given the mode is the same for every sigma, so a handful of draws is enough to pick one.
     sampling = Sampling(seed=seed) if arguments["alpha"] is None else Sampling(draws=10, chains=1, seed=seed)
     all_settings = settings_for_each_prior(arguments, sampling)
+    for settings in all_settings:
+        settings.prior.penalised()
     data, layout, _ = read_data(arguments)
     fits = []
     with progress_display() as job:

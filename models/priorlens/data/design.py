@@ -12,11 +12,12 @@ from priorlens.data.problem import Problem, thin_svd
 
 @dataclass(frozen=True)
 class Layout:
-    """How the terms enter the model."""
+    """How the terms enter the model. `scales`, if given, divide the columns in place of their own sds."""
 
     penalised: Mask
     standardize: bool = True
     intercept: bool = True
+    scales: Vector | None = None
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,8 @@ class Design:
 def build_design(factor: Factor, layout: Layout) -> Design:
     constant = factor.constant[:-1]
     scales = np.where(constant, 1.0, factor.sd[:-1]) if layout.standardize else np.ones(len(constant))
+    if layout.scales is not None:
+        scales = layout.scales.copy()
     # A term can be constant within a fold. There the data say nothing of it, and it predicts nothing.
     scales[constant & (layout.intercept | (factor.highest[:-1] == 0))] = np.inf
     root = factor.root

@@ -3,12 +3,12 @@
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from priorlens.base.arrays import Indices, Matrix
+from priorlens.base.arrays import Indices, Matrix, Vector
 from priorlens.base.errors import InputError, counted, quoted
 from priorlens.data.factor import is_constant
 from priorlens.data.frames import as_frame, has_names, missing_value, place_in, require_finite
@@ -91,63 +91,80 @@ class Encoding:
         return matrix
 
 
-def learn_encoding(frame: pd.DataFrame, named: bool, intercept: bool) -> tuple[Encoding, dict[str, str]]:
-    """The encoding of a training table, and the reason for each column that it leaves out."""
-    kinds = [dtype.kind if not isinstance(dtype, pd.CategoricalDtype) else "O" for dtype in frame.dtypes]
-    numeric = [name for name, kind in zip(frame.columns, kinds, strict=True) if kind in "biuf"]
-    values = frame if len(numeric) == len(kinds) else frame[numeric]
-    values = values.to_numpy(dtype=float)
-    with np.errstate(invalid="ignore"):
-        lowest, highest = values.min(axis=0), values.max(axis=0)
-        constant = is_constant(lowest, highest) & np.isfinite(highest) & (intercept | (highest == 0))
-    left_out = {name: "it is constant" for name, flat in zip(numeric, constant, strict=True) if flat}
+class Profile(NamedTuple):
+    """What decides the encoding: each column's kind, the numeric ones' ranges, and the others' label counts."""
 
-    columns = []
-    for name, kind in zip(frame.columns, kinds, strict=True):
-        if kind in "mM":
+    kinds: dict[str, str]
+    lowest: Vector
+    highest: Vector
+    labels: dict[str, Counter[str]]
+
+
+def profile(frame: pd.DataFrame) -> Profile:
+    kinds = {name: _kind(name, dtype, frame) for name, dtype in frame.dtypes.items()}
+    numeric = [name for name, kind in kinds.items() if kind == "number"]
+    values = (frame if len(numeric) == len(kinds) else frame[numeric]).to_numpy(dtype=float, na_value=np.nan)
+    labels: dict[str, Counter[str]] = {name: Counter() for name, kind in kinds.items() if kind in ("text", "category")}
+    for name, counts in labels.items():
+        for value, count in frame[name].value_counts(sort=False).items():
+            counts.update({label(value): count} if count else {})
+    return Profile(kinds, values.min(axis=0, initial=np.inf), values.max(axis=0, initial=-np.inf), labels)
+
+
+def encoding_from(found: Profile, named: bool, intercept: bool) -> tuple[Encoding, dict[str, str]]:
+    """The encoding of a training table, and the reason for each column that it leaves out."""
+    with np.errstate(invalid="ignore"):
+        flat = (
+            is_constant(found.lowest, found.highest) & np.isfinite(found.highest) & (intercept | (found.highest == 0))
+        )
+    constant = dict(zip((name for name, kind in found.kinds.items() if kind == "number"), flat, strict=True))
+    columns, left_out = [], {}
+    for name, kind in found.kinds.items():
+        counts = found.labels.get(name, Counter())
+        if kind == "date":
             left_out[name] = "it holds dates or times"
-        elif kind == "c":
-            raise InputError(f'Column "{name}" holds complex numbers, which cannot be fitted.')
-        elif kind in "biuf":
-            columns += [] if name in left_out else [Column(name)]
-        elif isinstance(found := _other_column(name, frame), Column):
-            columns.append(found)
+        elif kind == "text" and _is_numeric_with_strays(name, counts):
+            columns.append(Column(name))  # encoding it will name the stray cell
+        elif kind == "text" and (reason := why_not_a_category(list(counts), counts.total())):
+            left_out[name] = f"it holds {reason}"
+        elif constant[name] if kind == "number" else len(counts) == 1:
+            left_out[name] = "it is constant"
         else:
-            left_out[name] = found
-    encoding = Encoding(tuple(columns), tuple(frame.columns), named)
+            columns.append(Column(name, tuple(sorted(counts))))
+    if not columns:
+        raise nothing_left(left_out)
+    encoding = Encoding(tuple(columns), tuple(found.kinds), named)
     if repeated := [term for term, count in Counter(encoding.terms).items() if count > 1]:
         raise InputError(f"{quoted(repeated)} is both a column and a level of another. Rename the column.")
     return encoding, left_out
 
 
-def _other_column(name: str, frame: pd.DataFrame) -> Column | str:
-    """A column whose type is not numeric, or the reason to leave it out."""
-    cells = frame[name]
-    if not isinstance(cells.dtype, pd.CategoricalDtype):
-        if pd.api.types.infer_dtype(cells) in (
-            "decimal",
-            "integer",
-            "floating",
-            "mixed-integer-float",
-            "boolean",
-        ):
-            return Column(name)
-        cells = cells.map(label, na_action="ignore")
-        numbers = pd.to_numeric(cells, errors="coerce")
-        if numbers.count() > cells.count() / 2:
-            if numbers.count() < cells.count():
-                _numbers(frame[[name]])  # names the stray cell
-            if numbers.nunique() > FEW_LABELS or (numbers.dropna() % 1).any():
-                raise InputError(
-                    f'Column "{name}" holds numbers as text. Convert it with pd.to_numeric, or with '
-                    '.astype("category") if they are labels.'
-                )
-        if reason := why_not_a_category(cells):
-            return f"it holds {reason}"
-    levels = sorted({label(value) for value in cells.dropna().unique()})
-    if len(levels) < 2 and cells.notna().all():
-        return "it is constant"
-    return Column(name, tuple(levels))
+def nothing_left(left_out: dict[str, str]) -> InputError:
+    reasons = "".join(f' "{name}" is left out: {why}.' for name, why in list(left_out.items())[:5])
+    return InputError(f"No column is left to predict from.{reasons}")
+
+
+def _kind(name: str, dtype: Any, frame: pd.DataFrame) -> str:
+    if isinstance(dtype, pd.CategoricalDtype):
+        return "category"
+    if dtype.kind == "c":
+        raise InputError(f'Column "{name}" holds complex numbers, which cannot be fitted.')
+    if dtype.kind in "biufmM":
+        return "date" if dtype.kind in "mM" else "number"
+    inferred = pd.api.types.infer_dtype(frame[name])
+    return "number" if inferred in ("decimal", "integer", "floating", "mixed-integer-float", "boolean") else "text"
+
+
+def _is_numeric_with_strays(name: str, counts: Counter[str]) -> bool:
+    """Only a few whole numbers, as text, may be a category."""
+    numbers = pd.to_numeric(pd.Series(list(counts), dtype=object), errors="coerce").to_numpy(float)
+    readable = ~np.isnan(numbers)
+    if readable.all() and (len(numbers) > FEW_LABELS or any(not number.is_integer() for number in numbers)):
+        raise InputError(
+            f'Column "{name}" holds numbers as text. Convert it with pd.to_numeric, or with '
+            '.astype("category") if they are labels.'
+        )
+    return bool(not readable.all() and np.dot(readable, list(counts.values())) > counts.total() / 2)
 
 
 def _numbers(frame: pd.DataFrame) -> Matrix:

@@ -28,6 +28,8 @@ def as_frame(x: Any) -> pd.DataFrame:
     named = has_names(x)
     if scipy.sparse.issparse(x):
         raise InputError("X is a sparse matrix, and sparse input is not supported. Pass X.toarray().")
+    if hasattr(x, "to_delayed"):
+        raise InputError("Only priorlens.fit takes a Dask DataFrame. Here, pass X.compute() or a partition of it.")
     if hasattr(x, "to_pandas"):
         x = x.to_pandas()
     if not isinstance(x, pd.DataFrame | pd.Series):

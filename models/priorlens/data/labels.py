@@ -1,10 +1,10 @@
 """Telling a column of categories from text that must not become one."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 # Up to this many different labels are a category, however seldom each occurs.
 FEW_LABELS = 12
@@ -28,13 +28,11 @@ def label(value: Any) -> str:
     return str(value)
 
 
-def why_not_a_category(labels: pd.Series) -> str:
-    """What a column of text is, as in "it holds ...", if it is not a category; otherwise ""."""
-    distinct = [label(value) for value in labels.dropna().unique()]
+def why_not_a_category(distinct: Sequence[str], count: int) -> str:
+    """What `count` cells with these different texts are, as in "it holds ...", if not a category; otherwise ""."""
     sample = distinct[:200]
     if sum(bool(_DATE.fullmatch(text)) for text in sample) > 0.8 * len(sample):
         return "dates"
-    count = labels.count()
     if len(distinct) == count > 3 or len(distinct) > max(FEW_LABELS, count / 2):
         return "free text" if np.mean([len(text.split()) for text in sample]) > 3.5 else "identifiers"
     if len(distinct) > FEW_LABELS and np.mean([len(text.split()) for text in sample]) > 8:

@@ -13,7 +13,8 @@ GRID_POINTS = 2001
 
 def scale_posterior(spectrum: Spectrum, hyper: Hyper) -> tuple[Vector, Vector]:
     """A grid of log tau that covers its posterior, and the log density there, up to a constant."""
-    grid = np.log(hyper.cauchy) + np.linspace(-60, 80, 561)
+    typical = hyper.cauchy or np.sqrt((spectrum.floor + spectrum.b @ spectrum.b) / spectrum.dof) / hyper.tie
+    grid = np.log(typical) + np.linspace(-60, 80, 561)
     for _ in range(2):
         density = on_grid(grid, hyper, spectrum)
         inside = np.flatnonzero(density > density.max() - 25)

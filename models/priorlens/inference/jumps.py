@@ -142,7 +142,7 @@ def _gain(data: Wide, hyper: Hyper, growth: float, rss: float, new_rss: float) -
 @compiled
 def _rivals(data: Wide, term: int) -> Indices:
     """Chains share the cache. They can only ever write the same numbers into it, so they need no lock."""
-    known = data.rivals[term]
+    known: Indices = data.rivals[term]
     if known.min() < 0:
         likeness = data.columns @ data.columns[term]
         for j in range(len(likeness)):

@@ -103,7 +103,7 @@ def finish_bounded(derivatives: Derivatives, start: Vector, size: float, dense: 
         point[free[dropped]] = 0.0
         refinements = 0 if dropped.any() else refinements + 1
         # Along flat directions rounding moves the point for ever, so progress is measured by the descent.
-        finished = refinements > 0 and (-step @ gradient[free] <= (1e-9 * size) ** 2 or refinements > 3)
+        finished = refinements > 0 and (float(-step @ gradient[free]) <= (1e-9 * size) ** 2 or refinements > 3)
         free, steps = free[~dropped], steps + 1
         settled = finished or len(free) == 0
     return point, steps

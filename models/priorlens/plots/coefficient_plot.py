@@ -9,7 +9,7 @@ from priorlens.analysis.discarded import Zeros, by_importance, zeros
 from priorlens.analysis.result import Fit
 from priorlens.base.errors import InputError, counted, suggestion
 from priorlens.base.formats import level_name, percent
-from priorlens.plots.canvas import GREY, INK, PALE, Canvas, canvas, density, plain
+from priorlens.plots.style import GREY, INK, PALE, Canvas, canvas, density, plain
 
 MOST_TERMS = 24
 MOST_ZEROS = 6
@@ -19,14 +19,15 @@ def coefficients(fit: Fit, terms: Sequence[str] | None = None, level: float = 0.
     """By default the largest effects and the least supported zeros, 24 at most, and an overview of the rest."""
     found = zeros(fit, level)
     shown = _chosen(fit, found) if terms is None else _named(fit, terms)
-    overview = terms is None and len(shown) < len(fit.terms)
+    overview = terms is None and len(shown) < len(fit.terms) and fit.has_mode
     heights = [0.27 * len(shown) + 0.3, *[1.8] * overview]
     with canvas(_finding(fit, found, level), sum(heights) + 1.2 + 0.6 * overview, fit) as figure:
         axes = figure.subplots(len(heights), 1, height_ratios=heights, squeeze=False)[:, 0]
         _draw_terms(axes[0], fit, shown, found, level)
         figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
-        if overview:
+        if len(shown) < len(fit.terms):
             axes[0].set_title(f"{len(shown)} of the {len(fit.terms):,} terms")
+        if overview:
             _draw_overview(axes[1], fit)
     return figure
 
@@ -70,7 +71,7 @@ def _draw_terms(axes: Axes, fit: Fit, shown: list[int], found: Zeros, level: flo
     axes.hlines(rows, table["lower"], table["upper"], color=colour, lw=2, label=f"{level_name(level)} interval")
     axes.plot(table["mean"], rows, "o", color=colour, ms=6.5, label="posterior mean")
     zero = (table["map"] == 0).to_numpy()
-    for which, face, label in ((~zero, INK, "MAP"), (zero, "white", "MAP, exactly zero")):
+    for which, face, label in ((~zero & fit.has_mode, INK, "MAP"), (zero, "white", "MAP, exactly zero")):
         if which.any():
             axes.plot(table["map"][which], rows[which], "D", color=INK, mfc=face, ms=4, label=label)
     for row, name in zip(rows[zero], table.index[zero], strict=True):

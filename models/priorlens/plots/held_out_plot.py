@@ -6,27 +6,22 @@ from matplotlib.ticker import SymmetricalLogLocator
 from priorlens.analysis import held_out as analysis
 from priorlens.analysis.result import Fit
 from priorlens.base.formats import level_name, number, percent
-from priorlens.plots.canvas import GREY, INK, Canvas, canvas, plain
-
-METHOD_NAMES = {
-    "posterior": "posterior",
-    "map": "MAP and sigma",
-    "cv": "cross-validated fit\nand its residual sd",
-}
+from priorlens.plots.style import GREY, INK, Canvas, canvas, plain
 
 
 def held_out(fit: Fit, level: float = 0.9) -> Canvas:
-    """Refit without each of five folds, and compare three kinds of prediction interval on the rows left out."""
+    """Refit without each of five folds, and compare the kinds of prediction interval on the rows left out."""
     return draw_held_out(fit, analysis.held_out(fit, level))
 
 
 def draw_held_out(fit: Fit, found: analysis.HeldOut) -> Canvas:
     table = found.table
-    posterior, mode, cv = (percent(share) for share in table["coverage"])
-    finding = (
-        f"{level_name(found.level)} intervals cover {posterior} of held-out rows from the posterior, {mode} from "
-        f"the MAP, and {cv} from the cross-validated fit"
-    )
+    covered = table["coverage"].map(percent)
+    finding = f"{level_name(found.level)} intervals cover {covered['posterior']} of held-out rows"
+    if fit.has_mode:
+        finding += (
+            f" from the posterior, {covered['map']} from the MAP, and {covered['cv']} from the cross-validated fit"
+        )
     if not found.converged:
         finding = "a refit did not converge, so these scores support no conclusion"
     panels = {
@@ -35,13 +30,13 @@ def draw_held_out(fit: Fit, found: analysis.HeldOut) -> Canvas:
         "rmse": f"RMSE of {plain(fit.target, 16)}",
     }
     rows = -np.arange(len(table))
-    with canvas(finding, 2.7, fit) as figure:
+    with canvas(finding, 1.4 + 0.4 * len(table), fit) as figure:
         all_axes = figure.subplots(1, 3, sharey=True)
         for axes, (score, label) in zip(all_axes, panels.items(), strict=True):
             unit = 100 if score == "coverage" else 1
             values, reach = unit * table[score].to_numpy(), 2 * unit * table[f"{score}_se"].to_numpy()
             for row, value, noise, colour in zip(
-                rows, values, reach, (fit.settings.prior.colour, INK, GREY), strict=True
+                rows, values, reach, (fit.settings.prior.colour, INK, GREY, GREY), strict=False
             ):
                 axes.errorbar(value, row, xerr=noise, fmt="o", color=colour, ms=5, lw=1.2)
                 text = percent(value / 100) if score == "coverage" else number(value)
@@ -57,6 +52,6 @@ def draw_held_out(fit: Fit, found: analysis.HeldOut) -> Canvas:
         first = all_axes[0]
         first.axvline(100 * found.level, color=GREY, lw=0.8, ls="--", zorder=0)
         first.set_xlim(max(first.get_xlim()[0], -8), min(first.get_xlim()[1], 103))
-        first.set_yticks(rows, [METHOD_NAMES[method] for method in table.index])
+        first.set_yticks(rows, [analysis.METHODS[method] for method in table.index])
         first.set_ylim(rows[-1] - 0.5, 0.7)
     return figure

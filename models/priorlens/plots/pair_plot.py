@@ -9,7 +9,7 @@ from priorlens.analysis.result import Fit
 from priorlens.base.arrays import Matrix, Vector
 from priorlens.base.formats import number, printable
 from priorlens.data.problem import Penalty
-from priorlens.plots.canvas import GREY, INK, PALE, Canvas, canvas, plain
+from priorlens.plots.style import GREY, INK, PALE, Canvas, canvas, plain
 
 MOST_DRAWS = 2000
 
@@ -40,10 +40,21 @@ def draw_pair(fit: Fit, found: Pair) -> Canvas:
         left.plot(*draws.T, "o", color=colour, ms=2.2, mew=0, alpha=0.3, rasterized=True, zorder=1)
         left.plot(*mean, "o", color=colour, mec="white", ms=8, zorder=4)
         low, high = np.quantile(draws, [0.001, 0.999], axis=0)
-        low, high = np.minimum(low, mode), np.maximum(high, mode)
+        low, high = np.fmin(low, mode), np.fmax(high, mode)
         xlim, ylim = np.column_stack([low - (high - low) / 12, high + (high - low) / 12])
         left.set(xlim=xlim, ylim=ylim, title="The joint posterior, in the data's units")
-        _draw_geometry(right, found, mode * found.scales, draws * found.scales, colour)
+        if found.penalty is not None:
+            _draw_geometry(right, found, found.penalty, mode * found.scales, draws * found.scales, colour)
+        else:
+            right.clear()
+            right.set_axis_off()
+            right.text(
+                0.5,
+                0.5,
+                "This prior has no finite mode,\nso there is no point where\ncontours touch.",
+                ha="center",
+                color=GREY,
+            )
         keys = {
             "draws": Line2D([], [], ls="", marker="o", color=colour, ms=3, alpha=0.5),
             "posterior mean": Line2D([], [], ls="", marker="o", color=colour),
@@ -51,11 +62,12 @@ def draw_pair(fit: Fit, found: Pair) -> Canvas:
             "likelihood contours": Line2D([], [], color=GREY, lw=1),
             "prior contours": Line2D([], [], color=colour, lw=1.2, ls="--"),
         }
-        figure.legend(keys.values(), keys, loc="outside lower center", ncols=5)
+        shown = list(keys)[: len(keys) if fit.has_mode else 2]
+        figure.legend([keys[name] for name in shown], shown, loc="outside lower center", ncols=5)
     return figure
 
 
-def _draw_geometry(axes: Axes, found: Pair, mode: Vector, draws: Matrix, colour: str) -> None:
+def _draw_geometry(axes: Axes, found: Pair, penalty: Penalty, mode: Vector, draws: Matrix, colour: str) -> None:
     """The mode is where a contour of the likelihood touches one of the prior."""
     reach = 1.6 * max(np.abs(draws).sum(axis=1).mean() / 2, np.abs(mode).sum())
     axes.set(xlim=(-reach, reach), ylim=(-reach, reach), title="Contours, with the other terms held at the MAP")
@@ -72,11 +84,11 @@ def _draw_geometry(axes: Axes, found: Pair, mode: Vector, draws: Matrix, colour:
         ellipse = mode + (radius * circle / np.sqrt(curvature) - offset) @ rotation.T
         axes.plot(*ellipse.T, color=GREY, lw=0.6 if step else 1.3, zorder=2)
 
-    if any(found.penalty):
-        through = float(found.penalty.value(mode))
+    if any(penalty):
+        through = float(penalty.value(mode))
         for multiple in (1.0, 0.5, 1.5):
-            height = through or float(found.penalty.value(np.array([reach / 2, 0.0])))
-            ball = circle * _radius(found.penalty, circle, multiple * height)[:, None]
+            height = through or float(penalty.value(np.array([reach / 2, 0.0])))
+            ball = circle * _radius(penalty, circle, multiple * height)[:, None]
             axes.plot(*ball.T, color=colour, ls="--", lw=1.4 if multiple == 1 and through else 0.6, zorder=3)
             axes.fill(*ball.T, color=colour, alpha=0.06, lw=0)
 

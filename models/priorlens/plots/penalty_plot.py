@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from priorlens.analysis.discarded import PenaltySpread, by_importance, penalty_spread
 from priorlens.analysis.result import Fit
 from priorlens.base.formats import level_name, number
-from priorlens.plots.canvas import GREY, INK, PALE, PALETTE, Canvas, canvas, density, log_ticks, plain
+from priorlens.plots.style import GREY, INK, PALE, PALETTE, Canvas, canvas, density, log_ticks, plain
 
 NAMED_TERMS = 5
 MOST_TERMS = 60

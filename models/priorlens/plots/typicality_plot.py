@@ -6,7 +6,7 @@ from priorlens.analysis.discarded import density_drops
 from priorlens.analysis.result import Fit
 from priorlens.base.arrays import Vector
 from priorlens.base.formats import number
-from priorlens.plots.canvas import GREY, INK, Canvas, canvas
+from priorlens.plots.style import GREY, INK, Canvas, canvas
 
 
 def typicality(fit: Fit) -> Canvas:

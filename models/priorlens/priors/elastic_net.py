@@ -27,7 +27,7 @@ def log_share(ratio: float, width: float) -> float:
     if inverse_square < 1e-3:  # where erfc would underflow, the asymptotic series is exact to rounding
         t = inverse_square
         return math.log1p(-t * (1 - 3 * t * (1 - 5 * t * (1 - 7 * t * (1 - 9 * t)))))
-    x = inverse_square**-0.5
+    x = 1 / math.sqrt(inverse_square)
     return math.log(x * math.sqrt(math.pi / 2) * math.erfc(x / math.sqrt(2))) + x * x / 2
 
 

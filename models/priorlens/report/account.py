@@ -1,10 +1,15 @@
 """In words: what was read, and exactly which model was fitted."""
 
+from dataclasses import asdict
+
+import numpy as np
+
 from priorlens.analysis.result import Fit
 from priorlens.base.errors import counted, listed, quoted
 from priorlens.base.formats import number
+from priorlens.data.dataset import left_out_lines
 from priorlens.data.encoding import Encoding
-from priorlens.tables.training import Source
+from priorlens.tables.roles import Source
 
 SAMPLERS = {
     "exact": "exact, independent draws",
@@ -32,17 +37,24 @@ def what_was_read(source: Source | None, encoding: Encoding, target: str, left_o
         lines.append(f"{counted(len(numeric), 'numeric column')}: {quoted(numeric, 20)}.")
     if categorical:
         lines.append(f"{counted(len(categorical), 'categorical column')}: {listed(categorical, 20)}.")
-    for reason in dict.fromkeys(left_out.values()):
-        lines.append(f"Left out {quoted((name for name, why in left_out.items() if why == reason), 20)}: {reason}.")
-    return lines
+    return lines + left_out_lines(left_out)
 
 
 def model_lines(fit: Fit) -> list[tuple[str, str]]:
     """The model as pairs of a quantity and what it is."""
     settings, prior, layout = fit.settings, fit.settings.prior, fit.layout
-    scaling = listed(["centred"] * layout.intercept + ["scaled to unit variance"] * layout.standardize) or "as given"
+    scaling = (
+        listed(
+            ["centred"] * layout.intercept
+            + ["scaled to unit variance"] * layout.standardize
+            + ["scaled as in the pipeline"] * (layout.scales is not None)
+        )
+        or "as given"
+    )
+    weighted = bool(np.any(fit.trained("The model").data.rows.weights != 1))
     lines = [
         ("y", f"~ Normal({'intercept + ' * layout.intercept}X·w, sigma), with the columns of X {scaling}"),
+        *[("", "each row counted as often as its frequency weight says")] * weighted,
         *[("intercept", "~ flat")] * layout.intercept,
         (
             "sigma",
@@ -52,15 +64,18 @@ def model_lines(fit: Fit) -> list[tuple[str, str]]:
     ]
     if exempt := [term for term, penalised in zip(fit.terms, layout.penalised, strict=True) if not penalised]:
         lines.append(("", f"except for {listed(exempt)}: flat"))
-    if fit.alpha > 0:
+    lines += [(name, f"= {value:g}") for name, value in asdict(prior).items() if value is not None]
+    if fit.alpha != 0:
         if settings.learned:
             tau = f"~ HalfCauchy({number(fit.trained('The model').hyper.cauchy, 6)})"
         elif settings.scale is not None:
             tau = f"= {number(settings.scale, 6)}, as given"
         else:
             origin = "chosen by cross-validation" if settings.alpha == "cv" else "given"
-            tau = f"such that {prior.alpha_formula} is the alpha that was {origin}"
+            tau = f"such that {prior.penalised().alpha_formula} is the alpha that was {origin}"
         lines.append(("tau", tau))
+    if not fit.has_mode:
+        return [*lines, ("MAP", "none: the density is infinite wherever a coefficient is zero")]
+    objective, formula = prior.penalised().objective, prior.penalised().alpha_formula
     lines.append(("MAP", f"the mode in w at sigma = {number(fit.sigma, 6)} and tau = {number(fit.scale, 6)}"))
-    lines.append(("", f"minimises {prior.objective}, with alpha = {prior.alpha_formula} = {number(fit.alpha, 6)}"))
-    return lines
+    return [*lines, ("", f"minimises {objective}, with alpha = {formula} = {number(fit.alpha, 6)}")]

@@ -7,9 +7,9 @@ import numpy as np
 
 from priorlens.analysis.discarded import by_importance
 from priorlens.analysis.held_out import HeldOut
-from priorlens.analysis.review import Review
 from priorlens.base.errors import counted, listed
 from priorlens.base.formats import level_name, number, percent
+from priorlens.comparison.study import Review, Study
 
 
 class Finding(NamedTuple):
@@ -17,9 +17,9 @@ class Finding(NamedTuple):
     alarm: bool = False
 
 
-def findings(reviews: Sequence[Review]) -> list[Finding]:
+def findings(study: Study) -> list[Finding]:
     """Failures come first, and nothing is concluded from a fit that did not converge."""
-    alarms = []
+    reviews, alarms = study.reviews, []
     for found in reviews:
         if not found.fit.converged:
             alarms.append(
@@ -27,21 +27,29 @@ def findings(reviews: Sequence[Review]) -> list[Finding]:
                 "are drawn from it, and its intervals must not be relied on. Ask for more draws, or more thinning."
             )
     for found in reviews:
-        if not found.check.agrees:
+        if found.fit.check and not found.fit.check.agrees:
             alarms.append(
-                f"The check failed for {_name(found)}: {found.check.failures}. PyMC's estimate is not confirmed, "
+                f"The check failed for {_name(found)}: {found.fit.check.failures}. PyMC's estimate is not confirmed, "
                 "so the MAP shown is the solver's."
             )
     sound = [found for found in reviews if found.fit.converged]
     noisy = [found for found in sound if found.fit.sigma > 0]
     sentences = [
         *dict.fromkeys(note for found in reviews for note in found.fit.notes),
+        *(sentence for found in sound if found.fit.origin for sentence in found.fit.origin.sentences),
         _effects(noisy),
-        _check([found for found in sound if found.check.agrees]),
+        *(study.model_check.problems.values() if study.model_check else ()),
+        _check([found for found in sound if found.fit.check and found.fit.check.agrees]),
+        *(
+            f"{_name(found)} has no finite mode, so it has no MAP estimate to check."
+            for found in sound
+            if not found.fit.has_mode
+        ),
         *map(_zeros, noisy),
         *map(_outside, noisy),
         _penalties(noisy),
-        *(_held_out(found, found.held_out) for found in noisy if found.held_out and found.held_out.converged),
+        _coverage({_name(found): found.held_out for found in noisy if found.held_out and found.held_out.converged}),
+        _winner(study),
     ]
     return [Finding(text, alarm=True) for text in alarms] + [Finding(text) for text in sentences if text]
 
@@ -75,7 +83,7 @@ def _effects(reviews: Sequence[Review]) -> str:
 def _check(reviews: Sequence[Review]) -> str:
     if not reviews:
         return ""
-    error = max(found.check.max_error for found in reviews)
+    error = max(found.fit.verify().max_error for found in reviews)
     closeness = f"to {number(error, 1)} of the largest coefficient" if error else "exactly"
     zeros = ", with the same zeros" if any((found.fit.point.coef == 0).any() for found in reviews) else ""
     text = (
@@ -83,9 +91,9 @@ def _check(reviews: Sequence[Review]) -> str:
         f"an independent solver agrees {closeness}{zeros}."
     )
     for found in reviews:
-        if not found.check.unique:
+        if not found.fit.verify().unique:
             text += (
-                f" {_name(found)} has many solutions, which share out {listed(found.check.undetermined)} "
+                f" {_name(found)} has many solutions, which share out {listed(found.fit.verify().undetermined)} "
                 "differently; the most even is shown."
             )
     return text
@@ -110,7 +118,7 @@ def _zeros(found: Review) -> str:
 
 def _outside(found: Review) -> str:
     table = found.fit.summary(found.level).iloc[by_importance(found.fit)]
-    outside = table[(table["map"] != 0) & ~table["map"].between(table["lower"], table["upper"])]
+    outside = table[(table["map"].abs() > 0) & ~table["map"].between(table["lower"], table["upper"])]
     if outside.empty:
         return ""
     terms = listed(list(outside.index), 5)
@@ -133,13 +141,32 @@ def _penalties(reviews: Sequence[Review]) -> str:
     return f"The penalty is itself uncertain: alpha's {level_name(reviews[0].level)} interval is {listed(parts)}."
 
 
-def _held_out(found: Review, scores: HeldOut) -> str:
-    posterior, mode, cv = (percent(share) for share in scores.table["coverage"])
-    text = (
-        f"On held-out rows, {_name(found)}'s {level_name(scores.level)} prediction intervals cover {posterior} from "
-        f"the posterior, {mode} from the MAP and {cv} from a cross-validated fit."
-    )
-    return f"{text} {held_out_verdict(scores)}"
+def _coverage(scored: dict[str, HeldOut]) -> str:
+    def span(method: str) -> str:
+        shares = [scores.table["coverage"][method] for scores in scored.values() if method in scores.scores]
+        return " to ".join(dict.fromkeys(map(percent, (min(shares), max(shares)))))
+
+    if not scored:
+        return ""
+    level = level_name(next(iter(scored.values())).level)
+    text = f"On held-out rows, the posterior's {level} prediction intervals cover {span('posterior')}."
+    if any("map" in scores.scores for scores in scored.values()):
+        text += (
+            f" Intervals around the MAP cover {span('map')}; around the cross-validated fit, {span('cv')} with its "
+            f"residual sd and {span('cv_error')} with its cross-validated error."
+        )
+    return text
+
+
+def _winner(study: Study) -> str:
+    """The comparison's verdict, and any point estimate that beats its own posterior."""
+    verdicts = [study.comparison.verdict] if study.comparison else []
+    for found in study.reviews:
+        if found.held_out and found.held_out.converged and found.fit.has_mode:
+            verdict = held_out_verdict(found.held_out)
+            if len(study.reviews) == 1 or "than the posterior" in verdict:
+                verdicts.append(f"For {_name(found)}, {verdict[0].lower()}{verdict[1:]}")
+    return " ".join(verdicts)
 
 
 def held_out_verdict(scores: HeldOut) -> str:
@@ -152,7 +179,7 @@ def held_out_verdict(scores: HeldOut) -> str:
     ):
         beaten: list[str] = []
         winners: list[str] = []
-        for method, name in (("map", "the MAP"), ("cv", "the cross-validated fit")):
+        for method, name in (("map", "the MAP"), ("cv_error", "the cross-validated fit")):
             gain = scores.advantage(method, score)
             if gain.clear and abs(gain.value) > least:
                 (beaten if sign * gain.value > 0 else winners).append(name)
@@ -161,6 +188,6 @@ def held_out_verdict(scores: HeldOut) -> str:
         if winners:
             verdicts.append(f"{listed(winners)} {'has' if len(winners) == 1 else 'have'} {merit} than the posterior")
     if not verdicts:
-        return "None is clearly better in log score or error."
+        return "Neither the posterior nor a point estimate is clearly better in log score or error."
     text = "; ".join(verdicts)
     return f"{text[0].upper()}{text[1:]}."

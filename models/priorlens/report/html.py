@@ -11,7 +11,7 @@ import priorlens
 from priorlens.base.formats import level_name, printable
 
 if TYPE_CHECKING:
-    from priorlens.plots.canvas import Canvas
+    from priorlens.plots.style import Canvas
 
 
 def render(template: str, **values: Any) -> str:

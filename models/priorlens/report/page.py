@@ -1,23 +1,22 @@
 """report.html, and a fit's display in a notebook."""
 
-from collections.abc import Sequence
 from itertools import batched
 from pathlib import Path
 from typing import Any
 
 from priorlens.analysis.discarded import NEGLIGIBLE_EFFECT, PAIR_CANDIDATES
 from priorlens.analysis.result import Fit
-from priorlens.analysis.review import Review, review
 from priorlens.analysis.verification import TOLERANCE
-from priorlens.base.errors import counted
+from priorlens.base.errors import counted, listed
 from priorlens.base.files import write_file
 from priorlens.base.formats import number
+from priorlens.comparison.study import Review, Study, study
 from priorlens.inference.posterior import MAX_R_HAT, MIN_ESS
 from priorlens.report import tables
 from priorlens.report.account import model_lines, what_was_read
 from priorlens.report.findings import findings, held_out_verdict
 from priorlens.report.html import inline_svg, render
-from priorlens.tables.training import Source
+from priorlens.tables.roles import Source
 
 MOST_ROWS = 30
 MOST_ROWS_FOLDED = 5000
@@ -25,11 +24,11 @@ MOST_ROWS_FOLDED = 5000
 
 def write_report(fit: Fit, path: str | Path) -> Path:
     fit.trained("A report")
-    return write_file(path, report_page([review(fit)]).encode())
+    return write_file(path, report_page(study([fit])).encode())
 
 
-def report_page(reviews: Sequence[Review], source: Source | None = None) -> str:
-    fits, level = [found.fit for found in reviews], reviews[0].level
+def report_page(whole: Study, source: Source | None = None) -> str:
+    reviews, fits, level = whole.reviews, whole.fits, whole.reviews[0].level
     first = fits[0]
 
     def coefficients(most: int) -> list[tables.Table]:
@@ -42,7 +41,7 @@ def report_page(reviews: Sequence[Review], source: Source | None = None) -> str:
         size=f"{counted(first.count, 'row')}, {counted(len(first.terms), 'term')}",
         source=source,
         level=level,
-        findings=findings(reviews),
+        findings=findings(whole),
         term_count=len(first.terms),
         shown=min(len(first.terms), MOST_ROWS),
         folded=min(len(first.terms), MOST_ROWS_FOLDED),
@@ -50,8 +49,9 @@ def report_page(reviews: Sequence[Review], source: Source | None = None) -> str:
         all_coefficients=coefficients(MOST_ROWS_FOLDED) if len(first.terms) > MOST_ROWS else [],
         hyper=tables.hyper_table(fits, level),
         priors=[_sections(found) for found in reviews],
-        check=tables.check_table(fits),
-        diagnostics=tables.diagnostics_table(reviews),
+        check=tables.check_table(checked) if (checked := [fit for fit in fits if fit.has_mode]) else None,
+        **_joint_sections(whole, level),
+        diagnostics=tables.diagnostics_table(fits),
         read=what_was_read(source, first.encoding, first.target, first.left_out),
         limits={
             "tolerance": number(TOLERANCE, 1),
@@ -87,9 +87,35 @@ def _sections(found: Review) -> dict[str, Any]:
         "zero_count": len(found.zeros.table) if found.zeros else 0,
         "held_out": scores and tables.held_out_table(scores),
         "scored": len(scores.weights) if scores else 0,
-        "verdict": held_out_verdict(scores) if scores and scores.converged else "",
-        "undetermined": found.check.undetermined,
+        "verdict": held_out_verdict(scores) if scores and scores.converged and fit.has_mode else "",
+        "undetermined": fit.check.undetermined if fit.check else (),
+        "has_mode": fit.has_mode,
         "model": model_lines(fit),
+    }
+
+
+def _joint_sections(whole: Study, level: float) -> dict[str, Any]:
+    from priorlens.plots.comparison_plot import comparison, draw_projection
+    from priorlens.plots.model_check_plot import draw_model_check
+
+    compared, short, checked = whole.comparison, whole.projection, whole.model_check
+    figures = {
+        "comparison": compared and comparison(compared),
+        "projection": short and draw_projection(whole.leader, short),
+        "model_check": checked and draw_model_check(whole.leader, checked),
+    }
+    return {
+        "joint": {
+            "label": "these fits",
+            "figures": {name: inline_svg(figure, name) for name, figure in figures.items() if figure},
+            "skipped": whole.skipped,
+        },
+        "comparison": compared,
+        "comparison_table": compared and tables.comparison_table(compared),
+        "projection": short,
+        "projection_table": short and tables.projection_table(short, level),
+        "only_in_lasso": short and listed([term for term in short.lasso_terms if term not in short.terms], 20),
+        "faults": list(checked.problems.values()) if checked else [],
     }
 
 

@@ -2,23 +2,23 @@
 
 import json
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 import priorlens
-from priorlens.analysis.review import Review
+from priorlens.comparison.study import Review, Study
 from priorlens.report.findings import findings
-from priorlens.tables.training import Source
+from priorlens.tables.roles import Source
 
 
-def summary_json(reviews: Sequence[Review], source: Source) -> str:
+def summary_json(study: Study, source: Source) -> str:
+    reviews, compared, short, checked = study.reviews, study.comparison, study.projection, study.model_check
     first = reviews[0].fit
     record = {
         "version": priorlens.__version__,
         "level": reviews[0].level,
-        "findings": [finding.text for finding in findings(reviews)],
+        "findings": [finding.text for finding in findings(study)],
         "data": {
             "source": source.name,
             "target": first.target,
@@ -31,12 +31,28 @@ def summary_json(reviews: Sequence[Review], source: Source) -> str:
             "notes": source.notes,
         },
         "fits": {found.fit.prior: _of_fit(found) for found in reviews},
+        "comparison": compared
+        and {
+            "best": compared.best,
+            "verdict": compared.verdict,
+            "method": compared.method,
+            "notes": compared.notes,
+            "table": compared.table.to_dict("index"),
+        },
+        "projection": short
+        and {
+            "prior": study.leader.prior,
+            "terms": short.terms,
+            "enough": short.enough,
+            "lasso_terms": short.lasso_terms,
+        },
+        "model_check": checked and checked.problems,
     }
     return json.dumps(_finite(record), indent=1, ensure_ascii=False, allow_nan=False) + "\n"
 
 
 def _of_fit(found: Review) -> dict[str, Any]:
-    fit, check, posterior = found.fit, found.check, found.fit.posterior
+    fit, check, posterior = found.fit, found.fit.check, found.fit.posterior
     zeros, pair, spread, scores, drops = found.zeros, found.pair, found.penalty, found.held_out, found.drops
     return {
         "alpha": fit.alpha,
@@ -44,7 +60,8 @@ def _of_fit(found: Review) -> dict[str, Any]:
         "scale": fit.scale,
         "converged": fit.converged,
         "notes": fit.notes,
-        "check": {
+        "check": check
+        and {
             "agrees": check.agrees,
             "unique": check.unique,
             **{name: value for name, value in vars(check).items() if name not in ("pymc", "solver")},

@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from priorlens.analysis.discarded import NEGLIGIBLE_EFFECT, Zeros, by_importance
-from priorlens.analysis.held_out import HeldOut
+from priorlens.analysis.held_out import METHODS, HeldOut
 from priorlens.analysis.result import Fit
-from priorlens.analysis.review import Review
 from priorlens.base.formats import level_name, number, percent, probability, to_precision
+from priorlens.comparison.projection import Projection
+from priorlens.comparison.ranking import Comparison
 from priorlens.report.account import SAMPLERS
 
 
@@ -59,7 +60,7 @@ def hyper_table(fits: Sequence[Fit], level: float) -> Table:
         [
             fit.settings.prior.label,
             described(fit.sigma, fit.posterior.sigma),
-            described(fit.alpha, fit.alpha_draws),
+            described(fit.alpha, fit.alpha_draws) if fit.has_mode else "none",
         ]
         for fit in fits
     ]
@@ -84,27 +85,51 @@ def zeros_table(fit: Fit, zeros: Zeros, level: float, most: int = 10) -> Table:
 
 
 def held_out_table(scores: HeldOut) -> Table:
-    def noisy(value: float, se: float) -> str:
-        return f"{to_precision(value, se)} ± {number(se, 2)}"
-
     def behind(method: str, score: str) -> str:
         gain = scores.advantage(method, score)
-        return "" if method == "posterior" else noisy(-gain.value, gain.se)
+        return "" if method == "posterior" else _noisy(-gain.value, gain.se)
 
-    names = {"posterior": "posterior", "map": "MAP and sigma", "cv": "cross-validated fit"}
     rows = [
         [
-            names[row.Index],
+            METHODS[row.Index],
             f"{percent(row.coverage)} ± {100 * row.coverage_se:.1f}",
             number(row.width),
-            noisy(row.log_score, row.log_score_se),
+            _noisy(row.log_score, row.log_score_se),
             behind(row.Index, "log_score"),
-            noisy(row.rmse, row.rmse_se),
+            _noisy(row.rmse, row.rmse_se),
             behind(row.Index, "squared_error"),
         ]
         for row in scores.table.itertuples()
     ]
     return Table(["", "coverage", "width", "log score", "minus posterior's", "RMSE", "MSE minus posterior's"], rows)
+
+
+def comparison_table(found: Comparison) -> Table:
+    rows = []
+    for name, line in found.table.iterrows():
+        behind = _noisy(line["difference"], line["difference_se"]) if line["difference_se"] else "0"
+        log_factor, factor = line.get("log_bayes_factor", np.nan), ""
+        if np.isfinite(log_factor):
+            factor = (
+                f"{_noisy(log_factor, line['log_bayes_factor_se'])}"
+                if line["log_bayes_factor_se"]
+                else number(log_factor)
+            )
+        k = f"{line['pareto_k']:.2f}" if np.isfinite(line["pareto_k"]) else ""
+        rows.append([str(name), _noisy(line["elpd"], line["elpd_se"]), behind, number(line["rmse"], 4), k, factor])
+    return Table(["", "log density", "difference", "RMSE", "largest Pareto k", "log Bayes factor"], rows)
+
+
+def projection_table(found: Projection, level: float) -> Table:
+    rows = []
+    for name, term in found.table.iterrows():
+        mean, lower, upper = (to_precision(value, (term["upper"] - term["lower"]) / 3) for value in term)
+        rows.append([str(name), mean, f"{lower} to {upper}", "kept" if name in found.lasso_terms else "zero"])
+    return Table(["term", "projected mean", f"{level_name(level)} interval", "in the Lasso"], rows)
+
+
+def _noisy(value: float, se: float) -> str:
+    return f"{to_precision(value, se)} ± {number(se, 2)}"
 
 
 def check_table(fits: Sequence[Fit]) -> Table:
@@ -133,24 +158,24 @@ def check_table(fits: Sequence[Fit]) -> Table:
     return _by_prior(fits, columns)
 
 
-def diagnostics_table(reviews: Sequence[Review]) -> Table:
+def diagnostics_table(fits: Sequence[Fit]) -> Table:
     columns = []
-    for found in reviews:
-        posterior = found.fit.posterior
+    for fit in fits:
+        posterior = fit.posterior
         chains, draws = posterior.sigma.shape
         columns.append(
             {
                 "sampler": SAMPLERS[posterior.method],
                 "chains × draws": f"{chains} × {draws:,}",
                 "sweeps for each draw": str(posterior.thin),
-                "seed": str(found.fit.settings.sampling.seed),
+                "seed": str(fit.settings.sampling.seed),
                 "largest R-hat": number(posterior.largest_r_hat, 4),
                 "smallest effective sample size": number(posterior.smallest_ess),
                 "divergences": str(posterior.divergences) if posterior.method == "nuts" else "not applicable",
-                "verdict": "converged" if found.fit.converged else "NOT CONVERGED",
+                "verdict": "converged" if fit.converged else "NOT CONVERGED",
             }
         )
-    return _by_prior([found.fit for found in reviews], columns)
+    return _by_prior(fits, columns)
 
 
 def _by_prior(fits: Sequence[Fit], columns: list[dict[str, str]]) -> Table:

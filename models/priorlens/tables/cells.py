@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from priorlens.base.arrays import Indices, Mask, Matrix, Vector
-from priorlens.base.errors import InputError, quoted
+from priorlens.base.errors import InputError, listed, quoted
 from priorlens.data.frames import Place
 from priorlens.data.labels import FEW_LABELS
 from priorlens.tables.names import loose, tidy
@@ -86,7 +86,7 @@ class Cells:
 
     @property
     def unit(self) -> str:
-        return "" if self._plain is not None else self._read[2]
+        return self._read[2] if self._plain is None and self.kind == "text" else ""
 
     @property
     def looks_numeric(self) -> bool:
@@ -104,6 +104,11 @@ class Cells:
             return False  # "1st" and "2 doors" are labels
         strays = ~readable & ~absent
         return bool(counts[readable].sum() > counts[strays].sum() or (varied and strays.sum() <= 3))
+
+    @property
+    def has_fractions(self) -> bool:
+        values = self._read[0] if self._plain is None else self._plain
+        return bool(np.any(values[np.isfinite(values)] % 1))
 
     @property
     def shown_mark(self) -> str:
@@ -171,24 +176,27 @@ class Cells:
         ]
         return pd.Series(pd.Categorical(spelled)[codes])
 
-    def merged_spellings(self, labels: pd.Series, as_typed: bool) -> tuple[pd.Series, list[str]]:
-        """Labels that differ only in case or width take their commonest spelling. Also gives those changed."""
-        groups: dict[str, list[str]] = {}
-        for text in labels.value_counts(sort=False).sort_values(ascending=False, kind="stable").index:
-            groups.setdefault(loose(text), []).append(text)
-        renamed: dict[str, str] = {}
-        for key, (usual, *others) in groups.items():
-            if others and len(key) > 1 == len(set(key)):  # AA and Aa are genotypes, or credit ratings
-                if not as_typed:
-                    raise InputError(
-                        f'Column "{self.name}" has {quoted([usual, *others])}, which may or may not be one level. '
-                        "Spell them alike, or keep them apart by naming the column with --categorical."
-                    )
-                continue
+
+def common_spellings(name: str, counts: pd.Series, as_typed: bool) -> dict[str, str]:
+    """For each label that differs from a commoner one only in case or width, that commoner one."""
+    groups: dict[str, list[str]] = {}
+    for text in counts.sort_index().sort_values(ascending=False, kind="stable").index:
+        groups.setdefault(loose(text), []).append(text)
+    renamed: dict[str, str] = {}
+    for key, (usual, *others) in groups.items():
+        if not (others and len(key) > 1 == len(set(key))):  # AA and Aa are genotypes, or credit ratings
             renamed |= dict.fromkeys(others, usual)
-        if renamed:
-            labels = labels.astype(object).replace(renamed).astype("category")
-        return labels, [f'"{old}" as "{new}"' for old, new in renamed.items()]
+        elif not as_typed:
+            raise InputError(
+                f'Column "{name}" has {quoted([usual, *others])}, which may or may not be one level. '
+                "Spell them alike, or keep them apart by naming the column with --categorical."
+            )
+    return renamed
+
+
+def spelling_notes(name: str, renamed: dict[str, str]) -> list[str]:
+    changes = listed([f'"{old}" as "{new}"' for old, new in renamed.items()], 4)
+    return [f'In "{name}", read {changes}.'] if renamed else []
 
 
 def _shows_point(values: Vector) -> bool:

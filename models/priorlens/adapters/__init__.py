@@ -1,0 +1,1 @@
+"""Meeting other tools: fitted scikit-learn models, an estimator class, and their conventions for penalties."""

@@ -1,0 +1,106 @@
+"""One penalty, as each tool spells it. All go through RSS/2 + l1 ‖w‖₁ + l2 ‖w‖²/2."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from priorlens.base.checks import positive
+from priorlens.base.errors import InputError, suggestion
+from priorlens.data.problem import Penalty
+from priorlens.priors import prior_named
+
+CONVENTIONS = {
+    "scale": "the prior's scale, tau",
+    "sklearn": "alpha of Ridge, Lasso or ElasticNet",
+    "glmnet": "lambda",
+    "statsmodels": "alpha of OLS.fit_regularized",
+    "textbook": "lambda in MSE + lambda·penalty",
+    "weight-decay": "decay with the loss MSE/2, as in SGDRegressor",
+    "pytorch": "weight_decay of SGD with MSELoss",
+}
+_ALIASES = {"scikit-learn": "sklearn", "alpha": "sklearn", "tau": "scale", "sgd": "weight-decay", "torch": "pytorch"}
+
+
+@dataclass(frozen=True)
+class Converted:
+    """`l1_ratio` is the tool's own mixing number (glmnet's alpha, statsmodels' L1_wt): 0 for Ridge, 1 for Lasso."""
+
+    value: float
+    l1_ratio: float
+
+    def __float__(self) -> float:
+        return self.value
+
+
+class Facts(NamedTuple):
+    """What some conventions need to know of the data."""
+
+    n: float | None
+    sigma: float | None
+    y_sd: float | None
+
+    def need(self, name: str, convention: str) -> float:
+        if getattr(self, name) is None:
+            meaning = {"n": "the number of rows", "sigma": "the noise's sd", "y_sd": "the target's sd, with ddof=0"}
+            raise InputError(f"For this prior, {convention} needs {name}: {meaning[name]}.")
+        return positive(name, getattr(self, name))
+
+
+def convert(
+    value: float,
+    source: str,
+    to: str,
+    prior: str = "lasso",
+    *,
+    n: float | None = None,
+    sigma: float | None = None,
+    y_sd: float | None = None,
+    l1_ratio: float | None = None,
+) -> Converted:
+    """Translate a penalty between "scale", "sklearn", "glmnet", "statsmodels", "textbook", "weight-decay"
+    and "pytorch", for columns that both tools scale alike. See docs/convert.md.
+
+    Args:
+        n: the number of rows.
+        sigma: the noise's sd, which relates an L1 penalty to a prior's scale.
+        y_sd: the target's sd (ddof=0), by which glmnet divides a ridge penalty.
+        l1_ratio: for the elastic net, the mixing number in the source's convention.
+    """
+    source, to, facts = convention_named(source), convention_named(to), Facts(n, sigma, y_sd)
+    chosen = prior_named(prior, l1_ratio=l1_ratio).penalised()
+    unit = chosen.penalty(1.0, 1.0)
+    ratio = unit.l1 / (unit.l1 + unit.l2)
+    value = positive("The value", value, or_zero=source != "scale")
+    if source == "scale":
+        noise = facts.need("sigma", "scale") if ratio else 1.0
+        value = float(chosen.alpha(np.asarray(noise), np.asarray(value), facts.need("n", "scale") if ratio else 1.0))
+
+    per_unit = _per_unit(source, ratio, facts)
+    penalty = Penalty(value * ratio * per_unit.l1, value * (1 - ratio) * per_unit.l2)
+    per_unit = _per_unit(to, ratio, facts)
+    l1, l2 = penalty.l1 / per_unit.l1, penalty.l2 / per_unit.l2
+    value, ratio = l1 + l2, l1 / (l1 + l2) if l1 + l2 else ratio
+    if to == "scale":
+        constant, power = chosen.scale(value, facts.need("n", "scale") if ratio else 1.0) if value else (np.inf, 0)
+        value = constant * (facts.need("sigma", "scale") if power else 1.0)
+    return Converted(float(value), float(ratio))
+
+
+def convention_named(name: str) -> str:
+    key = str(name).strip().lower().replace("_", "-")
+    if (key := _ALIASES.get(key, key)) not in CONVENTIONS:
+        raise InputError(f'There is no convention "{name}". {suggestion(str(name), list(CONVENTIONS))}')
+    return key
+
+
+def _per_unit(convention: str, ratio: float, facts: Facts) -> Penalty:
+    """The l1 and l2 that one unit of each part of the tool's penalty amounts to."""
+    if convention in ("sklearn", "scale") and ratio == 0:
+        return Penalty(1.0, 1.0)  # Ridge alone does not divide the RSS by n
+    if convention in ("weight-decay", "pytorch") and ratio > 0:
+        raise InputError("Weight decay is a Ridge penalty, and cannot express an L1 part.")
+    n = facts.need("n", convention)
+    if convention == "glmnet" and ratio < 1:
+        return Penalty(n, n / facts.need("y_sd", convention))
+    return {"textbook": Penalty(n / 2, n), "pytorch": Penalty(n, n / 2)}.get(convention, Penalty(n, n))

@@ -1,0 +1,126 @@
+"""The steps in front of a scikit-learn model, and the user's own units behind them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse
+from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler
+
+from priorlens.base.arrays import Matrix, Vector
+from priorlens.base.errors import InputError, quoted
+from priorlens.base.limits import check_size
+from priorlens.data.frames import as_frame, has_names
+
+_SCALERS = (StandardScaler, MinMaxScaler, MaxAbsScaler, RobustScaler)
+
+
+@dataclass(frozen=True)
+class Front:
+    """Turns rows that the user's model takes into terms. The model saw `slope`·term + `offset`."""
+
+    steps: tuple[Any, ...]
+    inputs: tuple[str, ...] | None
+    terms: list[str]
+    slope: Vector
+    offset: Vector
+
+    def __call__(self, x: Any) -> pd.DataFrame:
+        values = (_through(self.steps, _in_order(x, self.inputs))[0] - self.offset) / self.slope
+        index = x.index if isinstance(x, pd.DataFrame) and len(x) == len(values) else None
+        return pd.DataFrame(values, index, self.terms, copy=False)
+
+
+def unwrap(estimator: Any) -> tuple[list[Any], Any]:
+    """The transformers, and the model at the end, inside any nest of pipelines and searches."""
+    if isinstance(estimator, Pipeline):
+        steps, model = unwrap(estimator.steps[-1][1])
+        return [step for _, step in estimator.steps[:-1] if step not in (None, "passthrough")] + steps, model
+    if hasattr(estimator, "best_estimator_"):
+        return unwrap(estimator.best_estimator_)
+    if hasattr(estimator, "refit") and hasattr(estimator, "estimator"):
+        raise InputError(f"This {type(estimator).__name__} has no best_estimator_. Fit it, with refit=True.")
+    return [], estimator
+
+
+def learn_front(steps: list[Any], model: Any, x: Any) -> tuple[Front, bool]:
+    """The way from rows to terms, and whether the terms are simply the user's columns.
+
+    An output that is a rescaled copy of the column it is named after goes back to that column's name and units.
+    """
+    known = getattr([*steps, model][0], "feature_names_in_", None)
+    inputs = None if known is None else tuple(map(str, known))
+    x = _in_order(x, inputs)
+    given = as_frame(x.toarray() if scipy.sparse.issparse(x) else x)
+    values, names = _through(tuple(steps), x, list(given.columns))
+    if values.shape[1] != np.size(model.coef_):
+        raise InputError(f"X gives {values.shape[1]:,} columns, but the model has {np.size(model.coef_):,}.")
+
+    slope, offset, terms = np.ones(len(names)), np.zeros(len(names)), list(names)
+    for j, name in enumerate(names if steps else ()):
+        column = name if name in given.columns else name.partition("__")[2]
+        if column in given.columns and given[column].dtype.kind in "biuf" and (column == name or column not in terms):
+            line = _line(given[column].to_numpy(float), values[:, j])
+            if line is not None:
+                # Without an intercept a shift is part of the model, so it stays in the term.
+                terms[j], slope[j], offset[j] = column, line[0], line[1] * model.fit_intercept
+    only_scales = all(isinstance(step, _SCALERS) and not getattr(step, "clip", False) for step in steps)
+    front = Front(tuple(steps), inputs, terms, slope, offset)
+    plain = only_scales and not scipy.sparse.issparse(x)
+    if plain and steps:
+        varies = np.ptp(values, axis=0) > 0
+        drift = np.abs((values - offset) / slope - given.to_numpy(float)).max(axis=0)
+        plain = bool(np.all((drift <= 1e-6 * given.abs().max().to_numpy()) | (~varies & model.fit_intercept)))
+    return front, plain
+
+
+def _line(x: Vector, output: Vector) -> tuple[float, float] | None:
+    """The slope and offset that turn x into `output`, if there are any."""
+    present = np.isfinite(x)
+    x, output = x[present], output[present]
+    if len(x) < 2 or np.ptp(x) == 0 or np.ptp(output) == 0:
+        return None
+    if np.array_equal(x, output):
+        return 1.0, 0.0
+    slope = float((output - output.mean()) @ (x - x.mean()) / np.sum((x - x.mean()) ** 2))
+    offset = float(output.mean() - slope * x.mean())
+    return (slope, offset) if np.abs(slope * x + offset - output).max() < 1e-5 * np.ptp(output) else None
+
+
+def _in_order(x: Any, inputs: tuple[str, ...] | None) -> Any:
+    if inputs is None or scipy.sparse.issparse(x):
+        return x
+    frame = as_frame(x)
+    if not has_names(x):
+        if frame.shape[1] != len(inputs):
+            raise InputError(f"The rows have {frame.shape[1]:,} columns, but the model takes {len(inputs):,}.")
+        return frame.set_axis(list(inputs), axis=1)
+    if absent := [name for name in inputs if name not in frame.columns]:
+        raise InputError(f"The rows lack {quoted(absent)}, which the model was trained on.")
+    return frame[list(inputs)]
+
+
+def _through(steps: tuple[Any, ...], x: Any, names: list[str] | None = None) -> tuple[Matrix, list[str]]:
+    """The model's own input as an array and, given the first names, its columns' names."""
+    for step in steps:
+        try:
+            x = step.transform(x)
+        except (ValueError, KeyError, NotFittedError) as error:
+            raise InputError(f"The pipeline's {type(step).__name__} cannot take these rows: {error}") from error
+        if names is not None:
+            try:
+                names = list(map(str, step.get_feature_names_out(getattr(step, "feature_names_in_", names))))
+            except (AttributeError, ValueError):
+                names = [f"{type(step).__name__.lower()}{j}" for j in range(x.shape[1])]
+    if scipy.sparse.issparse(x):
+        check_size(*x.shape)
+        x = x.toarray()
+    try:
+        return as_frame(x).to_numpy(float), names or []
+    except InputError:
+        raise
+    except (ValueError, TypeError) as error:
+        raise InputError(f"The model takes numbers, but is given something else: {error}") from error

@@ -1,0 +1,94 @@
+"""priorlens as a scikit-learn estimator."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from priorlens.analysis.fitting import fit
+from priorlens.analysis.prediction import predictive
+from priorlens.analysis.settings import Alpha
+from priorlens.base.arrays import Matrix, Vector
+from priorlens.data.dataset import MIN_ROWS
+
+
+class BayesianRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+    """Linear regression that predicts with the posterior mean. The parameters are those of `priorlens.fit`.
+
+    After fitting, `coef_` and `intercept_` are posterior means, `map_coef_` is the point estimate, and `fit_` is
+    the whole `Fit`. `sample_weight` holds frequency weights.
+    """
+
+    def __init__(
+        self,
+        prior: str = "lasso",
+        *,
+        alpha: Alpha = None,
+        scale: float | None = None,
+        sigma: float | None = None,
+        l1_ratio: float | None = None,
+        relevant: float | None = None,
+        standardize: bool = True,
+        fit_intercept: bool = True,
+        unpenalized: Sequence[str | int] = (),
+        sampler: str = "auto",
+        draws: int = 1000,
+        chains: int = 4,
+        max_thin: int = 64,
+        cores: int | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.prior = prior
+        self.alpha = alpha
+        self.scale = scale
+        self.sigma = sigma
+        self.l1_ratio = l1_ratio
+        self.relevant = relevant
+        self.standardize = standardize
+        self.fit_intercept = fit_intercept
+        self.unpenalized = unpenalized
+        self.sampler = sampler
+        self.draws = draws
+        self.chains = chains
+        self.max_thin = max_thin
+        self.cores = cores
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        X, y = validate_data(self, X, y, dtype=np.float64, y_numeric=True, ensure_min_samples=MIN_ROWS)
+        keywords = self.get_params()
+        state = keywords.pop("random_state")
+        keywords["seed"] = (
+            state if isinstance(state, int | np.integer) else int(check_random_state(state).randint(2**31 - 1))
+        )
+        keywords["intercept"] = keywords.pop("fit_intercept")
+        frame = pd.DataFrame(X, columns=getattr(self, "feature_names_in_", None), copy=False)
+        weights = None if sample_weight is None else np.asarray(sample_weight)
+        self.fit_ = result = fit(frame, y, weights=weights, **keywords)
+
+        # A constant column is left out of the fit, and has a coefficient of zero here.
+        self._used = pd.Index(result.encoding.inputs).get_indexer(result.terms)
+        self.coef_, self.map_coef_ = np.zeros((2, X.shape[1]))
+        self.coef_[self._used], self.map_coef_[self._used] = result.coef_draws.mean(axis=0), result.point.coef
+        self.intercept_ = float(result.posterior.intercept.mean())
+        self.alpha_, self.sigma_ = result.alpha, result.sigma
+        return self
+
+    def predict(self, X: Any, return_std: bool = False) -> Vector | tuple[Vector, Vector]:
+        """The posterior mean and, if asked, the standard deviation of a new observation."""
+        x = self._checked(X)
+        mean: Vector = x @ self.coef_ + self.intercept_
+        return (mean, predictive(self.fit_.posterior, x[:, self._used])["sd"]) if return_std else mean
+
+    def predict_interval(self, X: Any, level: float = 0.9) -> Matrix:
+        """The lower and upper ends of an interval for a new observation, a row for each row of X."""
+        x = self._checked(X)
+        return np.asarray(self.fit_.predict(x, level)[["lower", "upper"]])
+
+    def _checked(self, X: Any) -> Matrix:
+        check_is_fitted(self)
+        return np.asarray(validate_data(self, X, dtype=np.float64, reset=False))

@@ -1,0 +1,1 @@
+"""Which prior? Comparing fits, projecting one onto few terms, and checking the model itself."""

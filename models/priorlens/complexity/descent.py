@@ -1,0 +1,138 @@
+"""Gradient descent on least squares, regularised by weight decay or by stopping early."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from priorlens.analysis.cross_validation import Curve, leave_each_out
+from priorlens.base.arrays import Indices, Matrix, Vector
+from priorlens.base.checks import checked_seed, positive, whole
+from priorlens.base.errors import InputError
+from priorlens.base.jit import compiled
+from priorlens.data.dataset import prepare_design
+from priorlens.data.design import Design, build_design
+from priorlens.data.problem import Problem
+
+RECORDED = 200
+MOST_STEPS = 1_000_000
+
+
+@dataclass(frozen=True)
+class Descent:
+    """`coef` (in the user's units), `intercept` and `train_error` have a row for each of `steps`."""
+
+    steps: Indices
+    coef: Matrix
+    intercept: Vector
+    train_error: Vector
+    terms: list[str]
+    learning_rate: float
+
+
+@dataclass(frozen=True)
+class WeightDecay(Descent):
+    """`alpha` = n·decay is the Ridge penalty that the descent converges to."""
+
+    alpha: float
+    converged: bool
+
+
+@dataclass(frozen=True)
+class EarlyStopping(Descent):
+    """`alphas` = n/(learning_rate·step) are the Ridge penalties that stopping at each step resembles.
+
+    `best` is the row with the least cross-validated error.
+    """
+
+    alphas: Vector
+    cv_error: Vector
+    best: int
+
+
+def weight_decay(
+    X: Any,
+    y: Any,
+    decay: float,
+    *,
+    learning_rate: float | None = None,
+    steps: int | None = None,
+    standardize: bool = True,
+    intercept: bool = True,
+) -> WeightDecay:
+    """From zero, repeat w ← w - learning_rate·(∇MSE/2 + decay·w), on the fitted scale.
+
+    By default the learning rate is 1 over the largest curvature, and there are enough steps to converge, up to
+    a million. The intercept is kept at its best value, and does not decay.
+    """
+    decay = positive("decay", decay, or_zero=True)
+    data, design = prepare_design(X, y, standardize, intercept)
+    curvature = design.problem.svd.s**2 / design.problem.count + decay
+    rate = _checked_rate(learning_rate, curvature[0])
+    slowest = np.abs(1 - rate * curvature).max()
+    needed = 1 + np.log(1e-12) / np.log(np.clip(slowest, 1e-12, 1 - 1e-12))
+    recorded = _recorded(steps, needed)
+    trace = _trace(design, rate, decay, recorded)
+    converged = bool(slowest ** recorded[-1] < 1e-8)
+    return WeightDecay(recorded, *trace, data.encoding.terms, rate, design.problem.count * decay, converged)
+
+
+def early_stopping(
+    X: Any,
+    y: Any,
+    *,
+    learning_rate: float | None = None,
+    steps: int | None = None,
+    standardize: bool = True,
+    intercept: bool = True,
+    seed: int | None = 0,
+) -> EarlyStopping:
+    """From zero, repeat w ← w - learning_rate·∇MSE/2, and find by five-fold cross-validation when to stop.
+
+    By default the steps are small, a tenth of 1 over the largest curvature, so that the path is smooth.
+    """
+    data, design = prepare_design(X, y, standardize, intercept)
+    splits = leave_each_out([fold.factor for fold in data.folds(checked_seed(seed))])
+    designs = [build_design(split.train, design.layout) for split in splits]
+    steepest = max(each.problem.svd.s.max(initial=0.0) ** 2 / each.problem.count for each in [design, *designs])
+    rate = _checked_rate(0.1 / steepest if learning_rate is None else learning_rate, steepest)
+    recorded = _recorded(steps, min(10 * design.problem.count / (rate * design.problem.svd.s[-1] ** 2), 100_000))
+    errors = [
+        split.test.mean_squared_error(*_trace(fold, rate, 0.0, recorded)[:2])
+        for split, fold in zip(splits, designs, strict=True)
+    ]
+    curve = Curve(recorded.astype(float), np.array(errors), np.array([split.test.count for split in splits]))
+    alphas = design.problem.count / (rate * recorded)
+    trace = _trace(design, rate, 0.0, recorded)
+    return EarlyStopping(recorded, *trace, data.encoding.terms, rate, alphas, curve.mean, curve.best_index)
+
+
+def _checked_rate(rate: float | None, steepest: float) -> float:
+    if rate is not None and positive("learning_rate", rate) >= 2 / steepest:
+        raise InputError(f"At a learning_rate of {rate:g} the descent diverges. It must be below {2 / steepest:.4g}.")
+    return float(rate or 1 / steepest)
+
+
+def _recorded(steps: int | None, needed: float) -> Indices:
+    last = int(min(needed, MOST_STEPS)) if steps is None else whole("steps", steps, 1)
+    if last > MOST_STEPS:
+        raise InputError(f"steps is {last:,}, and the limit is {MOST_STEPS:,}.")
+    return np.unique(np.geomspace(1, last, RECORDED).round().astype(np.intp))
+
+
+def _trace(design: Design, rate: float, decay: float, recorded: Indices) -> tuple[Matrix, Vector, Vector]:
+    problem: Problem = design.problem
+    w, path = np.zeros(problem.size), np.empty((len(recorded), problem.size))
+    for row, count in enumerate(np.diff(recorded, prepend=0)):
+        _descend(problem.a, problem.b, rate / problem.count, 1 - rate * decay, int(count), w)
+        path[row] = w
+    error = problem.rss(path) / problem.count
+    return *design.to_user(path), error
+
+
+@compiled
+def _descend(a: Matrix, b: Vector, gain: float, retained: float, steps: int, w: Vector) -> None:
+    for _ in range(steps):
+        pull = (b - a @ w) @ a
+        for j in range(len(w)):
+            w[j] = retained * w[j] + gain * pull[j]

@@ -1,0 +1,97 @@
+"""The family of penalised fits along alpha."""
+
+import numpy as np
+
+from priorlens.analysis.cross_validation import Split, cross_validate
+from priorlens.analysis.leverage import hat_root, left_out_residuals
+from priorlens.analysis.paths import modes
+from priorlens.base.arrays import Vector
+from priorlens.base.errors import InputError
+from priorlens.base.threads import blocks
+from priorlens.complexity.coding import ROUNDING, sparse_code
+from priorlens.complexity.family import Family, Splits, can_refit_each_row, each_row_left_out, saturates
+from priorlens.complexity.marginal_likelihood import at_scales, log_likelihood
+from priorlens.data.dataset import Rows
+from priorlens.data.design import Design
+from priorlens.data.factor import factorise
+from priorlens.priors import PenalisedPrior
+
+
+def alpha_family(
+    rows: Rows, design: Design, prior: PenalisedPrior, splits: Splits, alphas: Vector | None, seed: int
+) -> Family:
+    problem, intercept = design.problem, design.layout.intercept
+
+    def summarised(pairs: Splits) -> list[Split]:
+        return [Split(factorise(*rows.take(train)), factorise(*rows.take(test))) for train, test in pairs]
+
+    curve = cross_validate(design, prior, summarised(splits), alphas)
+    alphas = curve.values
+    penalties = [prior.penalty(float(alpha), problem.count) for alpha in alphas]
+    w = modes(design, prior, alphas)
+    sparse = penalties[0].l1 > 0
+    rss = problem.rss(w)
+    notes = ["srm takes the effective degrees of freedom as h, which is a heuristic for a penalised fit."]
+
+    if not sparse:
+        l2 = np.array([penalty.l2 for penalty in penalties])
+        df = np.sum(problem.svd.s**2 / (problem.svd.s**2 + l2[:, None]), axis=1)
+        loo = _ridge_loo(rows, design, l2)
+    else:
+        active = [hat_root(design, penalty, row) for penalty, row in zip(penalties, w, strict=True)]
+        df = np.array([np.sum((problem.a[:, row != 0] @ basis) ** 2) for row, basis in zip(w, active, strict=True)])
+        if can_refit_each_row(rows):
+            loo = cross_validate(design, prior, summarised(each_row_left_out(len(rows.y))), alphas).mean
+        else:
+            loo = np.array(
+                [np.mean(left_out_residuals(rows, design, *pair) ** 2) for pair in zip(penalties, w, strict=True)]
+            )
+            notes.append("loo is approximate: it assumes that leaving out one row changes no term's sign.")
+
+    undefined = {}
+    try:
+        evidence, se, sigma = _evidence(design, prior, alphas, seed)
+    except InputError as reason:
+        undefined["evidence"] = str(reason).replace("The", "the", 1).removesuffix(".")
+        evidence = se = sigma = np.full(len(alphas), np.nan)
+    if sparse:
+        code = np.array([sparse_code(design, prior, penalty, row) for penalty, row in zip(penalties, w, strict=True)])
+    else:
+        code = -evidence + ROUNDING * (len(problem.svd.s) + intercept + 1)
+    fit = log_likelihood(problem.count, rss, sigma)
+    return Family(
+        alphas, rss, df + intercept, curve, loo, evidence, se, fit, code, saturates(problem), undefined, notes
+    )
+
+
+def _evidence(design: Design, prior: PenalisedPrior, alphas: Vector, seed: int) -> tuple[Vector, Vector, Vector]:
+    """At the tau whose mode solves each alpha, with sigma at its estimate there."""
+    problem = design.problem
+    constants, powers = np.array([prior.scale(float(alpha), problem.count) for alpha in alphas]).T
+    if not powers.any():
+        return at_scales(design, prior, constants, 0.0, seed)
+    # Tau is then proportional to sigma, which the least penalised RSS bounds from below and y's own sd from above.
+    penalty = prior.penalty(float(alphas[0]), problem.count)
+    least = np.sqrt(penalty.objective(problem, modes(design, prior, alphas[:1])[0]) / problem.dof)
+    scales = np.geomspace(constants[0] * least, constants[-1] * np.sqrt(problem.total / problem.dof), 400)
+    found = at_scales(design, prior, scales, 0.0, seed)
+    solved = np.minimum.accumulate(np.log(prior.alpha(found[2], scales, problem.count)))
+    evidence, se, sigma = (np.interp(-np.log(alphas), -solved, values) for values in found)
+    return evidence, se, sigma
+
+
+def _ridge_loo(rows: Rows, design: Design, l2: Vector) -> Vector:
+    """Exact, for the scaling of all the rows. Sums of what is left over do not cancel as alpha goes to zero."""
+    problem = design.problem
+    u, s, vt = problem.svd
+    left = l2 / (s[:, None] ** 2 + l2)
+    rotated = u.T @ problem.b
+    centre, total = design.factor.mean * design.layout.intercept, np.zeros(len(l2))
+    for part in blocks(len(rows.y), 10_000):
+        z, y = (rows.x[part] - centre[:-1]) / design.scales, rows.y[part] - centre[-1]
+        loadings = z @ vt.T / s
+        outside = 1 - design.layout.intercept / problem.count - np.sum(loadings**2, axis=1)
+        spanned = outside < 1e-11
+        residuals = np.where(spanned, 0.0, y - loadings @ rotated)[:, None] + (loadings * rotated) @ left
+        total += np.sum((residuals / (np.where(spanned, 0.0, outside)[:, None] + loadings**2 @ left)) ** 2, axis=0)
+    return total / len(rows.y)

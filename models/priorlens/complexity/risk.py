@@ -1,0 +1,66 @@
+"""Structural risk minimisation: nested balls of weights, and a bound on the risk within each."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import brentq
+from scipy.special import xlogy
+
+from priorlens.base.arrays import Array, Vector
+from priorlens.base.checks import positive
+from priorlens.base.errors import InputError
+from priorlens.data.dataset import prepare_design
+from priorlens.solvers.ridge import ridge_path
+
+
+def vapnik_bound(risk: Any, h: Any, n: float) -> Array:
+    """R_train / (1 - √(rho - rho ln rho + ln n / 2n))₊, with rho = h/n. It is infinite once that root reaches 1.
+
+    h is the VC dimension. That is the number of coefficients for least squares on terms fixed in advance. For a
+    penalised fit, or for terms chosen from the data, the effective degrees of freedom are only a heuristic.
+    """
+    if np.any(np.asarray(h) < 0) or not n >= 1:
+        raise InputError("h must not be negative, and n must be at least 1.")
+    rho = np.minimum(np.asarray(h, dtype=float) / n, 1.0)
+    room = 1 - np.sqrt(rho - xlogy(rho, rho) + np.log(n) / (2 * n))
+    return np.where(room > 0, np.asarray(risk) / np.where(room > 0, room, 1.0), np.inf)
+
+
+def structural_risk(
+    X: Any, y: Any, radii: Sequence[float] | Vector | None = None, *, standardize: bool = True, intercept: bool = True
+) -> pd.DataFrame:
+    """For each radius, the least training risk (mean squared error) over ‖w‖ ≤ radius, on the fitted scale.
+
+    The same w minimises `objective` = R_train + gamma·‖w‖², so it is Ridge at `alpha` = n·gamma. `h` is its
+    effective degrees of freedom, and `bound` is `vapnik_bound`. By default the radii reach the least-squares fit.
+    """
+    problem = prepare_design(X, y, standardize, intercept)[1].problem
+    u, s, _ = problem.svd
+    pull = s * (u.T @ problem.b)
+    longest = float(np.linalg.norm(pull / s**2))
+    values = np.geomspace(longest / 1000, longest, 100) if radii is None else radii
+    grid = np.array([positive("A radius", radius) for radius in np.ravel(values).tolist()])
+
+    def l2_for(radius: float) -> float:
+        if radius >= longest:
+            return 0.0
+        top = float(np.linalg.norm(pull)) / radius
+        return float(
+            brentq(lambda l2: radius / np.linalg.norm(pull / (s**2 + l2)) - 1, 0, 2 * top, xtol=1e-14 * s[-1] ** 2)
+        )
+
+    l2 = np.array([l2_for(radius) for radius in grid])
+    w = ridge_path(problem.svd, problem.b, l2)
+    risk, gamma, norm = problem.rss(w) / problem.count, l2 / problem.count, np.linalg.norm(w, axis=1)
+    h = intercept + np.sum(s**2 / (s**2 + l2[:, None]), axis=1)
+    columns = {
+        "norm": norm,
+        "gamma": gamma,
+        "alpha": l2,
+        "train_risk": risk,
+        "objective": risk + gamma * norm**2,
+        "h": h,
+    }
+    return pd.DataFrame({**columns, "bound": vapnik_bound(risk, h, problem.count)}, pd.Index(grid, name="radius"))

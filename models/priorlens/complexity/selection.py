@@ -1,0 +1,246 @@
+"""`select`: one family of models, scored by every criterion side by side."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from priorlens.analysis.paths import checked_alphas
+from priorlens.base.arrays import Matrix, Vector
+from priorlens.base.checks import checked_seed, whole
+from priorlens.base.errors import InputError, quoted, suggestion
+from priorlens.base.formats import number
+from priorlens.base.threads import serial_blas
+from priorlens.complexity.coding import BIT, checked_precision
+from priorlens.complexity.family import Family, make_splits
+from priorlens.complexity.nested import degree_family, terms_family
+from priorlens.complexity.over_alpha import alpha_family
+from priorlens.complexity.risk import vapnik_bound
+from priorlens.data.dataset import Dataset, prepare, warn_of
+from priorlens.data.design import Layout, build_design
+from priorlens.priors import Prior, prior_named
+
+CRITERIA = ("cv", "cv_1se", "loo", "aic", "bic", "evidence", "mdl", "srm")
+HIGHEST_DEGREE = 100
+_NEVER_DEFINED = {
+    "cv": "no candidate can be fitted on every training split",
+    "loo": "in every candidate, some row is fitted only by itself",
+    "aic": "its correction needs more rows than parameters plus one",
+    "bic": "it needs a residual to estimate the noise from",
+    "srm": "the bound is infinite for every candidate: there are too few rows",
+}
+
+
+class Curves(NamedTuple):
+    """The data, and each polynomial along `grid`: a column for each row of the table."""
+
+    column: str
+    x: Vector
+    y: Vector
+    grid: Vector
+    fitted: Matrix
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Selection:
+    """`table` has a row for each candidate, from simple to complex. See docs/complexity.md for its columns.
+
+    `chosen` maps each criterion to its choice, or to None, and then `undefined` says why.
+    """
+
+    over: str
+    model: str
+    target: str
+    count: int
+    table: pd.DataFrame
+    chosen: dict[str, Any]
+    undefined: dict[str, str]
+    notes: tuple[str, ...]
+    precision: float
+    splits: int
+    curves: Curves | None = None
+
+    @property
+    def finding(self) -> str:
+        """How far the criteria agree, as a sentence without its full stop."""
+        choices = [choice for choice in self.chosen.values() if choice is not None]
+        low, high = self.shown(min(choices)), self.shown(max(choices))
+        what = "the number of terms" if self.over == "terms" else self.over
+        if low == high:
+            return f"All {len(choices)} criteria put {what} at {low}"
+        errors = self.table["cv"][choices]
+        text = f"The criteria put {what} between {low} and {high}"
+        if errors.notna().all() and errors.min() > 0:
+            text += f"; their choices differ by {errors.max() / errors.min() - 1:.1%} in cross-validated error"
+        return text
+
+    def shown(self, value: float) -> str:
+        return number(value) if self.over == "alpha" else str(int(value))
+
+    def report(self, path: str | Path = "selection.html") -> Path:
+        from priorlens.report.selection_page import write_selection
+
+        return write_selection(self, path)
+
+    def __repr__(self) -> str:
+        return f"Selection(over={self.over!r}, chosen={self.chosen})"
+
+
+def select(
+    X: Any,
+    y: Any,
+    over: str = "alpha",
+    prior: str = "ridge",
+    *,
+    values: Sequence[float] | Vector | None = None,
+    column: str | None = None,
+    cv: Any = 5,
+    groups: Any = None,
+    l1_ratio: float | None = None,
+    standardize: bool = True,
+    intercept: bool = True,
+    precision: float | None = None,
+    seed: int | None = 0,
+) -> Selection:
+    """Score a family of models by cv, cv_1se, loo, aic, bic, evidence, mdl and srm.
+
+    Args:
+        over: "alpha" for the penalised fits of `prior`; "degree" for least-squares polynomials in one column;
+            "terms" for least squares on the terms in the order the Lasso admits them.
+        values: the alphas, degrees or numbers of terms to try. By default, a range that suits the data.
+        column: for "degree", the column to use if X has several.
+        cv: a number of shuffled folds, or any scikit-learn splitter.
+        groups: a label for each row. Rows with the same label stay in one fold, or are handed to the splitter.
+        precision: the step to which y is sent, for mdl. It adds the same to every candidate.
+    """
+    data = prepare(X, y, intercept=intercept)
+    warn_of(data.left_out)
+    layout = Layout(data.penalised(()), standardize, intercept)
+    chosen = prior_named(prior, l1_ratio=l1_ratio)
+    return select_dataset(
+        data, layout, checked_family(over), chosen, values, column, cv, groups, precision, checked_seed(seed)
+    )
+
+
+def select_dataset(
+    data: Dataset,
+    layout: Layout,
+    over: str,
+    prior: Prior,
+    values: Any,
+    column: str | None,
+    cv: Any,
+    groups: Any,
+    precision: float | None,
+    seed: int,
+) -> Selection:
+    if column is not None and over != "degree":
+        raise InputError('A column is chosen only when selecting over "degree".')
+    rows, sd = data.rows, float(data.factor.sd[-1])
+    precision = checked_precision(precision, sd / 1000, sd)
+    splits = make_splits(rows, cv, groups, seed)
+    grid = None if values is None else _checked_values(values, over)
+    curves = None
+    with serial_blas():
+        if over == "degree":
+            if not layout.intercept:
+                raise InputError("Polynomials always have an intercept.")
+            name, x = _one_column(data, column)
+            family, model = degree_family(x, rows.y, splits, grid), f"polynomials in {name}"
+            curves = family.drawn and Curves(name, x, rows.y, *family.drawn)
+        elif over == "terms":
+            design = build_design(data.factor, layout)
+            family, model = terms_family(rows, design, data.encoding.terms, splits, grid), "least squares"
+        else:
+            design = build_design(data.factor, layout)
+            family, model = alpha_family(rows, design, prior.penalised(), splits, grid, seed), prior.label
+
+    table = _scored(family, over, len(rows.y), precision)
+    undefined = dict(family.undefined)
+    if family.saturates:
+        undefined["bic"] = "with as many terms as rows it falls without limit as the fit closes in on the data"
+    table[list(undefined)] = np.nan
+    for criterion, reason in _NEVER_DEFINED.items():
+        if not np.isfinite(table[criterion]).any():
+            undefined.setdefault(criterion, reason)
+    if "cv" in undefined:
+        undefined["cv_1se"] = undefined["cv"]
+    chosen = {name: None if name in undefined else _choice(table, family, name) for name in CRITERIA}
+
+    notes = list(family.notes)
+    if over == "alpha" and values is None:
+        for end, limit in ((table.index[0], "infinity"), (table.index[-1], "zero")):
+            if at_end := [name for name, value in chosen.items() if value == end]:
+                notes.append(f"For {quoted(at_end)} the optimum is at {limit}: the end of the range is shown.")
+    if groups is not None or not isinstance(cv, int):
+        notes.append("Only cv and cv_1se use the splits. The other criteria assume independent rows.")
+    count = len(rows.y)
+    return Selection(
+        over, model, data.target, count, table, chosen, undefined, tuple(notes), precision, len(splits), curves
+    )
+
+
+def checked_family(over: str) -> str:
+    if over not in ("alpha", "degree", "terms"):
+        raise InputError(f'over must be "alpha", "degree" or "terms", not "{over}".')
+    return over
+
+
+def _scored(family: Family, over: str, count: int, precision: float) -> pd.DataFrame:
+    error, parameters = family.rss / count, family.df + 1  # sigma is a parameter too
+    deviance = np.where(family.df < count - 1e-6, count * np.log(2 * np.pi * np.e * np.maximum(error, 1e-300)), np.nan)
+    room = np.where(count - parameters > 1, count - parameters - 1, np.nan)
+    columns = {
+        "train_error": error,
+        "df": family.df,
+        "cv": family.curve.mean,
+        "cv_se": family.curve.standard_error,
+        "loo": family.loo,
+        "aic": deviance + 2 * parameters * count / room,
+        "bic": deviance + parameters * np.log(count),
+        "evidence": family.evidence,
+        "evidence_se": family.evidence_se,
+        "fit": family.fit,
+        "occam": family.evidence - family.fit,
+        "mdl": (family.code - count * np.log(precision)) / BIT,
+        "srm": vapnik_bound(error, family.df, count),
+    }
+    index = pd.Index(family.values if over == "alpha" else family.values.astype(int), name=over)
+    return pd.DataFrame({**({"added": family.added} if family.added else {}), **columns}, index)
+
+
+def _choice(table: pd.DataFrame, family: Family, criterion: str) -> Any:
+    if criterion == "cv_1se":
+        return table.index[family.curve.one_se_index].item()
+    scores = table[criterion].to_numpy() * (-1 if criterion == "evidence" else 1)
+    # Errors that are zero but for rounding are a tie, which the simplest candidate wins.
+    rounding = 1e-20 * table["train_error"].max() if criterion in ("cv", "loo") else 0.0
+    return table.index[np.argmax(scores <= np.nanmin(scores) + rounding)].item()
+
+
+def _checked_values(values: Any, over: str) -> Any:
+    if over == "alpha":
+        alphas = np.unique(checked_alphas(values))[::-1]
+        if alphas[-1] == 0:
+            raise InputError("Alphas to select from must be positive: at 0 there is no evidence and no code.")
+        return alphas
+    given = [int(v) if isinstance(v, float) and v.is_integer() else v for v in np.ravel(values).tolist()]
+    sizes = np.unique([whole(f"Each of the values for {over}", value, 0) for value in given])
+    if len(sizes) == 0 or (over == "degree" and sizes[-1] > HIGHEST_DEGREE):
+        raise InputError(f"Give at least one value, and no degree above {HIGHEST_DEGREE}.")
+    return sizes
+
+
+def _one_column(data: Dataset, column: str | None) -> tuple[str, Vector]:
+    numeric = [each.name for each in data.encoding.columns if not each.levels]
+    if not numeric:
+        raise InputError("Polynomials need a numeric column, and there is none.")
+    if column is None and len(data.encoding.columns) > 1:
+        raise InputError(f"Polynomials take one column, so name it with --column or column=: {quoted(numeric)}.")
+    name = numeric[0] if column is None else column
+    if name not in numeric:
+        raise InputError(f'There is no numeric column "{name}". {suggestion(str(name), numeric)}')
+    return name, data.rows.x[:, data.encoding.terms.index(name)]

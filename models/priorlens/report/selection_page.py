@@ -1,0 +1,92 @@
+"""The report of `select`."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+
+from priorlens.base.errors import counted
+from priorlens.base.files import write_file
+from priorlens.base.formats import number
+from priorlens.complexity.selection import CRITERIA, Selection
+from priorlens.report.html import inline_svg, render
+from priorlens.report.tables import Table
+
+MOST_ROWS = 15
+SCORES = ("train_error", "df", "cv", "loo", "aic", "bic", "evidence", "mdl", "srm")
+
+
+def choices_table(found: Selection) -> Table:
+    rows = []
+    for name in CRITERIA:
+        if (choice := found.chosen[name]) is None:
+            rows.append([name, "undefined", "", "", ""])
+        else:
+            line = found.table.loc[choice]
+            rows.append(
+                [name, found.shown(choice), number(line["df"]), *(number(line[k], 4) for k in ("train_error", "cv"))]
+            )
+    return Table(["criterion", found.over, "df", "training MSE", "cv MSE"], rows)
+
+
+def scores_table(found: Selection, most: int | None = MOST_ROWS) -> Table:
+    """The chosen candidates, and evenly spaced others. Each criterion's choice is emphasised."""
+    table = found.table
+    if most is not None and len(table) > most:
+        spaced = np.linspace(0, len(table) - 1, most - 5).round().astype(int)
+        table = table[table.index.isin([*found.chosen.values(), *table.index[spaced]])]
+    named = "added" in table
+    rows, strong = [], set()
+    for row, (value, line) in enumerate(table.iterrows()):
+        cells = [
+            f"{line[name]:,.1f}"
+            if name in ("aic", "bic", "evidence", "mdl") and np.isfinite(line[name])
+            else number(line[name], 3 if name == "df" else 4)
+            for name in SCORES
+        ]
+        rows.append(
+            [
+                found.shown(value) + (f" +{line['added']}" if named and line["added"] else ""),
+                *(cell.replace("-", "−") for cell in cells),
+            ]
+        )
+        strong |= {(row, 1 + SCORES.index(name)) for name in SCORES if found.chosen.get(name) == value}
+    return Table([found.over, "training MSE", *SCORES[1:]], rows, strong=frozenset(strong))
+
+
+def remarks(found: Selection) -> list[str]:
+    return [*(f"{name} is undefined: {why}." for name, why in found.undefined.items()), *found.notes]
+
+
+def selection_page(found: Selection, read: list[str]) -> str:
+    from priorlens.plots.selection_plot import polynomials, selection
+
+    return render(
+        "selection.html",
+        found=found,
+        size=counted(found.count, "row"),
+        remarks=remarks(found),
+        choices=choices_table(found),
+        scores=scores_table(found),
+        all_scores=scores_table(found, None) if len(found.table) > MOST_ROWS else None,
+        criteria=inline_svg(selection(found), "criteria"),
+        curves=found.curves and inline_svg(polynomials(found, found.curves), "curves"),
+        evidence_error=number(found.table["evidence_se"].get(found.chosen["evidence"], 0.0), 1),
+        read=read,
+    )
+
+
+def selection_json(found: Selection) -> str:
+    rows = json.loads(found.table.reset_index().to_json(orient="records", double_precision=15))
+    record = {
+        "over": found.over,
+        "chosen": found.chosen,
+        "undefined": found.undefined,
+        "notes": found.notes,
+        "table": rows,
+    }
+    return json.dumps(record, indent=1, ensure_ascii=False) + "\n"
+
+
+def write_selection(found: Selection, path: str | Path) -> Path:
+    return write_file(path, selection_page(found, []).encode())
