@@ -9,7 +9,13 @@ from support import point_fit, simulate, z_between
 @pytest.mark.filterwarnings("ignore::priorlens.PriorlensWarning")
 @pytest.mark.parametrize(
     ("prior", "shape", "strength"),
-    [("lasso", (60, 6), {}), ("lasso", (12, 20), {"alpha": 0.4}), ("ridge", (12, 20), {"scale": 0.3})],
+    [
+        ("lasso", (60, 6), {}),
+        ("lasso", (12, 20), {"alpha": 0.4}),
+        ("ridge", (12, 20), {"scale": 0.3}),
+        ("elastic-net", (30, 6), {}),
+        ("horseshoe", (10, 14), {"sigma": 2.0}),
+    ],
 )
 def test_the_fast_samplers_agree_with_nuts(prior, shape, strength):
     x, y = simulate(*shape)

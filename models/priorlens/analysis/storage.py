@@ -1,13 +1,15 @@
 """Saved fits: netCDF that ArviZ opens, with everything else in one JSON attribute. See docs/files.md."""
 
+import io
 import json
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import h5netcdf
+import h5py
 import numpy as np
 import pandas as pd
-import xarray as xr
 
 from priorlens.analysis.estimation import Point
 from priorlens.analysis.origin import Origin
@@ -23,6 +25,7 @@ from priorlens.inference.posterior import Posterior, Sampling
 from priorlens.priors import prior_named
 
 FORMAT_VERSION = 1
+DIMENSIONS = ("chain", "draw", "term")
 DRAWN = ("coef", "intercept", "sigma", "scale")
 
 
@@ -51,10 +54,19 @@ def to_bytes(fit: Fit) -> bytes:
         "check": None if check is None else vars(check),
         **{name: getattr(fit, name) for name in ("target", "count", "term_sd", "target_sd", "left_out", "notes")},
     }
-    tree = fit.idata.copy()
-    tree.attrs = {"priorlens": json.dumps(record, default=lambda values: values.tolist())}
-    checksums = {"/posterior": {name: {"fletcher32": True} for name in DRAWN}}
-    return bytes(tree.to_netcdf(engine="h5netcdf", encoding=checksums))
+    content = io.BytesIO()
+    # Not through xarray, which looks for a lock on the cluster whenever a Dask client is open.
+    with h5netcdf.File(content, "w") as file:
+        file.attrs["priorlens"] = json.dumps(record, default=lambda values: values.tolist())
+        group = file.create_group("posterior")
+        group.dimensions = dict(zip(DIMENSIONS, posterior.coef.shape, strict=True))
+        for name, size in zip(DIMENSIONS[:2], posterior.sigma.shape, strict=True):
+            group.create_variable(name, (name,), data=np.arange(size))
+        group.create_variable("term", ("term",), h5py.string_dtype(), data=np.array(fit.terms, dtype=object))
+        for name in DRAWN:
+            values = getattr(posterior, name)
+            group.create_variable(name, DIMENSIONS[: values.ndim], data=values, fletcher32=True)
+    return content.getvalue()
 
 
 def load(path: str | Path) -> Fit:
@@ -62,19 +74,21 @@ def load(path: str | Path) -> Fit:
     if not Path(path).is_file():
         raise InputError(f'There is no file "{path}".')
     try:
-        tree = xr.load_datatree(Path(path), engine="h5netcdf", phony_dims="sort")
+        with h5py.File(path) as file:
+            text = file.attrs.get("priorlens")
+            draws = {} if text is None else {name: file["posterior"][name][...] for name in DRAWN}
     except (OSError, ValueError, KeyError, RuntimeError, TypeError) as error:
         raise InputError(f'"{path}" is not a saved fit, or it is truncated or damaged.') from error
-    if "priorlens" not in tree.attrs:
+    if text is None:
         raise InputError(f'"{path}" is a netCDF file, but not a fit saved by priorlens.')
     try:
-        record = json.loads(tree.attrs["priorlens"])
+        record = json.loads(text)
         if record["format_version"] > FORMAT_VERSION:
             raise InputError(
                 f'"{path}" has format version {record["format_version"]}, and this priorlens reads up to '
                 f"{FORMAT_VERSION}. Upgrade priorlens."
             )
-        return _from_record(record, {name: tree["posterior"][name].to_numpy() for name in DRAWN})
+        return _from_record(record, draws)
     except InputError:
         raise
     except (KeyError, TypeError, ValueError, AttributeError) as error:

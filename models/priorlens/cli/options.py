@@ -16,9 +16,7 @@ def _column(text: str) -> Any:
 
 Table = Annotated[
     Path | None,
-    typer.Argument(
-        help="CSV, TSV, XLSX, Parquet, or a folder of Parquet. Default: scikit-learn's diabetes data."
-    ),
+    typer.Argument(help="CSV, TSV, XLSX, Parquet, or a folder of Parquet. Default: scikit-learn's diabetes data."),
 ]
 Target = Annotated[str | None, _column("The column to explain.")]
 Use = Annotated[list[str] | None, _column("Predict from this column, and only from those so named. Repeatable.")]

@@ -35,9 +35,7 @@ def run_predict(arguments: Arguments) -> int:
 
     if not complete.all():
         where = listed([f'"{name}" ({count:,})' for name, count in gaps.sum().items() if count])
-        say(
-            f"{counted(len(frame) - complete.sum(), 'incomplete row')} got empty predictions, for gaps in {where}."
-        )
+        say(f"{counted(len(frame) - complete.sum(), 'incomplete row')} got empty predictions, for gaps in {where}.")
     say(f"Wrote {counted(complete.sum(), 'prediction')} of {fit.target}, with {level_name(level)} intervals, to {out}.")
     if not fit.converged:
         say(f"This fit did not converge: {fit.posterior.problems}. Do not rely on the intervals.", "bold red")

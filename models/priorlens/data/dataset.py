@@ -125,6 +125,8 @@ def scored_by_fold(sample: Rows, assigned: Indices) -> list[Rows]:
 
 def prepare(x: Any, y: Any, weights: Any = None, intercept: bool = True) -> Dataset:
     frame, response, counts = checked_rows(x, y, weights)
+    if weights is not None and len(frame) == 0:
+        raise InputError("Every weight is zero, so no row is left to fit.")
     target = target_name(y)
     require_usable(len(frame), counts.sum(), response.min(initial=np.inf), response.max(initial=-np.inf), target)
     encoding, left_out = encoding_from(profile(frame), has_names(x), intercept)

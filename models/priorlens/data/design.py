@@ -69,7 +69,7 @@ class Design:
 
     def to_fitted(self, coef: Array) -> Array:
         """The penalised coefficients on the fitted scale."""
-        return (coef * self.scales)[..., self.layout.penalised]
+        return (coef * np.nan_to_num(self.scales, posinf=0.0))[..., self.layout.penalised]
 
     def fits_exactly(self) -> bool:
         """Whether least squares leaves only the rounding error of the data."""

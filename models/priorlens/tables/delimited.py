@@ -13,7 +13,6 @@ from priorlens.base.limits import MAX_TEXT_BYTES
 from priorlens.tables.grid import (
     HEADER_SEARCH_ROWS,
     Grid,
-    Header,
     Row,
     check_shape,
     find_header,
@@ -33,14 +32,14 @@ def read_delimited(path: Path, wanted: Sequence[str], encoding: str | None) -> G
     content, encoding = _as_utf8(path, encoding)
     if not content or content.isspace():
         raise InputError(f'"{path}" is empty.')
-    if content.count(b"\0", 0, 400) > 8:
+    if sum(byte < 9 for byte in content[:400]) > 8:
         raise InputError(f'"{path}" is not a table in {encoding} text. If it is text, name its --encoding.')
 
-    headers: dict[str, Header] = {}
-    for delimiter in DELIMITERS:
-        # Names often hold spaces, so spaces separate columns only if nothing else does.
-        if delimiter != " " or max(headers.values())[:2] == (0, 1):
-            headers[delimiter] = find_header(_head(content, delimiter), wanted)
+    headers = {delimiter: find_header(_head(content, delimiter), wanted) for delimiter in ",;\t|"}
+    # Names often hold spaces, so spaces separate columns only if nothing else finds the names.
+    best = max(headers.values())
+    if best.matches == 0 and ((spaced := find_header(_head(content, " "), wanted)).matches or best.filled == 1):
+        headers[" "] = spaced
     delimiter = max(headers, key=lambda candidate: headers[candidate][:2])
     header = headers[delimiter]
     if header.filled == 0:

@@ -1,0 +1,67 @@
+import csv
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import priorlens
+from priorlens.tables.predictions import spreadsheet_safe
+from support import simulate
+
+
+@pytest.fixture
+def fit(run):
+    x, y = simulate(40, 2)
+    fit = priorlens.fit(
+        pd.DataFrame({"a": x[:, 0], "mean": x[:, 1], "g": ["=1+1", "나", "C", "None"] * 10}), y, "ridge"
+    )
+    fit = replace(fit, encoding=replace(fit.encoding, missing=("-99",)))
+    fit.save("fit.nc")
+    return fit
+
+
+def test_each_input_row_gets_one_output_row(run, fit):
+    lines = ["@note;G;mean;a", "=cmd();=1+1;1,5;-2", "x;;1;2", ";;;", "+x;c;0;-99", "y;None;2;3", "z;나;2;3"]
+    Path("new.csv").write_text("\n".join(lines), encoding="utf-8")
+    status, out, _ = run("predict", "fit.nc", "new.csv", "--out", "out.csv", "--level", 0.5)
+    assert status == 0 and "3 incomplete rows" in out
+    header, *rows = csv.reader(Path("out.csv").read_text(encoding="utf-8-sig").splitlines())
+    assert header == ["'@note", "G", "mean (input)", "a", "map", "mean", "lower", "upper"]
+    assert rows[0][:4] == ["'=cmd()", "'=1+1", "1,5", "-2"]
+    assert [row[4:] for row in rows[1:4]] == [[""] * 4] * 3
+    expected = fit.predict(pd.DataFrame({"a": [-2, 3, 3], "mean": [1.5, 2, 2], "g": ["=1+1", "None", "나"]}), 0.5)
+    np.testing.assert_allclose(np.array([rows[k][4:] for k in (0, 4, 5)], float), expected)
+
+
+def test_a_file_with_no_complete_row_still_gets_its_rows(run, fit):
+    Path("new.csv").write_text("a,mean,g\n1,,C\n")
+    assert run("predict", "fit.nc", "new.csv")[0] == 0
+    assert Path("predictions.csv").read_text().splitlines()[1] == "1,,C,,,,"
+
+
+@pytest.mark.parametrize(
+    ("content", "arguments", "message"),
+    [
+        ("a,mean,g\n1,2,C\n1,2,E\n", ["fit.nc", "new.csv"], '"g" has the level "E" in line 3'),
+        ("a,g\n1,C\n", ["fit.nc", "new.csv"], 'lacks "mean"'),
+        ("a,mean,g\nten,2,C\n", ["fit.nc", "new.csv"], '"ten" in line 2'),
+        ("a,mean,g\n1,2,C\n", ["new.csv", "new.csv"], "not a saved fit"),
+        ("a,mean,g\n1,2,C\n", ["fit.nc", "new.csv", "--out", "new.csv"], "one of the inputs"),
+    ],
+)
+def test_bad_input_is_refused_and_loses_nothing(run, fit, content, arguments, message):
+    Path("new.csv").write_text(content)
+    Path("predictions.csv").write_text("earlier")
+    status, _, error = run("predict", *arguments)
+    assert status == 2 and message in error
+    assert (Path("predictions.csv").read_text(), Path("new.csv").read_text()) == ("earlier", content)
+
+
+@given(st.text("=+-@;\t a1(", max_size=6))
+def test_no_cell_can_start_a_formula(text):
+    for piece in spreadsheet_safe(text).replace("\t", ";").split(";"):
+        assert not piece.strip().startswith(("=", "+", "-", "@")) or piece.strip()[1:].isdigit()
