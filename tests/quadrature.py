@@ -32,6 +32,7 @@ def on_grid(x, y, prior, alpha=None, scale=None, sigma=None):
     w = np.stack(np.meshgrid(*[POINTS] * p, indexing="ij"), -1)
     rss = np.sum((centred - w @ z.T) ** 2, axis=-1)
     sigmas = np.array([sigma]) if sigma else np.geomspace(0.3, 8, 25)
+    tau_0 = min(p**-0.5, n / 10 / (p - n / 10) / np.sqrt(n)) if prior == "horseshoe" and p > n / 10 else p**-0.5
     log_mass, moments = [], []
     for s in sigmas:
         taus = np.array([scale]) if scale else np.geomspace(2e-4, 300, 34)
@@ -46,7 +47,7 @@ def on_grid(x, y, prior, alpha=None, scale=None, sigma=None):
                 [likelihood * each] if p == 1 else [each * (likelihood @ each), each * (each @ likelihood)]
             )
             total = margins[0].sum() + 1e-300
-            cauchy = 2 / np.pi * np.sqrt(p) * tau / (1 + p * tau**2) if len(taus) > 1 else 1.0
+            cauchy = 2 / np.pi / (tau / tau_0 + tau_0 / tau) if len(taus) > 1 else 1.0
             log_mass.append(outside + np.log(total * cauchy))
             means = np.array([POINTS, np.abs(POINTS), POINTS**2]) @ margins.T / total
             moments.append([*means.ravel(), np.log(s), np.log(tau)])

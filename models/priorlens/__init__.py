@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from priorlens.complexity.marginal_likelihood import mackay as mackay
     from priorlens.complexity.risk import structural_risk as structural_risk
     from priorlens.complexity.risk import vapnik_bound as vapnik_bound
+    from priorlens.complexity.selection import Selection as Selection
     from priorlens.complexity.selection import select as select
     from priorlens.complexity.simulation import bias_variance as bias_variance
 
@@ -57,6 +58,7 @@ _HOMES = {
     "mackay": "complexity.marginal_likelihood",
     "structural_risk": "complexity.risk",
     "vapnik_bound": "complexity.risk",
+    "Selection": "complexity.selection",
     "select": "complexity.selection",
     "bias_variance": "complexity.simulation",
 }

@@ -22,7 +22,7 @@ from priorlens.data.factor import Factor, merge
 from priorlens.inference.marginal import Measured
 
 MIN_ROWS = 15
-REFIT_DRAWS = 500
+REFIT_DRAWS = 250
 WATCHED_ROWS = 10
 METHODS = {
     "posterior": "posterior",

@@ -18,6 +18,8 @@ from priorlens.priors import Prior
 
 MAX_R_HAT = 1.01
 MIN_ESS = 400
+# Enough for refits whose predictions are only averaged into a score.
+ROUGH_R_HAT, ROUGH_ESS = 1.05, 100
 NUTS_MAX_THIN = 4
 
 
@@ -48,6 +50,11 @@ class Posterior:
     method: str
     thin: int = 1
     divergences: int = 0
+    rough: bool = False
+
+    @property
+    def limits(self) -> tuple[float, int]:
+        return (ROUGH_R_HAT, ROUGH_ESS) if self.rough else (MAX_R_HAT, MIN_ESS)
 
     @property
     def largest_r_hat(self) -> float:
@@ -63,18 +70,18 @@ class Posterior:
         """Why the draws cannot be trusted, or "" if they can."""
         if not (np.isfinite(self.coef.sum()) and np.isfinite(self.sigma.sum())):
             return "some draws are not finite"
-        found = []
         if self.method == "none":
             return ""
+        found, (most, least) = [], self.limits
         if self.method == "exact":
             # Independent draws have nothing to converge to, and estimates of R-hat would only raise false alarms.
-            if self.sigma.size < MIN_ESS:
-                found.append(f"there are only {self.sigma.size} draws, and {MIN_ESS} are needed")
+            if self.sigma.size < least:
+                found.append(f"there are only {self.sigma.size} draws, and {least} are needed")
         else:
-            if not self.largest_r_hat <= MAX_R_HAT:
-                found.append(f"R-hat reaches {self.largest_r_hat:.3f} (limit {MAX_R_HAT})")
-            if not self.smallest_ess >= MIN_ESS:
-                found.append(f"the effective sample size falls to {self.smallest_ess:.0f} ({MIN_ESS} needed)")
+            if not self.largest_r_hat <= most:
+                found.append(f"R-hat reaches {self.largest_r_hat:.3f} (limit {most})")
+            if not self.smallest_ess >= least:
+                found.append(f"the effective sample size falls to {self.smallest_ess:.0f} ({least} needed)")
         if self.divergences:
             found.append(f"there were {counted(self.divergences, 'divergent transition')}")
         return listed(found)
@@ -85,7 +92,8 @@ def sample(
 ) -> Posterior:
     """Each chain has its own random stream, so the draws do not depend on the number of cores.
 
-    If only predictions are wanted, those at the rows `watched` are diagnosed in place of the coefficients.
+    If only predictions are wanted, those at the rows `watched` are diagnosed, roughly, in place of the
+    coefficients.
     """
     own_rng, *rngs = np.random.default_rng(sampling.seed).spawn(sampling.chains + 1)
 
@@ -97,7 +105,9 @@ def sample(
         judged = coef if watched is None else coef @ watched.T + intercept[..., None]
         parts = mixing(judged, sampling.cores), mixing(np.dstack([intercept, draws.sigma, draws.scale]))
         measured = Mixing(*np.hstack(parts))
-        return Posterior(coef, intercept, draws.sigma, draws.scale, measured, method, thin, divergences)
+        return Posterior(
+            coef, intercept, draws.sigma, draws.scale, measured, method, thin, divergences, watched is not None
+        )
 
     problem = design.problem
     if sampling.sampler == "nuts":
@@ -124,10 +134,10 @@ def _until_converged(run: Callable[[int], Posterior], max_thin: int) -> Posterio
     thin = 1
     while True:
         posterior = run(thin)
-        count = posterior.sigma.size
-        if not posterior.problems or thin >= max_thin or count < MIN_ESS:
+        count, least = posterior.sigma.size, posterior.limits[1]
+        if not posterior.problems or thin >= max_thin or count < least:
             return posterior
-        # R-hat needs several times MIN_ESS to stay under its limit for every term.
-        shortfall = min(4 * MIN_ESS, count) / np.fmax(posterior.smallest_ess, 1.0)
+        # R-hat needs several times the least effective size to stay under its limit for every term.
+        shortfall = min(4 * least, count) / np.fmax(posterior.smallest_ess, 1.0)
         thin = min(thin * min(max(math.ceil(shortfall), 2), 8), max_thin)
         del posterior

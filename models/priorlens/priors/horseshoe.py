@@ -91,10 +91,14 @@ class Horseshoe(Prior):
         return HorseshoeMixture()
 
     def cauchy_width(self, design: Design) -> float:
-        """With a guess, the tau at which that many terms escape shrinkage (Piironen and Vehtari 2017)."""
+        """The tau at which the guessed number of terms escape shrinkage (Piironen and Vehtari 2017).
+
+        On wide data the usual 1/√p expects more free terms than there are rows, and so favours fits that
+        interpolate with sigma near zero. Without a guess, it is therefore capped at one term for ten rows.
+        """
         size, count = design.problem.size, design.problem.count
-        if self.relevant is None:
-            return design.prior_width
-        if self.relevant >= size:
+        if self.relevant is not None and self.relevant >= size:
             raise InputError(f"relevant is {self.relevant:g}, but must be less than the number of terms, {size:,}.")
-        return self.relevant / (size - self.relevant) * math.sqrt(size / count) * design.prior_width
+        guess = self.relevant or count / 10
+        multiple = guess / (size - guess) * math.sqrt(size / count) if guess < size else math.inf
+        return design.prior_width * (multiple if self.relevant else min(multiple, 1.0))
