@@ -10,6 +10,7 @@ import pandas as pd
 from priorlens.base.arrays import Matrix, Vector
 from priorlens.base.checks import positive
 from priorlens.base.errors import InputError
+from priorlens.base.threads import serial_blas
 from priorlens.data.dataset import prepare_design
 from priorlens.data.design import Design
 from priorlens.data.optimality import shortest_equivalent
@@ -51,10 +52,11 @@ def path(
     falling from one that leaves (for Ridge, almost) nothing. The other arguments are those of `fit`.
     """
     chosen = prior_named(prior, l1_ratio=l1_ratio).penalised()
-    data, design = prepare_design(X, y, standardize, intercept, weights, unpenalized)
-    grid = alpha_grid(design.problem, chosen) if alphas is None else checked_alphas(alphas)
-    coef, intercepts = design.to_user(modes(design, chosen, grid))
-    return Path(grid, coef, intercepts, data.encoding.terms)
+    with serial_blas():
+        terms, design = prepare_design(X, y, standardize, intercept, weights, unpenalized)
+        grid = alpha_grid(design.problem, chosen) if alphas is None else checked_alphas(alphas)
+        coef, intercepts = design.to_user(modes(design, chosen, grid))
+    return Path(grid, coef, intercepts, terms)
 
 
 def checked_alphas(alphas: Any) -> Vector:
@@ -77,7 +79,7 @@ def alpha_grid(problem: Problem, prior: PenalisedPrior) -> Vector:
 def modes(design: Design, prior: PenalisedPrior, alphas: Vector) -> Matrix:
     """The minimiser at each alpha, on the fitted scale. Where there are many, it is the shortest."""
     problem = design.problem
-    penalties = [prior.penalty(float(alpha), problem.count) for alpha in alphas]
+    penalties = [prior.penalty(alpha, problem.count) for alpha in alphas.tolist()]
     w = minimisers(problem, penalties)
     # The solver's support has independent columns, so another solution must use a zero that is tied to enter.
     l1 = np.array([penalty.l1 for penalty in penalties])[:, None]

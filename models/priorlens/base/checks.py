@@ -20,7 +20,7 @@ def checked_level(level: Any) -> float:
 
 
 def positive(name: str, value: Any, or_zero: bool = False) -> float:
-    number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else math.nan
+    number = float(value) if isinstance(value, (float, Real)) and not isinstance(value, bool) else math.nan
     if or_zero and number == 0:
         return 0.0
     if not 0 < number < math.inf:

@@ -21,20 +21,43 @@ def _bind(library: str, name: str, arguments: int) -> Any:
     return types.ExternalFunction(f"priorlens_{name}", types.void(*[types.voidptr] * arguments))
 
 
-_dsyrk = _bind("blas", "dsyrk", 10)
+_dgemm = _bind("blas", "dgemm", 13)
 _dpotrf = _bind("lapack", "dpotrf", 5)
 _dpotri = _bind("lapack", "dpotri", 5)
 _dsytrd = _bind("lapack", "dsytrd", 10)
-_UPPER, _PLAIN = np.array([ord("U")], np.uint8), np.array([ord("N")], np.uint8)
+_UPPER, _PLAIN, _TRANSPOSED = (np.array([ord(letter)], np.uint8) for letter in "UNT")
 _ONE = np.ones(1)
 
 
 @compiled
+def cross_product_buffer(size: int) -> Matrix:
+    """Room for as many rows of this length as suit `add_cross_product`, each padded to start on a cache line."""
+    rows, width = 4 * _strip(size), (size + 7) // 8 * 8
+    room = np.zeros(rows * width + 8)
+    skip = 8 - np.int64(room.ctypes.data) // 8 % 8
+    return room[skip : skip + rows * width].reshape(rows, width)
+
+
+@compiled
+def _strip(size: int) -> int:
+    return 16 * (1 + size // 256)
+
+
+@compiled
 def add_cross_product(gram: Matrix, rows: Matrix) -> None:
-    """Add rowsᵀ rows to the lower triangle of `gram`."""
-    sizes = np.array((rows.shape[1], rows.shape[0]), np.int32)
-    n, k, one = sizes.ctypes, sizes[1:].ctypes, _ONE.ctypes
-    _dsyrk(_UPPER.ctypes, _PLAIN.ctypes, n, k, one, rows.ctypes, n, one, gram.ctypes, n)
+    """Add rowsᵀ rows to the lower triangle of `gram`. `rows` are the first of a `cross_product_buffer`.
+
+    It goes in strips because OpenBLAS multiplies small matrices in place, twice as fast as its dsyrk.
+    """
+    sizes = np.array((0, 0, len(rows), rows.shape[1], len(gram)), np.int32)
+    m, n, k, stride, order = sizes.ctypes, sizes[1:].ctypes, sizes[2:].ctypes, sizes[3:].ctypes, sizes[4:].ctypes
+    plain, transposed, one = _PLAIN.ctypes, _TRANSPOSED.ctypes, _ONE.ctypes
+    strip = _strip(len(gram))
+    for start in range(0, len(gram), strip):
+        sizes[0] = min(start + strip, len(gram))
+        sizes[1] = sizes[0] - start
+        part, out = rows[0, start:].ctypes, gram[start].ctypes
+        _dgemm(plain, transposed, m, n, k, one, rows.ctypes, stride, part, stride, one, out, order)
 
 
 @compiled

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import copy_context
 from functools import cache
 
 import scipy.linalg  # noqa: F401  (loads the BLAS that numba calls, so that the controller finds it)
@@ -39,7 +40,8 @@ def in_threads[T, R](function: Callable[[T], R], items: Sequence[T], cores: int 
     if workers <= 1:
         return [function(item) for item in items]
     with serial_blas(), ThreadPoolExecutor(workers) as pool:
-        return list(pool.map(function, items))
+        context = copy_context()  # holds the caller's np.errstate
+        return list(pool.map(lambda item: context.copy().run(function, item), items))
 
 
 def blocks(count: int, size: int) -> list[slice]:

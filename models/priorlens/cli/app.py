@@ -1,5 +1,7 @@
 """The commands and their arguments. Each hands its work to a module that is loaded only then."""
 
+import atexit
+import gc
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -168,6 +170,10 @@ def convert(
 
 
 def main() -> None:
+    # Most objects here are imported modules. Searching them for garbage, over and over and again at the exit,
+    # would take a quarter of a short run.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="replace")

@@ -10,8 +10,8 @@ from priorlens.base.arrays import Indices, Matrix, Vector
 from priorlens.base.checks import checked_seed, positive, whole
 from priorlens.base.errors import InputError
 from priorlens.base.jit import compiled
-from priorlens.data.dataset import prepare_design
-from priorlens.data.design import Design, build_design
+from priorlens.data.dataset import prepare, prepare_design, warn_of
+from priorlens.data.design import Design, Layout, build_design
 from priorlens.data.problem import Problem
 
 RECORDED = 200
@@ -66,7 +66,7 @@ def weight_decay(
     a million. The intercept is kept at its best value, and does not decay.
     """
     decay = positive("decay", decay, or_zero=True)
-    data, design = prepare_design(X, y, standardize, intercept)
+    terms, design = prepare_design(X, y, standardize, intercept)
     curvature = design.problem.svd.s**2 / design.problem.count + decay
     rate = _checked_rate(learning_rate, curvature[0])
     slowest = np.abs(1 - rate * curvature).max()
@@ -74,7 +74,7 @@ def weight_decay(
     recorded = _recorded(steps, needed)
     trace = _trace(design, rate, decay, recorded)
     converged = bool(slowest ** recorded[-1] < 1e-8)
-    return WeightDecay(recorded, *trace, data.encoding.terms, rate, design.problem.count * decay, converged)
+    return WeightDecay(recorded, *trace, terms, rate, design.problem.count * decay, converged)
 
 
 def early_stopping(
@@ -91,7 +91,9 @@ def early_stopping(
 
     By default the steps are small, a tenth of 1 over the largest curvature, so that the path is smooth.
     """
-    data, design = prepare_design(X, y, standardize, intercept)
+    data = prepare(X, y, intercept=intercept)
+    warn_of(data.left_out)
+    design = build_design(data.factor, Layout(data.penalised(()), standardize, intercept))
     splits = leave_each_out([fold.factor for fold in data.folds(checked_seed(seed))])
     designs = [build_design(split.train, design.layout) for split in splits]
     steepest = max(each.problem.svd.s.max(initial=0.0) ** 2 / each.problem.count for each in [design, *designs])

@@ -119,7 +119,7 @@ def mackay(X: Any, y: Any, *, standardize: bool = True, intercept: bool = True) 
 
     If the evidence is greatest with no weights at all, `alpha` is infinite.
     """
-    data, design = prepare_design(X, y, standardize, intercept)
+    terms, design = prepare_design(X, y, standardize, intercept)
     spectrum, svd = spectrum_of(design.problem), design.problem.svd
 
     def loss(log_scale: float) -> float:
@@ -141,6 +141,6 @@ def mackay(X: Any, y: Any, *, standardize: bool = True, intercept: bool = True) 
         beta=sigma**-2,
         gamma=float(np.sum(svd.s**2 / (svd.s**2 + l2))),
         log_evidence=float(normal_evidence_at(design, np.array([scale or 1e-100]), sigma)[0]),
-        coef=pd.Series(coef[0], data.encoding.terms),
+        coef=pd.Series(coef[0], terms),
         intercept=float(constant[0]),
     )

@@ -15,7 +15,7 @@ from priorlens.base.limits import LARGEST_VALUE, check_size
 from priorlens.data.design import Design, Layout, build_design
 from priorlens.data.encoding import Encoding, encoding_from, profile
 from priorlens.data.factor import Factor, factorise, is_constant
-from priorlens.data.frames import as_frame, as_vector, has_names, place_in
+from priorlens.data.frames import array_names, as_frame, as_vector, has_names, place_in
 
 MIN_ROWS = 3
 FOLDS = 5
@@ -136,11 +136,27 @@ def prepare(x: Any, y: Any, weights: Any = None, intercept: bool = True) -> Data
 
 def prepare_design(
     x: Any, y: Any, standardize: bool, intercept: bool, weights: Any = None, exempt: Sequence[str | int] = ()
-) -> tuple[Dataset, Design]:
-    """For public functions that go straight from a caller's data to the least-squares problem."""
+) -> tuple[list[str], Design]:
+    """The terms and the least-squares problem, for public functions that do not need the rows again."""
+    if weights is None and np.size(exempt) == 0 and (factor := _factor_of_clean_arrays(x, y)):
+        size = x.shape[1]
+        return array_names(size), build_design(factor, Layout(np.ones(size, dtype=bool), standardize, intercept))
     data = prepare(x, y, weights, intercept)
     warn_of(data.left_out, depth=4)
-    return data, build_design(data.factor, Layout(data.penalised(exempt), standardize, intercept))
+    return data.encoding.terms, build_design(data.factor, Layout(data.penalised(exempt), standardize, intercept))
+
+
+def _factor_of_clean_arrays(x: Any, y: Any) -> Factor | None:
+    """Arrays of floats need no encoding, and their factor shows whether anything in them needs a message."""
+    if not all(type(array) is np.ndarray and array.dtype == float for array in (x, y)):
+        return None
+    if x.ndim != 2 or y.shape != (len(x),) or len(x) < MIN_ROWS or x.size == 0:
+        return None
+    check_size(*x.shape)
+    with np.errstate(all="ignore"):
+        factor = factorise(x, y)
+        in_range = np.maximum(-factor.lowest, factor.highest) <= LARGEST_VALUE
+        return factor if np.all(in_range & ~factor.constant & (factor.sd >= 1 / LARGEST_VALUE)) else None
 
 
 def target_name(y: Any) -> str:

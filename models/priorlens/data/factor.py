@@ -4,20 +4,22 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg.lapack import dgeqrt
+from scipy.linalg.lapack import dgeqrt, dpotrf, dtrcon
 
 from priorlens.base.arrays import EPS, Mask, Matrix, Vector
 from priorlens.base.threads import blocks, in_threads
+from priorlens.data.gram import gram_of
 
 BLOCK_ROWS = 2048
+# A Gram matrix squares the condition number. Up to this one, that still leaves eleven digits.
+GRAM_CONDITION = 300
 
 
 @dataclass(frozen=True)
 class Factor:
     """A summary of the rows of [X y]: `root`ᵀ `root` is their centred cross-product matrix.
 
-    `root` is reached by rotations alone, so it is as well conditioned as the data. It has
-    min(rows - 1, columns) rows. `count` is the sum of the row weights.
+    `root` has min(rows - 1, columns) rows. `count` is the sum of the row weights.
     """
 
     count: float
@@ -47,12 +49,15 @@ def is_constant(lowest: Vector | float, highest: Vector | float) -> Mask:
 
 
 def factorise(x: Matrix, y: Vector, weights: Vector | None = None, cores: int | None = None) -> Factor:
-    """Summarise the rows block by block, so that no second copy of a tall table is made."""
+    """Summarise the rows block by block, so that no second copy of a tall table is made.
 
-    def of_block(rows: slice) -> Factor:
-        return _of_rows(x[rows], y[rows], np.ones(len(y[rows])) if weights is None else weights[rows])
-
-    return merge(in_threads(of_block, blocks(len(y), max(BLOCK_ROWS, 16 * x.shape[1])), cores))
+    Rotations keep the factor as well conditioned as the data. A tall table first tries the quicker Gram matrix.
+    """
+    counts = np.ones(len(y)) if weights is None else weights
+    size = max(BLOCK_ROWS, 16 * x.shape[1])
+    if len(y) > size and (quick := _through_gram(x, y, counts, cores)):
+        return quick
+    return merge(in_threads(lambda rows: _of_rows(x[rows], y[rows], counts[rows]), blocks(len(y), size), cores))
 
 
 def merge(parts: Sequence[Factor]) -> Factor:
@@ -76,6 +81,15 @@ def triangular(rows: Matrix) -> Matrix:
     if len(rows) < columns:
         return rows
     return np.asarray(np.triu(dgeqrt(min(32, columns), rows)[0][:columns]))
+
+
+def _through_gram(x: Matrix, y: Vector, weights: Vector, cores: int | None) -> Factor | None:
+    """The Cholesky factor of the cross-products of [1 X y] holds the mean in its first row, and `root` below."""
+    products, shift, lowest, highest = gram_of(x, y, weights, cores)
+    upper, failed = dpotrf(products.T)
+    if failed or not np.isfinite(upper[-1, -1]) or dtrcon(upper / np.sqrt(np.diag(products)))[0] < 1 / GRAM_CONDITION:
+        return None
+    return Factor(float(weights.sum()), shift + upper[0, 1:] / upper[0, 0], upper[1:, 1:], lowest, highest)
 
 
 def _of_rows(x: Matrix, y: Vector, weights: Vector) -> Factor:

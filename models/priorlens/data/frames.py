@@ -37,10 +37,14 @@ def as_frame(x: Any) -> pd.DataFrame:
         if x.ndim not in (1, 2):
             raise InputError(f"X must be a table of rows and columns, but it has {x.ndim} dimensions.")
     frame = pd.DataFrame(x, copy=False).infer_objects()
-    names = [str(name) for name in frame.columns] if named else [f"x{j}" for j in range(frame.shape[1])]
+    names = [str(name) for name in frame.columns] if named else array_names(frame.shape[1])
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(f"More than one column is named {quoted(repeated)}. Give each its own name.")
     return frame.set_axis(names, axis=1)
+
+
+def array_names(count: int) -> list[str]:
+    return [f"x{j}" for j in range(count)]
 
 
 def place_in(frame: pd.DataFrame) -> Place:

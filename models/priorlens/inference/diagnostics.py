@@ -9,7 +9,6 @@ from scipy.special import ndtri
 
 from priorlens.base.arrays import Array, Indices, Matrix, Vector
 from priorlens.base.jit import compiled, vectorised
-from priorlens.base.linalg import dot
 from priorlens.base.threads import blocks, in_threads
 
 
@@ -26,14 +25,21 @@ def mixing(draws: Array, cores: int | None = None) -> Mixing:
     chains, length, size = draws.shape
     half = length // 2
     scores = _normal_scores(2 * chains * half)
-    result = np.empty((size, 3))
+    result, mask = np.empty((size, 3)), 2 ** len(scores).bit_length() - 1
 
     def of_block(part: slice) -> None:
         halves = np.empty((part.stop - part.start, chains, 2, half))
         halves[:, :, 0] = draws[:, :half, part].transpose(2, 0, 1)
         halves[:, :, 1] = draws[:, length - half :, part].transpose(2, 0, 1)
         values = halves.reshape(len(halves), -1)
-        _diagnose(values, np.argsort(values, axis=1), scores, half, result[part])
+        with np.errstate(invalid="ignore"):
+            values -= values[:, :1].copy()
+        # Each draw carries its position in its last bits, since sorting is three times as fast as argsort.
+        bits = values.view(np.int64)
+        bits &= ~mask
+        bits |= np.arange(len(scores))
+        values.sort(axis=1)
+        _diagnose(values, bits, mask, scores, half, result[part])
 
     in_threads(of_block, blocks(size, 32), cores)
     return Mixing(*result.T)
@@ -45,35 +51,36 @@ def _normal_scores(count: int) -> Vector:
 
 
 @compiled
-def _diagnose(values: Matrix, orders: Indices, scores: Vector, length: int, result: Matrix) -> None:
+def _diagnose(values: Matrix, bits: Indices, mask: int, scores: Vector, length: int, result: Matrix) -> None:
+    """Each row of `values` is sorted, and its `bits` under `mask` say where each draw stood."""
     count = len(scores)
     flat = np.empty(count)
     series = flat.reshape(count // length, length)
     tail = int(0.05 * (count - 1)) + 1
     for quantity in range(len(values)):
-        x, order = values[quantity], orders[quantity]
-        if not 0 < x[order[-1]] - x[order[0]] < np.inf:
+        x, order = values[quantity], bits[quantity]
+        if not 1e-300 < x[-1] - x[0] < np.inf:
             result[quantity] = np.nan
             continue
         # Equal draws get scores in an arbitrary order. Only a stuck chain has any, and it fails either way.
         for rank in range(count):
-            flat[order[rank]] = scores[rank]
+            flat[order[rank] & mask] = scores[rank]
         r_hat, ess = _r_hat_and_ess(series, True)
 
         # Ranks of the distance from the median come from merging the two halves of the order.
-        median = (x[order[count // 2 - 1]] + x[order[count // 2]]) / 2
+        twice_median = x[count // 2 - 1] + x[count // 2]
         low, high = 0, count - 1
         for rank in range(count - 1, -1, -1):
-            below = median - x[order[low]] > x[order[high]] - median
-            flat[order[low if below else high]] = scores[rank]
-            low, high = low + below, high - (not below)
+            below = int(x[low] + x[high] < twice_median)
+            flat[order[high + below * (low - high)] & mask] = scores[rank]
+            low, high = low + below, high + below - 1
         r_hat = max(r_hat, _r_hat_and_ess(series, False)[0])
 
         ess_tail = np.inf
         for extreme in (order[:tail], order[count - tail :]):
-            flat[:] = 0.0
+            flat.fill(0.0)
             for draw in extreme:
-                flat[draw] = 1.0
+                flat[draw & mask] = 1.0
             ess_tail = min(ess_tail, _r_hat_and_ess(series, True)[1])
         result[quantity, 0], result[quantity, 1], result[quantity, 2] = r_hat, ess, ess_tail
 
@@ -107,9 +114,10 @@ def _r_hat_and_ess(series: Matrix, want_ess: bool) -> tuple[float, float]:
     return r_hat, series.size / max(time + max(even, 0.0), 1 / math.log10(series.size))
 
 
-@compiled
+@vectorised
 def _autocovariance(series: Matrix, lag: int) -> float:
     total = 0.0
-    for row in series:
-        total += dot(row[: len(row) - lag], row[lag:])
+    for chain in range(len(series)):
+        for i in range(series.shape[1] - lag):
+            total += series[chain, i] * series[chain, np.uintp(i + lag)]  # unsigned, so it needs no check of its sign
     return total / series.size

@@ -7,12 +7,10 @@ import numpy as np
 
 from priorlens.base.arrays import Matrix, Vector
 from priorlens.base.jit import compiled, vectorised
-from priorlens.base.lapack import add_cross_product, rotate, tridiagonalise
+from priorlens.base.lapack import add_cross_product, cross_product_buffer, rotate, tridiagonalise
 from priorlens.base.linalg import copy
 from priorlens.data.problem import Problem
 from priorlens.inference.hyper import Hyper, log_hyperprior, log_likelihood
-
-BLOCK = 256
 
 
 class Spectrum(NamedTuple):
@@ -35,14 +33,14 @@ def spectrum_of(problem: Problem) -> Spectrum:
 def weighted_gram(columns: Matrix, weights: Vector, gram: Matrix) -> None:
     """The lower triangle of A diag(weights) Aᵀ, in blocks that stay in the processor's cache."""
     size, rows = columns.shape
-    scaled = np.empty((BLOCK, rows))
+    scaled = cross_product_buffer(rows)
     gram.fill(0.0)
-    for start in range(0, size, BLOCK):
-        count = min(BLOCK, size - start)
+    for start in range(0, size, len(scaled)):
+        count = min(len(scaled), size - start)
         for j in range(count):
-            root, column = math.sqrt(weights[start + j]), columns[start + j]
+            root, column, out = math.sqrt(weights[start + j]), columns[start + j], scaled[j]
             for i in range(rows):
-                scaled[j, i] = root * column[i]
+                out[i] = root * column[i]
         add_cross_product(gram, scaled[:count])
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from priorlens.base.arrays import Indices, Matrix, Vector
+from priorlens.base.arrays import Indices, Mask, Matrix, Vector
 from priorlens.base.jit import compiled
 from priorlens.base.linalg import add_multiple, copy, dot, largest
 from priorlens.data.optimality import NEGLIGIBLE
@@ -24,18 +24,18 @@ def lasso_path(a: Matrix, b: Vector, l1: Vector, l2: Vector, tolerance: float = 
     w, residual, pull = np.zeros(len(columns)), b.copy(), columns @ b
     support, size = _empty_support(len(w), min(a.shape)), 0
     coef = np.empty((len(l1), len(w)))
-    reached, factored_l2 = np.abs(pull).max(), 0.0
-    for index, (target, ridge) in enumerate(zip(l1, l2, strict=True)):
+    reached, factored_l2 = float(np.abs(pull).max()), 0.0
+    for index, (target, ridge) in enumerate(zip(l1.tolist(), l2.tolist(), strict=True)):
         if ridge != factored_l2:
             size, factored_l2 = 0, ridge
             support.member[:] = False
         while True:
             reached = max(target, LONGEST_STEP * reached)
             state = (columns, norms, b, reached, ridge, w, residual, pull, tolerance)
-            size, full = _solve(support, size, *state)
+            size, full = _solve(support.terms, support.member, support.lower, size, *state)
             while full:  # only a ridge term lets the support outgrow the number of rows
                 support = _empty_support(len(w), min(len(w), 2 * len(support.terms)))
-                size, full = _solve(support, 0, *state)
+                size, full = _solve(support.terms, support.member, support.lower, 0, *state)
             if reached == target:
                 break
         coef[index] = w
@@ -48,7 +48,9 @@ def _empty_support(size: int, room: int) -> Support:
 
 @compiled
 def _solve(
-    support: Support,
+    terms: Indices,
+    member: Mask,
+    lower: Matrix,
     size: int,
     columns: Matrix,
     norms: Vector,
@@ -61,13 +63,14 @@ def _solve(
     tolerance: float,
 ) -> tuple[int, bool]:
     """One penalty. `pull` is Aᵀ residual on entry and on exit. Also says whether the support ran out of room."""
+    support = Support(terms, member, lower)  # numba takes longer to receive a NamedTuple than to solve a small problem
     total = dot(b, b)
     slack = NEGLIGIBLE * np.sqrt(total) * norms
     last_gap = np.inf
     for _ in range(MAX_ROUNDS):
         gap = _duality_gap(l1, l2, w, residual, pull)
-        optimal_zeros = not np.any((w == 0) & (np.abs(pull) > l1 + slack))
-        if optimal_zeros and last_gap < np.inf and (gap <= tolerance * total / 2 or gap >= last_gap / 2):
+        settled = last_gap < np.inf and (gap <= tolerance * total / 2 or gap >= last_gap / 2)
+        if settled and not np.any((w == 0) & (np.abs(pull) > l1 + slack)):
             break
         last_gap = gap
 
@@ -90,8 +93,7 @@ def _solve(
                 w[term] = 0.0
             add_multiple(residual, -w[term], columns[term])
         size = remove_zeros(support, size, w)
-        for term in range(len(w)):
-            pull[term] = dot(columns[term], residual)
+        np.dot(columns, residual, pull)
     return size, False
 
 

@@ -12,7 +12,7 @@ from priorlens.solvers.ridge import ridge_path
 
 def minimisers(problem: Problem, penalties: Sequence[Penalty]) -> Matrix:
     """A row of coefficients on the fitted scale for each penalty, in the order given."""
-    l1, l2 = np.array(penalties, dtype=float).T
+    l1, l2 = (np.array(part, dtype=float) for part in zip(*penalties, strict=True))
     coef = np.empty((len(penalties), problem.size))
     smooth = l1 == 0
     if smooth.any():
