@@ -1,0 +1,87 @@
+"""The data sets, and timing."""
+
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import psutil
+from sklearn.datasets import load_diabetes
+from sklearn.preprocessing import PolynomialFeatures, scale
+
+type Row = dict[str, str]
+
+SETS = ["diabetes", "64 terms", "tall", "wide"]
+COMMAND = [sys.executable, "-m", "priorlens"]
+
+
+def simulated(n: int, p: int, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
+    """Neighbouring columns have correlation 0.8, and ten terms matter."""
+    rng = np.random.default_rng(seed)
+    x = rng.standard_normal((p, n))
+    for j in range(1, p):
+        x[j] = 0.8 * x[j - 1] + 0.6 * x[j]
+    w = np.zeros(p)
+    w[:: p // 10] = np.resize([1.0, -0.5], len(w[:: p // 10]))
+    return np.ascontiguousarray(x.T), w @ x + 2 * rng.standard_normal(n)
+
+
+def data(name: str) -> tuple[np.ndarray, np.ndarray]:
+    """Standardised, so that every peer solves the same problem."""
+    x, y = load_diabetes(return_X_y=True)
+    if name == "64 terms":
+        x = np.delete(PolynomialFeatures(include_bias=False).fit_transform(scale(x)), 20, axis=1)  # sex² repeats sex
+    elif name == "wide" and os.environ.get("PRIORLENS_REFERENCE_DATA"):
+        table = pd.read_csv(Path(os.environ["PRIORLENS_REFERENCE_DATA"], "wide", "riboflavin.csv"))
+        x, y = table.drop(columns="log_riboflavin").to_numpy(), table["log_riboflavin"].to_numpy()
+    elif name != "diabetes":
+        x, y = simulated(*{"tall": (20_000, 100), "wide": (70, 4000)}.get(name) or map(int, name.split("×")))
+    return np.ascontiguousarray(scale(x)), y
+
+
+def timed(call: Callable[[], Any]) -> tuple[float, Any]:
+    start = time.perf_counter()
+    result = call()
+    return time.perf_counter() - start, result
+
+
+def median_time(call: Callable[[], Any], budget: float = 3.0) -> float:
+    """After a first call that compiles and warms the caches, the median of 3 to 25 more."""
+    call()
+    times: list[float] = []
+    while len(times) < 3 or (sum(times) < budget and len(times) < 25):
+        times.append(timed(call)[0])
+    return median(times)
+
+
+def watched(command: list[Any], others: tuple[int, ...] = (), **environment: str) -> tuple[float, list[float]]:
+    """Run a command: its seconds, and the peak resident memory in GB of it and of each other process."""
+    start = time.perf_counter()
+    child = subprocess.Popen(
+        list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, env=os.environ | environment
+    )
+    processes = [psutil.Process(pid) for pid in (child.pid, *others)]
+    peaks = np.zeros(len(processes))
+    while child.poll() is None:
+        with suppress(psutil.NoSuchProcess):
+            peaks = np.maximum(peaks, [process.memory_info().rss for process in processes])
+        time.sleep(0.02)
+    if child.returncode:
+        raise RuntimeError(f"{command} ended with status {child.returncode}")
+    return time.perf_counter() - start, list(peaks / 1e9)
+
+
+def seconds(value: float) -> str:
+    return f"{value * 1000:.3g} ms" if value < 1 else f"{value:.3g} s"
+
+
+def against(ratio: float, target: float) -> Row:
+    shown = f"{ratio:,.0f}×" if ratio >= 20 else f"{ratio:.2f}×"
+    return {"ratio": shown, "target": f"{target:g}×: {'met' if ratio >= target else '**missed**'}"}

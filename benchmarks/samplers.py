@@ -1,0 +1,87 @@
+"""Effective draws a second, against nutpie on one core."""
+
+import time
+from collections.abc import Iterator
+from functools import partial
+from statistics import median
+from typing import Any
+
+import numpy as np
+import nutpie
+import pymc as pm
+from arviz_stats.base import array_stats
+
+import priorlens
+from common import SETS, Row, against, data, seconds, timed
+
+TARGETS = {"lasso": [100, 25, 700, 200], "horseshoe": [20] * 4}
+PATIENCE = 300
+
+
+def smallest_ess(*draws: np.ndarray) -> float:
+    return float(np.min(array_stats.ess(np.dstack(draws), chain_axis=0, draw_axis=1)))
+
+
+def plain_model(prior: str, x: np.ndarray, y: np.ndarray, cauchy: float) -> Any:
+    with pm.Model() as model:
+        sigma = pm.Deterministic("sigma", pm.math.exp(pm.Flat("log_sigma", initval=np.log(y.std()))))
+        width = sigma * pm.HalfCauchy("scale", cauchy)
+        if prior == "lasso":
+            w = pm.Laplace("w", 0, width, shape=x.shape[1])
+        else:
+            w = pm.Deterministic(
+                "w", width * pm.HalfCauchy("local", 1, shape=x.shape[1]) * pm.Normal("z", shape=x.shape[1])
+            )
+        pm.Normal("y", pm.Flat("intercept", initval=y.mean()) + x @ w, sigma, observed=y)
+    return model
+
+
+def nutpie_rate(compiled: Any, chains: int, seed: int) -> tuple[float, str]:
+    """Stopped after PATIENCE seconds, it is judged on the draws that it has."""
+    start = time.perf_counter()
+    run = nutpie.sample(
+        compiled, chains=chains, cores=1, seed=seed, progress_bar=False, save_warmup=False, blocking=False
+    )
+    try:
+        trace, remark = run.wait(timeout=PATIENCE), ""
+    except TimeoutError:
+        trace, remark = run.abort(), f"stopped at {PATIENCE} s"
+    elapsed = time.perf_counter() - start
+    if trace.posterior.sizes.get("draw", 0) < 20:
+        return 0.0, f"still tuning at {PATIENCE} s"
+    ess = smallest_ess(*(trace.posterior[name].to_numpy() for name in ("w", "sigma", "scale")))
+    diverged = int(trace.sample_stats["diverging"].sum())
+    return ess / elapsed, ", ".join(
+        filter(None, [f"{ess:.0f} in {seconds(elapsed)}", remark, f"{diverged} divergences" * bool(diverged)])
+    )
+
+
+def own_rate(prior: str, x: np.ndarray, y: np.ndarray, seed: int) -> float:
+    elapsed, fit = timed(lambda: priorlens.fit(x, y, prior, seed=seed))
+    assert fit.converged
+    return smallest_ess(fit.posterior.coef, fit.posterior.sigma, fit.posterior.scale) / elapsed
+
+
+def measure(prior: str) -> Iterator[Row]:
+    for name, target in zip(SETS, TARGETS[prior], strict=True):
+        x, y = data(name)
+        small = name in SETS[:2]
+        warm = priorlens.fit(x, y, prior, max_thin=1, draws=10)
+        compiling, compiled = timed(
+            partial(nutpie.compile_pymc_model, plain_model(prior, x, y, warm.training.hyper.cauchy))
+        )
+        ours = median(
+            own_rate(prior, x, y, seed)
+            for seed in range(7 if small else 1 if (prior, name) == ("horseshoe", "wide") else 3)
+        )
+        runs = sorted(nutpie_rate(compiled, 4 if small else 1, seed) for seed in range(3 if small else 1))
+        theirs, remark = runs[len(runs) // 2]
+        verdict = against(ours / theirs, target) if theirs else {"ratio": "–", "target": "the peer gave no draws"}
+        yield {
+            "data": name,
+            "priorlens": f"{ours:,.0f}",
+            "nutpie": f"{theirs:,.3g}",
+            **verdict,
+            "nutpie's run": remark,
+            "its compilation": seconds(compiling),
+        }
