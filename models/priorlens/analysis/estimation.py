@@ -81,6 +81,8 @@ def estimate(
     posterior = sample(design, prior, hyper, settings.sampling, progress, watched)
     sigma = float(np.median(posterior.sigma))
     scale = sigma / hyper.tie if hyper.tie else float(np.median(posterior.scale))
+    if not 0 < sigma * scale <= np.inf:
+        raise InputError("Sampling broke down: the draws of sigma or tau are not finite. Try fixing sigma.")
     if not prior.has_mode:
         no_point = Point(np.full(len(design.scales), np.nan), np.nan, np.nan, sigma, scale)
         return Estimate(no_point, posterior, hyper, tuple(notes))

@@ -36,7 +36,7 @@ def lasso_path(a: Matrix, b: Vector, l1: Vector, l2: Vector, tolerance: float = 
             while full:  # only a ridge term lets the support outgrow the number of rows
                 support = _empty_support(len(w), min(len(w), 2 * len(support.terms)))
                 size, full = _solve(support.terms, support.member, support.lower, 0, *state)
-            if reached == target:
+            if not reached > target:
                 break
         coef[index] = w
     return coef

@@ -1,0 +1,52 @@
+r"""The samplers are calibrated
+
+How can we know that a sampler draws from the right posterior, when nobody knows that posterior?
+
+Draw the parameters from the prior, and data from them. The true parameters are then themselves a draw from the
+posterior, so their rank among a correct sampler's draws is uniform (Talts and others 2018).
+
+That needs a proper prior. Here $\sigma$ and $\tau$ have their default priors, cut to finite ranges, and draws outside
+those ranges are dropped. The flat intercept needs no cut, since shifting $y$ only shifts it. Tall data are 20 rows by
+5 columns, and wide data 8 by 16, so each prior goes through both of its samplers.
+"""
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from page import COLOURS, Page
+from ranks import SHAPES, p_values, ranks
+
+page = Page(__file__, __doc__)
+count = page.size(600, 20)
+found = {(prior, shape): ranks(prior, shape, count) for shape in SHAPES for prior in COLOURS}
+table = pd.DataFrame({f"{prior}, {shape}": p_values(each) for (prior, shape), each in found.items()}).T
+
+with page.figure(
+    "ranks",
+    "The distribution of the truth's rank, less the uniform: a line for each quantity",
+    4.2,
+    2,
+    4,
+    sharex=True,
+    sharey=True,
+) as axes:
+    reach = stats.kstwo.isf(0.05 / table.size, count)
+    for each, ((prior, shape), values) in zip(axes.ravel(), found.items(), strict=True):
+        ordered = np.sort(values, axis=0)
+        each.axhspan(-reach, reach, color="#eeeeee")
+        each.plot(ordered, (np.arange(count)[:, None] + 0.5) / count - ordered, color=COLOURS[prior], lw=0.7)
+        each.set(title=f"{prior}, {shape}", ylim=(-1.5 * reach, 1.5 * reach))
+    axes[1, 0].set(xlabel="rank", ylabel="excess share")
+
+page.text(
+    "Correct samplers keep every line inside the grey band in 95% of runs. These are the Kolmogorov–Smirnov p-values:"
+)
+page.table(table.rename_axis("sampler"), "{:.3f}")
+least = table.min(axis=None)
+page.claim(
+    least > 0.01 / table.size,
+    f"With {count:,} data sets for each sampler, the least of {table.size} p-values is {least:.3f}. "
+    f"Chance alone would give about {1 / (table.size + 1):.3f}.",
+)
+page.finish()

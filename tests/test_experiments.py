@@ -1,0 +1,33 @@
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+import run_all
+
+
+@pytest.mark.parametrize("name", run_all.COURSE)
+def test_each_experiment_holds_in_quick_mode(name, request, monkeypatch, tmp_path):
+    if name == "real_wide_data":
+        request.getfixturevalue("reference")
+    monkeypatch.setattr("sys.argv", [name, "--quick", "--out", str(tmp_path)])
+    with pytest.raises(SystemExit) as stopped:
+        runpy.run_path(str(Path(run_all.__file__).with_name(f"{name}.py")))
+    page = (tmp_path / name / "README.md").read_text(encoding="utf-8")
+    assert stopped.value.code == 0, page
+    figures = re.findall(r"\]\((\w+\.png)\)", page)
+    assert figures and all((tmp_path / name / figure).exists() for figure in figures)
+    run_all.write_index(tmp_path)
+    assert f"({name}/README.md)" in (tmp_path / "README.md").read_text(encoding="utf-8")
+
+
+def test_a_failed_claim_is_marked_and_fails_the_script(monkeypatch, tmp_path):
+    from page import Page
+
+    monkeypatch.setattr("sys.argv", ["wrong", "--out", str(tmp_path)])
+    page = Page("wrong.py", "A title\n\nA question?")
+    page.claim(False, "Two is three.")
+    with pytest.raises(SystemExit, match="1"):
+        page.finish()
+    assert "This claim failed.** Two is three." in (tmp_path / "wrong/README.md").read_text(encoding="utf-8")
