@@ -47,6 +47,8 @@ def run_fit(arguments: Arguments) -> int:
     show(tables.hyper_table(fits, level))
     if whole.comparison:
         show(tables.comparison_table(whole.comparison))
+        for note in whole.comparison.notes:
+            say(note)
     beside = listed(["summary.json", *(f"{fit.prior}.nc" for fit in fits)])
     say(f"\nWrote {out / 'report.html'}, with {beside} beside it.")
     return 0 if whole.passed else 1

@@ -36,7 +36,8 @@ def _finding(fit: Fit, found: Zeros, level: float) -> str:
     if count := len(found.table):
         doubted = count - len(found.named("supported"))
         if doubted:
-            return f"the MAP has {counted(count, 'exact zero')}, and the posterior does not support {doubted:,}"
+            which = f"{doubted:,} of them" if doubted < count else "it" if count == 1 else "them"
+            return f"the MAP has {counted(count, 'exact zero')}, and the posterior does not support {which}"
         if found.share > 0.25:
             return f"the MAP's {count:,} zeros are each small, but together {percent(found.share)} of all effects"
         return f"the posterior agrees that the MAP's {counted(count, 'exact zero')} can be neglected"

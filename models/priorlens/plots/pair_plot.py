@@ -29,7 +29,7 @@ def draw_pair(fit: Fit, found: Pair) -> Canvas:
     colour, indices = fit.settings.prior.colour, list(found.indices)
     draws, mode = fit.coef_draws[:, indices], fit.point.coef[indices]
     mean, draws = draws.mean(axis=0), draws[:: -(-len(draws) // MOST_DRAWS)]
-    with canvas(finding, 4.3, fit) as figure:
+    with canvas(finding, 4.7, fit) as figure:
         left, right = figure.subplots(1, 2)
         for axes, units, suffix in ((left, np.ones(2), ""), (right, found.scales, ", on the fitted scale")):
             axes.axhline(0, color=PALE, lw=0.8, zorder=0)
