@@ -6,12 +6,11 @@ import tempfile
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from statistics import median
 
 import pandas as pd
 
 import priorlens
-from common import COMMAND, Row, against, median_time, seconds, simulated, watched
+from common import COMMAND, Row, against, median_times, seconds, simulated, watched
 
 
 def write_table(path: Path, n: int, p: int, seed: int = 0) -> None:
@@ -25,8 +24,7 @@ def start_up() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
         fit, plain = [*COMMAND, "fit", "--out", folder], [sys.executable, Path(__file__).with_name("plain_pymc.py")]
         cold = watched(fit, NUMBA_CACHE_DIR=folder)[0]
-        turns = [(watched(fit)[0], watched(plain)[0]) for _ in range(6)]
-        ours, theirs = map(median, zip(*turns[1:], strict=True))
+        ours, theirs, helping = median_times(*(partial(watched, each) for each in (fit, plain, [*COMMAND, "--help"])))
     yield {
         "process": "`priorlens fit`",
         "time": seconds(ours),
@@ -34,7 +32,7 @@ def start_up() -> Iterator[Row]:
         **against(theirs / ours, 2),
     }
     yield {"process": "its very first run, which compiles", "time": seconds(cold)}
-    yield {"process": "`priorlens --help`", "time": seconds(median_time(lambda: watched([*COMMAND, "--help"]), 1))}
+    yield {"process": "`priorlens --help`", "time": seconds(helping)}
 
 
 def at_scale() -> Iterator[Row]:
@@ -43,7 +41,7 @@ def at_scale() -> Iterator[Row]:
         per_sweep = ""
         if p > n:
             one_chain = partial(priorlens.fit, x, y, chains=1, max_thin=1)
-            short, long = (median_time(partial(one_chain, draws=draws), 1) for draws in (20, 120))
+            short, long = median_times(partial(one_chain, draws=20), partial(one_chain, draws=120), turns=3)
             per_sweep = seconds((long - short) / 100)
         with tempfile.TemporaryDirectory() as folder:
             write_table(Path(folder, "table.parquet"), n, p)

@@ -52,13 +52,21 @@ def timed(call: Callable[[], Any]) -> tuple[float, Any]:
     return time.perf_counter() - start, result
 
 
-def median_time(call: Callable[[], Any], budget: float = 3.0) -> float:
-    """After a first call that compiles and warms the caches, the median of 3 to 25 more."""
-    call()
-    times: list[float] = []
-    while len(times) < 3 or (sum(times) < budget and len(times) < 25):
-        times.append(timed(call)[0])
-    return median(times)
+def median_times(*calls: Callable[[], Any], turns: int = 5) -> list[float]:
+    """The calls take turns, so that a machine whose speed drifts favours none. Each one's first run is left out.
+
+    A quick call is repeated within its turn, by when the last one's BLAS threads have stopped spinning.
+    """
+    for call in calls:
+        call()
+    times: list[list[float]] = [[] for _ in calls]
+    for _ in range(turns):
+        for call, found in zip(calls, times, strict=True):
+            turn = [timed(call)[0]]
+            while sum(turn) < 0.5:
+                turn.append(timed(call)[0])
+            found.append(median(turn))
+    return [median(found) for found in times]
 
 
 def watched(command: list[Any], others: tuple[int, ...] = (), **environment: str) -> tuple[float, list[float]]:

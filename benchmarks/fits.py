@@ -2,14 +2,17 @@
 
 import warnings
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import count
 
 import celer
 import numpy as np
 from sklearn.linear_model import LassoCV, RidgeCV, lars_path, lasso_path
+from threadpoolctl import threadpool_limits
 
 import priorlens
-from common import SETS, Row, against, data, median_time, seconds, timed
+from common import SETS, Row, against, data, median_times, seconds, timed
 
 
 def converged_fit(x: np.ndarray, y: np.ndarray, prior: str, seeds: Iterator[int], cores: int | None = None) -> None:
@@ -21,14 +24,11 @@ def against_cross_validation() -> Iterator[Row]:
     for prior, peer in peers.items():
         for name in SETS:
             x, y = data(name)
-            ours, theirs = (
-                median_time(partial(converged_fit, x, y, prior, iter(range(99)))),
-                median_time(partial(peer.fit, x, y)),
-            )
+            ours, theirs = median_times(partial(converged_fit, x, y, prior, count()), partial(peer.fit, x, y))
             verdict = against(theirs / ours, 1 if prior == "lasso" else 0.5)
             if prior == "ridge" and name != "tall":
                 verdict["target"] = "none"
-            floor = f"{ours / median_time(partial(np.matmul, x.T, x)):.0f}×" if name == "tall" else ""
+            floor = f"{ours / median_times(partial(np.matmul, x.T, x))[0]:.0f}×" if name == "tall" else ""
             yield {
                 "fit": f"{prior}, {name}",
                 "priorlens": seconds(ours),
@@ -40,8 +40,23 @@ def against_cross_validation() -> Iterator[Row]:
 
 def two_cores() -> Iterator[Row]:
     x, y = data("wide")
-    one, two = (median_time(partial(converged_fit, x, y, "lasso", iter(range(99)), cores)) for cores in (1, 2))
-    yield {"fit": "lasso, wide", "one core": seconds(one), "two cores": seconds(two), **against(one / two, 1.7)}
+    fits = [partial(converged_fit, x, y, "lasso", count(), cores) for cores in (1, 2)]
+    products = [partial(independent_products, cores) for cores in (1, 2)]
+    one, two, alone, shared = median_times(*fits, *products, turns=7)
+    yield {"work": "lasso, wide", "one core": seconds(one), "two cores": seconds(two), **against(one / two, 1.7)}
+    yield {
+        "work": "independent matrix products",
+        "one core": seconds(alone),
+        "two cores": seconds(shared),
+        "ratio": f"{alone / shared:.2f}×",
+    }
+
+
+def independent_products(cores: int) -> None:
+    """Work that shares nothing, and so shows the most that this machine's second core can give."""
+    matrix = np.ones((200, 200))
+    with threadpool_limits(1), ThreadPoolExecutor(cores) as pool:
+        list(pool.map(lambda _: sum((matrix @ matrix)[0, 0] for _ in range(1000)), range(4)))
 
 
 def largest_gap(x: np.ndarray, y: np.ndarray, alphas: np.ndarray, coef: np.ndarray) -> float:
@@ -75,15 +90,14 @@ def paths() -> Iterator[Row]:
             "lasso_path": lambda x, y, alphas: lasso_path(x, y, alphas=alphas, tol=5e-7, max_iter=10**5)[1].T,
             "celer": lambda x, y, alphas: celer.celer_path(x, y, "lasso", alphas=alphas, tol=5e-7, prune=1)[1].T,
         }
-        times = {}
-        for rival, solve in rivals.items():
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")
-                first, coef = timed(partial(solve, x, y, alphas))
-                if largest_gap(x, y, alphas, coef) <= 1e-6:
-                    hopeless = first > 5 * min(times.values(), default=np.inf)
-                    times[rival] = first if hopeless else median_time(partial(solve, x, y, alphas), 1)
-        best, ours = min(times, key=times.__getitem__), median_time(own, 1)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            trials = {rival: timed(partial(solve, x, y, alphas)) for rival, solve in rivals.items()}
+            first = {rival: took for rival, (took, coef) in trials.items() if largest_gap(x, y, alphas, coef) <= 1e-6}
+            close = [rival for rival in first if first[rival] < 5 * min(first.values()) + 0.1]
+            ours, *theirs = median_times(own, *(partial(rivals[rival], x, y, alphas) for rival in close))
+        times = dict(zip(close, theirs, strict=True))
+        best = min(times, key=times.__getitem__)
         yield {
             "data": name,
             "priorlens": seconds(ours),

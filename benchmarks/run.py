@@ -30,9 +30,8 @@ SECTIONS = {
         "Effective draws a second: Laplace prior",
         "The smallest bulk effective sample size (ArviZ) over the coefficients, sigma and the scale, on one core. "
         "priorlens is timed over a whole converged `fit`. nutpie has its defaults on the plain PyMC model, "
-        "and is timed "
-        "over tuning and sampling: four chains and the median of three runs on the small sets, "
-        "and one chain on the others.",
+        "and is timed over tuning and sampling. The small sets have four chains, and the median of 11 and 5 runs. "
+        "The others have one run, in which nutpie has one chain and at most five minutes.",
         "samplers.measure lasso",
         cores=1,
     ),
@@ -88,8 +87,8 @@ def introduction() -> str:
     wide = "riboflavin, 71 × 4,088" if os.environ.get("PRIORLENS_REFERENCE_DATA") else "simulated, 70 × 4,000"
     return f"""# Benchmarks
 
-`uv run --group benchmarks python benchmarks/run.py` writes this page, in about half an hour. Name sections to run
-only those. Peers run in the same process, on the same data and cores. Times are medians after a first call, so
+`uv run --group benchmarks python benchmarks/run.py` writes this page, in about 45 minutes. Name sections to run
+only those. priorlens and its peer take turns on the same data and cores. Times are medians after a first call, so
 compilation is left out. A ratio above 1 favours priorlens.
 
 - Data: diabetes, 442 × 10; with its squares and interactions, 64 terms; tall, simulated, 20,000 × 100; wide, {wide}.

@@ -15,6 +15,7 @@ import priorlens
 from common import SETS, Row, against, data, seconds, timed
 
 TARGETS = {"lasso": [100, 25, 700, 200], "horseshoe": [20] * 4}
+RUNS = dict(zip(SETS, (11, 5, 1, 1), strict=True))
 PATIENCE = 300
 
 
@@ -70,12 +71,11 @@ def measure(prior: str) -> Iterator[Row]:
         compiling, compiled = timed(
             partial(nutpie.compile_pymc_model, plain_model(prior, x, y, warm.training.hyper.cauchy))
         )
-        ours = median(
-            own_rate(prior, x, y, seed)
-            for seed in range(7 if small else 1 if (prior, name) == ("horseshoe", "wide") else 3)
-        )
-        runs = sorted(nutpie_rate(compiled, 4 if small else 1, seed) for seed in range(3 if small else 1))
-        theirs, remark = runs[len(runs) // 2]
+        turns = [
+            (own_rate(prior, x, y, seed), nutpie_rate(compiled, 4 if small else 1, seed)) for seed in range(RUNS[name])
+        ]
+        ours = median(own for own, _ in turns)
+        theirs, remark = sorted(peer for _, peer in turns)[len(turns) // 2]
         verdict = against(ours / theirs, target) if theirs else {"ratio": "–", "target": "the peer gave no draws"}
         yield {
             "data": name,

@@ -65,3 +65,21 @@ def test_bad_input_is_refused_and_loses_nothing(run, fit, content, arguments, me
 def test_no_cell_can_start_a_formula(text):
     for piece in spreadsheet_safe(text).replace("\t", ";").split(";"):
         assert not piece.strip().startswith(("=", "+", "-", "@")) or piece.strip()[1:].isdigit()
+
+
+def test_new_rows_in_another_unit_or_with_a_doubtful_mark_are_refused(run):
+    rows = [f"{k % 7 + 1}.{k}00\t{60 + k * k % 11},5 kg\t{k % 4 + 1}%\t{100 + 7 * k}" for k in range(1, 10)]
+    Path("t.tsv").write_text("\n".join(["area\tmass\trate\ty", *rows]))
+    assert run("fit", "t.tsv", "--target", "y", "--prior", "ridge", "--out", ".")[0] == 0
+
+    def predict(row, *more):
+        Path("new.tsv").write_text(f"area\tmass\trate\n{row}\n")
+        status, _, error = run("predict", "ridge.nc", "new.tsv", *more)
+        return error if status else pd.read_csv("predictions.csv")["map"][0]
+
+    expected = priorlens.load("ridge.nc").predict([[1200, 70, 0.05]])["map"][0]
+    assert predict("1.200\t70 kg\t5%", "--decimal", ",") == pytest.approx(expected)
+    assert predict("1200\t70\t0.05") == pytest.approx(expected)
+    assert "Pass --decimal" in predict("1.200\t70 kg\t5%")
+    assert "is in lb, but the fit was trained on kg" in predict("1200\t154 lb\t5%")
+    assert "trained on percentages" in predict("1200\t70 kg\t5")

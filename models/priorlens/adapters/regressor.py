@@ -13,6 +13,7 @@ from priorlens.analysis.fitting import fit
 from priorlens.analysis.prediction import predictive
 from priorlens.analysis.settings import Alpha
 from priorlens.base.arrays import Matrix, Vector
+from priorlens.base.errors import InputError, quoted
 from priorlens.data.dataset import MIN_ROWS
 
 
@@ -59,6 +60,11 @@ class BayesianRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        if isinstance(X, pd.DataFrame) and len(text := X.select_dtypes("string").columns):
+            raise InputError(
+                f"BayesianRegressor takes numbers, and {quoted(list(map(str, text)))} holds labels. Put a "
+                "OneHotEncoder before it, or call priorlens.fit, which encodes them itself."
+            )
         X, y = validate_data(self, X, y, dtype=np.float64, y_numeric=True, ensure_min_samples=MIN_ROWS)
         keywords = self.get_params()
         state = keywords.pop("random_state")

@@ -75,7 +75,8 @@ def judge_origin(fit: "Fit", estimator: str, coef: Vector) -> Origin:
     if judged.max_error > CLOSE:
         solved = (
             f"Your coefficients are {judged.max_error:.0%} off the true optimum, which the MAP is. Either your solver "
-            "stopped early, or these are not the rows and weights that it was fitted to."
+            "stopped early, or it was fitted to other rows or weights, or a transformer (such as TargetEncoder) gave "
+            "it other values in training than it gives now."
         )
     side = "strong" if fit.alpha > upper else "weak"
     support = "The data support that alpha" if inside else f"The data find that penalty too {side}"

@@ -71,7 +71,9 @@ def alpha_grid(problem: Problem, prior: PenalisedPrior) -> Vector:
     unit = prior.penalty(1.0, problem.count)
     if unit.l1 > 0:
         top = np.abs(problem.a.T @ problem.b).max() / unit.l1 or 1.0
-        return np.asarray(np.geomspace(top, top / 1000, GRID_POINTS))
+        # With y in large units, an elastic net's ridge part still dominates long after its L1 part has let go.
+        ridge = np.mean(problem.column_norms**2) / unit.l2 if unit.l2 else 0.0
+        return np.asarray(np.geomspace(top, min(top, ridge or top) / 1000, GRID_POINTS))
     squares = problem.svd.s**2 / unit.l2 if len(problem.svd.s) else np.ones(1)
     return np.asarray(np.geomspace(100 * squares[0], squares[-1] / 100, GRID_POINTS))
 

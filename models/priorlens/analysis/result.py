@@ -125,6 +125,21 @@ class Fit:
             self._summaries[level] = table if self.layout.intercept else table.iloc[:-1]
         return self._summaries[level].copy()
 
+    def contrasts(self, level: float = 0.9) -> pd.DataFrame:
+        """Each level against its column's average level, for categories of three or more. Columns as in `summary`.
+
+        The data cannot tell a shift in all of a column's indicators from one in the intercept, so their own
+        intervals are mostly the prior's. These differences are what the data do determine.
+        """
+        level, parts = checked_level(level), []
+        columns = ["map", "mean", "sd", "median", "lower", "upper", "p_positive"]
+        for terms in self.encoding.categories:
+            draws, mode = self.coef_draws[:, terms], self.point.coef[terms]
+            described = _describe(draws - draws.mean(axis=1, keepdims=True), level)
+            parts.append(np.column_stack([mode - mode.mean(), described]))
+        names = [self.terms[term] for terms in self.encoding.categories for term in terms]
+        return pd.DataFrame(np.vstack([np.empty((0, 7)), *parts]), pd.Index(names, name="term"), columns)
+
     def predict(self, X: Any, level: float = 0.9) -> pd.DataFrame:
         """For a new observation at each row: the mode's prediction, and the posterior's mean and interval."""
         frame = self.encoding.align(X) if self.front is None else self.front(X)

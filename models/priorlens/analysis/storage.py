@@ -98,7 +98,9 @@ def load(path: str | Path) -> Fit:
 def _from_record(record: dict[str, Any], draws: dict[str, Any]) -> Fit:
     settings, layout, point, coded = (record[name] for name in ("settings", "layout", "point", "encoding"))
     columns = tuple(Column(column["name"], tuple(column["levels"])) for column in coded["columns"])
-    encoding = Encoding(columns, tuple(coded["inputs"]), coded["named"], tuple(coded["missing"]))
+    encoding = Encoding(
+        **{**coded, "columns": columns, "inputs": tuple(coded["inputs"]), "missing": tuple(coded["missing"])}
+    )
     if not len(encoding.terms) == len(point["coef"]) == draws["coef"].shape[-1]:
         raise ValueError("the draws and the encoding have different terms")
     check = record["check"]

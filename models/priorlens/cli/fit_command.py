@@ -1,5 +1,7 @@
 """priorlens fit."""
 
+from itertools import batched
+
 from priorlens.analysis.fitting import fit_dataset
 from priorlens.analysis.settings import checked_sampling
 from priorlens.analysis.storage import to_bytes
@@ -40,10 +42,12 @@ def run_fit(arguments: Arguments) -> int:
     for finding in findings(whole):
         say(f"- {finding.text}", "bold red" * finding.alarm)
     terms = tables.leading_terms(fits, MOST_ROWS)
-    for start in range(0, len(fits), 2):
-        show(tables.coefficient_table(fits[start : start + 2], terms, level, brief=True))
+    for pair in batched(fits, 2):
+        show(tables.coefficient_table(pair, terms, level, brief=True))
     if len(terms) < len(data.encoding.terms):
         say(f"These are the {len(terms)} largest effects of {len(data.encoding.terms):,}.")
+    for pair in batched(fits, 2) if data.encoding.categories else ():
+        show(tables.contrast_table(pair, MOST_ROWS, level, brief=True))
     show(tables.hyper_table(fits, level))
     if whole.comparison:
         show(tables.comparison_table(whole.comparison))

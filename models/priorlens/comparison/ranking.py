@@ -13,7 +13,7 @@ from priorlens.analysis.paths import modes
 from priorlens.analysis.prediction import normal_log_density
 from priorlens.analysis.result import Fit
 from priorlens.base.arrays import Vector
-from priorlens.base.errors import InputError, listed
+from priorlens.base.errors import InputError, counted, listed
 from priorlens.base.formats import number
 from priorlens.base.threads import Progress, serial_blas, silent
 from priorlens.comparison.psis import leave_one_out, pareto_limit
@@ -74,8 +74,8 @@ def compare(fits: Mapping[str, Fit], *, bayes_factors: bool = True, progress: Pr
             scores |= {label: refits[name].scores["cv_error"] for label, name in owners.items()}
             weights, sound = next(iter(refits.values())).weights, all(found.converged for found in refits.values())
             notes.append(
-                f"Pareto k is too high for up to {max(high.values()):,} rows, so each fit was refitted without each "
-                "of five folds instead."
+                f"Pareto k is too high for up to {counted(max(high.values()), 'row')}, so each fit was refitted "
+                "without each of five folds instead."
             )
         else:
             scores |= {label: _baseline(fits[name], samples[name], seed) for label, name in owners.items()}

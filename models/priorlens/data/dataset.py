@@ -1,5 +1,6 @@
 """The training data: checked, encoded, summarised, and divided into folds."""
 
+import re
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -192,7 +193,10 @@ def require_usable(count: int, weight: float, lowest: float, highest: float, tar
 
 def left_out_lines(left_out: dict[str, str]) -> list[str]:
     by_reason = {why: [name for name in left_out if left_out[name] == why] for why in dict.fromkeys(left_out.values())}
-    return [f"Left out {quoted(names, 20)}: {why}." for why, names in by_reason.items()]
+    return [
+        f"Left out {quoted(names, 20)}: {why if len(names) == 1 else re.sub('^it ', 'each ', why)}."
+        for why, names in by_reason.items()
+    ]
 
 
 def warn_of(left_out: dict[str, str], messages: Sequence[str] = (), depth: int = 3) -> None:

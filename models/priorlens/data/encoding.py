@@ -1,7 +1,7 @@
 """From a table's columns to the model's terms, in the same way for training and for prediction."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -37,13 +37,15 @@ class Encoding:
     """How the training table became terms.
 
     `inputs` names all its columns, those left out too; `named` says whether the names were its own.
-    `missing` keeps what its file wrote for a missing value, so that new files are read in the same way.
+    `missing`, `units` and `decimal_comma` keep how its file wrote values, so that new files are not misread.
     """
 
     columns: tuple[Column, ...]
     inputs: tuple[str, ...]
     named: bool
     missing: tuple[str, ...] = ()
+    units: dict[str, str] = field(default_factory=dict)
+    decimal_comma: bool = False
 
     @cached_property
     def terms(self) -> list[str]:
@@ -52,6 +54,11 @@ class Encoding:
     @cached_property
     def column_of_term(self) -> Indices:
         return np.repeat(np.arange(len(self.columns)), [len(column.terms) for column in self.columns])
+
+    @cached_property
+    def categories(self) -> list[Indices]:
+        """The terms of each column that has an indicator for every level."""
+        return [np.flatnonzero(self.column_of_term == j) for j, each in enumerate(self.columns) if len(each.levels) > 2]
 
     @property
     def intercept_label(self) -> str:
@@ -63,6 +70,8 @@ class Encoding:
 
     def align(self, x: Any) -> pd.DataFrame:
         """New rows under the training columns' names: by name if both have names, otherwise by position."""
+        is_one_row = isinstance(x, pd.Series) and all(column.name in x.index for column in self.columns)
+        x = x.to_frame().T if is_one_row else x
         frame = as_frame(x)
         absent = [column.name for column in self.columns if column.name not in frame.columns]
         if has_names(x) and not absent:

@@ -30,6 +30,8 @@ def as_frame(x: Any) -> pd.DataFrame:
         raise InputError("X is a sparse matrix, and sparse input is not supported. Pass X.toarray().")
     if hasattr(x, "to_delayed"):
         raise InputError("Only priorlens.fit takes a Dask DataFrame. Here, pass X.compute() or a partition of it.")
+    if isinstance(x, dict):
+        raise InputError("X is a dict. Pass pandas.DataFrame(X).")
     if hasattr(x, "to_pandas"):
         x = x.to_pandas()
     if not isinstance(x, pd.DataFrame | pd.Series):
@@ -59,6 +61,8 @@ def as_vector(values: Any, what: str, frame: pd.DataFrame) -> Vector:
         default = isinstance(other, pd.RangeIndex) and other.equals(pd.RangeIndex(len(other)))
         if not (default or index.equals(other)) and len(index) == len(other) and index.isin(other).all():
             raise InputError(f"{what} has the row labels of X in another order. Align them with .loc.")
+    if isinstance(values, str):
+        raise InputError(f'{what} is given as the name "{values}". Pass that column itself, and leave it out of X.')
     array = _as_array(values, what)
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]

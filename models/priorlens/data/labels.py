@@ -34,6 +34,8 @@ def why_not_a_category(distinct: Sequence[str], count: int) -> str:
     if sum(bool(_DATE.fullmatch(text)) for text in sample) > 0.8 * len(sample):
         return "dates"
     if len(distinct) == count > 3 or len(distinct) > max(FEW_LABELS, count / 2):
+        if all(re.match(r"\d\d?:\d\d", text) for text in sample):
+            return "times"
         return "free text" if np.mean([len(text.split()) for text in sample]) > 3.5 else "identifiers"
     if len(distinct) > FEW_LABELS and np.mean([len(text.split()) for text in sample]) > 8:
         return "free text"

@@ -64,6 +64,8 @@ def _effects(reviews: Sequence[Review]) -> str:
     fit, level = reviews[0].fit, reviews[0].level
     order = by_importance(fit)
     tables = [found.fit.summary(level).iloc[order] for found in reviews]
+    for table, found in zip(tables, reviews, strict=True):
+        table.update(found.fit.contrasts(level))
     under = ("", "", " under both priors", " under every prior")[min(len(reviews), 3)]
     parts = []
     for direction, clear in (
@@ -77,7 +79,7 @@ def _effects(reviews: Sequence[Review]) -> str:
     return (
         f"With the other terms held equal, {fit.target} is {', and '.join(parts)}: the {level_name(level)} "
         f"interval excludes zero{under}."
-    )
+    ) + " A level is measured from its column's average level." * bool(fit.encoding.categories)
 
 
 def _check(reviews: Sequence[Review]) -> str:

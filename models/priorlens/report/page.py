@@ -19,6 +19,7 @@ from priorlens.report.html import inline_svg, render
 from priorlens.tables.roles import Source
 
 MOST_ROWS = 30
+MOST_LEVELS = 60
 MOST_ROWS_FOLDED = 5000
 
 
@@ -47,6 +48,8 @@ def report_page(whole: Study, source: Source | None = None) -> str:
         folded=min(len(first.terms), MOST_ROWS_FOLDED),
         coefficients=coefficients(MOST_ROWS),
         all_coefficients=coefficients(MOST_ROWS_FOLDED) if len(first.terms) > MOST_ROWS else [],
+        contrasts=[tables.contrast_table(pair, MOST_LEVELS, level) for pair in batched(fits, 2)],
+        level_count=sum(map(len, first.encoding.categories)),
         hyper=tables.hyper_table(fits, level),
         priors=[_sections(found) for found in reviews],
         check=tables.check_table(checked) if (checked := [fit for fit in fits if fit.has_mode]) else None,
@@ -127,5 +130,6 @@ def notebook_view(fit: Fit) -> str:
         size=f"{counted(fit.count, 'row')}, {counted(len(fit.terms), 'term')}",
         hidden=len(fit.terms) - len(terms),
         coefficients=tables.coefficient_table([fit], terms, 0.9),
+        contrasts=tables.contrast_table([fit], 20, 0.9),
         hyper=tables.hyper_table([fit], 0.9),
     )

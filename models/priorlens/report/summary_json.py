@@ -95,6 +95,7 @@ def _of_fit(found: Review) -> dict[str, Any]:
         and {"rows": len(scores.weights), "converged": scores.converged, **scores.table.to_dict("index")},
         "density_drop": None if drops is None else {"median": np.median(drops), "least": drops.min()},
         "terms": fit.summary(found.level).to_dict("index"),
+        "contrasts": fit.contrasts(found.level).to_dict("index"),
     }
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from priorlens.analysis.discarded import NEGLIGIBLE_EFFECT, Zeros, by_importance
 from priorlens.analysis.held_out import METHODS, HeldOut
@@ -34,7 +35,19 @@ def leading_terms(fits: Sequence[Fit], most: int) -> list[int]:
 def coefficient_table(fits: Sequence[Fit], terms: Sequence[int], level: float, brief: bool = False) -> Table:
     """These terms and the intercept, with the fits side by side."""
     positions = [*terms, *[len(fits[0].terms)] * fits[0].layout.intercept]
-    summaries = [fit.summary(level).iloc[positions] for fit in fits]
+    return _side_by_side("term", fits, [fit.summary(level).iloc[positions] for fit in fits], level, brief)
+
+
+def contrast_table(fits: Sequence[Fit], most: int, level: float, brief: bool = False) -> Table:
+    """The levels of each category against their average: all of them, or the `most` that are clearest."""
+    contrasts = [fit.contrasts(level) for fit in fits]
+    clearest = np.sort(np.argsort(-(contrasts[0]["mean"] / contrasts[0]["sd"]).abs().to_numpy())[:most])
+    return _side_by_side("level − average level", fits, [each.iloc[clearest] for each in contrasts], level, brief)
+
+
+def _side_by_side(
+    title: str, fits: Sequence[Fit], summaries: Sequence[pd.DataFrame], level: float, brief: bool
+) -> Table:
     rows, strong = [[name] for name in summaries[0].index], set()
     for fit, summary in zip(fits, summaries, strict=True):
         for index, term in enumerate(summary.itertuples()):
@@ -46,7 +59,7 @@ def coefficient_table(fits: Sequence[Fit], terms: Sequence[int], level: float, b
     interval = f"{level_name(level)} interval"
     head = ["MAP", interval] if brief else ["MAP", "mean", interval, "P(> 0)"]
     groups = [fit.settings.prior.label + " (not converged)" * (not fit.converged) for fit in fits]
-    return Table(["term", *head * len(fits)], rows, groups, frozenset(strong))
+    return Table([title, *head * len(fits)], rows, groups, frozenset(strong))
 
 
 def hyper_table(fits: Sequence[Fit], level: float) -> Table:

@@ -75,7 +75,11 @@ def _solve(
         last_gap = gap
 
         working = _working_set(l1, w, pull, norms, int(np.count_nonzero(w)))
+        size = minimise(support, size, columns, l1, l2, w, residual)  # along a path, this alone is often enough
+        size = remove_zeros(support, size, w)
         for _ in range(MAX_ROUNDS):
+            if size == np.count_nonzero(w) and not _any_zero_violates(working, columns, slack, l1, w, residual):
+                break
             _descend(working, columns, norms, slack, l1, l2, w, residual)
             size = remove_zeros(support, size, w)
             if l2 > 0 and np.count_nonzero(w) >= len(support.terms):
@@ -84,8 +88,6 @@ def _solve(
                 if w[term] != 0 and not support.member[term]:
                     size = admit(support, size, term, columns, l1, l2, w, residual)
             size = minimise(support, size, columns, l1, l2, w, residual)
-            if not _any_zero_violates(working, columns, slack, l1, w, residual):
-                break
 
         copy(residual, b)  # afresh, so that rounding does not build up along the path
         for term in support.terms[:size]:

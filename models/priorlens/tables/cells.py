@@ -89,6 +89,10 @@ class Cells:
         return self._read[2] if self._plain is None and self.kind == "text" else ""
 
     @property
+    def unit_note(self) -> str:
+        return f'"{self.name}" was read as {"fractions" if self.unit == "%" else f"numbers in {self.unit}"}.'
+
+    @property
     def looks_numeric(self) -> bool:
         """Whether this is a column of numbers, perhaps with stray text among them."""
         if self._plain is not None or self.kind != "text":
@@ -119,13 +123,16 @@ class Cells:
         point, comma = (self._distinct[2] @ (lacking[:, 1 - k] & ~lacking[:, k]) for k in (0, 1))
         return "" if point == comma == 0 else "." if point >= comma else ","
 
-    def numbers(self, given_mark: str | None, file_mark: str, delimiter: str) -> Vector:
-        """The values, NaN where missing. `file_mark` is the decimal mark that the other columns agree on."""
+    def numbers(self, given_mark: str | None, file_mark: str, delimiter: str, wary: bool = False) -> Vector:
+        """The values, NaN where missing. `file_mark` is the decimal mark that the other columns agree on.
+
+        If `wary`, a decimal point is never assumed.
+        """
         if self._plain is not None and (given_mark != "," or not self.shown_mark):
             values = self._plain
             mark = "."
         else:
-            mark = given_mark or self.shown_mark or file_mark or self._only_sensible_mark(delimiter)
+            mark = given_mark or self.shown_mark or file_mark or self._only_sensible_mark(delimiter, wary)
             readings, absent, unit = self._read
             texts, codes, _ = self._distinct
             values = readings[codes, ".,".index(mark)]
@@ -143,7 +150,7 @@ class Cells:
         codes_for_missing = [number[".,".index(mark)] for number in marked] + [number.with_point for number in marked]
         return np.where(np.isin(values, codes_for_missing), np.nan, values) if marked else values
 
-    def _only_sensible_mark(self, delimiter: str) -> str:
+    def _only_sensible_mark(self, delimiter: str, wary: bool) -> str:
         """With nothing else to go by, 1.234 is a decimal unless the file's habits say it may be thousands."""
         readings = self._read[0]
         texts, codes, _ = self._distinct
@@ -153,7 +160,7 @@ class Cells:
             return "."
         row = int(doubtful[codes].argmax())
         beside_hundreds = delimiter != "," and np.any(np.abs(readings[~doubtful, 0]) >= 100)
-        if "." in texts[codes[row]] and delimiter != ";" and not beside_hundreds:
+        if "." in texts[codes[row]] and delimiter != ";" and not (beside_hundreds or wary):
             return "."
         with_point, with_comma = readings[codes[row]]
         raise InputError(

@@ -1,6 +1,5 @@
 """A file's cells under their column names, before anything is made of them."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -11,14 +10,12 @@ import numpy as np
 import pyarrow as pa
 
 from priorlens.base.arrays import Indices, Mask
-from priorlens.base.errors import InputError, counted
+from priorlens.base.errors import InputError
 from priorlens.base.limits import MAX_CELLS, MAX_TERMS
 from priorlens.tables.names import loose, tidy
 
 HEADER_SEARCH_ROWS = 100
 CHUNK_CELLS = 1_000_000
-
-_TOTAL = re.compile(r"(grand )?(totals?|totaal|totale|sum|summe|gesamt|mean|average|합계|총계|총합계|평균):?")
 
 type Row = tuple[int, list[str]]
 """A row's number in its file, and its cells."""
@@ -133,27 +130,3 @@ def grid_from_rows(header: Row, rows: Iterable[Row], unit: str, form: str, delim
     empty_rows = np.array(blank, dtype=bool)
     grid = Grid(names, columns, np.array(numbers, dtype=np.intp), empty_rows, unit, form, delimiter, notes)
     return grid.keep(~np.logical_and.accumulate(empty_rows[::-1])[::-1])
-
-
-def without_footer(grid: Grid) -> Grid:
-    """Leave out the totals and notes below a table, and say so."""
-    end = len(grid.numbers)
-    if not all(pa.types.is_string(column.type) for column in grid.columns):
-        return grid
-    while end > max(1, len(grid.numbers) - 20):
-        cells = [(column, loose(column[end - 1].as_py() or "")) for column in grid.columns]
-        filled = [(column, cell) for column, cell in cells if cell]
-        is_note = len(filled) == 1 < len(cells) and not re.fullmatch(r"[-+\d.,e ]+", filled[0][1])
-        # "Average" may be a level like any other, but then it occurs higher up too.
-        is_total = any(
-            _TOTAL.fullmatch(cell)
-            and cell not in {loose(text or "") for text in column[: end - 1].unique().to_pylist()}
-            for column, cell in filled
-        )
-        if not (is_note or is_total):
-            break
-        end -= 1
-    if end == len(grid.numbers):
-        return grid
-    note = f"Skipped {counted(len(grid.numbers) - end, 'row')} of totals or notes, from {grid.place(end)} on."
-    return replace(grid.keep(np.arange(len(grid.numbers)) < end), notes=[*grid.notes, note])

@@ -49,7 +49,7 @@ class Roles:
 
     def excluded(self, names: Sequence[str]) -> dict[str, str]:
         drop, kept = set(self.drop), {*self.use, *self.reserved}
-        unused = {name: "it was not named with --use" for name in names if self.use and name not in kept}
+        unused = {name: "it was not among the columns asked for" for name in names if self.use and name not in kept}
         return unused | {name: "it was named with --drop" for name in names if name in drop}
 
     def names_an_id(self, name: str) -> bool:
@@ -66,7 +66,9 @@ class Roles:
             return "it is constant"
         if name in self.use:
             return ""
-        if _NAMES_A_COUNTER.fullmatch(name) and np.all(np.diff(present) >= 1) and not np.any(present % 1):
+        # pandas's old index stays a row's own number when the rows are shuffled.
+        ordered = np.sort(present) if name.lower().startswith("unnamed") else present
+        if _NAMES_A_COUNTER.fullmatch(name) and np.all(np.diff(ordered) >= 1) and not np.any(present % 1):
             return "it holds identifiers"
         return "it holds dates" if _NAMES_A_DATE.fullmatch(name) and present.min() > 20_000 else ""
 

@@ -2,20 +2,31 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from priorlens.base.arrays import Vector
-from priorlens.base.errors import InputError
+from priorlens.base.errors import InputError, counted
 from priorlens.data.dataset import Dataset, prepare, require_rows
 from priorlens.data.encoding import nothing_left
 from priorlens.tables.cells import Cells, common_spellings, spelling_notes
 from priorlens.tables.files import FileOptions, agreed_mark, cells_of, open_grid
-from priorlens.tables.grid import Grid, without_footer
+from priorlens.tables.grid import Grid
 from priorlens.tables.names import Names
 from priorlens.tables.roles import Roles, Source, require_most_rows
+from priorlens.tables.totals import ends_in_total, subtotals, without_footer
+
+
+class Typed(NamedTuple):
+    """The usable columns, the reason for leaving out each other one, and how they were read."""
+
+    frame: pd.DataFrame
+    left_out: dict[str, str]
+    notes: list[str]
+    units: dict[str, str]
+    decimal_comma: bool
 
 
 def read_training(path: Path, roles: Roles, options: FileOptions, intercept: bool = True) -> tuple[Dataset, Source]:
@@ -26,8 +37,13 @@ def training_data(grid: Grid, name: str, roles: Roles, options: FileOptions, int
     grid = without_footer(grid.keep(~grid.blank))
     roles = roles.spelled_as(Names(grid.names))
     require_rows(len(grid.numbers))
-    frame, left_out, notes = _typed_columns(grid, roles, options, intercept)
-    if _is_total(frame[roles.target].to_numpy()):
+    typed = _typed_columns(grid, roles, options, intercept)
+    if (summing := subtotals(grid, typed.frame[roles.target].to_numpy())).any():
+        note = f"Skipped {counted(int(summing.sum()), 'subtotal')}, the first on {grid.place(int(summing.argmax()))}."
+        grid = replace(grid.keep(~summing), notes=[*grid.notes, note])
+        typed = _typed_columns(grid, roles, options, intercept)
+    frame, left_out, notes, units, comma = typed
+    if ends_in_total(frame[roles.target].to_numpy()):
         notes.append(f"Skipped {grid.place(len(frame) - 1)}: its target is the sum of all the others.")
         frame = frame.iloc[:-1]
 
@@ -39,17 +55,14 @@ def training_data(grid: Grid, name: str, roles: Roles, options: FileOptions, int
     data = prepare(complete.drop(columns=roles.reserved), complete[roles.target], weights, intercept)
     data = replace(
         data,
-        encoding=replace(data.encoding, missing=tuple(options.missing)),
+        encoding=replace(data.encoding, missing=tuple(options.missing), units=units, decimal_comma=comma),
         left_out=left_out | data.left_out,
         groups=complete[roles.groups].cat.codes.to_numpy() if roles.groups else None,
     )
     return data, Source(name, grid.form, len(frame), len(complete), missing, notes)
 
 
-def _typed_columns(
-    grid: Grid, roles: Roles, options: FileOptions, intercept: bool
-) -> tuple[pd.DataFrame, dict[str, str], list[str]]:
-    """The usable columns, the reason for leaving out each other one, and notes on how they were read."""
+def _typed_columns(grid: Grid, roles: Roles, options: FileOptions, intercept: bool) -> Typed:
     names = list(filter(None, grid.names))
     left_out = roles.excluded(names)
     columns = cells_of(grid, [name for name in names if name not in left_out], options)
@@ -65,7 +78,9 @@ def _typed_columns(
     numeric = {name for name, cells in columns.items() if name not in roles.categorical and cells.looks_numeric}
     numeric.update(roles.numeric)
     mark = agreed_mark([columns[name] for name in numeric])
-    notes = [*grid.notes, *["Numbers were read with a decimal comma."] * ((options.decimal or mark) == ",")]
+    comma = (options.decimal or mark) == ","
+    notes = [*grid.notes, *["Numbers were read with a decimal comma."] * comma]
+    units = {name: columns[name].unit for name in columns if name in numeric and columns[name].unit}
     typed: dict[str, Any] = {}
     for name in list(columns):
         cells = columns.pop(name)
@@ -89,20 +104,14 @@ def _typed_columns(
             left_out[name] = reason
     if typed.keys() <= set(roles.reserved):
         raise nothing_left(left_out)
-    return pd.DataFrame(typed, index=pd.Index(grid.numbers, name=grid.unit)), left_out, notes
+    return Typed(pd.DataFrame(typed, index=pd.Index(grid.numbers, name=grid.unit)), left_out, notes, units, comma)
 
 
 def _number_notes(cells: Cells, values: Vector, chosen: bool) -> list[str]:
     if cells.unit:
-        return [f'"{cells.name}" was read as {"fractions" if cells.unit == "%" else f"numbers in {cells.unit}"}.']
+        return [cells.unit_note]
     present = values[np.isfinite(values)]
     # These are the days of the years 2000 to 2040, as a spreadsheet counts them.
     if not chosen and len(present) > 10 and 36_525 < present.min() < present.max() < 51_502 and not np.any(present % 1):
         return [f'"{cells.name}" is used as a number, but looks like spreadsheet dates. If so, --drop it.']
     return []
-
-
-def _is_total(target: Vector) -> bool:
-    rest = target[:-1][np.isfinite(target[:-1])]
-    stands_out = len(rest) > 4 and abs(target[-1]) > 2 * np.abs(rest).max()
-    return bool(stands_out and np.isclose(target[-1], rest.sum(), rtol=1e-4, atol=0))
