@@ -37,7 +37,8 @@ SECTIONS = {
     ),
     "horseshoe": Section(
         "Effective draws a second: horseshoe",
-        "The same, with nutpie on the non-centred model.",
+        "The same, with nutpie on the non-centred model. On the wide set priorlens is stopped at `max_thin=8`, "
+        "converged or not.",
         "samplers.measure horseshoe",
         cores=1,
     ),
@@ -87,7 +88,7 @@ def introduction() -> str:
     wide = "riboflavin, 71 × 4,088" if os.environ.get("PRIORLENS_REFERENCE_DATA") else "simulated, 70 × 4,000"
     return f"""# Benchmarks
 
-`uv run --group benchmarks python benchmarks/run.py` writes this page, in about 45 minutes. Name sections to run
+`uv run --group benchmarks python benchmarks/run.py` writes this page, in about an hour. Name sections to run
 only those. priorlens and its peer take turns on the same data and cores. Times are medians after a first call, so
 compilation is left out. A ratio above 1 favours priorlens.
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -65,7 +66,7 @@ class Posterior:
         """Over the bulk and both 5% tails of every quantity."""
         return float(np.fmin.reduce(np.fmin(self.mixing.ess, self.mixing.ess_tail)))
 
-    @property
+    @cached_property
     def problems(self) -> str:
         """Why the draws cannot be trusted, or "" if they can."""
         if not (np.isfinite(self.coef.sum()) and np.isfinite(self.sigma.sum())):
