@@ -52,7 +52,7 @@ def test_new_rows_are_matched_by_name(diabetes):
 def test_a_constant_column_is_named_and_changes_nothing(diabetes):
     x, y = diabetes
     rounding = np.where(np.arange(len(x)) % 2, 0.3, 0.1 + 0.2)
-    with pytest.warns(priorlens.PriorlensWarning, match='"flat" and "same": it is constant'):
+    with pytest.warns(priorlens.PriorlensWarning, match='"flat" and "same": each is constant'):
         padded = priorlens.fit(x.assign(flat=rounding, same="a"), y, seed=1)
     pd.testing.assert_frame_equal(padded.summary(), priorlens.fit(x, y, seed=1).summary(), atol=1e-9)
 
