@@ -91,5 +91,5 @@ def seconds(value: float) -> str:
 
 
 def against(ratio: float, target: float) -> Row:
-    shown = f"{ratio:,.0f}×" if ratio >= 20 else f"{ratio:.2f}×"
+    shown = f"{ratio:,.0f}×" if ratio >= 100 else f"{ratio:#.3g}×"
     return {"ratio": shown, "target": f"{target:g}×: {'met' if ratio >= target else '**missed**'}"}

@@ -31,7 +31,8 @@ SECTIONS = {
         "The smallest bulk effective sample size (ArviZ) over the coefficients, sigma and the scale, on one core. "
         "priorlens is timed over a whole converged `fit`. nutpie has its defaults on the plain PyMC model, "
         "and is timed over tuning and sampling. The small sets have four chains, and the median of 11 and 5 runs. "
-        "The others have one run, in which nutpie has one chain and at most five minutes.",
+        "The others have one run, in which nutpie has one chain and at most five minutes. "
+        "Where it reaches only a handful of effective draws it has not converged, and the ratio is no more than rough.",
         "samplers.measure lasso",
         cores=1,
     ),
@@ -54,7 +55,10 @@ SECTIONS = {
         "fits.paths",
     ),
     "cores": Section(
-        "Two cores against one", "A converged default `fit` with `cores=1` and `cores=2`.", "fits.two_cores"
+        "Two cores against one",
+        "A converged default `fit` with `cores=1` and `cores=2`. The second row is work that shares nothing: "
+        "it shows what this machine's second core can give.",
+        "fits.two_cores",
     ),
     "start": Section(
         "The command on diabetes",

@@ -81,7 +81,7 @@ def measure(prior: str) -> Iterator[Row]:
         yield {
             "data": name,
             "priorlens": f"{ours:,.0f}",
-            "nutpie": f"{theirs:,.3g}",
+            "nutpie": f"{theirs:,.0f}" if theirs >= 100 else f"{theirs:.3g}",
             **verdict,
             "nutpie's run": remark,
             "its compilation": seconds(compiling),
