@@ -9,6 +9,7 @@ import numpy as np
 from priorlens.analysis.paths import alpha_grid
 from priorlens.base.arrays import Matrix, Vector
 from priorlens.base.threads import in_threads
+from priorlens.data.dataset import Dataset
 from priorlens.data.design import Design, build_design
 from priorlens.data.factor import Factor, merge
 from priorlens.priors import PenalisedPrior
@@ -63,6 +64,10 @@ class Curve:
 
 def leave_each_out(folds: Sequence[Factor]) -> list[Split]:
     return [Split(merge([*folds[:k], *folds[k + 1 :]]), test) for k, test in enumerate(folds)]
+
+
+def fold_splits(data: Dataset, seed: int) -> list[Split]:
+    return leave_each_out([fold.factor for fold in data.folds(seed)])
 
 
 def cross_validate(

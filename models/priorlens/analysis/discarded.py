@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from priorlens.analysis.cross_validation import Curve, cross_validate, leave_each_out
+from priorlens.analysis.cross_validation import Curve, cross_validate, fold_splits
 from priorlens.analysis.paths import modes
 from priorlens.analysis.result import Fit
 from priorlens.base.arrays import Indices, Matrix, Vector
@@ -136,7 +136,7 @@ def penalty_spread(fit: Fit, level: float = 0.9) -> PenaltySpread:
         raise InputError("With alpha 0 there is no penalty to be uncertain of.")
     draws = fit.alpha_draws
     lower, upper = np.quantile(draws, [(1 - level) / 2, (1 + level) / 2])
-    curve = cross_validate(design, prior, leave_each_out([fold.factor for fold in training.folds]))
+    curve = cross_validate(design, prior, fold_splits(training.data, training.seed))
     top, bottom = max(curve.values[0], 2 * upper), min(curve.values[-1], lower / 2)
     alphas = np.geomspace(top, bottom, PATH_POINTS)
     coef = design.to_user(modes(design, prior, np.append(alphas, [upper, lower])))[0]

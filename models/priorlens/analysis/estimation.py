@@ -62,7 +62,7 @@ def estimate(
         alpha = settings.alpha
 
     exact = design.fits_exactly()
-    saturated = exact and (len(problem.svd.s) >= problem.dof or (problem.wide and len(problem.svd.s) == len(problem.b)))
+    saturated = exact and (problem.saturates or (problem.wide and len(problem.svd.s) == len(problem.b)))
     if alpha == 0 and saturated and (problem.wide or settings.sigma is None):
         raise InputError(
             f"With alpha 0, {problem.size:,} terms fit these {problem.count:,.0f} rows exactly whatever the target "

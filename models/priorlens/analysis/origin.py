@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from priorlens.analysis.cross_validation import cross_validate, leave_each_out
+from priorlens.analysis.cross_validation import cross_validate, fold_splits
 from priorlens.analysis.estimation import estimate
 from priorlens.analysis.verification import judge
 from priorlens.base.arrays import Vector
@@ -53,7 +53,7 @@ def judge_origin(fit: "Fit", estimator: str, coef: Vector) -> Origin:
         learned = estimate(
             design, replace(fit.settings, alpha=None, sampling=sampling), list, silent, design.factor.mean[None, :-1]
         )
-        splits = leave_each_out([fold.factor for fold in training.folds])
+        splits = fold_splits(training.data, training.seed)
         curve = cross_validate(design, prior, splits)
         own = cross_validate(design, prior, splits, np.array([fit.alpha])).mean[0]
     draws = prior.alpha(learned.posterior.sigma, learned.posterior.scale, fit.count)

@@ -18,7 +18,7 @@ from priorlens.base.arrays import Matrix, Vector
 from priorlens.base.checks import checked_level
 from priorlens.base.errors import InputError
 from priorlens.base.threads import blocks, in_threads
-from priorlens.data.dataset import Dataset, Fold
+from priorlens.data.dataset import Dataset
 from priorlens.data.design import Design, Layout
 from priorlens.data.encoding import Encoding
 from priorlens.inference.hyper import Hyper
@@ -26,6 +26,8 @@ from priorlens.inference.posterior import Posterior
 
 if TYPE_CHECKING:
     import xarray as xr
+
+_DESCRIBED = ["mean", "sd", "median", "lower", "upper", "p_positive"]
 
 
 @dataclass(frozen=True)
@@ -37,10 +39,6 @@ class Training:
     hyper: Hyper
     seed: int
     held_out: dict[tuple[int, float], Any] = field(default_factory=dict)
-
-    @property
-    def folds(self) -> list[Fold]:
-        return self.data.folds(self.seed)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -118,7 +116,7 @@ class Fit:
             table = pd.DataFrame(
                 np.vstack(in_threads(lambda draws: _describe(draws, level), parts)),
                 index=pd.Index([*self.terms, self.encoding.intercept_label], name="term"),
-                columns=["mean", "sd", "median", "lower", "upper", "p_positive"],
+                columns=_DESCRIBED,
             )
             table.insert(0, "map", np.append(self.point.coef, self.point.intercept) + 0.0)
             table["ess"], table["r_hat"] = self.posterior.mixing.ess[:-2], self.posterior.mixing.r_hat[:-2]
@@ -132,13 +130,13 @@ class Fit:
         intervals are mostly the prior's. These differences are what the data do determine.
         """
         level, parts = checked_level(level), []
-        columns = ["map", "mean", "sd", "median", "lower", "upper", "p_positive"]
+        columns = ["map", *_DESCRIBED]
         for terms in self.encoding.categories:
             draws, mode = self.coef_draws[:, terms], self.point.coef[terms]
             described = _describe(draws - draws.mean(axis=1, keepdims=True), level)
             parts.append(np.column_stack([mode - mode.mean(), described]))
         names = [self.terms[term] for terms in self.encoding.categories for term in terms]
-        return pd.DataFrame(np.vstack([np.empty((0, 7)), *parts]), pd.Index(names, name="term"), columns)
+        return pd.DataFrame(np.vstack([np.empty((0, len(columns))), *parts]), pd.Index(names, name="term"), columns)
 
     def predict(self, X: Any, level: float = 0.9) -> pd.DataFrame:
         """For a new observation at each row: the mode's prediction, and the posterior's mean and interval."""

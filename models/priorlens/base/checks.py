@@ -20,6 +20,7 @@ def checked_level(level: Any) -> float:
 
 
 def positive(name: str, value: Any, or_zero: bool = False) -> float:
+    # A float is a Real too, but is much quicker to recognise, and a path checks a hundred of them.
     number = float(value) if isinstance(value, (float, Real)) and not isinstance(value, bool) else math.nan
     if or_zero and number == 0:
         return 0.0

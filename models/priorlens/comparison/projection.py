@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from priorlens.analysis.cross_validation import cross_validate, leave_each_out
+from priorlens.analysis.cross_validation import cross_validate, fold_splits
 from priorlens.analysis.held_out import Refit, any_held_out, weighted_mean
 from priorlens.analysis.paths import modes
 from priorlens.analysis.result import Fit
@@ -63,7 +63,7 @@ def project(fit: Fit, level: float = 0.9) -> Projection:
         draws = fit.coef_draws @ weights_on_coef / design.scales[places]
 
         lasso = prior_named("lasso").penalised()
-        alpha = cross_validate(design, lasso, leave_each_out([fold.factor for fold in training.folds])).best
+        alpha = cross_validate(design, lasso, fold_splits(training.data, training.seed)).best
         kept = np.flatnonzero(fit.layout.penalised)[modes(design, lasso, np.array([alpha]))[0] != 0]
     terms = [fit.terms[place] for place in places]
     lower, upper = np.quantile(draws, [(1 - level) / 2, (1 + level) / 2], axis=0)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from priorlens.analysis.cross_validation import cross_validate, leave_each_out
+from priorlens.analysis.cross_validation import cross_validate, fold_splits
 from priorlens.analysis.held_out import any_held_out, weighted_mean
 from priorlens.analysis.leverage import left_out_residuals
 from priorlens.analysis.paths import modes
@@ -118,7 +118,7 @@ def _baseline(fit: Fit, rows: Rows, seed: int) -> pd.DataFrame:
     """A Normal around the cross-validated fit, as wide as its cross-validated error."""
     training, prior = fit.trained("compare"), fit.settings.prior.penalised()
     design = training.design
-    curve = cross_validate(design, prior, leave_each_out([fold.factor for fold in training.data.folds(seed)]))
+    curve = cross_validate(design, prior, fold_splits(training.data, seed))
     w = modes(design, prior, np.array([curve.best]))[0]
     residuals = left_out_residuals(rows, design, prior.penalty(curve.best, fit.count), w)
     sd = float(np.sqrt(curve.mean[curve.best_index]))

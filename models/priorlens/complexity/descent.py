@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from priorlens.analysis.cross_validation import Curve, leave_each_out
+from priorlens.analysis.cross_validation import Curve, fold_splits
 from priorlens.base.arrays import Indices, Matrix, Vector
 from priorlens.base.checks import checked_seed, positive, whole
 from priorlens.base.errors import InputError
@@ -94,7 +94,7 @@ def early_stopping(
     data = prepare(X, y, intercept=intercept)
     warn_of(data.left_out)
     design = build_design(data.factor, Layout(data.penalised(()), standardize, intercept))
-    splits = leave_each_out([fold.factor for fold in data.folds(checked_seed(seed))])
+    splits = fold_splits(data, checked_seed(seed))
     designs = [build_design(split.train, design.layout) for split in splits]
     steepest = max(each.problem.svd.s.max(initial=0.0) ** 2 / each.problem.count for each in [design, *designs])
     rate = _checked_rate(0.1 / steepest if learning_rate is None else learning_rate, steepest)

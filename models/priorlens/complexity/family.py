@@ -10,7 +10,6 @@ from priorlens.analysis.cross_validation import Curve
 from priorlens.base.arrays import Indices, Matrix, Vector
 from priorlens.base.errors import InputError
 from priorlens.data.dataset import Rows, assign_folds
-from priorlens.data.problem import Problem
 
 type Splits = list[tuple[Indices, Indices]]
 
@@ -77,7 +76,3 @@ def loo_error(residuals: Matrix, complement: Matrix) -> Vector:
     """The mean of (residual / (1 - leverage))², by row and candidate. NaN where a row fits itself exactly."""
     defined = np.all(complement > 1e-10, axis=0)
     return np.where(defined, np.mean((residuals / np.where(defined, complement, 1.0)) ** 2, axis=0), np.nan)
-
-
-def saturates(problem: Problem) -> bool:
-    return len(problem.svd.s) >= problem.dof

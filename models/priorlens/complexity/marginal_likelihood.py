@@ -128,7 +128,7 @@ def mackay(X: Any, y: Any, *, standardize: bool = True, intercept: bool = True) 
 
     grid = np.arange(-np.log(svd.s[0]) - 9, -np.log(svd.s[-1]) + (9 if design.problem.wide else 30), 0.1)
     best = int(normal_evidence_at(design, np.exp(grid)).argmax())
-    if best == len(grid) - 1 or (design.fits_exactly() and len(svd.s) < spectrum.dof):
+    if best == len(grid) - 1 or (design.fits_exactly() and not design.problem.saturates):
         raise InputError("The evidence is greatest with no noise at all, so beta has no finite best value.")
     scale = 0.0
     if best > 0:
@@ -139,7 +139,7 @@ def mackay(X: Any, y: Any, *, standardize: bool = True, intercept: bool = True) 
     return MacKay(
         alpha=l2 / sigma**2,
         beta=sigma**-2,
-        gamma=float(np.sum(svd.s**2 / (svd.s**2 + l2))),
+        gamma=float(svd.degrees_of_freedom(np.array([l2]))[0]),
         log_evidence=float(normal_evidence_at(design, np.array([scale or 1e-100]), sigma)[0]),
         coef=pd.Series(coef[0], terms),
         intercept=float(constant[0]),

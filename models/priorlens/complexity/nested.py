@@ -12,7 +12,7 @@ from priorlens.base.arrays import EPS, Indices, Matrix, Vector
 from priorlens.base.errors import InputError
 from priorlens.base.threads import blocks, in_threads
 from priorlens.complexity.coding import ROUNDING, subset_nats
-from priorlens.complexity.family import Family, Splits, can_refit_each_row, each_row_left_out, loo_error, saturates
+from priorlens.complexity.family import Family, Splits, can_refit_each_row, each_row_left_out, loo_error
 from priorlens.complexity.marginal_likelihood import log_likelihood
 from priorlens.data.dataset import Rows
 from priorlens.data.design import Design, Layout, build_design
@@ -78,7 +78,7 @@ def terms_family(rows: Rows, design: Design, terms: list[str], splits: Splits, c
         loo=loo,
         evidence=family.evidence - naming,
         code=family.code + naming,
-        saturates=saturates(problem),
+        saturates=problem.saturates,
         notes=notes,
         added=[terms[order[size - 1]] if size else "" for size in sizes],
     )

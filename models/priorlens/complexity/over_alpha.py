@@ -9,7 +9,7 @@ from priorlens.base.arrays import Vector
 from priorlens.base.errors import InputError
 from priorlens.base.threads import blocks
 from priorlens.complexity.coding import ROUNDING, sparse_code
-from priorlens.complexity.family import Family, Splits, can_refit_each_row, each_row_left_out, saturates
+from priorlens.complexity.family import Family, Splits, can_refit_each_row, each_row_left_out
 from priorlens.complexity.marginal_likelihood import at_scales, log_likelihood
 from priorlens.data.dataset import Rows
 from priorlens.data.design import Design
@@ -35,7 +35,7 @@ def alpha_family(
 
     if not sparse:
         l2 = np.array([penalty.l2 for penalty in penalties])
-        df = np.sum(problem.svd.s**2 / (problem.svd.s**2 + l2[:, None]), axis=1)
+        df = problem.svd.degrees_of_freedom(l2)
         loo = _ridge_loo(rows, design, l2)
     else:
         active = [hat_root(design, penalty, row) for penalty, row in zip(penalties, w, strict=True)]
@@ -59,9 +59,7 @@ def alpha_family(
     else:
         code = -evidence + ROUNDING * (len(problem.svd.s) + intercept + 1)
     fit = log_likelihood(problem.count, rss, sigma)
-    return Family(
-        alphas, rss, df + intercept, curve, loo, evidence, se, fit, code, saturates(problem), undefined, notes
-    )
+    return Family(alphas, rss, df + intercept, curve, loo, evidence, se, fit, code, problem.saturates, undefined, notes)
 
 
 def _evidence(design: Design, prior: PenalisedPrior, alphas: Vector, seed: int) -> tuple[Vector, Vector, Vector]:

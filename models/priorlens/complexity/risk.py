@@ -54,7 +54,7 @@ def structural_risk(
     l2 = np.array([l2_for(radius) for radius in grid])
     w = ridge_path(problem.svd, problem.b, l2)
     risk, gamma, norm = problem.rss(w) / problem.count, l2 / problem.count, np.linalg.norm(w, axis=1)
-    h = intercept + np.sum(s**2 / (s**2 + l2[:, None]), axis=1)
+    h = intercept + problem.svd.degrees_of_freedom(l2)
     columns = {
         "norm": norm,
         "gamma": gamma,

@@ -17,6 +17,10 @@ class ThinSVD(NamedTuple):
     s: Vector
     vt: Matrix
 
+    def degrees_of_freedom(self, l2: Vector) -> Vector:
+        """The trace of Ridge's hat matrix, at each l2."""
+        return np.asarray(np.sum(self.s**2 / (self.s**2 + l2[:, None]), axis=1))
+
 
 def thin_svd(a: Matrix) -> ThinSVD:
     v, s, ut = scipy.linalg.svd(a.T, full_matrices=False, check_finite=False)
@@ -52,6 +56,11 @@ class Problem:
     @cached_property
     def svd(self) -> ThinSVD:
         return thin_svd(self.a)
+
+    @property
+    def saturates(self) -> bool:
+        """Whether the terms can fit any target exactly."""
+        return len(self.svd.s) >= self.dof
 
     @cached_property
     def column_norms(self) -> Vector:
