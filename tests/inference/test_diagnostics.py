@@ -26,3 +26,12 @@ def test_one_drifting_chain_or_one_stuck_chain_is_caught():
     assert mixing(noise[:1] + np.linspace(0, 2, 1000)[:, None]).r_hat[0] > 1.05
     noise[0] = 0.0
     assert mixing(noise).r_hat[0] > 1.05
+
+
+@pytest.mark.parametrize("share", [0.5, 0.9])
+def test_tied_draws_share_their_average_rank(share):
+    rng = np.random.default_rng(0)
+    draws = np.where(rng.random((4, 500, 10)) < share, 0.0, rng.normal(size=(4, 500, 10)))
+    found = mixing(draws)
+    np.testing.assert_allclose(found.r_hat, array_stats.rhat(draws, **AXES), rtol=1e-4)
+    np.testing.assert_allclose(found.ess, array_stats.ess(draws, **AXES), rtol=0.01)

@@ -25,7 +25,7 @@ def mixing(draws: Array, cores: int | None = None) -> Mixing:
     chains, length, size = draws.shape
     half = length // 2
     scores = _normal_scores(2 * chains * half)
-    result, mask = np.empty((size, 3)), 2 ** len(scores).bit_length() - 1
+    result, mask = np.empty((size, 3)), 2 ** (2 * chains * half).bit_length() - 1
 
     def of_block(part: slice) -> None:
         halves = np.empty((part.stop - part.start, chains, 2, half))
@@ -37,7 +37,7 @@ def mixing(draws: Array, cores: int | None = None) -> Mixing:
         # Each draw carries its position in its last bits, since sorting is three times as fast as argsort.
         bits = values.view(np.int64)
         bits &= ~mask
-        bits |= np.arange(len(scores))
+        bits |= np.arange(values.shape[1])
         values.sort(axis=1)
         _diagnose(values, bits, mask, scores, half, result[part])
 
@@ -47,42 +47,62 @@ def mixing(draws: Array, cores: int | None = None) -> Mixing:
 
 @lru_cache(maxsize=4)
 def _normal_scores(count: int) -> Vector:
-    return np.asarray(ndtri((np.arange(1, count + 1) - 3 / 8) / (count + 1 / 4)))
+    """For the ranks 1, 1½, 2 and so on: equal draws share the average of their ranks."""
+    return np.asarray(ndtri((np.arange(2, 2 * count + 1) / 2 - 3 / 8) / (count + 1 / 4)))
 
 
 @compiled
 def _diagnose(values: Matrix, bits: Indices, mask: int, scores: Vector, length: int, result: Matrix) -> None:
     """Each row of `values` is sorted, and its `bits` under `mask` say where each draw stood."""
-    count = len(scores)
-    flat = np.empty(count)
+    count = values.shape[1]
+    flat, distances = np.empty(count), np.empty(count)
+    order, by_distance = np.empty(count, np.intp), np.empty(count, np.intp)
     series = flat.reshape(count // length, length)
     tail = int(0.05 * (count - 1)) + 1
     for quantity in range(len(values)):
-        x, order = values[quantity], bits[quantity]
+        x, packed = values[quantity], bits[quantity]
         if not 1e-300 < x[-1] - x[0] < np.inf:
             result[quantity] = np.nan
             continue
-        # Equal draws get scores in an arbitrary order. Only a stuck chain has any, and it fails either way.
         for rank in range(count):
-            flat[order[rank] & mask] = scores[rank]
+            order[rank] = packed[rank] & mask
+            packed[rank] &= ~mask
+        _place_scores(x, order, scores, flat)
         r_hat, ess = _r_hat_and_ess(series, True)
 
         # Ranks of the distance from the median come from merging the two halves of the order.
-        twice_median = x[count // 2 - 1] + x[count // 2]
+        median = (x[count // 2 - 1] + x[count // 2]) / 2
         low, high = 0, count - 1
         for rank in range(count - 1, -1, -1):
-            below = int(x[low] + x[high] < twice_median)
-            flat[order[high + below * (low - high)] & mask] = scores[rank]
+            below = int(median - x[low] > x[high] - median)
+            farthest = high + below * (low - high)
+            distances[rank], by_distance[rank] = abs(x[farthest] - median), order[farthest]
             low, high = low + below, high + below - 1
-        r_hat = max(r_hat, _r_hat_and_ess(series, False)[0])
+        if distances[0] < distances[-1]:
+            _place_scores(distances, by_distance, scores, flat)
+            r_hat = max(r_hat, _r_hat_and_ess(series, False)[0])
 
         ess_tail = np.inf
-        for extreme in (order[:tail], order[count - tail :]):
-            flat.fill(0.0)
-            for draw in extreme:
-                flat[draw & mask] = 1.0
-            ess_tail = min(ess_tail, _r_hat_and_ess(series, True)[1])
-        result[quantity, 0], result[quantity, 1], result[quantity, 2] = r_hat, ess, ess_tail
+        for edge in (tail, count - tail):
+            while edge < count and x[edge] == x[edge - 1]:
+                edge += 1
+            if edge < count:
+                flat.fill(0.0)
+                for draw in order[:edge] if 2 * edge < count else order[edge:]:
+                    flat[draw] = 1.0
+                ess_tail = min(ess_tail, _r_hat_and_ess(series, True)[1])
+        result[quantity, 0], result[quantity, 1] = r_hat, ess
+        result[quantity, 2] = ess_tail if ess_tail < np.inf else ess
+
+
+@compiled
+def _place_scores(ordered: Vector, places: Indices, scores: Vector, out: Vector) -> None:
+    first = 0
+    for last in range(len(ordered)):
+        if last + 1 == len(ordered) or ordered[last + 1] != ordered[last]:
+            for rank in range(first, last + 1):
+                out[places[rank]] = scores[first + last]
+            first = last + 1
 
 
 @vectorised
