@@ -13,8 +13,8 @@ SIGMA, TAU = (0.2, 5.0), (0.05, 20.0)
 
 def draw_coefficients(rng: np.random.Generator, prior: str, width: float, size: int) -> np.ndarray:
     if prior == "elastic-net":  # at l1_ratio 1/2, each size is a Normal cut off at zero
-        sd = np.sqrt(2 * width)
-        return np.asarray(
+        sd = np.sqrt(2)
+        return width * np.asarray(
             rng.choice([-1, 1], size) * stats.truncnorm.rvs(1 / sd, np.inf, -1, sd, size=size, random_state=rng)
         )
     if prior == "lasso":

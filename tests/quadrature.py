@@ -9,7 +9,7 @@ POINTS, CELLS = 1e-5 * np.sinh(np.linspace(-14.2, 14.2, 601)[1::2]), np.diff(EDG
 L1_RATIO = 0.4
 
 
-def log_prior(prior, width):
+def log_prior(prior, width, learned):
     """At each of POINTS. The elastic net's constant is summed on a grid too."""
     if prior == "horseshoe":
         m = POINTS**2 / (2 * width**2)
@@ -21,7 +21,8 @@ def log_prior(prior, width):
     if prior == "lasso":
         return -np.abs(POINTS) / width - np.log(2 * width)
     log_w = np.linspace(-25, 12, 800)
-    energy = [(L1_RATIO * np.abs(w) + (1 - L1_RATIO) * w**2 / 2) / width for w in (POINTS, np.exp(log_w))]
+    unit = width if learned else 1.0
+    energy = [(L1_RATIO * np.abs(w) + (1 - L1_RATIO) * w**2 / (2 * unit)) / width for w in (POINTS, np.exp(log_w))]
     return -energy[0] - logsumexp(log_w - energy[1]) - np.log(2 * (log_w[1] - log_w[0]))
 
 
@@ -42,7 +43,7 @@ def on_grid(x, y, prior, alpha=None, scale=None, sigma=None):
         outside = -rss.min() / (2 * s**2) - (n - 1) * np.log(np.sqrt(2 * np.pi) * s) - np.log(n) / 2
         outside += sum(np.log(np.log(grid[1] / grid[0])) for grid in (sigmas, taus) if len(grid) > 1)
         for tau in taus:
-            each = np.exp(log_prior(prior, s * tau)) * CELLS
+            each = np.exp(log_prior(prior, s * tau, len(taus) > 1)) * CELLS
             margins = np.array(
                 [likelihood * each] if p == 1 else [each * (likelihood @ each), each * (each @ likelihood)]
             )

@@ -7,7 +7,7 @@ from sklearn.preprocessing import StandardScaler
 
 import priorlens
 from priorlens.analysis.discarded import penalty_spread
-from priorlens.data.dataset import assign_folds
+from priorlens.data.folds import assign_folds
 from support import point_fit, simulate
 
 

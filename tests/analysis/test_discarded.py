@@ -9,7 +9,7 @@ from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
 import priorlens
 from priorlens.analysis import discarded
-from priorlens.data.dataset import assign_folds
+from priorlens.data.folds import assign_folds
 from support import simulate, z_score
 
 

@@ -149,3 +149,17 @@ fit.summary(), fit.predict([[1, 1]]), fit.idata, fit._repr_html_()
 assert not {"pymc", "pytensor", "matplotlib"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize("role", ["y", "weights", "precisions"])
+def test_a_series_in_another_order_is_refused_even_beside_a_default_index(role):
+    x, y = simulate(30, 2)
+    given = {"y": y, role: pd.Series(np.abs(y)).sort_values()}
+    with pytest.raises(priorlens.InputError, match="another order"):
+        priorlens.fit(pd.DataFrame(x), **given)
+
+
+def test_without_an_intercept_both_of_two_levels_have_a_mean():
+    y = np.tile([10.0, 20.0], 20) + np.random.default_rng(0).normal(size=40)
+    fit = priorlens.fit(pd.DataFrame({"g": ["a", "b"] * 20}), y, alpha=0, intercept=False)
+    np.testing.assert_allclose(fit.summary()["map"][["g[a]", "g[b]"]], [y[::2].mean(), y[1::2].mean()])

@@ -61,3 +61,11 @@ def test_truncated_damaged_foreign_and_newer_files_are_refused(saved):
     tree.to_netcdf(other, engine="h5netcdf")
     with pytest.raises(InputError, match=r"format version 99.*Upgrade"):
         priorlens.load(other)
+
+
+@pytest.mark.parametrize("keywords", [{"alpha": 0}, {"alpha": 2.0, "sigma": 1.0}, {"prior": "horseshoe"}], ids=str)
+def test_the_record_is_valid_json_whatever_is_infinite_or_undefined(keywords, tmp_path):
+    fit = priorlens.fit(*simulate(30, 3), **keywords).verified()
+    path = fit.save(tmp_path / "fit.nc")
+    json.loads(xr.load_datatree(path).attrs["priorlens"], parse_constant=pytest.fail)
+    np.testing.assert_equal(vars(priorlens.load(path).point), vars(fit.point))

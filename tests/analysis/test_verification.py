@@ -74,16 +74,16 @@ def test_a_stalled_find_map_is_finished(monkeypatch):
 @pytest.mark.parametrize("name", ["ridge", "lasso"])
 def test_a_mode_found_under_another_prior_is_rejected(diabetes, name):
     problem, prior = design_of(*diabetes).problem, prior_named(name)
-    penalty = prior.penalty(5.0, problem.count)
+    penalty = prior.penalty(5.0, problem.weight)
     solved = minimisers(problem, [penalty])[0]
     for alpha, agrees in ((5.0, True), (5.001, False)):
-        constant, power = prior.scale(alpha, problem.count)
+        constant, power = prior.scale(alpha, problem.weight)
         assert judge(problem, penalty, pymc_mode(problem, prior, 50.0, constant * 50**power).w, solved).agrees == agrees
 
 
 def test_two_equal_wrong_answers_or_a_false_zero_are_rejected(diabetes):
     problem = design_of(*diabetes).problem
-    penalty = prior_named("lasso").penalty(5.0, problem.count)
+    penalty = prior_named("lasso").penalty(5.0, problem.weight)
     solved = minimisers(problem, [penalty])[0]
     assert "duality gap" in judge(problem, penalty, 1.01 * solved, 1.01 * solved).failures
     assert "the zeros differ" in judge(problem, penalty, solved + 1e-11, solved).failures

@@ -91,3 +91,18 @@ def test_bad_input_is_one_line_status_2_and_loses_nothing(run, content, more, me
     status, _, error = run("fit", "t.csv", "--target", "price", *more)
     assert status == 2 and message in error and error.count("\n") == 1
     assert [file.read_text() for file in Path("priorlens-out").iterdir()] == ["earlier"]
+
+
+def test_a_folder_never_mixes_runs_and_loses_nothing_that_is_not_the_last_runs(run):
+    assert run("fit")[0] == 0
+    out = Path("priorlens-out")
+    (out / "notes.txt").write_text("mine")
+    (out / "horseshoe.nc").write_text("also mine")
+    assert run("fit", "--prior", "ridge", "--use", "bmi")[0] == 0
+    assert {path.name for path in out.iterdir()} == {
+        "report.html",
+        "summary.json",
+        "ridge.nc",
+        "notes.txt",
+        "horseshoe.nc",
+    }

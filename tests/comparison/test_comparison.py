@@ -10,8 +10,8 @@ import priorlens
 from priorlens import InputError, compare
 from priorlens.analysis.leverage import left_out_residuals
 from priorlens.comparison.psis import leave_one_out, smoothed
-from priorlens.data.dataset import Rows
 from priorlens.data.problem import Penalty
+from priorlens.data.rows import Rows
 from priorlens.solvers.minimisers import minimisers
 from support import design_of, simulate
 
@@ -35,10 +35,10 @@ def test_psis_gives_the_exact_leave_one_out_density():
     hat = full @ np.linalg.solve(full.T @ full + np.diag([5, 5, 5, 0]), full.T)
     room = 1 - hat.diagonal()
     exact = stats.norm.logpdf((y - hat @ y) / room, scale=room**-0.5)
-    np.testing.assert_allclose(leave_one_out(fit.posterior, Rows(x, y, np.ones(60)))["log_score"], exact, atol=0.03)
+    np.testing.assert_allclose(leave_one_out(fit.posterior, Rows.plain(x, y))["log_score"], exact, atol=0.03)
 
     design, penalty = design_of(x, y, standardize=False), Penalty(0.0, 5.0)
-    residuals = left_out_residuals(Rows(x, y, np.ones(60)), design, penalty, minimisers(design.problem, [penalty])[0])
+    residuals = left_out_residuals(Rows.plain(x, y), design, penalty, minimisers(design.problem, [penalty])[0])
     assert residuals[7] == pytest.approx(y[7] - Ridge(5.0).fit(np.delete(x, 7, 0), np.delete(y, 7)).predict(x[[7]])[0])
 
 
@@ -108,3 +108,11 @@ def test_the_model_check_names_the_fault_that_is_there(make, faults):
 def test_the_model_check_seldom_raises_a_false_alarm():
     alarms = [priorlens.check_model(priorlens.fit(*simulate(60, 5, seed), "ridge")).problems for seed in range(25)]
     assert sum(map(bool, alarms)) <= 1
+
+
+def test_a_projection_keeps_an_unpenalised_column():
+    x, y = simulate(200, 6)
+    found = priorlens.project(priorlens.fit(x, y, unpenalized=["x5"]))
+    assert found.terms[:3] == ["x5", "x0", "x1"] or found.terms[:3] == ["x5", "x1", "x0"]
+    least_squares = np.linalg.lstsq(np.column_stack([x[:, [int(t[1]) for t in found.terms]], np.ones(200)]), y)[0]
+    np.testing.assert_allclose(found.table["mean"], least_squares[:-1], atol=0.05)

@@ -2,11 +2,13 @@ import json
 import os
 from pathlib import Path
 
+import dask.array as da
 import dask.dataframe as dd
 import joblib
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 from distributed import Client, LocalCluster
 from sklearn.linear_model import Ridge
 
@@ -106,3 +108,21 @@ def test_a_bad_folder_is_refused(run, table):
     Path("parts/b.parquet").write_bytes(b"PAR1 and no more")
     status, _, error = run("fit", "parts", "--target", "y")
     assert status == 2 and "one is damaged" in error
+
+
+def test_partitions_that_hold_other_rows_are_refused():
+    x, y = simulate(100, 2)
+    frame, target = pd.DataFrame(x), pd.Series(y)
+    shuffled = dd.from_pandas(target.sort_values(), npartitions=4, sort=False)
+    with pytest.raises(InputError, match="partitioned like it"):
+        priorlens.fit(dd.from_pandas(frame, npartitions=4), shuffled)
+
+
+@pytest.mark.parametrize("shape", [(300, 4), (20, 30)])
+def test_dask_and_sparse_arrays_give_the_fit_of_a_dense_one(shape):
+    x, y = simulate(*shape)
+    dense = priorlens.fit(x, y, "ridge", alpha=3)
+    for other in (da.from_array(x, (7, 3)), scipy.sparse.csr_array(x)):
+        np.testing.assert_allclose(priorlens.fit(other, y, "ridge", alpha=3).point.coef, dense.point.coef)
+    with pytest.raises(InputError, match="over the limit"):
+        priorlens.fit(scipy.sparse.eye_array(10**6, 1000), np.arange(10**6))

@@ -34,7 +34,7 @@ def test_the_elastic_nets_pymc_model_has_that_constant():
             "scale_log__": np.array(log_width - 0.2),
             "centred_intercept": np.array(4.0),
         }
-        densities = [prior_named(name).log_density(w, np.exp(log_width)) for name in ("elastic-net", "lasso")]
+        densities = [prior_named(name).learned().log_density(w, np.exp(log_width)) for name in ("elastic-net", "lasso")]
         assert logps[0](point) - logps[1](point) == pytest.approx(densities[0] - densities[1])
 
 

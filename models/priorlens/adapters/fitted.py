@@ -5,22 +5,33 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn import linear_model as lm
+from sklearn import model_selection as ms
 
-from priorlens.adapters.pipelines import learn_front, unwrap
+from priorlens.adapters.pipelines import learn_front, supervised_step, unwrap
 from priorlens.analysis.fitting import fit_dataset, warned
 from priorlens.analysis.origin import judge_origin
 from priorlens.analysis.result import Fit
 from priorlens.analysis.settings import checked_sampling, checked_settings
 from priorlens.base.errors import InputError, listed
-from priorlens.data.dataset import prepare
+from priorlens.data.dataset import Dataset, prepare
 from priorlens.data.design import Layout
-from priorlens.data.frames import has_names
+from priorlens.data.folds import Splits, make_splits
+from priorlens.data.frames import has_names, require_aligned
+from priorlens.data.rows import Weighting
 from priorlens.priors import Prior, prior_named
 
 _RIDGE = (lm.Ridge, lm.RidgeCV, lm.LinearRegression)
 _LASSO = (lm.Lasso, lm.LassoCV, lm.LassoLars, lm.LassoLarsCV, lm.LassoLarsIC)
 _SUPPORTED: Sequence[type] = (*_RIDGE, *_LASSO, lm.ElasticNet, lm.ElasticNetCV)
+# These take rows to be independent, as our own folds do.
+_SHUFFLING = (int, np.integer, ms.KFold, ms.RepeatedKFold, ms.ShuffleSplit, ms.LeaveOneOut, ms.LeavePOut)
+MOST_SPLITS = 200
+_LEAK = (
+    "Your pipeline's {} made these terms from the target, so the same rows cannot also vouch for them: the "
+    "intervals are too sure. For honest ones, give priorlens.fit the columns as they were before that step."
+)
 
 
 def from_sklearn(
@@ -29,6 +40,9 @@ def from_sklearn(
     y: Any,
     *,
     weights: Any = None,
+    counts: bool = False,
+    groups: Any = None,
+    cv: Any = None,
     sigma: float | None = None,
     sampler: str = "auto",
     draws: int = 1000,
@@ -42,23 +56,54 @@ def from_sklearn(
     The estimator is a fitted Ridge, Lasso, LassoLars, ElasticNet, one of their CV forms, or LinearRegression. It
     may end a Pipeline or sit inside a search. X, y and `weights` (its sample_weight) are those it was fitted to.
     `fit.origin` says what its alpha means, how well it was solved, and whether the data support it.
+
+    Args:
+        counts: the weights count rows. Otherwise they are relative, as in scikit-learn: `fit`'s precisions.
+        groups: a label for each row, as given to the model's splitter. Rows with one label share a fold.
+        cv: the splitter, or the splits, on which to judge alpha. By default, the model's own if it has one.
     """
-    steps, model = unwrap(estimator)
+    steps, model, splitter = unwrap(estimator)
     prior, alpha, count_scaled = _prior_and_alpha(model)
     front, plain = learn_front(steps, model, X)
     terms = front(X)
-    data = prepare(terms, y, weights, model.fit_intercept)
+    # scikit-learn rescales the weights of an L1 fit. Ridge's alpha is for the weights as they were given.
+    relative = sigma is None and not (alpha and isinstance(model, _RIDGE))
+    weighting = Weighting(weights) if counts else Weighting(None, weights, relative)
+    require_aligned({"X": X, "The target": y, "The weight": weights})
+    labelled = next((each for each in (X, y, weights) if isinstance(each, pd.Series | pd.DataFrame)), terms)
+    terms = terms.set_axis(labelled.index) if len(labelled) == len(terms) else terms
+    data = prepare(terms, y, weighting, model.fit_intercept, groups)
     named = not plain or front.inputs is not None or has_names(X)
-    data = replace(data, encoding=replace(data.encoding, named=named))
+    data = replace(data, encoding=replace(data.encoding, named=named), splits=_splits(data, splitter, cv))
+    data = replace(data, leak=supervised_step(steps))
     used = terms.columns.get_indexer(data.encoding.terms)
     scales = 1 / np.abs(front.slope[used]) if steps else None
     layout = Layout(data.penalised(()), False, bool(model.fit_intercept), scales)
 
     sampling = checked_sampling(sampler, draws, chains, seed, max_thin, cores)
-    alpha *= data.factor.count if count_scaled else 1.0
+    alpha *= data.factor.weight if count_scaled else 1.0
     fit = fit_dataset(data, layout, checked_settings(prior, alpha, None, sigma, sampling))
     origin = judge_origin(fit, type(model).__name__, (np.ravel(model.coef_) * front.slope)[used])
+    if data.leak:
+        fit = replace(fit, notes=(*fit.notes, _LEAK.format(data.leak)))
     return warned(replace(fit, origin=origin, front=None if plain else front), origin.warnings)
+
+
+def _splits(data: Dataset, splitter: Any, given: Any) -> Splits | None:
+    """As `Dataset.splits`: those `given`, or else those of the model's own `splitter` if it is not a shuffle."""
+    if given is None and (splitter is None or isinstance(splitter, _SHUFFLING)):
+        return None
+    cv = splitter if given is None else given
+    try:
+        if hasattr(cv, "split") and data.kept is not None and data.groups is None:
+            cv = list(cv.split(data.kept))  # it may refer to the positions of rows that weigh nothing
+        splits = make_splits(data.rows, cv, data.groups, 0, data.kept)
+    except ValueError:
+        if given is not None or data.groups is not None:
+            raise
+        return []
+    # Leaving out each of thousands of groups would take long, and folds of whole groups say the same.
+    return None if len(splits) > MOST_SPLITS and data.groups is not None else splits
 
 
 def _prior_and_alpha(model: Any) -> tuple[Prior, float, bool]:

@@ -1,18 +1,20 @@
 """The steps in front of a scikit-learn model, and the user's own units behind them."""
 
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import scipy.sparse
+from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler
+from sklearn.utils import get_tags
 
 from priorlens.base.arrays import Matrix, Vector
 from priorlens.base.errors import InputError, quoted
-from priorlens.base.limits import check_size
 from priorlens.data.frames import as_frame, has_names
 
 _SCALERS = (StandardScaler, MinMaxScaler, MaxAbsScaler, RobustScaler)
@@ -34,16 +36,28 @@ class Front:
         return pd.DataFrame(values, index, self.terms, copy=False)
 
 
-def unwrap(estimator: Any) -> tuple[list[Any], Any]:
-    """The transformers, and the model at the end, inside any nest of pipelines and searches."""
+def unwrap(estimator: Any) -> tuple[list[Any], Any, Any]:
+    """The transformers, the model at the end and the outermost `cv`, inside any nest of pipelines and searches."""
     if isinstance(estimator, Pipeline):
-        steps, model = unwrap(estimator.steps[-1][1])
-        return [step for _, step in estimator.steps[:-1] if step not in (None, "passthrough")] + steps, model
+        steps, model, cv = unwrap(estimator.steps[-1][1])
+        return [step for _, step in estimator.steps[:-1] if step not in (None, "passthrough")] + steps, model, cv
+    cv = getattr(estimator, "cv", None)
     if hasattr(estimator, "best_estimator_"):
-        return unwrap(estimator.best_estimator_)
+        steps, model, inner = unwrap(estimator.best_estimator_)
+        return steps, model, inner if cv is None else cv
     if hasattr(estimator, "refit") and hasattr(estimator, "estimator"):
         raise InputError(f"This {type(estimator).__name__} has no best_estimator_. Fit it, with refit=True.")
-    return [], estimator
+    return [], estimator, cv
+
+
+def supervised_step(steps: list[Any]) -> str:
+    """The name of a transformer, at any depth, that is fitted to the target; or "" if there is none."""
+    for step in steps:
+        parts = [step, *step.get_params().values()] if isinstance(step, BaseEstimator) else []
+        for part in parts:
+            if isinstance(part, BaseEstimator) and get_tags(part).target_tags.required:
+                return type(part).__name__
+    return ""
 
 
 def learn_front(steps: list[Any], model: Any, x: Any) -> tuple[Front, bool]:
@@ -54,7 +68,7 @@ def learn_front(steps: list[Any], model: Any, x: Any) -> tuple[Front, bool]:
     known = getattr([*steps, model][0], "feature_names_in_", None)
     inputs = None if known is None else tuple(map(str, known))
     x = _in_order(x, inputs)
-    given = as_frame(x.toarray() if scipy.sparse.issparse(x) else x)
+    given = as_frame(x)
     values, names = _through(tuple(steps), x, list(given.columns))
     if values.shape[1] != np.size(model.coef_):
         raise InputError(f"X gives {values.shape[1]:,} columns, but the model has {np.size(model.coef_):,}.")
@@ -69,7 +83,7 @@ def learn_front(steps: list[Any], model: Any, x: Any) -> tuple[Front, bool]:
                 terms[j], slope[j], offset[j] = column, line[0], line[1] * model.fit_intercept
     only_scales = all(isinstance(step, _SCALERS) and not getattr(step, "clip", False) for step in steps)
     front = Front(tuple(steps), inputs, terms, slope, offset)
-    plain = only_scales and not scipy.sparse.issparse(x)
+    plain = only_scales
     if plain and steps:
         varies = np.ptp(values, axis=0) > 0
         drift = np.abs((values - offset) / slope - given.to_numpy(float)).max(axis=0)
@@ -105,6 +119,7 @@ def _in_order(x: Any, inputs: tuple[str, ...] | None) -> Any:
 
 def _through(steps: tuple[Any, ...], x: Any, names: list[str] | None = None) -> tuple[Matrix, list[str]]:
     """The model's own input as an array and, given the first names, its columns' names."""
+    x = deepcopy(x) if steps else x  # a transformer with copy=False would overwrite the caller's rows
     for step in steps:
         try:
             x = step.transform(x)
@@ -115,9 +130,6 @@ def _through(steps: tuple[Any, ...], x: Any, names: list[str] | None = None) -> 
                 names = list(map(str, step.get_feature_names_out(getattr(step, "feature_names_in_", names))))
             except (AttributeError, ValueError):
                 names = [f"{type(step).__name__.lower()}{j}" for j in range(x.shape[1])]
-    if scipy.sparse.issparse(x):
-        check_size(*x.shape)
-        x = x.toarray()
     try:
         return as_frame(x).to_numpy(float), names or []
     except InputError:

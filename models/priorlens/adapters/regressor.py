@@ -15,6 +15,9 @@ from priorlens.analysis.settings import Alpha
 from priorlens.base.arrays import Matrix, Vector
 from priorlens.base.errors import InputError, quoted
 from priorlens.data.dataset import MIN_ROWS
+from priorlens.data.frames import as_frame
+
+_NUMBERS = {"dtype": np.float64, "accept_sparse": "csr"}
 
 
 class BayesianRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
@@ -65,14 +68,14 @@ class BayesianRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
                 f"BayesianRegressor takes numbers, and {quoted(list(map(str, text)))} holds labels. Put a "
                 "OneHotEncoder before it, or call priorlens.fit, which encodes them itself."
             )
-        X, y = validate_data(self, X, y, dtype=np.float64, y_numeric=True, ensure_min_samples=MIN_ROWS)
+        X, y = validate_data(self, X, y, **_NUMBERS, y_numeric=True, ensure_min_samples=MIN_ROWS)
         keywords = self.get_params()
         state = keywords.pop("random_state")
         keywords["seed"] = (
             state if isinstance(state, int | np.integer) else int(check_random_state(state).randint(2**31 - 1))
         )
         keywords["intercept"] = keywords.pop("fit_intercept")
-        frame = pd.DataFrame(X, columns=getattr(self, "feature_names_in_", None), copy=False)
+        frame = as_frame(X).set_axis(getattr(self, "feature_names_in_", range(X.shape[1])), axis=1)
         weights = None if sample_weight is None else np.asarray(sample_weight)
         self.fit_ = result = fit(frame, y, weights=weights, **keywords)
 
@@ -81,14 +84,16 @@ class BayesianRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         self.coef_, self.map_coef_ = np.zeros((2, X.shape[1]))
         self.coef_[self._used], self.map_coef_[self._used] = result.coef_draws.mean(axis=0), result.point.coef
         self.intercept_ = float(result.posterior.intercept.mean())
-        self.alpha_, self.sigma_ = result.alpha, result.sigma
+        self.alpha_, self.l1_ratio_, self.sigma_ = result.alpha, result.l1_ratio, result.sigma
         return self
 
     def predict(self, X: Any, return_std: bool = False) -> Vector | tuple[Vector, Vector]:
         """The posterior mean and, if asked, the standard deviation of a new observation."""
         x = self._checked(X)
         mean: Vector = x @ self.coef_ + self.intercept_
-        return (mean, predictive(self.fit_.posterior, x[:, self._used])["sd"]) if return_std else mean
+        if not return_std:
+            return mean
+        return mean, predictive(self.fit_.posterior, x[:, self._used], np.ones(len(x)))["sd"]
 
     def predict_interval(self, X: Any, level: float = 0.9) -> Matrix:
         """The lower and upper ends of an interval for a new observation, a row for each row of X."""
@@ -97,4 +102,9 @@ class BayesianRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 
     def _checked(self, X: Any) -> Matrix:
         check_is_fitted(self)
-        return np.asarray(validate_data(self, X, dtype=np.float64, reset=False))
+        return np.asarray(as_frame(validate_data(self, X, **_NUMBERS, reset=False)))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags

@@ -8,6 +8,7 @@ import numpy as np
 
 from priorlens.analysis.paths import alpha_grid
 from priorlens.base.arrays import Matrix, Vector
+from priorlens.base.errors import InputError
 from priorlens.base.threads import in_threads
 from priorlens.data.dataset import Dataset
 from priorlens.data.design import Design, build_design
@@ -63,11 +64,19 @@ class Curve:
 
 
 def leave_each_out(folds: Sequence[Factor]) -> list[Split]:
+    if len(folds) < 2:
+        raise InputError("There are too few rows, or groups of rows, to cross-validate within each fold.")
     return [Split(merge([*folds[:k], *folds[k + 1 :]]), test) for k, test in enumerate(folds)]
 
 
 def fold_splits(data: Dataset, seed: int) -> list[Split]:
-    return leave_each_out([fold.factor for fold in data.folds(seed)])
+    """The caller's own splits if there are any, and otherwise the shuffled folds."""
+    data.require_no_leak()
+    if data.splits is None:
+        return [Split(merge(fold.others), fold.factor) for fold in data.folds(seed)]
+    if not data.splits:
+        raise InputError("Shuffled folds do not suit these rows. Give from_sklearn the model's groups, or its cv.")
+    return [Split(data.factor_of(train), data.factor_of(test)) for train, test in data.splits]
 
 
 def cross_validate(
@@ -75,12 +84,12 @@ def cross_validate(
 ) -> Curve:
     """The error at `alphas`, or on a grid that is extended downwards for as long as the error falls."""
     designs = [build_design(split.train, design.layout) for split in splits]
-    counts = np.array([split.test.count for split in splits])
+    counts = np.array([split.test.weight for split in splits])
 
     def errors(grid: Vector) -> Matrix:
         def of_split(k: int) -> Vector:
             problem = designs[k].problem
-            w = minimisers(problem, [prior.penalty(float(alpha), problem.count) for alpha in grid])
+            w = minimisers(problem, [prior.penalty(float(alpha), problem.weight) for alpha in grid])
             return splits[k].test.mean_squared_error(*designs[k].to_user(w))
 
         return np.array(in_threads(of_split, range(len(splits))))

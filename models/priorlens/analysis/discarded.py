@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from priorlens.analysis.cross_validation import Curve, cross_validate, fold_splits
+from priorlens.analysis.fitting import with_learned_strength
 from priorlens.analysis.paths import modes
 from priorlens.analysis.result import Fit
 from priorlens.base.arrays import Indices, Matrix, Vector
@@ -35,12 +36,15 @@ class Zeros:
     """The mode's exact zeros, least supported first.
 
     `table` gives each one's posterior probability of mattering, and a verdict: "contradicted" if its interval
-    excludes zero, "supported" if all of the interval is negligible, and otherwise "unsettled".
+    excludes zero, "supported" if all of the interval is negligible, and otherwise "unsettled". That posterior has
+    its strength learned, since the alpha that made a zero would vouch for it: `refitted` says that it is not the
+    fit's own. If there can be no such posterior, the verdict is "not judged".
     `share` is the zeros' part of the sum of all absolute standardised effects, averaged over the posterior.
     """
 
     table: pd.DataFrame
     share: float
+    refitted: bool
 
     def named(self, verdict: str) -> list[str]:
         return list(self.table.index[self.table["verdict"] == verdict])
@@ -48,16 +52,20 @@ class Zeros:
 
 def zeros(fit: Fit, level: float = 0.9) -> Zeros:
     units, is_zero = effect_units(fit), fit.point.coef == 0
+    judge = with_learned_strength(fit) if is_zero.any() and fit.training else fit
     matters, size = np.empty(len(units)), np.empty(len(units))
     for part in blocks(len(units), 256):
-        effects = np.abs(fit.coef_draws[:, part]) * units[part]
+        effects = np.abs(judge.coef_draws[:, part]) * units[part]
         matters[part], size[part] = np.mean(effects > NEGLIGIBLE_EFFECT, axis=0), effects.mean(axis=0)
-    table = fit.summary(level).iloc[: len(units)][["mean", "lower", "upper"]].assign(p_matters=matters)
+    table = judge.summary(level).iloc[: len(units)][["mean", "sd", "lower", "upper"]].assign(p_matters=matters)
     reach = table[["lower", "upper"]].abs().max(axis=1) * units
     excluded = (table["lower"] > 0) | (table["upper"] < 0)
     table["verdict"] = np.select([excluded, reach > NEGLIGIBLE_EFFECT], ["contradicted", "unsettled"], "supported")
+    leaks = judge.training is not None and judge.training.data.leak
+    if leaks or not (judge.settings.learned and judge.layout.standardize and judge.converged):
+        table["verdict"] = "not judged"
     order = np.lexsort((-reach, -matters, ~excluded))
-    return Zeros(table.iloc[order[is_zero[order]]], float(size[is_zero].sum() / (size.sum() or 1.0)))
+    return Zeros(table.iloc[order[is_zero[order]]], float(size[is_zero].sum() / (size.sum() or 1.0)), judge is not fit)
 
 
 @dataclass(frozen=True)
@@ -105,7 +113,7 @@ def entangled_pair(fit: Fit) -> Pair:
         scales=design.scales[[i, j]],
         curvature=columns.T @ columns,
         slope=-columns.T @ residual,
-        penalty=fit.settings.prior.penalised().penalty(fit.alpha, problem.count) if fit.has_mode else None,
+        penalty=fit.settings.prior.penalised().penalty(fit.alpha, problem.weight) if fit.has_mode else None,
     )
 
 
@@ -153,7 +161,7 @@ def density_drops(fit: Fit) -> Vector:
     design = fit.trained("The mode's density").design
     require_spread(fit)
     problem = design.problem
-    penalty = fit.settings.prior.penalised().penalty(fit.alpha, problem.count)
+    penalty = fit.settings.prior.penalised().penalty(fit.alpha, problem.weight)
     least = penalty.objective(problem, design.to_fitted(fit.point.coef))
     parts = blocks(len(fit.coef_draws), 2_000_000 // len(fit.terms))
     objective = np.concatenate([penalty.objective(problem, design.to_fitted(fit.coef_draws[part])) for part in parts])

@@ -1,22 +1,22 @@
 """From summarised rows and settings to a posterior and its mode."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from priorlens.analysis.cross_validation import cross_validate, leave_each_out
+from priorlens.analysis.cross_validation import Split, cross_validate
 from priorlens.analysis.paths import modes
 from priorlens.analysis.settings import Settings
 from priorlens.base.arrays import Matrix, Vector
 from priorlens.base.errors import InputError
 from priorlens.base.threads import Progress
 from priorlens.data.design import Design
-from priorlens.data.factor import Factor
 from priorlens.data.problem import Penalty
 from priorlens.inference.diagnostics import Mixing
 from priorlens.inference.hyper import Hyper
 from priorlens.inference.posterior import Posterior, sample
+from priorlens.priors import Prior
 from priorlens.solvers.minimisers import minimisers
 
 
@@ -33,6 +33,7 @@ class Point:
 
 @dataclass(frozen=True)
 class Estimate:
+    prior: Prior
     point: Point
     posterior: Posterior
     hyper: Hyper
@@ -42,16 +43,16 @@ class Estimate:
 def estimate(
     design: Design,
     settings: Settings,
-    folds: Callable[[], Sequence[Factor]],
+    splits: Callable[[], Sequence[Split]],
     progress: Progress,
     watched: Matrix | None = None,
 ) -> Estimate:
-    """`folds` is called only if alpha is to be cross-validated. `watched` is as in `sample`."""
+    """`splits` is called only if alpha is to be cross-validated. `watched` is as in `sample`."""
     prior, problem = settings.prior, design.problem
     notes = []
     if settings.alpha == "cv":
         progress("cross-validating", 0.0)
-        curve = cross_validate(design, prior.penalised(), leave_each_out(folds()))
+        curve = cross_validate(design, prior.penalised(), splits())
         alpha: float | None = curve.best
         if curve.limit:
             notes.append(
@@ -61,17 +62,14 @@ def estimate(
     else:
         alpha = settings.alpha
 
-    exact = design.fits_exactly()
-    saturated = exact and (problem.saturates or (problem.wide and len(problem.svd.s) == len(problem.b)))
-    if alpha == 0 and saturated and (problem.wide or settings.sigma is None):
+    if alpha == 0 and problem.saturates and (problem.wide or settings.sigma is None):
         raise InputError(
-            f"With alpha 0, {problem.size:,} terms fit these {problem.count:,.0f} rows exactly whatever the target "
-            "is, so there is no posterior. Give a positive alpha, or leave it out to have it learned."
+            f"With alpha 0, {problem.size:,} terms fit these {design.factor.distinct:,.0f} rows exactly whatever the "
+            "target is, so there is no posterior. Give a positive alpha, or leave it out to have it learned."
         )
-    if saturated and settings.learned and problem.dof > len(problem.b) and settings.sigma is None:
-        design = replace(design, problem=replace(problem, dof=float(len(problem.b))))
-        notes.append("Repeated rows add weight, but with more terms than distinct rows they say nothing of sigma.")
-    if exact and not saturated:
+    if design.factor.distinct < design.factor.count and settings.sigma is None:
+        notes.append("Repeated rows add weight, but with so few distinct rows for the terms they say nothing of sigma.")
+    if design.fits_exactly() and not problem.saturates:
         notes.append("The target is an exact linear function of the columns: there is no noise to infer.")
         if settings.sigma is None and (settings.learned or alpha == 0):
             return _without_noise(design, settings, notes)
@@ -83,13 +81,14 @@ def estimate(
     scale = sigma / hyper.tie if hyper.tie else float(np.median(posterior.scale))
     if not 0 < sigma * scale <= np.inf:
         raise InputError("Sampling broke down: the draws of sigma or tau are not finite. Try fixing sigma.")
+    prior = prior.anchored(sigma * scale)
     if not prior.has_mode:
         no_point = Point(np.full(len(design.scales), np.nan), np.nan, np.nan, sigma, scale)
-        return Estimate(no_point, posterior, hyper, tuple(notes))
+        return Estimate(prior, no_point, posterior, hyper, tuple(notes))
     if alpha is None:
-        alpha = float(prior.penalised().alpha(np.asarray(sigma), np.asarray(scale), problem.count))
+        alpha = float(prior.penalised().alpha(np.asarray(sigma), np.asarray(scale), problem.weight))
     coef, intercept = design.to_user(modes(design, prior.penalised(), np.array([alpha])))
-    return Estimate(Point(coef[0], float(intercept[0]), alpha, sigma, scale), posterior, hyper, tuple(notes))
+    return Estimate(prior, Point(coef[0], float(intercept[0]), alpha, sigma, scale), posterior, hyper, tuple(notes))
 
 
 def _hyper(design: Design, settings: Settings, alpha: float | None) -> Hyper:
@@ -97,10 +96,10 @@ def _hyper(design: Design, settings: Settings, alpha: float | None) -> Hyper:
     if settings.scale is not None:
         return Hyper(scale=settings.scale, sigma=sigma)
     if alpha is None:
-        return Hyper(cauchy=settings.prior.cauchy_width(design), sigma=sigma)
+        return Hyper.learned(design, settings.prior.cauchy_width(design), sigma)
     if alpha == 0:
         return Hyper(scale=np.inf, sigma=sigma)
-    constant, power = settings.prior.penalised().scale(alpha, design.problem.count)
+    constant, power = settings.prior.penalised().scale(alpha, design.problem.weight)
     if power and not sigma:
         return Hyper(tie=1 / constant)
     return Hyper(scale=float(constant * sigma**power), sigma=sigma)
@@ -118,4 +117,10 @@ def _without_noise(design: Design, settings: Settings, notes: list[str]) -> Esti
         Mixing(*np.full((3, coef.shape[1] + 3), np.nan)),
         method="none",
     )
-    return Estimate(Point(coef[0], float(intercept[0]), 0.0, 0.0, np.inf), posterior, Hyper(scale=np.inf), tuple(notes))
+    return Estimate(
+        settings.prior,
+        Point(coef[0], float(intercept[0]), 0.0, 0.0, np.inf),
+        posterior,
+        Hyper(scale=np.inf),
+        tuple(notes),
+    )

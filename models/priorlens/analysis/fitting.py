@@ -1,10 +1,12 @@
 """`fit`: the way in to the library."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from priorlens.analysis.cross_validation import fold_splits
 from priorlens.analysis.estimation import estimate
 from priorlens.analysis.result import Fit, Training
 from priorlens.analysis.settings import Alpha, Settings, checked_sampling, checked_settings
@@ -14,6 +16,7 @@ from priorlens.base.limits import MAX_STORED_DRAWS
 from priorlens.base.threads import Progress, serial_blas, silent
 from priorlens.data.dataset import Dataset, prepare, warn_of
 from priorlens.data.design import Design, Layout, build_design
+from priorlens.data.rows import Weighting
 from priorlens.priors import prior_named
 
 
@@ -30,6 +33,7 @@ def fit(
     standardize: bool = True,
     intercept: bool = True,
     weights: Any = None,
+    precisions: Any = None,
     unpenalized: Sequence[str | int] = (),
     sampler: str = "auto",
     draws: int = 1000,
@@ -46,8 +50,8 @@ def fit(
     Results are in the units of X and y.
 
     Args:
-        X: an array, or a pandas, Polars or Dask frame with numeric and categorical columns.
-        y: a number for each row. With Dask, a Series partitioned like X, or the name of a column.
+        X: a dense, sparse or Dask array, or a pandas, Polars or Dask frame with numeric and categorical columns.
+        y: a number for each row. With a Dask frame, a Series partitioned like X, or the name of a column.
         alpha: scikit-learn's penalty, as a number (0 for least squares) or "cv". By default it is learned.
         scale: tau, in place of alpha.
         sigma: the noise's standard deviation, if it is known.
@@ -56,6 +60,8 @@ def fit(
         standardize: put the prior on columns scaled to unit variance.
         intercept: fit one. It is never penalised.
         weights: frequency weights: a row of weight 3 counts as three rows.
+        precisions: relative weights: a row's noise variance is sigma²/precision. Unless the strength or sigma
+            is given, they are rescaled to average 1.
         unpenalized: columns, by name or position, that get a flat prior.
         sampler: "auto" for the fast sampler that suits the prior, or "nuts" for NUTS on the PyMC model.
         draws: how many to keep from each of `chains`.
@@ -65,12 +71,13 @@ def fit(
     """
     sampling = checked_sampling(sampler, draws, chains, seed, max_thin, cores)
     settings = checked_settings(prior_named(prior, l1_ratio=l1_ratio, relevant=relevant), alpha, scale, sigma, sampling)
+    weighting = Weighting(weights, precisions, relative=settings.scale_free)
     if hasattr(X, "to_delayed"):
         from priorlens.data.distributed import prepare_distributed
 
-        data = prepare_distributed(X, y, weights, intercept, sampling.seed)
+        data = prepare_distributed(X, y, weighting, intercept, sampling.seed)
     else:
-        data = prepare(X, y, weights, intercept)
+        data = prepare(X, y, weighting, intercept)
     return warned(fit_dataset(data, Layout(data.penalised(unpenalized), standardize, intercept), settings))
 
 
@@ -81,10 +88,9 @@ def fit_dataset(data: Dataset, layout: Layout, settings: Settings, progress: Pro
             f"{sampling.chains * sampling.draws:,} draws of {len(terms):,} terms are over the limit of "
             f"{MAX_STORED_DRAWS:,} stored values. Ask for fewer draws."
         )
-    data = data.without_copies
     with serial_blas():
         design = build_design(data.factor, layout)
-        found = estimate(design, settings, lambda: [fold.factor for fold in data.folds(sampling.seed)], progress)
+        found = estimate(design, settings, lambda: fold_splits(data, sampling.seed), progress)
         undetermined = _undetermined_by_flat_prior(design, found.point.alpha == 0)
     notes = list(found.notes)
     if undetermined.any():
@@ -93,11 +99,13 @@ def fit_dataset(data: Dataset, layout: Layout, settings: Settings, progress: Pro
             "prior. They are shown at their shortest solution: only their joint effect is an estimate."
         )
     return Fit(
-        settings=settings,
+        settings=replace(settings, prior=found.prior),
         layout=layout,
         encoding=data.encoding,
         target=data.target,
         count=data.factor.count,
+        precision=data.factor.precision,
+        precision_unit=data.precision_unit,
         term_sd=data.factor.sd[:-1],
         target_sd=float(data.factor.sd[-1]),
         left_out=data.left_out,
@@ -106,6 +114,17 @@ def fit_dataset(data: Dataset, layout: Layout, settings: Settings, progress: Pro
         notes=tuple(notes),
         training=Training(data, design, found.hyper, sampling.seed),
     )
+
+
+def with_learned_strength(fit: Fit) -> Fit:
+    """The fit that may judge this one: the same prior, with a strength and a scaling that the user did not choose."""
+    if fit.settings.learned and fit.layout.standardize:
+        return fit
+    training = fit.trained("Judging a given strength")
+    if training.learned is None:
+        layout = replace(fit.layout, standardize=True, scales=None)
+        training.learned = fit_dataset(training.data, layout, fit.settings.learning())
+    return training.learned
 
 
 def warned(result: Fit, more: Sequence[str] = ()) -> Fit:

@@ -7,18 +7,20 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from priorlens.analysis.cross_validation import cross_validate, leave_each_out
+from priorlens.analysis.baseline import baseline, noise_sd
+from priorlens.analysis.cross_validation import leave_each_out
 from priorlens.analysis.estimation import estimate
 from priorlens.analysis.paths import modes
 from priorlens.analysis.prediction import normal_log_density, predictive
 from priorlens.analysis.result import Fit
-from priorlens.base.arrays import EPS, Vector
+from priorlens.base.arrays import Vector
 from priorlens.base.checks import checked_level
 from priorlens.base.errors import InputError
 from priorlens.base.threads import Progress, serial_blas, silent
-from priorlens.data.dataset import Fold, Rows
 from priorlens.data.design import Design, build_design
-from priorlens.data.factor import Factor, merge
+from priorlens.data.factor import merge
+from priorlens.data.folds import Fold
+from priorlens.data.rows import Rows
 from priorlens.inference.marginal import Measured
 
 MIN_ROWS = 15
@@ -53,6 +55,7 @@ class HeldOut:
 
     A prior without a mode has only the first. `scores[method]` has a row for each scored row: mean, residual,
     covered, width, log_score and squared_error. The posterior's also has pit, the probability below the target.
+    A squared error is weighted by its row's precision, over the average one.
     """
 
     scores: dict[str, pd.DataFrame]
@@ -118,7 +121,7 @@ def on_folds(fit: Fit, seed: int, level: float, progress: Progress) -> HeldOut:
     for k, fold in enumerate(folds):
         progress("refitting without each fold", k / len(folds))
         with serial_blas():
-            refits.append(_refit(fit, [other.factor for other in folds if other is not fold], fold, level))
+            refits.append(_refit(fit, fold, level))
     scores = {
         method: pd.concat([refit.scores[method] for refit in refits], ignore_index=True) for method in refits[0].scores
     }
@@ -133,39 +136,37 @@ def any_held_out(fit: Fit, progress: Progress = silent, seed: int | None = None)
     return on_folds(fit, seed, next((level for known, level in training.held_out if known == seed), 0.9), progress)
 
 
-def _refit(fit: Fit, others: list[Factor], fold: Fold, level: float) -> Refit:
+def _refit(fit: Fit, fold: Fold, level: float) -> Refit:
     rows = fold.scored
-    design = build_design(merge(others), fit.layout)
+    design = build_design(merge(fold.others), fit.layout)
     if design.factor.constant[-1]:
         raise InputError("The target is constant without one of the folds, so held-out rows cannot be scored.")
     sampling = replace(fit.settings.sampling, sampler="auto", draws=REFIT_DRAWS, chains=4)
-    found = estimate(design, replace(fit.settings, sampling=sampling), lambda: others, silent, rows.x[:WATCHED_ROWS])
+    settings = replace(fit.settings, sampling=sampling)
+    found = estimate(design, settings, lambda: leave_each_out(fold.others), silent, rows.x[:WATCHED_ROWS])
     point, posterior = found.point, found.posterior
     if point.sigma == 0:
         raise InputError("Without one of the folds the target is fitted exactly, so there are no intervals to score.")
-    predicted = predictive(posterior, rows.x, level, rows.y)
-    own = _scores(rows, *(predicted[name] for name in ("mean", "lower", "upper", "log_density")))
+    predicted = predictive(posterior, rows.x, rows.precisions, level, rows.y)
+
+    def scored(mean: Vector, lower: Vector, upper: Vector, log_density: Vector) -> pd.DataFrame:
+        residual, covered = rows.y - mean, ((lower <= rows.y) & (rows.y <= upper)).astype(float)
+        columns = {"mean": mean, "residual": residual, "covered": covered, "width": upper - lower}
+        squared_error = rows.precisions / fit.precision * residual**2
+        return pd.DataFrame({**columns, "log_score": log_density, "squared_error": squared_error})
+
+    def plug_in(mean: Vector, sd: Vector) -> pd.DataFrame:
+        reach = ndtri((1 + level) / 2) * sd
+        return scored(mean, mean - reach, mean + reach, normal_log_density(rows.y - mean, sd))
+
+    own = scored(*(predicted[name] for name in ("mean", "lower", "upper", "log_density")))
     scores = {"posterior": own.assign(pit=predicted["pit"])}
-
     if fit.has_mode:
-        prior = fit.settings.prior.penalised()
-        curve = cross_validate(design, prior, leave_each_out(others))
-        w = modes(design, prior, np.array([curve.best]))
-        squares = {"cv": design.problem.rss(w[0]) / design.problem.count, "cv_error": curve.mean[curve.best_index]}
+        scores["map"] = plug_in(rows.x @ point.coef + point.intercept, point.sigma / np.sqrt(rows.precisions))
+        tuned = baseline(fit, design, fold)
+        w = modes(design, tuned.prior, np.array([tuned.alpha]))
+        errors = {"cv": float(design.problem.rss(w[0])) / design.problem.weight, "cv_error": tuned.error}
         coef, intercept = design.to_user(w)
-        scores["map"] = _plug_in(rows, rows.x @ point.coef + point.intercept, point.sigma, level)
-        for method, square in squares.items():
-            sd = max(float(np.sqrt(square)), EPS * fit.target_sd)
-            scores[method] = _plug_in(rows, rows.x @ coef[0] + intercept[0], sd, level)
+        for method, error in errors.items():
+            scores[method] = plug_in(rows.x @ coef[0] + intercept[0], noise_sd(design, error, rows.precisions))
     return Refit(design, design.to_fitted(posterior.coef.mean(axis=(0, 1))), rows, scores, not posterior.problems)
-
-
-def _plug_in(rows: Rows, mean: Vector, sd: float, level: float) -> pd.DataFrame:
-    reach = ndtri((1 + level) / 2) * sd
-    return _scores(rows, mean, mean - reach, mean + reach, normal_log_density(rows.y - mean, sd))
-
-
-def _scores(rows: Rows, mean: Vector, lower: Vector, upper: Vector, log_density: Vector) -> pd.DataFrame:
-    residual, covered = rows.y - mean, ((lower <= rows.y) & (rows.y <= upper)).astype(float)
-    columns = {"mean": mean, "residual": residual, "covered": covered, "width": upper - lower}
-    return pd.DataFrame({**columns, "log_score": log_density, "squared_error": residual**2})

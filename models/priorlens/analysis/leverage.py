@@ -4,9 +4,9 @@ import numpy as np
 
 from priorlens.base.arrays import Matrix, Vector
 from priorlens.base.threads import blocks
-from priorlens.data.dataset import Rows
 from priorlens.data.design import Design
 from priorlens.data.problem import Penalty, thin_svd
+from priorlens.data.rows import Rows
 
 
 def hat_root(design: Design, penalty: Penalty, w: Vector) -> Matrix:
@@ -23,11 +23,12 @@ def left_out_residuals(rows: Rows, design: Design, penalty: Penalty, w: Vector) 
     coef, intercept = design.to_user(w[None].copy())
     centre = design.factor.mean[:-1] * layout.intercept
     active, exempt = np.flatnonzero(layout.penalised)[w != 0], np.flatnonzero(~layout.penalised)
-    leverage = np.full(len(rows.y), layout.intercept / design.problem.count)
+    leverage = np.full(len(rows.y), layout.intercept / design.problem.weight)
     for part in blocks(len(rows.y), 10_000):
         z, free = ((rows.x[part][:, terms] - centre[terms]) / design.scales[terms] for terms in (active, exempt))
         free = free @ design.free_root
         leverage[part] += np.sum(free**2, axis=1) + np.sum(
             ((z - free @ design.free_cross[:, w != 0]) @ root) ** 2, axis=1
         )
-    return np.asarray((rows.y - rows.x @ coef[0] - intercept[0]) / np.maximum(1 - leverage, 1e-12))
+    left_out = np.minimum(rows.weights, 1.0) * rows.precisions  # one observation of the row, as in PSIS
+    return np.asarray((rows.y - rows.x @ coef[0] - intercept[0]) / np.maximum(1 - leverage * left_out, 1e-12))

@@ -1,6 +1,6 @@
 """What a model fitted elsewhere assumed, how well it was solved, and whether the data support its alpha."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -17,6 +17,10 @@ if TYPE_CHECKING:
 
 # scikit-learn's default tolerances leave errors up to about this share of the largest coefficient.
 CLOSE = 0.02
+NOT_JUDGED = (
+    "That alpha is not judged: it was chosen on splits that cannot be repeated, and shuffled folds would misjudge it. "
+    "Pass from_sklearn the same groups, or the splits as cv."
+)
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,9 @@ class Origin:
 
     `lower` and `upper` bound the 95% interval of alpha when it is learned. `supported` says that the model's
     alpha is inside it, or that its cross-validated error is within one standard error of the best.
+
+    Learning assumes independent rows. If the model's splitter says that they are not, there is no interval and only
+    its splits judge alpha. If those cannot be repeated, `supported` is None.
     """
 
     estimator: str
@@ -32,7 +39,7 @@ class Origin:
     duality_gap: float
     lower: float
     upper: float
-    supported: bool
+    supported: bool | None
     sentences: tuple[str, ...]
 
     @property
@@ -44,52 +51,65 @@ class Origin:
 
 
 def judge_origin(fit: "Fit", estimator: str, coef: Vector) -> Origin:
-    training, prior = fit.trained("from_sklearn"), fit.settings.prior.penalised()
-    design = training.design
-    penalty = prior.penalty(fit.alpha, fit.count)
+    design, prior = fit.trained("from_sklearn").design, fit.settings.prior.penalised()
+    problem, theirs, best = design.problem, design.to_fitted(coef), design.to_fitted(fit.point.coef)
     with serial_blas():
-        judged = judge(design.problem, penalty, design.to_fitted(coef), design.to_fitted(fit.point.coef))
-        sampling = replace(fit.settings.sampling, sampler="auto", draws=500, chains=4)
-        learned = estimate(
-            design, replace(fit.settings, alpha=None, sampling=sampling), list, silent, design.factor.mean[None, :-1]
-        )
-        splits = fold_splits(training.data, training.seed)
-        curve = cross_validate(design, prior, splits)
-        own = cross_validate(design, prior, splits, np.array([fit.alpha])).mean[0]
-    draws = prior.alpha(learned.posterior.sigma, learned.posterior.scale, fit.count)
-    lower, upper = map(float, np.quantile(draws, [0.025, 0.975]))
-    best = curve.mean[curve.best_index]
-    inside, predicts = (
-        lower <= fit.alpha <= upper,
-        bool(own <= best + curve.standard_error[curve.best_index] + 1e-20 * fit.target_sd**2),
-    )
+        judged = judge(problem, prior.penalty(fit.alpha, problem.weight), theirs, best)
+        lower, upper, supported, support = _support(fit)
 
     meaning = f"Your {estimator} has no penalty, which is a flat prior on each coefficient."
     if fit.alpha > 0:
         scaled = ", after your pipeline's scaling," * (fit.layout.scales is not None)
         meaning = (
             f"Your alpha of {number(fit.alpha)} says that each coefficient{scaled} is {prior.family} with scale "
-            f"{number(fit.sigma * fit.scale)}, at a noise sd of {number(fit.sigma)}."
+            f"{number(fit.sigma * fit.scale)}, at a noise sd of {number(fit.sigma / np.sqrt(fit.precision))}."
         )
     solved = f"Your coefficients are within {number(judged.max_error, 2)} of the true optimum, relative to the largest."
     if judged.max_error > CLOSE:
+        errors = [number(float(problem.rss(w) / problem.weight) ** 0.5) for w in (theirs, best)]
         solved = (
-            f"Your coefficients are {judged.max_error:.0%} off the true optimum, which the MAP is. Either your solver "
-            "stopped early, or it was fitted to other rows or weights, or a transformer (such as TargetEncoder) gave "
-            "it other values in training than it gives now."
+            f"Your coefficients are {judged.max_error:.0%} off the true optimum, which the MAP is: their training "
+            f"RMSE is {errors[0]}, and its is {errors[1]}. Either your solver stopped early or lost digits to "
+            "columns of very different sizes, or it was fitted to other rows or weights, or a transformer (such as "
+            "TargetEncoder) gave it other values in training than it gives now."
         )
-    side = "strong" if fit.alpha > upper else "weak"
-    support = "The data support that alpha" if inside else f"The data find that penalty too {side}"
-    if predicts and not inside:
-        support = f"The data allow that alpha, though it is on the {side} side"
-    interval = f"learned from them, alpha is {number(lower, 2)} to {number(upper, 2)} (95% interval)"
-    if learned.posterior.problems:
-        inside, interval = False, "sampling did not converge when alpha was learned"
-        support = "The data allow that alpha" if predicts else "The data do not support that alpha"
-    support += (
-        f": {interval}, and its cross-validated RMSE is {number(np.sqrt(own))}, against {number(np.sqrt(best))} at "
-        f"the best alpha, {number(curve.best, 2)}."
+    return Origin(estimator, judged.max_error, judged.duality_gap, lower, upper, supported, (meaning, solved, support))
+
+
+def _support(fit: "Fit") -> tuple[float, float, bool | None, str]:
+    """The learned interval of alpha, whether the data support the model's, and a sentence that says why."""
+    training, prior = fit.trained("from_sklearn"), fit.settings.prior.penalised()
+    data, design = training.data, training.design
+    if data.leak:
+        return np.nan, np.nan, None, f"That alpha is not judged: the {data.leak} has seen every row's target."
+    if data.splits == []:
+        return np.nan, np.nan, None, NOT_JUDGED
+    splits = fold_splits(data, training.seed)
+    curve = cross_validate(design, prior, splits)
+    own, best = cross_validate(design, prior, splits, np.array([fit.alpha])).mean[0], curve.mean[curve.best_index]
+    predicts = bool(own <= best + curve.standard_error[curve.best_index] + 1e-20 * fit.target_sd**2)
+    errors = (
+        f"its cross-validated RMSE is {number(np.sqrt(own))}, against {number(np.sqrt(best))} at the best alpha, "
+        f"{number(curve.best, 2)}."
     )
-    return Origin(
-        estimator, judged.max_error, judged.duality_gap, lower, upper, inside or predicts, (meaning, solved, support)
-    )
+
+    lower = upper = np.nan
+    if data.splits is not None or data.groups is not None:
+        basis = "on your own splits,"
+    else:
+        settings = fit.settings.learning()
+        learned = estimate(design, settings, list, silent, design.factor.mean[None, :-1]).posterior
+        basis = "sampling did not converge when alpha was learned, and"
+        if not learned.problems:
+            draws = settings.prior.penalised().alpha(learned.sigma, learned.scale, design.problem.weight)
+            lower, upper = map(float, np.quantile(draws, [0.025, 0.975]))
+            basis = f"learned from them, alpha is {number(lower, 2)} to {number(upper, 2)} (95% interval), and"
+    inside = lower <= fit.alpha <= upper
+    side = "strong" if fit.alpha > (curve.best if np.isnan(upper) else upper) else "weak"
+    if inside or (predicts and np.isnan(upper)):
+        verdict = "The data support that alpha"
+    elif predicts:
+        verdict = f"The data allow that alpha, though it is on the {side} side"
+    else:
+        verdict = f"The data find that penalty too {side}"
+    return lower, upper, inside or predicts, f"{verdict}: {basis} {errors}"

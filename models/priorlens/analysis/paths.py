@@ -15,6 +15,7 @@ from priorlens.data.dataset import prepare_design
 from priorlens.data.design import Design
 from priorlens.data.optimality import shortest_equivalent
 from priorlens.data.problem import Problem
+from priorlens.data.rows import Weighting
 from priorlens.priors import PenalisedPrior, prior_named
 from priorlens.solvers.minimisers import minimisers
 
@@ -44,6 +45,7 @@ def path(
     standardize: bool = True,
     intercept: bool = True,
     weights: Any = None,
+    precisions: Any = None,
     unpenalized: Sequence[str | int] = (),
 ) -> Path:
     """The penalised least-squares fit at each alpha, in the order given.
@@ -53,7 +55,7 @@ def path(
     """
     chosen = prior_named(prior, l1_ratio=l1_ratio).penalised()
     with serial_blas():
-        terms, design = prepare_design(X, y, standardize, intercept, weights, unpenalized)
+        terms, design = prepare_design(X, y, standardize, intercept, Weighting(weights, precisions), unpenalized)
         grid = alpha_grid(design.problem, chosen) if alphas is None else checked_alphas(alphas)
         coef, intercepts = design.to_user(modes(design, chosen, grid))
     return Path(grid, coef, intercepts, terms)
@@ -68,12 +70,17 @@ def checked_alphas(alphas: Any) -> Vector:
 
 def alpha_grid(problem: Problem, prior: PenalisedPrior) -> Vector:
     """Falling alphas that span the range in which the estimate changes."""
-    unit = prior.penalty(1.0, problem.count)
+    unit = prior.penalty(1.0, problem.weight)
     if unit.l1 > 0:
-        top = np.abs(problem.a.T @ problem.b).max() / unit.l1 or 1.0
+        varies = problem.column_norms > 0
+        slopes, norms = np.abs(problem.a.T @ problem.b)[varies], problem.column_norms[varies]
+        if not slopes.any():
+            return np.asarray(np.geomspace(1.0, 1e-3, GRID_POINTS))
+        # The column in the smallest units enters last: here, were it the most correlated with y.
+        last = (slopes / norms).max() * norms.min() / unit.l1
         # With y in large units, an elastic net's ridge part still dominates long after its L1 part has let go.
-        ridge = np.mean(problem.column_norms**2) / unit.l2 if unit.l2 else 0.0
-        return np.asarray(np.geomspace(top, min(top, ridge or top) / 1000, GRID_POINTS))
+        last = min(last, norms.min() ** 2 / unit.l2) if unit.l2 else last
+        return np.asarray(np.geomspace(slopes.max() / unit.l1, last / 1000, GRID_POINTS))
     squares = problem.svd.s**2 / unit.l2 if len(problem.svd.s) else np.ones(1)
     return np.asarray(np.geomspace(100 * squares[0], squares[-1] / 100, GRID_POINTS))
 
@@ -81,7 +88,7 @@ def alpha_grid(problem: Problem, prior: PenalisedPrior) -> Vector:
 def modes(design: Design, prior: PenalisedPrior, alphas: Vector) -> Matrix:
     """The minimiser at each alpha, on the fitted scale. Where there are many, it is the shortest."""
     problem = design.problem
-    penalties = [prior.penalty(alpha, problem.count) for alpha in alphas.tolist()]
+    penalties = [prior.penalty(alpha, problem.weight) for alpha in alphas.tolist()]
     w = minimisers(problem, penalties)
     # The solver's support has independent columns, so another solution must use a zero that is tied to enter.
     l1 = np.array([penalty.l1 for penalty in penalties])[:, None]

@@ -14,7 +14,7 @@ BLOCK_VALUES = 1_000_000
 
 
 def predictive(
-    posterior: Posterior, x: Matrix, level: float | None = None, y: Vector | None = None
+    posterior: Posterior, x: Matrix, precisions: Vector, level: float | None = None, y: Vector | None = None
 ) -> dict[str, Vector]:
     """For each row: mean and sd; given a level, lower and upper; given y, its log_density and its pit.
 
@@ -30,15 +30,16 @@ def predictive(
         centres = x[rows] @ coef.T + intercept
         mean = centres.mean(axis=1)
         centres -= mean[:, None]
-        sd = np.sqrt(np.mean(centres**2, axis=1) + np.mean(sigma**2))
+        noise = sigma / np.sqrt(precisions[rows, None])
+        sd = np.sqrt(np.mean(centres**2, axis=1) + np.mean(noise**2, axis=1))
         result["mean"][rows], result["sd"][rows] = mean, sd
         for name, side in (("lower", 1.0), ("upper", -1.0)) * (level is not None):
-            offset = _lower_quantiles(side * centres, sigma, tail, ndtri(tail), sd) if sigma.all() else 0.0
+            offset = _lower_quantiles(side * centres, noise, tail, ndtri(tail), sd) if sigma.all() else 0.0
             result[name][rows] = mean + side * offset
         if y is not None:
             residuals = (y[rows] - mean)[:, None] - centres
-            result["log_density"][rows] = logsumexp(normal_log_density(residuals, sigma), axis=1) - np.log(len(sigma))
-            result["pit"][rows] = ndtr(residuals / sigma).mean(axis=1)
+            result["log_density"][rows] = logsumexp(normal_log_density(residuals, noise), axis=1) - np.log(len(sigma))
+            result["pit"][rows] = ndtr(residuals / noise).mean(axis=1)
 
     in_threads(of_block, blocks(len(x), BLOCK_VALUES // len(sigma)))
     return result
@@ -49,10 +50,11 @@ def normal_log_density(residual: Vector, sd: Vector | float) -> Vector:
 
 
 @compiled
-def _lower_quantiles(centres: Matrix, sigma: Vector, tail: float, z: float, sd: Vector) -> Vector:
+def _lower_quantiles(centres: Matrix, noise: Matrix, tail: float, z: float, sd: Vector) -> Vector:
     """Solve mean Φ((q - centre)/sigma) = tail for each row, by Halley's method inside a shrinking bracket."""
     quantiles = np.empty(len(centres))
     for row in range(len(centres)):
+        sigma = noise[row]
         low, high = np.min(centres[row] + z * sigma), np.max(centres[row] + z * sigma)
         q = min(max(z * sd[row], low), high)
         for _ in range(200):

@@ -17,10 +17,13 @@ from priorlens.analysis.verification import Verification, verify
 from priorlens.base.arrays import Matrix, Vector
 from priorlens.base.checks import checked_level
 from priorlens.base.errors import InputError
+from priorlens.base.formats import share
 from priorlens.base.threads import blocks, in_threads
 from priorlens.data.dataset import Dataset
 from priorlens.data.design import Design, Layout
 from priorlens.data.encoding import Encoding
+from priorlens.data.frames import place_in, require_aligned
+from priorlens.data.rows import checked_weights
 from priorlens.inference.hyper import Hyper
 from priorlens.inference.posterior import Posterior
 
@@ -30,21 +33,24 @@ if TYPE_CHECKING:
 _DESCRIBED = ["mean", "sd", "median", "lower", "upper", "p_positive"]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Training:
-    """What a fit knows of its rows. None of it is saved."""
+    """What a fit knows of its rows, and the refits of them made so far. None of it is saved."""
 
     data: Dataset
     design: Design
     hyper: Hyper
     seed: int
     held_out: dict[tuple[int, float], Any] = field(default_factory=dict)
+    baselines: dict[int, Any] = field(default_factory=dict)
+    learned: "Fit | None" = None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Fit:
     """The result of `priorlens.fit` or `priorlens.load`. Everything is in the units of the user's data.
 
+    The user's precisions were divided by `precision_unit`, after which the average row has `precision`.
     A fit from `from_sklearn` has an `origin` and, if the model had a pipeline, that as its `front`.
     """
 
@@ -53,6 +59,8 @@ class Fit:
     encoding: Encoding
     target: str
     count: float
+    precision: float
+    precision_unit: float
     term_sd: Vector
     target_sd: float
     left_out: dict[str, str]
@@ -77,6 +85,11 @@ class Fit:
     def alpha(self) -> float:
         """The penalty that the mode solves, as scikit-learn defines it."""
         return self.point.alpha
+
+    @property
+    def l1_ratio(self) -> float:
+        """The l1_ratio that the mode solves, with `alpha`: 0 for Ridge and 1 for the Lasso."""
+        return self.settings.prior.penalised().penalty(1.0, 1.0).l1 if self.has_mode else np.nan
 
     @property
     def sigma(self) -> float:
@@ -105,7 +118,8 @@ class Fit:
     @property
     def alpha_draws(self) -> Vector:
         """The alpha that each draw of sigma and the scale amounts to."""
-        return self.settings.prior.penalised().alpha(self.posterior.sigma, self.posterior.scale, self.count).ravel()
+        prior, weight = self.settings.prior.penalised(), self.count * self.precision
+        return prior.alpha(self.posterior.sigma, self.posterior.scale, weight).ravel()
 
     def summary(self, level: float = 0.9) -> pd.DataFrame:
         """A row for each term and the intercept. `lower` and `upper` bound an equal-tailed interval."""
@@ -124,7 +138,7 @@ class Fit:
         return self._summaries[level].copy()
 
     def contrasts(self, level: float = 0.9) -> pd.DataFrame:
-        """Each level against its column's average level, for categories of three or more. Columns as in `summary`.
+        """Each level against its column's average level, where every level has an indicator. Columns as in `summary`.
 
         The data cannot tell a shift in all of a column's indicators from one in the intercept, so their own
         intervals are mostly the prior's. These differences are what the data do determine.
@@ -138,11 +152,18 @@ class Fit:
         names = [self.terms[term] for terms in self.encoding.categories for term in terms]
         return pd.DataFrame(np.vstack([np.empty((0, len(columns))), *parts]), pd.Index(names, name="term"), columns)
 
-    def predict(self, X: Any, level: float = 0.9) -> pd.DataFrame:
-        """For a new observation at each row: the mode's prediction, and the posterior's mean and interval."""
+    def predict(self, X: Any, level: float = 0.9, *, precisions: Any = None) -> pd.DataFrame:
+        """For a new observation at each row: the mode's prediction, and the posterior's mean and interval.
+
+        `precisions` are in the terms of those in training. Without them, each row is as precise as the average one.
+        """
         frame = self.encoding.align(X) if self.front is None else self.front(X)
         x = self.encoding.matrix(frame)
-        found = predictive(self.posterior, x, checked_level(level))
+        require_aligned({"X": X, "The precision": precisions})
+        own = np.full(len(x), self.precision * self.precision_unit)
+        if precisions is not None and not (own := checked_weights(precisions, "precision", frame)).all():
+            raise InputError(f"The precision in {place_in(frame)(int(own.argmin()))} is zero, so it has no interval.")
+        found = predictive(self.posterior, x, own / self.precision_unit, checked_level(level))
         columns = {name: found[name] for name in ("mean", "lower", "upper")}
         return pd.DataFrame({"map": x @ self.point.coef + self.point.intercept, **columns}, index=frame.index)
 
@@ -152,7 +173,8 @@ class Fit:
 
     @cached_property
     def _verification(self) -> Verification:
-        return verify(self.trained("verify").design, self.encoding, self.settings.prior.penalised(), self.point)
+        training = self.trained("verify")
+        return verify(training.data, training.design, self.settings.prior.penalised(), self.point)
 
     def verified(self) -> "Fit":
         """This fit with its check attached and, if that agrees, PyMC's estimate as its `map`."""
@@ -214,9 +236,10 @@ class Fit:
         return self.training
 
     def __repr__(self) -> str:
+        mixing = f"l1_ratio={share(self.l1_ratio)}, " if 0 < self.l1_ratio < 1 else ""
         return (
             f"Fit(prior={self.prior!r}, rows={self.count:.12g}, terms={len(self.terms)}, alpha={self.alpha:.4g}, "
-            f"sigma={self.sigma:.4g}, converged={self.converged})"
+            f"{mixing}sigma={self.sigma:.4g}, converged={self.converged})"
         ) + ("" if self.origin is None else f"\n{self.origin}")
 
     def _repr_html_(self) -> str:

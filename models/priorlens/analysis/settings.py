@@ -1,6 +1,6 @@
 """What a user can ask of a fit, checked once."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from priorlens.base.checks import checked_seed, positive, whole
@@ -25,6 +25,16 @@ class Settings:
     def learned(self) -> bool:
         return self.alpha is None and self.scale is None
 
+    @property
+    def scale_free(self) -> bool:
+        """Whether no number was given whose meaning depends on the total of the precisions."""
+        return self.learned and self.sigma is None
+
+    def learning(self) -> "Settings":
+        """The same model with its strength learned, and sampled in the usual way."""
+        sampling = Sampling(seed=self.sampling.seed, cores=self.sampling.cores)
+        return replace(self, prior=self.prior.learned(), alpha=None, scale=None, sampling=sampling)
+
 
 def checked_settings(prior: Prior, alpha: Any, scale: Any, sigma: Any, sampling: Sampling) -> Settings:
     if alpha is not None and scale is not None:
@@ -37,7 +47,7 @@ def checked_settings(prior: Prior, alpha: Any, scale: Any, sigma: Any, sampling:
     elif alpha is not None:
         alpha = positive("alpha", alpha, or_zero=True)
     return Settings(
-        prior,
+        prior.learned() if alpha is None and scale is None else prior,
         alpha,
         None if scale is None else positive("scale", scale),
         None if sigma is None else positive("sigma", sigma),

@@ -2,7 +2,8 @@
 
 import io
 import json
-from dataclasses import asdict
+import math
+from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
 
@@ -22,11 +23,12 @@ from priorlens.data.design import Layout
 from priorlens.data.encoding import Column, Encoding
 from priorlens.inference.diagnostics import Mixing
 from priorlens.inference.posterior import Posterior, Sampling
-from priorlens.priors import prior_named
+from priorlens.priors import Prior, prior_named
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 DIMENSIONS = ("chain", "draw", "term")
 DRAWN = ("coef", "intercept", "sigma", "scale")
+_SCALARS = ("target", "count", "precision", "precision_unit", "target_sd", "left_out")
 
 
 def save(fit: Fit, path: str | Path) -> Path:
@@ -52,12 +54,12 @@ def to_bytes(fit: Fit) -> bytes:
         "mixing": posterior.mixing._asdict(),
         "origin": fit.origin and asdict(fit.origin),
         "check": None if check is None else vars(check),
-        **{name: getattr(fit, name) for name in ("target", "count", "term_sd", "target_sd", "left_out", "notes")},
+        **{name: getattr(fit, name) for name in (*_SCALARS, "term_sd", "notes")},
     }
     content = io.BytesIO()
     # Not through xarray, which looks for a lock on the cluster whenever a Dask client is open.
     with h5netcdf.File(content, "w") as file:
-        file.attrs["priorlens"] = json.dumps(record, default=lambda values: values.tolist())
+        file.attrs["priorlens"] = json.dumps(_plain(record), allow_nan=False)
         group = file.create_group("posterior")
         group.dimensions = dict(zip(DIMENSIONS, posterior.coef.shape, strict=True))
         for name, size in zip(DIMENSIONS[:2], posterior.sigma.shape, strict=True):
@@ -88,7 +90,7 @@ def load(path: str | Path) -> Fit:
                 f'"{path}" has format version {record["format_version"]}, and this priorlens reads up to '
                 f"{FORMAT_VERSION}. Upgrade priorlens."
             )
-        return _from_record(record, draws)
+        return _from_record(_upgraded(record), draws)
     except InputError:
         raise
     except (KeyError, TypeError, ValueError, AttributeError) as error:
@@ -97,7 +99,7 @@ def load(path: str | Path) -> Fit:
 
 def _from_record(record: dict[str, Any], draws: dict[str, Any]) -> Fit:
     settings, layout, point, coded = (record[name] for name in ("settings", "layout", "point", "encoding"))
-    columns = tuple(Column(column["name"], tuple(column["levels"])) for column in coded["columns"])
+    columns = tuple(Column(**{**column, "levels": tuple(column["levels"])}) for column in coded["columns"])
     encoding = Encoding(
         **{**coded, "columns": columns, "inputs": tuple(coded["inputs"]), "missing": tuple(coded["missing"])}
     )
@@ -106,26 +108,61 @@ def _from_record(record: dict[str, Any], draws: dict[str, Any]) -> Fit:
     check = record["check"]
     if check is not None:
         index = [*encoding.terms, encoding.intercept_label][: len(check["pymc"])]
-        answers = {name: pd.Series(check[name], index=index, name=name) for name in ("pymc", "solver")}
-        check = Verification(**{**check, **answers, "undetermined": tuple(check["undetermined"])})
-    origin = record["origin"] and Origin(**{**record["origin"], "sentences": tuple(record["origin"]["sentences"])})
+        answers = {name: pd.Series(np.array(check[name], dtype=float), index, name=name) for name in ("pymc", "solver")}
+        names = {name: tuple(check[name]) for name in ("undetermined", "ill_conditioned")}
+        check = _with_floats(Verification, {**check, **answers, **names})
+    origin = record["origin"]
+    origin = origin and _with_floats(Origin, {**origin, "sentences": tuple(origin["sentences"])})
     scales = layout["scales"] and np.array(layout["scales"], dtype=float)
     mixing = Mixing(**{name: np.array(values, dtype=float) for name, values in record["mixing"].items()})
     return Fit(
         settings=Settings(
             **{
                 **settings,
-                "prior": prior_named(**settings["prior"]),
+                "prior": _prior(**settings["prior"]),
                 "sampling": Sampling(**settings["sampling"]),
             }
         ),
         layout=Layout(**{**layout, "penalised": np.array(layout["penalised"], dtype=bool), "scales": scales}),
         encoding=encoding,
-        point=Point(**{**point, "coef": np.array(point["coef"], dtype=float)}),
+        point=_with_floats(Point, {**point, "coef": np.array(point["coef"], dtype=float)}),
         posterior=Posterior(**draws, mixing=mixing, **record["run"]),
         term_sd=np.array(record["term_sd"], dtype=float),
         notes=tuple(record["notes"]),
         check=check,
         origin=origin,
-        **{name: record[name] for name in ("target", "count", "target_sd", "left_out")},
+        **{name: record[name] for name in _SCALARS},
     )
+
+
+def _upgraded(record: dict[str, Any]) -> dict[str, Any]:
+    """The record of an earlier format, with what the present one adds."""
+    if record["format_version"] == 1:
+        record |= {"precision": 1.0, "precision_unit": 1.0}
+        record["check"] = record["check"] and {**record["check"], "ill_conditioned": []}
+    return record
+
+
+def _prior(name: str, anchor: float | None = None, **options: Any) -> Prior:
+    prior = prior_named(name, **options)
+    return prior if anchor is None else prior.learned().anchored(anchor)
+
+
+def _plain(value: Any) -> Any:
+    """As JSON can hold it: NaN is null, and an infinity is the text "inf" or "-inf"."""
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None if math.isnan(value) else str(value)
+    return value
+
+
+def _with_floats[T: (Point, Origin, Verification)](kind: type[T], values: dict[str, Any]) -> T:
+    """Undoes `_plain` for the fields that are floats."""
+    floats = [field.name for field in fields(kind) if field.type is float]
+    read: dict[str, Any] = {name: math.nan if values[name] is None else float(values[name]) for name in floats}
+    return kind(**values | read)

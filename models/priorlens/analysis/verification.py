@@ -6,13 +6,14 @@ import numpy as np
 import pandas as pd
 
 from priorlens.analysis.estimation import Point
-from priorlens.base.arrays import Vector
-from priorlens.base.errors import listed
+from priorlens.analysis.row_check import breach_on_rows
+from priorlens.base.arrays import EPS, Mask, Vector
+from priorlens.base.errors import listed, quoted
 from priorlens.base.threads import serial_blas
+from priorlens.data.dataset import Dataset
 from priorlens.data.design import Design
-from priorlens.data.encoding import Encoding
 from priorlens.data.optimality import duality_gap, optimality_violation, shortest_equivalent
-from priorlens.data.problem import Penalty, Problem
+from priorlens.data.problem import Penalty, Problem, thin_svd
 from priorlens.priors import PenalisedPrior
 from priorlens.solvers.minimisers import minimisers
 
@@ -35,14 +36,17 @@ class Judgement:
     violation: float
 
     @property
-    def failures(self) -> str:
-        """Why they do not agree, or "" if they do."""
-        measures = {
+    def measures(self) -> dict[str, float]:
+        return {
             "the answers differ by": self.max_error,
             "the duality gap is": self.duality_gap,
             "optimality is violated by": self.violation,
         }
-        found = [f"{what} {value:.1e}" for what, value in measures.items() if not value <= TOLERANCE]
+
+    @property
+    def failures(self) -> str:
+        """Why they do not agree, or "" if they do."""
+        found = [f"{what} {value:.1e}" for what, value in self.measures.items() if not value <= TOLERANCE]
         return listed([*found, *([] if self.same_zeros else ["the zeros differ"])])
 
     @property
@@ -55,6 +59,9 @@ class Verification(Judgement):
     """A `Judgement` of PyMC's mode and the solver's answer, with both in the user's units.
 
     `find_map_error` is the `max_error` of `find_MAP` alone, before `newton_steps` finished its work.
+    `row_violation` is the breach of the optimality conditions on the user's own rows, by either answer or by the
+    fit's `map`. A fit saved by 0.1.0 has none. `ill_conditioned` names the terms that are so nearly dependent that
+    rounding alone can exceed the tolerance, and `condition` is then their condition number.
     """
 
     pymc: pd.Series
@@ -63,6 +70,31 @@ class Verification(Judgement):
     find_map_error: float
     find_map_iterations: int
     newton_steps: int
+    row_violation: float | None = None
+    ill_conditioned: tuple[str, ...] = ()
+    condition: float | None = None
+
+    @property
+    def measures(self) -> dict[str, float]:
+        if self.row_violation is None:
+            return super().measures
+        return super().measures | {"on the rows themselves optimality is violated by": self.row_violation}
+
+    @property
+    def caution(self) -> str:
+        """A sentence on the ill-conditioned terms, or ""."""
+        if not self.ill_conditioned:
+            return ""
+        return (
+            f"The problem is too ill-conditioned for {TOLERANCE:g}: {quoted(self.ill_conditioned)} are nearly "
+            f"dependent (condition number {self.condition:.0e}), so rounding alone can move their coefficients by "
+            "more. Drop one of them, centre a column before taking its powers, or use a stronger penalty."
+        )
+
+    @property
+    def failures(self) -> str:
+        failures = super().failures
+        return f"{failures}. {self.caution.removesuffix('.')}" if failures and self.caution else failures
 
     @property
     def unique(self) -> bool:
@@ -72,7 +104,7 @@ class Verification(Judgement):
         return (
             f"Verification(agrees={self.agrees}, max_error={self.max_error:.1e}, "
             f"duality_gap={self.duality_gap:.1e}, unique={self.unique})"
-        )
+        ) + (f"\n{said}" if (said := self.failures or self.caution) else "")
 
 
 def judge(problem: Problem, penalty: Penalty, first: Vector, second: Vector) -> Judgement:
@@ -83,12 +115,12 @@ def judge(problem: Problem, penalty: Penalty, first: Vector, second: Vector) -> 
     return Judgement(_difference(problem, penalty, first, second), same_zeros, gap, violation)
 
 
-def verify(design: Design, encoding: Encoding, prior: PenalisedPrior, point: Point) -> Verification:
+def verify(data: Dataset, design: Design, prior: PenalisedPrior, point: Point) -> Verification:
     """PyMC is given the prior, sigma and tau; the solver is given alpha. Neither sees the other's answer."""
     from priorlens.inference.pymc_mode import pymc_mode
 
-    problem = design.problem
-    penalty = prior.penalty(point.alpha, problem.count)
+    problem, encoding = design.problem, data.encoding
+    penalty = prior.penalty(point.alpha, problem.weight)
     with serial_blas():
         solved = minimisers(problem, [penalty])[0]
         # Without noise the prior is flat, and the mode is the same for every sigma.
@@ -96,27 +128,62 @@ def verify(design: Design, encoding: Encoding, prior: PenalisedPrior, point: Poi
         judgement = judge(problem, penalty, mode.w, solved)
         solved, undetermined = shortest_equivalent(problem, penalty, solved)
         finished = shortest_equivalent(problem, penalty, mode.w)[0]
+        coef, intercept = design.to_user(np.array([finished, solved]))
+        candidates = np.vstack([coef, point.coef]), np.append(intercept, point.intercept)
+        row_violation = breach_on_rows(data, design.layout, prior, point.alpha, *candidates)
+        worst = max(judgement.max_error, judgement.duality_gap, judgement.violation, row_violation)
+        condition, dependent = _ill_conditioned(design, penalty, coef[1] != 0, worst)
 
-    def in_user_units(w: Vector) -> pd.Series:
-        coef, intercept = design.to_user(w[None].copy())
-        values = pd.Series(np.append(coef, intercept) + 0.0, index=[*encoding.terms, encoding.intercept_label])
-        return values if design.layout.intercept else values.iloc[:-1]
-
+    terms = np.array(encoding.terms, dtype=object)
+    answers = pd.DataFrame(np.column_stack([coef, intercept]).T + 0.0, [*terms, encoding.intercept_label])
+    answers = answers if design.layout.intercept else answers.iloc[:-1]
     # find_MAP's own stopping point is measured from the member of the solution set that it was heading for.
     reference = mode.w if undetermined.any() else solved
     return Verification(
         **vars(judgement),
-        pymc=in_user_units(finished).rename("pymc"),
-        solver=in_user_units(solved).rename("solver"),
-        undetermined=tuple(np.array(encoding.terms, dtype=object)[design.layout.penalised][undetermined]),
+        pymc=answers[0].rename("pymc"),
+        solver=answers[1].rename("solver"),
+        undetermined=tuple(terms[design.layout.penalised][undetermined]),
         find_map_error=_difference(problem, penalty, mode.found, reference),
         find_map_iterations=mode.iterations,
         newton_steps=mode.newton_steps,
+        row_violation=row_violation,
+        ill_conditioned=tuple(terms[dependent]),
+        condition=condition if dependent.any() else None,
     )
 
 
 def _difference(problem: Problem, penalty: Penalty, first: Vector, second: Vector) -> float:
-    """The largest difference over the largest coefficient, or over the size below which all are rounding."""
+    """The largest difference over the largest coefficient, or over the size below which all are rounding.
+
+    Unstandardised, a column in large units has a small coefficient, so they are also compared as effects on the fit.
+    """
     norm = problem.column_norms.max()
-    rounding = 1e-6 * np.sqrt(problem.total) * norm / (norm**2 + penalty.l2) if norm else 1.0
-    return float(np.abs(first - second).max() / max(np.abs(first).max(), np.abs(second).max(), rounding))
+    if norm == 0:
+        return float(np.abs(first - second).max())
+    rounding = 1e-6 * np.sqrt(problem.total) * norm / (norm**2 + penalty.l2)
+    sizes = np.maximum(np.abs(first), np.abs(second))
+    return max(
+        float(np.max(np.abs(first - second) * units) / max(np.max(sizes * units), rounding))
+        for units in (1.0, problem.column_norms / norm)
+    )
+
+
+def _ill_conditioned(design: Design, penalty: Penalty, active: Mask, worst: float) -> tuple[float, Mask]:
+    """The condition number of the non-zero terms at unit length, and those of them that make it too large.
+
+    Rounding moves an exact solve by about eps·condition, and a method that knows only gradients by up to
+    eps·condition². The second counts only if it accounts for the `worst` that the check measured.
+    """
+    root, dependent = design.root[:, :-1][:, active], np.zeros(len(active), dtype=bool)
+    ridge = penalty.l2 * design.layout.penalised[active]
+    lengths = np.sqrt(np.sum(root**2, axis=0) + ridge)
+    _, s, vt = thin_svd(root / lengths) if active.any() else (None, np.ones(1), np.empty((1, 0)))
+    curvature = s**2 + vt**2 @ (ridge / lengths**2)
+    conditions = np.sqrt(curvature.max() / curvature)
+    errors = EPS * conditions
+    if TOLERANCE < worst < 100 * EPS * conditions.max() ** 2:
+        errors = 100 * EPS * conditions**2
+    loadings = np.linalg.norm(vt[errors > TOLERANCE], axis=0)
+    dependent[active] = loadings > 0.05 * loadings.max(initial=0.0)
+    return float(conditions.max()), dependent

@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -19,8 +19,8 @@ def require_writable(folder: Path) -> None:
 
 
 @contextmanager
-def staged(folder: Path) -> Iterator[Path]:
-    """A scratch folder whose files move into `folder` once all of them are written."""
+def staged(folder: Path, outdated: Sequence[Path] = ()) -> Iterator[Path]:
+    """A scratch folder whose files move into `folder` once all are written, and take the place of `outdated`."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder, prefix=".priorlens-") as scratch:
@@ -29,6 +29,8 @@ def staged(folder: Path) -> Iterator[Path]:
             for file in finished:
                 if (folder / file.name).is_dir():
                     raise InputError(f'Cannot write "{folder / file.name}": it is a folder.')
+            for file in outdated:
+                file.unlink(missing_ok=True)
             for file in finished:
                 file.replace(folder / file.name)
     except OSError as error:

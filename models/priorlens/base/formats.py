@@ -30,6 +30,11 @@ def percent(share: float) -> str:
     return f"{100 * share:.0f}%"
 
 
+def share(value: float) -> str:
+    """A number between 0 and 1, with three digits of its distance from the nearer end."""
+    return f"{value:.{min(2 - math.floor(math.log10(1 - value)), 16)}g}"
+
+
 def level_name(level: float) -> str:
     return f"{100 * level:g}%"
 

@@ -9,6 +9,7 @@ from priorlens.base.checks import checked_level
 from priorlens.base.errors import listed
 from priorlens.base.files import require_writable, staged
 from priorlens.cli.inputs import Arguments, read_data, settings_for_each_prior
+from priorlens.cli.output_folder import other_fits
 from priorlens.cli.terminal import progress_display, say, show
 from priorlens.comparison.study import study
 from priorlens.report import tables
@@ -24,7 +25,7 @@ def run_fit(arguments: Arguments) -> int:
     asked = {name: arguments[name] for name in ("sampler", "draws", "chains", "seed", "max_thin")}
     all_settings = settings_for_each_prior(arguments, checked_sampling(**asked, cores=None))
     require_writable(out)
-    data, layout, source = read_data(arguments)
+    data, layout, source = read_data(arguments, all_settings[0].scale_free)
 
     with progress_display() as job:
         fits = [fit_dataset(data, layout, settings, job(settings.prior.label)) for settings in all_settings]
@@ -32,7 +33,8 @@ def run_fit(arguments: Arguments) -> int:
         fits = whole.fits
         job("Report")("drawing and writing", 0.0)
         page, summary = report_page(whole, source), summary_json(whole, source)
-        with staged(out) as scratch:
+        stale, foreign = other_fits(out, [fit.prior for fit in fits])
+        with staged(out, stale) as scratch:
             (scratch / "report.html").write_bytes(page.encode(errors="replace"))
             (scratch / "summary.json").write_bytes(summary.encode(errors="replace"))
             for fit in fits:
@@ -55,4 +57,8 @@ def run_fit(arguments: Arguments) -> int:
             say(note)
     beside = listed(["summary.json", *(f"{fit.prior}.nc" for fit in fits)])
     say(f"\nWrote {out / 'report.html'}, with {beside} beside it.")
+    if stale:
+        say(f"Removed the last run's {listed([path.name for path in stale])}.")
+    if foreign:
+        say(f"Not from this run or the last, and left alone: {listed([path.name for path in foreign])}.", "bold")
     return 0 if whole.passed else 1

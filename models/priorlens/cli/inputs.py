@@ -24,13 +24,20 @@ def file_options(arguments: Arguments) -> FileOptions:
     return FileOptions(arguments["sheet"], arguments["decimal"], arguments["encoding"], arguments["missing"] or ())
 
 
-def read_data(arguments: Arguments) -> tuple[Dataset, Layout, Source]:
-    """Read the table, and show what was read."""
+def read_data(arguments: Arguments, relative: bool = False) -> tuple[Dataset, Layout, Source]:
+    """Read the table, and show what was read. If `relative`, precisions are rescaled to average 1."""
     table, target, intercept = arguments["table"], arguments["target"], arguments["intercept"]
     if table is not None and target is None:
         raise InputError("Name the column to explain with --target.")
     lists = {name: arguments[name] or () for name in ("use", "drop", "categorical")}
-    roles = Roles(target or "progression", weights=arguments.get("weights"), groups=arguments.get("group"), **lists)
+    roles = Roles(
+        target or "progression",
+        weights=arguments.get("weights"),
+        precisions=arguments.get("precisions"),
+        groups=arguments.get("group"),
+        relative=relative,
+        **lists,
+    )
     if arguments.get("scheduler") and not (table and table.is_dir()):
         raise InputError("--scheduler is for a folder of Parquet files.")
     if table is not None and table.is_dir():

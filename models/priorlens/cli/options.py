@@ -23,6 +23,7 @@ Use = Annotated[list[str] | None, _column("Predict from this column, and only fr
 Drop = Annotated[list[str] | None, _column("Leave this column out. Repeatable.")]
 Categorical = Annotated[list[str] | None, _column("Read this column as labels. Repeatable.")]
 Weights = Annotated[str | None, _column("Frequency weights: a row of weight 3 counts as three rows.")]
+Precisions = Annotated[str | None, _column("Relative weights: a row's noise variance is sigma²/precision.")]
 Unpenalized = Annotated[list[str] | None, _column("Exempt this column from the penalty. Repeatable.")]
 
 Sheet = Annotated[str | None, _option("File", "The workbook's sheet.", metavar="NAME")]

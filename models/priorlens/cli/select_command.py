@@ -32,7 +32,7 @@ def run_select(arguments: Arguments) -> int:
     with progress_display() as job:
         job("Selection")("scoring the candidates", 0.0)
         seed = checked_seed(arguments["seed"])
-        found = select_dataset(data, layout, over, prior, arguments["values"], column, cv, data.groups, None, seed)
+        found = select_dataset(data, layout, over, prior, arguments["values"], column, cv, None, seed)
         page = selection_page(found, what_was_read(source, data.encoding, data.target, data.left_out))
         with staged(out) as scratch:
             (scratch / "selection.html").write_bytes(page.encode(errors="replace"))

@@ -21,7 +21,7 @@ def run_verify(arguments: Arguments) -> int:
     all_settings = settings_for_each_prior(arguments, sampling)
     for settings in all_settings:
         settings.prior.penalised()
-    data, layout, _ = read_data(arguments)
+    data, layout, _ = read_data(arguments, all_settings[0].scale_free)
     fits = []
     with progress_display() as job:
         for settings in all_settings:
@@ -41,6 +41,8 @@ def run_verify(arguments: Arguments) -> int:
             say(f"{label}: PyMC's MAP estimate agrees with the penalised least-squares fit.")
         else:
             say(f"{label}: the check failed: {check.failures}.", "bold red")
+        if check.agrees and check.caution:
+            say(f"{label}: {check.caution}")
         if not check.unique:
             say(f"{label}: the solution is not unique in {listed(check.undetermined)}; the most even is shown.")
         for note in fit.notes:

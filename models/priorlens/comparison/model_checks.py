@@ -39,7 +39,9 @@ def check_model(fit: Fit) -> ModelCheck:
     rng = np.random.default_rng(fit.settings.sampling.seed)
     picked = rng.integers(fit.posterior.sigma.size, size=REPLICATES)
     replicated = fit.coef_draws[picked] @ rows.x.T + fit.posterior.intercept.reshape(-1, 1)[picked]
-    replicated += fit.posterior.sigma.reshape(-1, 1)[picked] * rng.standard_normal(replicated.shape)
+    replicated += (
+        fit.posterior.sigma.reshape(-1, 1)[picked] / np.sqrt(rows.precisions) * rng.standard_normal(replicated.shape)
+    )
 
     # Divided by its interval's width, each residual has the same spread under the model.
     residual = (predicted["residual"] / predicted["width"]).to_numpy()

@@ -23,9 +23,10 @@ ALLOWANCE = 0.01
 
 @dataclass(frozen=True, eq=False)
 class Projection:
-    """`terms` in the order they were chosen, and `table` with their projected mean, lower and upper.
+    """`terms` has the `exempt` unpenalised terms, and then the others in the order they were chosen.
 
-    `curve` gives, by size, the held-out squared error above the full posterior's, and its standard error.
+    `table` has their projected mean, lower and upper.
+    `curve` gives, by the number chosen, the held-out squared error above the full posterior's, and its standard error.
     `enough` is False if even the longest list tried fell short. `lasso_terms` are the cross-validated Lasso's.
     """
 
@@ -34,13 +35,14 @@ class Projection:
     curve: pd.DataFrame
     enough: bool
     lasso_terms: list[str]
+    exempt: int
 
 
 def project(fit: Fit, level: float = 0.9) -> Projection:
     """Find the fewest terms whose held-out error is within one standard error, or 1%, of the posterior's.
 
     Terms are added one at a time to reproduce the posterior's fitted values, not the noisy target. The whole
-    search is repeated inside each fold. Unpenalised terms are always kept, and are not counted.
+    search is repeated inside each fold. Unpenalised terms are always kept.
     """
     level = checked_level(level)
     training, scores = fit.trained("project"), any_held_out(fit)
@@ -50,25 +52,26 @@ def project(fit: Fit, level: float = 0.9) -> Projection:
     with serial_blas():
         order = forward_search(design.problem, design.to_fitted(fit.coef_draws.mean(axis=0)))
         full, weights = scores.scores["posterior"]["squared_error"].to_numpy(), scores.weights
-        errors = np.hstack([_errors_by_size(refit, len(order)) for refit in scores.refits])
+        errors = np.hstack([_errors_by_size(refit, len(order)) / fit.precision for refit in scores.refits])
         curve = pd.DataFrame([weighted_mean(row - full, weights) for row in errors], columns=["excess", "se"])
         within = curve["excess"] <= np.maximum(curve["se"], ALLOWANCE * weighted_mean(full, weights).value)
         chosen = order[: int(within.idxmax())] if within.any() else order
 
         # Each draw is projected, by least squares on its own fitted values.
-        onto = np.linalg.lstsq(design.problem.a[:, chosen], design.problem.a)[0]
-        places = np.flatnonzero(fit.layout.penalised)[chosen]
-        weights_on_coef = np.zeros((len(fit.terms), len(chosen)))
-        weights_on_coef[fit.layout.penalised] = onto.T * design.scales[fit.layout.penalised, None]
-        draws = fit.coef_draws @ weights_on_coef / design.scales[places]
+        penalised, exempt = np.flatnonzero(fit.layout.penalised), np.flatnonzero(~fit.layout.penalised)
+        places, root = np.append(exempt, penalised[chosen]), design.root[:, :-1]
+        lengths = np.linalg.norm(root[:, places], axis=0)
+        onto = np.linalg.lstsq(root[:, places] / lengths, root * design.scales)[0]
+        draws = fit.coef_draws @ onto.T / (lengths * design.scales[places])
 
         lasso = prior_named("lasso").penalised()
         alpha = cross_validate(design, lasso, fold_splits(training.data, training.seed)).best
-        kept = np.flatnonzero(fit.layout.penalised)[modes(design, lasso, np.array([alpha]))[0] != 0]
+        kept = np.union1d(exempt, penalised[modes(design, lasso, np.array([alpha]))[0] != 0])
     terms = [fit.terms[place] for place in places]
     lower, upper = np.quantile(draws, [(1 - level) / 2, (1 + level) / 2], axis=0)
     table = pd.DataFrame({"mean": draws.mean(axis=0), "lower": lower, "upper": upper}, pd.Index(terms, name="term"))
-    return Projection(terms, table, curve.rename_axis("size"), bool(within.any()), [fit.terms[j] for j in kept])
+    in_lasso = [fit.terms[j] for j in kept]
+    return Projection(terms, table, curve.rename_axis("size"), bool(within.any()), in_lasso, len(exempt))
 
 
 def forward_search(problem: Problem, w: Vector) -> list[int]:
@@ -94,4 +97,4 @@ def _errors_by_size(refit: Refit, longest: int) -> Matrix:
     for size in range(1, longest + 1):
         w[size, order[:size]] = np.linalg.lstsq(problem.a[:, order[:size]], fitted)[0]
     coef, intercept = refit.design.to_user(w)
-    return np.asarray((refit.rows.y - coef @ refit.rows.x.T - intercept[:, None]) ** 2)
+    return np.asarray(refit.rows.precisions * (refit.rows.y - coef @ refit.rows.x.T - intercept[:, None]) ** 2)

@@ -7,7 +7,7 @@ from scipy.special import softmax
 from priorlens.analysis.prediction import normal_log_density
 from priorlens.base.arrays import Matrix, Vector
 from priorlens.base.threads import blocks, in_threads
-from priorlens.data.dataset import Rows
+from priorlens.data.rows import Rows
 from priorlens.inference.posterior import Posterior
 
 BLOCK_VALUES = 400_000
@@ -18,21 +18,21 @@ def pareto_limit(draws: int) -> float:
 
 
 def leave_one_out(posterior: Posterior, rows: Rows) -> pd.DataFrame:
-    """For each row: log_score, squared_error and pareto_k. Only a block of rows × draws is held at a time."""
+    """For each row: log_score, residual and pareto_k. Only a block of rows × draws is held at a time."""
     sigma, intercept = posterior.sigma.ravel(), posterior.intercept.ravel()
     coef = posterior.coef.reshape(len(sigma), -1)
 
     def of_block(part: slice) -> Matrix:
         residuals = rows.y[part, None] - rows.x[part] @ coef.T - intercept
-        log_density = normal_log_density(residuals, sigma)
+        log_density = normal_log_density(residuals, sigma / np.sqrt(rows.precisions[part, None]))
         # A row of weight 3 is three observations, of which one is left out; one of weight 1/2 leaves whole.
         weights, k = smoothed(-np.minimum(rows.weights[part, None], 1.0) * log_density)
         top = log_density.max(axis=1)
         score = top + np.log(np.vecdot(weights, np.exp(log_density - top[:, None])) + 1e-300)
-        return np.column_stack([score, np.vecdot(weights, residuals) ** 2, k])
+        return np.column_stack([score, np.vecdot(weights, residuals), k])
 
     found = in_threads(of_block, blocks(len(rows.y), BLOCK_VALUES // len(sigma)))
-    return pd.DataFrame(np.vstack(found), columns=["log_score", "squared_error", "pareto_k"])
+    return pd.DataFrame(np.vstack(found), columns=["log_score", "residual", "pareto_k"])
 
 
 def smoothed(log_ratios: Matrix) -> tuple[Matrix, Vector]:

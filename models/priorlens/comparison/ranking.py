@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from priorlens.analysis.cross_validation import cross_validate, fold_splits
+from priorlens.analysis.baseline import baseline, noise_sd
 from priorlens.analysis.held_out import any_held_out, weighted_mean
 from priorlens.analysis.leverage import left_out_residuals
 from priorlens.analysis.paths import modes
@@ -18,7 +18,9 @@ from priorlens.base.formats import number
 from priorlens.base.threads import Progress, serial_blas, silent
 from priorlens.comparison.psis import leave_one_out, pareto_limit
 from priorlens.complexity.marginal_likelihood import require_estimable
-from priorlens.data.dataset import Rows
+from priorlens.data.design import build_design
+from priorlens.data.factor import merge
+from priorlens.data.rows import Rows
 from priorlens.inference.gibbs import sweep_cost
 from priorlens.inference.hyper import Hyper
 from priorlens.inference.marginal import Measured, log_evidence
@@ -68,18 +70,28 @@ def compare(fits: Mapping[str, Fit], *, bayes_factors: bool = True, progress: Pr
             f"{fit.prior}, cross-validated point": name for name, fit in reversed(list(fits.items())) if fit.has_mode
         }
         notes, sound = [], True
-        if any(high.values()):
+        # Left out alone, a row would be predicted from its own copies, or from the rest of its group.
+        data = first.trained("compare").data
+        together = data.groups is not None or any(
+            fit.trained("compare").data.copy_of is not None for fit in fits.values()
+        )
+        by_folds = together or any(high.values())
+        if by_folds:
             refits = {name: any_held_out(fit, progress, seed) for name, fit in fits.items()}
             scores = {name: found.scores["posterior"] for name, found in refits.items()}
             scores |= {label: refits[name].scores["cv_error"] for label, name in owners.items()}
             weights, sound = next(iter(refits.values())).weights, all(found.converged for found in refits.values())
-            notes.append(
-                f"Pareto k is too high for up to {counted(max(high.values()), 'row')}, so each fit was refitted "
-                "without each of five folds instead."
-            )
+            reason = f"Pareto k is too high for up to {counted(max(high.values()), 'row')}"
+            if together:
+                reason = "Rows that are repeated or grouped must be left out together"
+            notes.append(f"{reason}, so each fit was refitted without each of five folds instead.")
         else:
             scores |= {label: _baseline(fits[name], samples[name], seed) for label, name in owners.items()}
-            weights = next(iter(samples.values())).weights
+            sample = next(iter(samples.values()))
+            weights, relative = sample.weights, sample.precisions / first.precision
+            scores = {
+                name: each.assign(squared_error=relative * each["residual"] ** 2) for name, each in scores.items()
+            }
         if weights.sum() < first.count * (1 - 1e-9):
             notes.append(f"{len(weights):,} random rows were scored, and the totals scaled up.")
         table = _ranked(scores, list(fits), weights, first.count).assign(pareto_k=pd.Series(largest_k))
@@ -88,7 +100,7 @@ def compare(fits: Mapping[str, Fit], *, bayes_factors: bool = True, progress: Pr
             progress("estimating Bayes factors", 0.0)
             table = table.join(_bayes_factors(fits, seed, notes))
     best, verdict = _verdict(table) if sound else (None, "A refit did not converge, so there is no verdict.")
-    return Comparison(table, best, verdict, "folds" if any(high.values()) else "psis-loo", tuple(notes))
+    return Comparison(table, best, verdict, "folds" if by_folds else "psis-loo", tuple(notes))
 
 
 def _require_comparable(fits: Mapping[str, Fit]) -> None:
@@ -98,8 +110,9 @@ def _require_comparable(fits: Mapping[str, Fit]) -> None:
     ours = first.trained("compare").data.rows
     for name, fit in fits.items():
         theirs = fit.trained("compare").data.rows
+        fit.trained("compare").data.require_no_leak()
         _, here, there = np.intersect1d(first.terms, fit.terms, return_indices=True)
-        same = fit.count == first.count and all(map(np.array_equal, ours[1:], theirs[1:]))
+        same = fit.count == first.count and all(map(np.array_equal, ours[1:3], theirs[1:3]))
         if not (
             same
             and (
@@ -115,14 +128,16 @@ def _require_comparable(fits: Mapping[str, Fit]) -> None:
 
 
 def _baseline(fit: Fit, rows: Rows, seed: int) -> pd.DataFrame:
-    """A Normal around the cross-validated fit, as wide as its cross-validated error."""
-    training, prior = fit.trained("compare"), fit.settings.prior.penalised()
-    design = training.design
-    curve = cross_validate(design, prior, fold_splits(training.data, seed))
-    w = modes(design, prior, np.array([curve.best]))[0]
-    residuals = left_out_residuals(rows, design, prior.penalty(curve.best, fit.count), w)
-    sd = float(np.sqrt(curve.mean[curve.best_index]))
-    return pd.DataFrame({"log_score": normal_log_density(residuals, sd), "squared_error": residuals**2})
+    """A Normal around the cross-validated fit without each row. Alpha and the sd come from outside the row's fold."""
+    training = fit.trained("compare")
+    design, residuals, sd = training.design, np.empty(len(rows.y)), np.empty(len(rows.y))
+    for fold in training.data.folds(seed):
+        without, own = build_design(merge(fold.others), fit.layout), rows.take(fold.sampled)
+        prior, alpha, error = baseline(fit, without, fold)
+        w = modes(design, prior, np.array([alpha]))[0]
+        residuals[fold.sampled] = left_out_residuals(own, design, prior.penalty(alpha, design.problem.weight), w)
+        sd[fold.sampled] = noise_sd(without, error, own.precisions)
+    return pd.DataFrame({"log_score": normal_log_density(residuals, sd), "residual": residuals})
 
 
 def _ranked(scores: dict[str, pd.DataFrame], fits: list[str], weights: Vector, count: float) -> pd.DataFrame:
@@ -147,6 +162,7 @@ def _bayes_factors(fits: Mapping[str, Fit], seed: int, notes: list[str]) -> pd.D
         (
             fit.settings.sigma is None,
             fit.layout.intercept,
+            fit.trained("compare").design.problem.dof,
             *np.array(fit.terms)[~fit.layout.penalised],
             *fit.trained("compare").design.scales[~fit.layout.penalised],
         )
@@ -172,13 +188,13 @@ def _bayes_factors(fits: Mapping[str, Fit], seed: int, notes: list[str]) -> pd.D
 
 
 def _integrated_evidence(fit: Fit, seed: int) -> Measured:
-    design, prior = fit.trained("compare").design, fit.settings.prior
+    design, prior = fit.trained("compare").design, fit.settings.prior.learned()
     if fit.alpha == 0:
         raise InputError("Its prior is flat.")
     require_estimable(design, prior)
     if prior.mixture is not None and sweep_cost(design.problem) > DEAREST_SWEEP:
         raise InputError("At this size it takes many minutes: call priorlens.evidence on a fit with a learned scale.")
-    hyper = Hyper(cauchy=prior.cauchy_width(design), sigma=fit.settings.sigma or 0.0)
+    hyper = Hyper.learned(design, prior.cauchy_width(design), fit.settings.sigma)
     found = log_evidence(design, prior.mixture, hyper, seed)
     if not found.se <= LARGEST_EVIDENCE_ERROR:
         raise InputError(f"Its Monte Carlo error, {found.se:.2g} on the log scale, is too large.")

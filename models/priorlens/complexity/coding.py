@@ -12,7 +12,6 @@ from priorlens.analysis.result import Fit
 from priorlens.base.arrays import Vector
 from priorlens.base.checks import positive
 from priorlens.base.errors import InputError
-from priorlens.complexity.marginal_likelihood import log_likelihood
 from priorlens.data.design import Design
 from priorlens.data.problem import Penalty
 from priorlens.priors import PenalisedPrior
@@ -62,7 +61,7 @@ def description_length(
     w, width = design.to_fitted(values), fit.sigma * fit.scale
     precision = checked_precision(precision, fit.sigma / 100, fit.sigma)
     step = checked_precision(weight_precision, width / 100, width, "weight_precision")
-    data = log_likelihood(fit.count, design.problem.rss(w), np.asarray(fit.sigma)) + fit.count * math.log(precision)
+    data = design.log_likelihood(design.problem.rss(w), fit.sigma) + fit.count * math.log(precision)
     return DescriptionLength(
         -(prior.log_density(w, width) + len(w) * math.log(step)) / BIT, -float(data) / BIT, precision, step
     )
@@ -91,8 +90,8 @@ def sparse_code(design: Design, prior: PenalisedPrior, penalty: Penalty, w: Vect
     problem = design.problem
     support = np.flatnonzero(w)
     sigma = math.sqrt(2 * float(penalty.objective(problem, w)) / (problem.dof + len(support)))
-    alpha = penalty.l1 / prior.penalty(1.0, problem.count).l1
-    constant, power = prior.scale(alpha, problem.count)
+    alpha = penalty.l1 / prior.penalty(1.0, problem.weight).l1
+    constant, power = prior.scale(alpha, problem.weight)
     width = sigma * constant * sigma**power
     columns = problem.a[:, support] / sigma
     # The prior's term keeps each cell within the prior's own width, so that no weight costs negative bits.
@@ -102,6 +101,6 @@ def sparse_code(design: Design, prior: PenalisedPrior, penalty: Penalty, w: Vect
         math.log(problem.size + 1) + subset_nats(problem.size, len(support)) - prior.log_density(w[support], width)
     )
     # The intercept and log sigma have flat priors, and are sent on their best grids too.
-    others = design.layout.intercept * (math.log(problem.count / (2 * math.pi * sigma**2)) / 2 + ROUNDING)
+    others = design.layout.intercept * (math.log(problem.weight / (2 * math.pi * sigma**2)) / 2 + ROUNDING)
     others += math.log((problem.dof + len(support)) / math.pi) / 2 + ROUNDING
-    return float(weights + cells + others - log_likelihood(problem.count, problem.rss(w), np.asarray(sigma)))
+    return float(weights + cells + others - design.log_likelihood(problem.rss(w), sigma))

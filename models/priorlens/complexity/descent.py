@@ -67,14 +67,14 @@ def weight_decay(
     """
     decay = positive("decay", decay, or_zero=True)
     terms, design = prepare_design(X, y, standardize, intercept)
-    curvature = design.problem.svd.s**2 / design.problem.count + decay
+    curvature = design.problem.svd.s**2 / design.problem.weight + decay
     rate = _checked_rate(learning_rate, curvature[0])
     slowest = np.abs(1 - rate * curvature).max()
     needed = 1 + np.log(1e-12) / np.log(np.clip(slowest, 1e-12, 1 - 1e-12))
     recorded = _recorded(steps, needed)
     trace = _trace(design, rate, decay, recorded)
     converged = bool(slowest ** recorded[-1] < 1e-8)
-    return WeightDecay(recorded, *trace, terms, rate, design.problem.count * decay, converged)
+    return WeightDecay(recorded, *trace, terms, rate, design.problem.weight * decay, converged)
 
 
 def early_stopping(
@@ -96,15 +96,15 @@ def early_stopping(
     design = build_design(data.factor, Layout(data.penalised(()), standardize, intercept))
     splits = fold_splits(data, checked_seed(seed))
     designs = [build_design(split.train, design.layout) for split in splits]
-    steepest = max(each.problem.svd.s.max(initial=0.0) ** 2 / each.problem.count for each in [design, *designs])
+    steepest = max(each.problem.svd.s.max(initial=0.0) ** 2 / each.problem.weight for each in [design, *designs])
     rate = _checked_rate(0.1 / steepest if learning_rate is None else learning_rate, steepest)
-    recorded = _recorded(steps, min(10 * design.problem.count / (rate * design.problem.svd.s[-1] ** 2), 100_000))
+    recorded = _recorded(steps, min(10 * design.problem.weight / (rate * design.problem.svd.s[-1] ** 2), 100_000))
     errors = [
         split.test.mean_squared_error(*_trace(fold, rate, 0.0, recorded)[:2])
         for split, fold in zip(splits, designs, strict=True)
     ]
-    curve = Curve(recorded.astype(float), np.array(errors), np.array([split.test.count for split in splits]))
-    alphas = design.problem.count / (rate * recorded)
+    curve = Curve(recorded.astype(float), np.array(errors), np.array([split.test.weight for split in splits]))
+    alphas = design.problem.weight / (rate * recorded)
     trace = _trace(design, rate, 0.0, recorded)
     return EarlyStopping(recorded, *trace, data.encoding.terms, rate, alphas, curve.mean, curve.best_index)
 
@@ -126,9 +126,9 @@ def _trace(design: Design, rate: float, decay: float, recorded: Indices) -> tupl
     problem: Problem = design.problem
     w, path = np.zeros(problem.size), np.empty((len(recorded), problem.size))
     for row, count in enumerate(np.diff(recorded, prepend=0)):
-        _descend(problem.a, problem.b, rate / problem.count, 1 - rate * decay, int(count), w)
+        _descend(problem.a, problem.b, rate / problem.weight, 1 - rate * decay, int(count), w)
         path[row] = w
-    error = problem.rss(path) / problem.count
+    error = problem.rss(path) / problem.weight
     return *design.to_user(path), error
 
 

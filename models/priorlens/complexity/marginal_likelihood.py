@@ -10,12 +10,12 @@ import pandas as pd
 from scipy.optimize import minimize_scalar
 
 from priorlens.analysis.result import Fit
-from priorlens.base.arrays import Array, Vector
+from priorlens.base.arrays import Vector
 from priorlens.base.checks import positive
 from priorlens.base.errors import InputError
 from priorlens.base.threads import serial_blas
-from priorlens.data.dataset import prepare_design
-from priorlens.data.design import Design
+from priorlens.data.dataset import prepare, warn_of
+from priorlens.data.design import Design, Layout, build_design
 from priorlens.inference.marginal import log_evidence, mixture_evidence_at, normal_evidence_at
 from priorlens.inference.spectrum import determinant_and_rss, spectrum_of
 from priorlens.priors import Prior
@@ -49,7 +49,7 @@ def evidence(fit: Fit) -> Evidence:
         found = log_evidence(design, fit.settings.prior.mixture, training.hyper, training.seed)
     point = fit.point.coef if fit.has_mode else fit.coef_draws.mean(axis=0)
     rss = design.problem.rss(design.to_fitted(point))
-    return Evidence(*found, float(log_likelihood(fit.count, rss, np.asarray(fit.sigma))))
+    return Evidence(*found, float(design.log_likelihood(rss, fit.sigma)))
 
 
 def require_estimable(design: Design, prior: Prior) -> None:
@@ -89,10 +89,6 @@ def at_scales(design: Design, prior: Prior, scales: Vector, sigma: float, seed: 
     return mixture_evidence_at(design, mixture, scales, sigma, seed)
 
 
-def log_likelihood(count: float, rss: Array, sigma: Array) -> Array:
-    return np.asarray(-count / 2 * np.log(2 * np.pi * sigma**2) - rss / (2 * sigma**2))
-
-
 @dataclass(frozen=True)
 class MacKay:
     """The precisions that maximise the evidence for the objective beta·E(D|w) + alpha·C(w).
@@ -119,7 +115,9 @@ def mackay(X: Any, y: Any, *, standardize: bool = True, intercept: bool = True) 
 
     If the evidence is greatest with no weights at all, `alpha` is infinite.
     """
-    terms, design = prepare_design(X, y, standardize, intercept)
+    data = prepare(X, y, intercept=intercept)
+    warn_of(data.left_out)
+    terms, design = data.encoding.terms, build_design(data.factor, Layout(data.penalised(()), standardize, intercept))
     spectrum, svd = spectrum_of(design.problem), design.problem.svd
 
     def loss(log_scale: float) -> float:

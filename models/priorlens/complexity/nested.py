@@ -12,12 +12,12 @@ from priorlens.base.arrays import EPS, Indices, Matrix, Vector
 from priorlens.base.errors import InputError
 from priorlens.base.threads import blocks, in_threads
 from priorlens.complexity.coding import ROUNDING, subset_nats
-from priorlens.complexity.family import Family, Splits, can_refit_each_row, each_row_left_out, loo_error
-from priorlens.complexity.marginal_likelihood import log_likelihood
-from priorlens.data.dataset import Rows
+from priorlens.complexity.family import Family, can_refit_each_row, each_row_left_out, loo_error
 from priorlens.data.design import Design, Layout, build_design
-from priorlens.data.factor import Factor, factorise, triangular
+from priorlens.data.factor import triangular
+from priorlens.data.folds import Splits
 from priorlens.data.problem import Problem
+from priorlens.data.rows import Rows
 from priorlens.inference.hyper import Hyper
 from priorlens.inference.marginal import log_constant, log_evidence
 from priorlens.priors import prior_named
@@ -29,13 +29,13 @@ MOST_TERMS = 100
 type Ordering = Callable[[Problem], Indices]
 
 
-def degree_family(x: Vector, y: Vector, splits: Splits, degrees: Indices | None) -> Family:
+def degree_family(x: Vector, rows: Rows, splits: Splits, degrees: Indices | None) -> Family:
     """Polynomials in x. Least squares depends only on their span, so one basis serves every split."""
     highest = min(len(np.unique(x)) - 1, MOST_DEGREES if degrees is None else int(degrees.max()))
     grid = np.linspace(x.min(), x.max(), 200)
     basis = orthogonal_polynomials(np.append(x, grid), len(x), max(highest, 1))
-    rows = Rows(basis[: len(x)], y, np.ones(len(y)))
-    design = build_design(factorise(*rows), Layout(np.ones(basis.shape[1], dtype=bool)))
+    rows = rows._replace(x=basis[: len(x)])
+    design = build_design(rows.factor(), Layout(np.ones(basis.shape[1], dtype=bool)))
     sizes = np.arange(highest + 1) if degrees is None else degrees[degrees <= highest]
     family, (coef, intercept) = _nested(rows, design, splits, sizes, lambda problem: np.arange(problem.size), np.nan)
     notes = [f"There are too few different values for a degree above {highest}."] * (
@@ -68,17 +68,20 @@ def terms_family(rows: Rows, design: Design, terms: list[str], splits: Splits, c
         "aic, bic and srm treat the terms as fixed in advance, so they are optimistic, and srm's h is a heuristic. "
         "evidence and mdl charge for naming the terms."
     ]
-    loo = family.loo
+    loo, undefined = family.loo, dict(family.undefined)
     if can_refit_each_row(rows):
         loo = _held_out(rows, design.layout, each_row_left_out(len(rows.y)), sizes, entry_order, None).mean
+    elif 10 * problem.size > len(rows.y):
+        undefined["loo"] = "the order of so many terms would have to be found again without each row"
     else:
-        notes.append("loo is exact for this order of the terms, but does not choose the order again.")
+        notes.append("loo keeps the order of the terms, in which one of so many rows has little say.")
     return replace(
         family,
         loo=loo,
         evidence=family.evidence - naming,
         code=family.code + naming,
         saturates=problem.saturates,
+        undefined=undefined,
         notes=notes,
         added=[terms[order[size - 1]] if size else "" for size in sizes],
     )
@@ -87,9 +90,9 @@ def terms_family(rows: Rows, design: Design, terms: list[str], splits: Splits, c
 def entry_order(problem: Problem) -> Indices:
     """Terms as they first become non-zero. Within one step of the grid, the larger came first."""
     lasso = prior_named("lasso").penalised()
-    top = alpha_grid(problem, lasso)[0]
-    alphas = np.geomspace(top, top * (1e-3 if problem.wide else 1e-7), 200)
-    w = np.abs(minimisers(problem, [lasso.penalty(alpha, problem.count) for alpha in alphas]))
+    grid = alpha_grid(problem, lasso)
+    alphas = np.geomspace(grid[0], grid[-1] * (1 if problem.wide else 1e-4), 200)
+    w = np.abs(minimisers(problem, [lasso.penalty(alpha, problem.weight) for alpha in alphas]))
     first = (w > 0).argmax(axis=0)
     order = np.lexsort((-w[first, np.arange(problem.size)] * problem.column_norms, first))
     return np.asarray(order[w.any(axis=0)[order]])
@@ -123,10 +126,10 @@ def _held_out(
     rows: Rows, layout: Layout, splits: Splits, sizes: Indices, ordering: Ordering, beyond: float | None
 ) -> Curve:
     def errors(split: tuple[Indices, Indices]) -> Vector:
-        train, test = (factorise(*rows.take(part)) for part in split)
+        train, test = (rows.take(part).factor() for part in split)
         return test.mean_squared_error(*_fits(build_design(train, layout), sizes, ordering, beyond))
 
-    counts = np.array([len(test) for _, test in splits], dtype=float)
+    counts = np.array([rows.precisions[test].sum() for _, test in splits])
     return Curve(sizes.astype(float), np.array(in_threads(errors, splits)), counts)
 
 
@@ -140,28 +143,29 @@ def _nested(
     coef, intercept = _fits(design, sizes, lambda _: order, beyond)
     # Below rounding error all fits are equally exact, and the smallest should win.
     rounding = (100 * EPS) ** 2 * (factor.mean[-1] ** 2 + factor.sd[-1] ** 2)
-    rss = problem.count * np.maximum(factor.mean_squared_error(coef, intercept), rounding)
+    error = np.maximum(factor.mean_squared_error(coef, intercept), rounding)
 
     loo = np.zeros(len(sizes))
     for part in blocks(len(rows.y), 10_000):
         z = (rows.x[part][:, order] - factor.mean[order] * layout.intercept) / design.scales[order]
         each = scipy.linalg.solve_triangular(r, z.T, trans="T").T ** 2 if len(order) else z
-        leverage = np.cumsum(np.column_stack([np.full(len(z), layout.intercept / problem.count), each]), axis=1)
-        loo += len(z) * loo_error(rows.y[part, None] - rows.x[part] @ coef.T - intercept, 1 - leverage[:, sizes])
+        leverage = np.cumsum(np.column_stack([np.full(len(z), layout.intercept / problem.weight), each]), axis=1)
+        residuals, precisions = rows.y[part, None] - rows.x[part] @ coef.T - intercept, rows.precisions[part]
+        loo += loo_error(residuals, 1 - precisions[:, None] * leverage[:, sizes], precisions)
 
     evidence = np.array([_evidence(design, order[:size]) for size in sizes])
     df = sizes.astype(np.float64) + layout.intercept
-    sigma = np.sqrt(rss / problem.count)
-    exact = (rss <= problem.count * rounding) & (df < problem.count)
+    best_fit = design.log_likelihood(problem.weight * error, np.sqrt(factor.precision * error))
+    exact = (error <= rounding) & (df < factor.count)
     family = Family(
         values=sizes.astype(float),
-        rss=rss,
+        error=error,
         df=df,
         curve=_held_out(rows, layout, splits, sizes, ordering, beyond),
-        loo=loo / len(rows.y),
+        loo=loo / problem.weight,
         evidence=evidence,
         evidence_se=np.zeros(len(sizes)),
-        fit=np.where(df < problem.count, log_likelihood(problem.count, rss, sigma), np.nan),
+        fit=np.where(df < factor.count, best_fit, np.nan),
         code=-evidence + ROUNDING * (df + 1 + (sizes > 0)),
         undefined=dict.fromkeys(["evidence", "mdl"], "a candidate fits exactly, so there is no noise to infer")
         if exact.any()
@@ -177,6 +181,6 @@ def _evidence(design: Design, terms: Indices) -> float:
         return float(log_constant(design, False) - problem.dof / 2 * np.log(problem.total))
     kept = np.append(terms, -1)
     root = triangular(factor.root[:, kept])
-    part = Factor(factor.count, factor.mean[kept], root, factor.lowest[kept], factor.highest[kept])
+    part = replace(factor, mean=factor.mean[kept], root=root, lowest=factor.lowest[kept], highest=factor.highest[kept])
     smaller = build_design(part, replace(design.layout, penalised=np.ones(len(terms), dtype=bool)))
-    return log_evidence(smaller, None, Hyper(cauchy=smaller.prior_width), 0).value
+    return log_evidence(smaller, None, Hyper.learned(smaller, smaller.prior_width), 0).value

@@ -9,11 +9,11 @@ from priorlens.base.arrays import Vector
 from priorlens.base.errors import InputError
 from priorlens.base.threads import blocks
 from priorlens.complexity.coding import ROUNDING, sparse_code
-from priorlens.complexity.family import Family, Splits, can_refit_each_row, each_row_left_out
-from priorlens.complexity.marginal_likelihood import at_scales, log_likelihood
-from priorlens.data.dataset import Rows
+from priorlens.complexity.family import Family, can_refit_each_row, each_row_left_out
+from priorlens.complexity.marginal_likelihood import at_scales
 from priorlens.data.design import Design
-from priorlens.data.factor import factorise
+from priorlens.data.folds import Splits
+from priorlens.data.rows import Rows
 from priorlens.priors import PenalisedPrior
 
 
@@ -23,11 +23,11 @@ def alpha_family(
     problem, intercept = design.problem, design.layout.intercept
 
     def summarised(pairs: Splits) -> list[Split]:
-        return [Split(factorise(*rows.take(train)), factorise(*rows.take(test))) for train, test in pairs]
+        return [Split(rows.take(train).factor(), rows.take(test).factor()) for train, test in pairs]
 
     curve = cross_validate(design, prior, summarised(splits), alphas)
     alphas = curve.values
-    penalties = [prior.penalty(float(alpha), problem.count) for alpha in alphas]
+    penalties = [prior.penalty(float(alpha), problem.weight) for alpha in alphas]
     w = modes(design, prior, alphas)
     sparse = penalties[0].l1 > 0
     rss = problem.rss(w)
@@ -43,9 +43,8 @@ def alpha_family(
         if can_refit_each_row(rows):
             loo = cross_validate(design, prior, summarised(each_row_left_out(len(rows.y))), alphas).mean
         else:
-            loo = np.array(
-                [np.mean(left_out_residuals(rows, design, *pair) ** 2) for pair in zip(penalties, w, strict=True)]
-            )
+            squares = (left_out_residuals(rows, design, *pair) ** 2 for pair in zip(penalties, w, strict=True))
+            loo = np.array([rows.precisions @ each for each in squares]) / problem.weight
             notes.append("loo is approximate: it assumes that leaving out one row changes no term's sign.")
 
     undefined = {}
@@ -58,22 +57,25 @@ def alpha_family(
         code = np.array([sparse_code(design, prior, penalty, row) for penalty, row in zip(penalties, w, strict=True)])
     else:
         code = -evidence + ROUNDING * (len(problem.svd.s) + intercept + 1)
-    fit = log_likelihood(problem.count, rss, sigma)
-    return Family(alphas, rss, df + intercept, curve, loo, evidence, se, fit, code, problem.saturates, undefined, notes)
+    fit = design.log_likelihood(rss, sigma)
+    error = rss / problem.weight
+    return Family(
+        alphas, error, df + intercept, curve, loo, evidence, se, fit, code, problem.saturates, undefined, notes
+    )
 
 
 def _evidence(design: Design, prior: PenalisedPrior, alphas: Vector, seed: int) -> tuple[Vector, Vector, Vector]:
     """At the tau whose mode solves each alpha, with sigma at its estimate there."""
     problem = design.problem
-    constants, powers = np.array([prior.scale(float(alpha), problem.count) for alpha in alphas]).T
+    constants, powers = np.array([prior.scale(float(alpha), problem.weight) for alpha in alphas]).T
     if not powers.any():
         return at_scales(design, prior, constants, 0.0, seed)
     # Tau is then proportional to sigma, which the least penalised RSS bounds from below and y's own sd from above.
-    penalty = prior.penalty(float(alphas[0]), problem.count)
+    penalty = prior.penalty(float(alphas[0]), problem.weight)
     least = np.sqrt(penalty.objective(problem, modes(design, prior, alphas[:1])[0]) / problem.dof)
     scales = np.geomspace(constants[0] * least, constants[-1] * np.sqrt(problem.total / problem.dof), 400)
     found = at_scales(design, prior, scales, 0.0, seed)
-    solved = np.minimum.accumulate(np.log(prior.alpha(found[2], scales, problem.count)))
+    solved = np.minimum.accumulate(np.log(prior.alpha(found[2], scales, problem.weight)))
     evidence, se, sigma = (np.interp(-np.log(alphas), -solved, values) for values in found)
     return evidence, se, sigma
 
@@ -86,10 +88,11 @@ def _ridge_loo(rows: Rows, design: Design, l2: Vector) -> Vector:
     rotated = u.T @ problem.b
     centre, total = design.factor.mean * design.layout.intercept, np.zeros(len(l2))
     for part in blocks(len(rows.y), 10_000):
-        z, y = (rows.x[part] - centre[:-1]) / design.scales, rows.y[part] - centre[-1]
+        roots = np.sqrt(rows.precisions[part])
+        z, y = roots[:, None] * (rows.x[part] - centre[:-1]) / design.scales, roots * (rows.y[part] - centre[-1])
         loadings = z @ vt.T / s
-        outside = 1 - design.layout.intercept / problem.count - np.sum(loadings**2, axis=1)
+        outside = 1 - design.layout.intercept * roots**2 / problem.weight - np.sum(loadings**2, axis=1)
         spanned = outside < 1e-11
         residuals = np.where(spanned, 0.0, y - loadings @ rotated)[:, None] + (loadings * rotated) @ left
         total += np.sum((residuals / (np.where(spanned, 0.0, outside)[:, None] + loadings**2 @ left)) ** 2, axis=0)
-    return total / len(rows.y)
+    return total / problem.weight

@@ -53,7 +53,7 @@ def structural_risk(
 
     l2 = np.array([l2_for(radius) for radius in grid])
     w = ridge_path(problem.svd, problem.b, l2)
-    risk, gamma, norm = problem.rss(w) / problem.count, l2 / problem.count, np.linalg.norm(w, axis=1)
+    risk, gamma, norm = problem.rss(w) / problem.weight, l2 / problem.weight, np.linalg.norm(w, axis=1)
     h = intercept + problem.svd.degrees_of_freedom(l2)
     columns = {
         "norm": norm,
@@ -63,4 +63,4 @@ def structural_risk(
         "objective": risk + gamma * norm**2,
         "h": h,
     }
-    return pd.DataFrame({**columns, "bound": vapnik_bound(risk, h, problem.count)}, pd.Index(grid, name="radius"))
+    return pd.DataFrame({**columns, "bound": vapnik_bound(risk, h, problem.weight)}, pd.Index(grid, name="radius"))

@@ -15,12 +15,16 @@ from priorlens.base.errors import InputError, quoted, suggestion
 from priorlens.base.formats import number
 from priorlens.base.threads import serial_blas
 from priorlens.complexity.coding import BIT, checked_precision
-from priorlens.complexity.family import Family, make_splits
+from priorlens.complexity.family import Family
 from priorlens.complexity.nested import degree_family, terms_family
 from priorlens.complexity.over_alpha import alpha_family
 from priorlens.complexity.risk import vapnik_bound
+from priorlens.data.copies import merged
 from priorlens.data.dataset import Dataset, prepare, warn_of
 from priorlens.data.design import Layout, build_design
+from priorlens.data.factor import Factor
+from priorlens.data.folds import Splits, make_splits, renumbered
+from priorlens.data.rows import Rows, Weighting
 from priorlens.priors import Prior, prior_named
 
 CRITERIA = ("cv", "cv_1se", "loo", "aic", "bic", "evidence", "mdl", "srm")
@@ -99,6 +103,7 @@ def select(
     column: str | None = None,
     cv: Any = 5,
     groups: Any = None,
+    precisions: Any = None,
     l1_ratio: float | None = None,
     standardize: bool = True,
     intercept: bool = True,
@@ -114,15 +119,14 @@ def select(
         column: for "degree", the column to use if X has several.
         cv: a number of shuffled folds, or any scikit-learn splitter.
         groups: a label for each row. Rows with the same label stay in one fold, or are handed to the splitter.
+        precisions: relative weights, as in `fit`. Errors are weighted by them.
         precision: the step to which y is sent, for mdl. It adds the same to every candidate.
     """
-    data = prepare(X, y, intercept=intercept)
+    data = prepare(X, y, Weighting(precisions=precisions), intercept, groups)
     warn_of(data.left_out)
     layout = Layout(data.penalised(()), standardize, intercept)
     chosen = prior_named(prior, l1_ratio=l1_ratio)
-    return select_dataset(
-        data, layout, checked_family(over), chosen, values, column, cv, groups, precision, checked_seed(seed)
-    )
+    return select_dataset(data, layout, checked_family(over), chosen, values, column, cv, precision, checked_seed(seed))
 
 
 def select_dataset(
@@ -133,32 +137,33 @@ def select_dataset(
     values: Any,
     column: str | None,
     cv: Any,
-    groups: Any,
     precision: float | None,
     seed: int,
 ) -> Selection:
     if column is not None and over != "degree":
         raise InputError('A column is chosen only when selecting over "degree".')
-    rows, sd = data.rows, float(data.factor.sd[-1])
+    rows, splits = _rows_and_splits(data, cv, seed)
+    factor = data.factor if rows is data.rows else rows.factor()
+    sd = float(factor.sd[-1])
     precision = checked_precision(precision, sd / 1000, sd)
-    splits = make_splits(rows, cv, groups, seed)
     grid = None if values is None else _checked_values(values, over)
     curves = None
     with serial_blas():
         if over == "degree":
             if not layout.intercept:
                 raise InputError("Polynomials always have an intercept.")
-            name, x = _one_column(data, column)
-            family, model = degree_family(x, rows.y, splits, grid), f"polynomials in {name}"
+            name = _one_column(data, column)
+            x = rows.x[:, data.encoding.terms.index(name)]
+            family, model = degree_family(x, rows, splits, grid), f"polynomials in {name}"
             curves = family.drawn and Curves(name, x, rows.y, *family.drawn)
         elif over == "terms":
-            design = build_design(data.factor, layout)
+            design = build_design(factor, layout)
             family, model = terms_family(rows, design, data.encoding.terms, splits, grid), "least squares"
         else:
-            design = build_design(data.factor, layout)
+            design = build_design(factor, layout)
             family, model = alpha_family(rows, design, prior.penalised(), splits, grid, seed), prior.label
 
-    table = _scored(family, over, len(rows.y), precision)
+    table = _scored(family, over, factor, precision)
     undefined = dict(family.undefined)
     if family.saturates:
         undefined["bic"] = "with as many terms as rows it falls without limit as the fit closes in on the data"
@@ -175,12 +180,26 @@ def select_dataset(
         for end, limit in ((table.index[0], "infinity"), (table.index[-1], "zero")):
             if at_end := [name for name, value in chosen.items() if value == end]:
                 notes.append(f"For {quoted(at_end)} the optimum is at {limit}: the end of the range is shown.")
-    if groups is not None or not isinstance(cv, int):
+    if rows is not data.rows:
+        notes.append("Each repeated row counts once, with the precision of all its copies.")
+    if data.groups is not None or not isinstance(cv, int):
         notes.append("Only cv and cv_1se use the splits. The other criteria assume independent rows.")
     count = len(rows.y)
     return Selection(
         over, model, data.target, count, table, chosen, undefined, tuple(notes), precision, len(splits), curves
     )
+
+
+def _rows_and_splits(data: Dataset, cv: Any, seed: int) -> tuple[Rows, Splits]:
+    """Copies of a row would make every criterion favour interpolation, so they become one row."""
+    by_copy = data.groups is None and isinstance(cv, int)
+    splits = make_splits(data.rows, cv, data.copy_of if by_copy else data.groups, seed, data.kept)
+    if data.copy_of is None:
+        return data.rows, splits
+    rows, first = merged(data.rows, data.copy_of)
+    places = np.full(len(data.copy_of), -1)
+    places[first] = np.arange(len(first))
+    return rows, make_splits(rows, [split for split in renumbered(splits, places) if len(split[1])], None, seed)
 
 
 def checked_family(over: str) -> str:
@@ -189,9 +208,10 @@ def checked_family(over: str) -> str:
     return over
 
 
-def _scored(family: Family, over: str, count: int, precision: float) -> pd.DataFrame:
-    error, parameters = family.rss / count, family.df + 1  # sigma is a parameter too
-    deviance = np.where(family.df < count - 1e-6, count * np.log(2 * np.pi * np.e * np.maximum(error, 1e-300)), np.nan)
+def _scored(family: Family, over: str, factor: Factor, precision: float) -> pd.DataFrame:
+    count, error, parameters = factor.count, family.error, family.df + 1  # sigma is a parameter too
+    deviance = count * np.log(2 * np.pi * np.e * factor.precision * np.maximum(error, 1e-300)) - factor.log_precision
+    deviance = np.where(family.df < count - 1e-6, deviance, np.nan)
     room = np.where(count - parameters > 1, count - parameters - 1, np.nan)
     columns = {
         "train_error": error,
@@ -234,7 +254,7 @@ def _checked_values(values: Any, over: str) -> Any:
     return sizes
 
 
-def _one_column(data: Dataset, column: str | None) -> tuple[str, Vector]:
+def _one_column(data: Dataset, column: str | None) -> str:
     numeric = [each.name for each in data.encoding.columns if not each.levels]
     if not numeric:
         raise InputError("Polynomials need a numeric column, and there is none.")
@@ -243,4 +263,4 @@ def _one_column(data: Dataset, column: str | None) -> tuple[str, Vector]:
     name = numeric[0] if column is None else column
     if name not in numeric:
         raise InputError(f'There is no numeric column "{name}". {suggestion(str(name), numeric)}')
-    return name, data.rows.x[:, data.encoding.terms.index(name)]
+    return name

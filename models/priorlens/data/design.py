@@ -1,6 +1,7 @@
 """From the user's units to the fitted scale and back."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -8,6 +9,9 @@ from priorlens.base.arrays import EPS, Array, Mask, Matrix, Vector
 from priorlens.base.errors import InputError
 from priorlens.data.factor import Factor, triangular
 from priorlens.data.problem import Problem, thin_svd
+
+# A multiple of the median column's sd.
+OUTSIZED = 100
 
 
 @dataclass(frozen=True)
@@ -37,10 +41,26 @@ class Design:
     free_target: Vector
 
     @property
+    def root(self) -> Matrix:
+        """A square root of the cross-products of every term, on the fitted scale, and y."""
+        return _scaled_root(self.factor, self.layout, self.scales)
+
+    @cached_property
+    def outsized(self) -> Mask:
+        """The penalised terms, if they are few, whose units are so large that a prior for the rest is flat to them."""
+        sd = self._term_sd
+        large = sd > OUTSIZED * np.quantile(sd[sd > 0], 0.5, method="lower") if sd.any() else sd > 0
+        return np.asarray(large & (2 * large.sum() <= self.problem.dof))
+
+    @property
     def prior_width(self) -> float:
         """1/√(sum of the column variances): the scale at which the terms together are as large as the noise."""
-        sd = (self.factor.sd[:-1] / self.scales)[self.layout.penalised]
-        return float(1 / (np.linalg.norm(sd) or np.linalg.norm(self.problem.column_norms) or 1.0))
+        size = np.linalg.norm(self._term_sd[~self.outsized]) * np.sqrt(self.factor.precision)
+        return float(1 / (size or np.linalg.norm(self.problem.column_norms) or 1.0))
+
+    @property
+    def _term_sd(self) -> Vector:
+        return np.asarray(np.where(self.factor.constant, 0.0, self.factor.sd)[:-1] / self.scales)[self.layout.penalised]
 
     def to_user(
         self, w: Matrix, sigma: Vector | None = None, rng: np.random.Generator | None = None
@@ -65,15 +85,20 @@ class Design:
         if not self.layout.intercept:
             return coef, np.zeros(len(w))
         mean = self.factor.mean
-        return coef, mean[-1] - coef @ mean[:-1] + noise(1)[:, 0] / np.sqrt(self.factor.count)
+        return coef, mean[-1] - coef @ mean[:-1] + noise(1)[:, 0] / np.sqrt(self.factor.weight)
 
     def to_fitted(self, coef: Array) -> Array:
         """The penalised coefficients on the fitted scale."""
         return (coef * np.nan_to_num(self.scales, posinf=0.0))[..., self.layout.penalised]
 
+    def log_likelihood(self, rss: Array, sigma: Array | float) -> Array:
+        """The log density of the target, at coefficients that leave this RSS."""
+        spread = self.factor.log_precision - self.factor.count * np.log(2 * np.pi * np.square(sigma))
+        return np.asarray((spread - rss / np.square(sigma)) / 2)
+
     def fits_exactly(self) -> bool:
         """Whether least squares leaves only the rounding error of the data."""
-        sizes = np.hypot(self.factor.sd, self.factor.mean) * np.sqrt(self.factor.count)
+        sizes = np.hypot(self.factor.sd, self.factor.mean) * np.sqrt(self.factor.weight)
         if self.problem.floor > EPS * sizes[-1] ** 2:
             return False
         u, s, vt = self.problem.svd
@@ -89,10 +114,7 @@ def build_design(factor: Factor, layout: Layout) -> Design:
         scales = layout.scales.copy()
     # A term can be constant within a fold. There the data say nothing of it, and it predicts nothing.
     scales[constant & (layout.intercept | (factor.highest[:-1] == 0))] = np.inf
-    root = factor.root
-    if not layout.intercept:
-        root = np.vstack([root, np.sqrt(factor.count) * factor.mean])
-    root = root / np.append(scales, 1.0)
+    root = _scaled_root(factor, layout, scales)
 
     rest = root[:, np.append(layout.penalised, True)]
     free_root, cross = np.empty((0, 0)), np.empty((0, rest.shape[1]))
@@ -105,10 +127,21 @@ def build_design(factor: Factor, layout: Layout) -> Design:
 
     size = rest.shape[1] - 1
     dof = factor.count - layout.intercept - len(cross)
-    if len(rest) == 0 or dof < 1:
-        raise InputError(f"Too few rows: {factor.count:g} leave nothing once the unpenalised terms are fitted.")
+    distinct_dof = dof - (factor.count - factor.distinct)
+    if len(rest) == 0 or distinct_dof < 1 - 1e-9:
+        raise InputError(f"Too few rows: {factor.distinct:g} leave nothing once the unpenalised terms are fitted.")
     if len(rest) >= size:
         rest = triangular(np.vstack([rest, np.zeros(size + 1)]))
     a, b = np.ascontiguousarray(rest[:size, :-1]), rest[:size, -1].copy()
-    problem = Problem(a, b, float(np.sum(rest[size:, -1] ** 2)), dof, factor.count)
+    problem = Problem(a, b, float(np.sum(rest[size:, -1] ** 2)), dof, factor.weight)
+    if factor.distinct < factor.count:
+        # The copies of a row agree whatever the noise is. Only the residuals that the distinct rows leave say
+        # anything of sigma, and each is counted in the RSS as often as the average row is repeated.
+        rank = min(len(problem.svd.s), round(distinct_dof))
+        problem = replace(problem, dof=rank + factor.count / factor.distinct * (round(distinct_dof) - rank))
     return Design(problem, factor, layout, scales, free_root, cross[:, :-1], cross[:, -1])
+
+
+def _scaled_root(factor: Factor, layout: Layout, scales: Vector) -> Matrix:
+    root = factor.root if layout.intercept else np.vstack([factor.root, np.sqrt(factor.weight) * factor.mean])
+    return np.asarray(root / np.append(scales, 1.0))

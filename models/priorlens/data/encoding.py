@@ -17,15 +17,16 @@ from priorlens.data.labels import FEW_LABELS, label, why_not_a_category
 
 @dataclass(frozen=True)
 class Column:
-    """A numeric column, or a categorical one with these levels."""
+    """A numeric column, or a categorical one with these levels. `intercept` says whether the model has one."""
 
     name: str
     levels: tuple[str, ...] = ()
+    intercept: bool = True
 
     @property
     def indicated(self) -> tuple[str, ...]:
-        """Every level has an indicator, so that none is a baseline. Two levels need only one."""
-        return self.levels[1:] if len(self.levels) == 2 else self.levels
+        """Every level has an indicator, so that none is a baseline. Beside an intercept, two levels need only one."""
+        return self.levels[1:] if len(self.levels) == 2 and self.intercept else self.levels
 
     @property
     def terms(self) -> list[str]:
@@ -58,7 +59,7 @@ class Encoding:
     @cached_property
     def categories(self) -> list[Indices]:
         """The terms of each column that has an indicator for every level."""
-        return [np.flatnonzero(self.column_of_term == j) for j, each in enumerate(self.columns) if len(each.levels) > 2]
+        return [np.flatnonzero(self.column_of_term == j) for j, each in enumerate(self.columns) if len(each.terms) > 1]
 
     @property
     def intercept_label(self) -> str:
@@ -139,7 +140,7 @@ def encoding_from(found: Profile, named: bool, intercept: bool) -> tuple[Encodin
         elif constant[name] if kind == "number" else len(counts) == 1:
             left_out[name] = "it is constant"
         else:
-            columns.append(Column(name, tuple(sorted(counts))))
+            columns.append(Column(name, tuple(sorted(counts)), intercept))
     if not columns:
         raise nothing_left(left_out)
     encoding = Encoding(tuple(columns), tuple(found.kinds), named)

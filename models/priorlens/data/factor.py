@@ -19,10 +19,15 @@ GRAM_CONDITION = 300
 class Factor:
     """A summary of the rows of [X y]: `root`ᵀ `root` is their centred cross-product matrix.
 
-    `root` has min(rows - 1, columns) rows. `count` is the sum of the row weights.
+    `root` has min(rows - 1, columns) rows. A row weighs its count times its precision. `weight` is the sum of
+    those products, `count` that of the counts, and `log_precision` that of count·log(precision). `distinct` is
+    `count`, unless repeated rows are to be taken for copies.
     """
 
+    weight: float
     count: float
+    distinct: float
+    log_precision: float
     mean: Vector
     root: Matrix
     lowest: Vector
@@ -30,7 +35,12 @@ class Factor:
 
     @property
     def sd(self) -> Vector:
-        return np.asarray(np.linalg.norm(self.root, axis=0) / np.sqrt(self.count))
+        return np.asarray(np.linalg.norm(self.root, axis=0) / np.sqrt(self.weight))
+
+    @property
+    def precision(self) -> float:
+        """The average row's."""
+        return self.weight / self.count
 
     @property
     def constant(self) -> Mask:
@@ -40,7 +50,7 @@ class Factor:
         """Of each row of `coef`, with its intercept, on the summarised rows."""
         spread = self.root[:, -1:] - self.root[:, :-1] @ coef.T
         bias = self.mean[-1] - coef @ self.mean[:-1] - intercept
-        return np.asarray(np.sum(spread**2, axis=0) / self.count + bias**2)
+        return np.asarray(np.sum(spread**2, axis=0) / self.weight + bias**2)
 
 
 def is_constant(lowest: Vector | float, highest: Vector | float) -> Mask:
@@ -64,10 +74,12 @@ def merge(parts: Sequence[Factor]) -> Factor:
     """The factor of all the parts' rows together."""
     if len(parts) == 1:
         return parts[0]
-    counts = np.array([part.count for part in parts])
-    mean, between = _centre(np.array([part.mean for part in parts]), counts)
+    mean, between = _centre(np.array([part.mean for part in parts]), np.array([part.weight for part in parts]))
     return Factor(
-        count=float(counts.sum()),
+        weight=sum(part.weight for part in parts),
+        count=sum(part.count for part in parts),
+        distinct=sum(part.distinct for part in parts),
+        log_precision=sum(part.log_precision for part in parts),
         mean=mean,
         root=triangular(np.vstack([*(part.root for part in parts), between])),
         lowest=np.vstack([part.lowest for part in parts]).min(axis=0),
@@ -89,7 +101,7 @@ def _through_gram(x: Matrix, y: Vector, weights: Vector, cores: int | None) -> F
     upper, failed = dpotrf(products.T)
     if failed or not np.isfinite(upper[-1, -1]) or dtrcon(upper / np.sqrt(np.diag(products)))[0] < 1 / GRAM_CONDITION:
         return None
-    return Factor(float(weights.sum()), shift + upper[0, 1:] / upper[0, 0], upper[1:, 1:], lowest, highest)
+    return _counted(weights, shift + upper[0, 1:] / upper[0, 0], upper[1:, 1:], lowest, highest)
 
 
 def _of_rows(x: Matrix, y: Vector, weights: Vector) -> Factor:
@@ -97,7 +109,12 @@ def _of_rows(x: Matrix, y: Vector, weights: Vector) -> Factor:
     rows[:, :-1], rows[:, -1] = x, y
     lowest, highest = rows.min(axis=0), rows.max(axis=0)
     mean, centred = _centre(rows, weights)
-    return Factor(float(weights.sum()), mean, triangular(centred), lowest, highest)
+    return _counted(weights, mean, triangular(centred), lowest, highest)
+
+
+def _counted(weights: Vector, mean: Vector, root: Matrix, lowest: Vector, highest: Vector) -> Factor:
+    total = float(weights.sum())
+    return Factor(total, total, total, 0.0, mean, root, lowest, highest)
 
 
 def _centre(rows: Matrix, weights: Vector) -> tuple[Vector, Matrix]:

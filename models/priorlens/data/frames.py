@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import scipy.sparse
 
 from priorlens.base.arrays import Matrix, Vector
 from priorlens.base.errors import InputError, counted, quoted
-from priorlens.base.limits import LARGEST_VALUE
+from priorlens.base.limits import LARGEST_VALUE, check_size
 
 type Place = Callable[[int], str]
 """Says where a row is, given its position: "row 3" in a frame, "line 5" in a file."""
@@ -24,12 +25,15 @@ def has_names(x: Any) -> bool:
 
 
 def as_frame(x: Any) -> pd.DataFrame:
-    """A pandas, Polars or Arrow table, or an array, with text for column names: x0, x1, ... if it has none."""
+    """A pandas, Polars or Arrow table, or a dense or sparse array. Names are text: x0, x1, ... if it has none."""
     named = has_names(x)
     if scipy.sparse.issparse(x):
-        raise InputError("X is a sparse matrix, and sparse input is not supported. Pass X.toarray().")
+        check_size(x.shape[0], x.shape[-1])
+        x = x.toarray()
     if hasattr(x, "to_delayed"):
-        raise InputError("Only priorlens.fit takes a Dask DataFrame. Here, pass X.compute() or a partition of it.")
+        raise InputError(
+            "Only priorlens.fit takes a Dask DataFrame or array. Here, pass X.compute() or a partition of it."
+        )
     if isinstance(x, dict):
         raise InputError("X is a dict. Pass pandas.DataFrame(X).")
     if hasattr(x, "to_pandas"):
@@ -54,13 +58,19 @@ def place_in(frame: pd.DataFrame) -> Place:
     return lambda position: f"{frame.index.name or 'row'} {frame.index[position]}"
 
 
+def require_aligned(given: dict[str, Any]) -> None:
+    """Rows are matched by position. Labels that would match them otherwise make that a guess."""
+    labelled = [(name, each.index) for name, each in given.items() if isinstance(each, pd.Series | pd.DataFrame)]
+    for (first, other), (name, index) in pairwise(labelled):
+        if len(index) == len(other) and not index.equals(other) and index.isin(other).all():
+            raise InputError(
+                f"{name} has the row labels of {first.replace('The', 'the', 1)} in another order. Align them with "
+                ".loc or, if their positions already match, pass .to_numpy()."
+            )
+
+
 def as_vector(values: Any, what: str, frame: pd.DataFrame) -> Vector:
     """One finite number for each row of `frame`."""
-    if isinstance(values, pd.Series | pd.DataFrame):
-        index, other = values.index, frame.index
-        default = isinstance(other, pd.RangeIndex) and other.equals(pd.RangeIndex(len(other)))
-        if not (default or index.equals(other)) and len(index) == len(other) and index.isin(other).all():
-            raise InputError(f"{what} has the row labels of X in another order. Align them with .loc.")
     if isinstance(values, str):
         raise InputError(f'{what} is given as the name "{values}". Pass that column itself, and leave it out of X.')
     array = _as_array(values, what)

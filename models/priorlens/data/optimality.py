@@ -15,10 +15,12 @@ def duality_gap(problem: Problem, penalty: Penalty, w: Vector) -> float:
     l1, l2 = penalty
     residual = problem.b - problem.a @ w
     pull = problem.a.T @ residual
+    # Less its rounding error, which for a column in very large units can exceed the penalty.
+    steepness = np.abs(pull) - NEGLIGIBLE * problem.column_norms * np.linalg.norm(problem.b)
     if l2 > 0:
-        gap = penalty.value(w) - w @ pull + np.sum(np.maximum(np.abs(pull) - l1, 0) ** 2) / (2 * l2)
+        gap = penalty.value(w) - w @ pull + np.sum(np.maximum(steepness - l1, 0) ** 2) / (2 * l2)
     elif l1 > 0:
-        shrink = l1 / max(l1, np.abs(pull).max())  # makes the residual dual feasible
+        shrink = l1 / max(l1, steepness.max())  # makes the residual dual feasible
         gap = (1 - shrink) ** 2 * (residual @ residual) / 2 + penalty.value(w) - shrink * (w @ pull)
     else:
         gap = np.sum((problem.svd.u.T @ residual) ** 2) / 2

@@ -9,6 +9,9 @@ import scipy.linalg
 
 from priorlens.base.arrays import EPS, Array, Matrix, Vector
 
+# Columns whose sizes differ by more than this would cost the usual algorithms too many digits.
+GRADED = 1e4
+
 
 class ThinSVD(NamedTuple):
     """A = U diag(s) Vᵀ, without the singular values that are zero to rounding."""
@@ -23,12 +26,30 @@ class ThinSVD(NamedTuple):
 
 
 def thin_svd(a: Matrix) -> ThinSVD:
-    v, s, ut = scipy.linalg.svd(a.T, full_matrices=False, check_finite=False)
-    rank = int(np.sum(s > 8 * EPS * np.sqrt(max(a.shape)) * s.max(initial=0.0)))
-    u, vt = ut[:rank].T, v[:, :rank].T
+    norms, rounding = np.linalg.norm(a, axis=0), 8 * EPS * np.sqrt(max(a.shape))
+    if is_graded(norms):
+        u, s, v = _jacobi_svd(a)
+        # A singular value is rounding only beside the columns that make it up, however large the others are.
+        kept = s > 4 * rounding * (norms @ np.abs(v))
+    else:
+        v, s, ut = scipy.linalg.svd(a.T, full_matrices=False, check_finite=False)
+        u, kept = ut.T, s > rounding * s.max(initial=0.0)
+    u, s, vt = u[:, kept], s[kept], v[:, kept].T
     # LAPACK's signs are arbitrary. Fixing them makes draws depend on the data, not on the order of its rows.
     signs = np.where(vt @ np.sqrt(np.arange(2.0, a.shape[1] + 2)) < 0, -1.0, 1.0)
-    return ThinSVD(u * signs, s[:rank], vt * signs[:, None])
+    return ThinSVD(u * signs, s, vt * signs[:, None])
+
+
+def is_graded(norms: Vector) -> bool:
+    return bool(norms.max(initial=0.0) > GRADED * norms[norms > 0].min(initial=np.inf))
+
+
+def _jacobi_svd(a: Matrix) -> tuple[Matrix, Vector, Matrix]:
+    """U, s and V, to an accuracy that does not depend on the columns' units (Drmač and Veselić 2008)."""
+    tall = len(a) >= a.shape[1]
+    s, left, right, scaling, _, _ = scipy.linalg.lapack.dgejsv(a if tall else a.T, joba=2, jobr=0, jobp=0)
+    s = s * scaling[0] / scaling[1]
+    return (left, s, right) if tall else (right, s, left)
 
 
 @dataclass(frozen=True)
@@ -36,14 +57,15 @@ class Problem:
     """RSS(w) = `floor` + ‖`b` - `a` w‖², on the fitted scale, with the unpenalised terms at their best.
 
     With those terms integrated out the likelihood is sigma^-`dof` exp(-RSS(w) / 2 sigma²). `a` has no more
-    rows than columns, and is upper triangular when it is square. `count` is the n of the data.
+    rows than columns, and is upper triangular when it is square. `weight` is the sum of the rows' weights,
+    which is the n of the Lasso's objective.
     """
 
     a: Matrix
     b: Vector
     floor: float
     dof: float
-    count: float
+    weight: float
 
     @property
     def size(self) -> int:

@@ -2,24 +2,11 @@
 
 import numpy as np
 
-from priorlens.base.arrays import Vector
 from priorlens.base.threads import blocks, in_threads
 from priorlens.data.problem import Problem
 from priorlens.inference.hyper import Draws, Hyper
-from priorlens.inference.spectrum import Spectrum, on_grid, spectrum_of
-
-GRID_POINTS = 2001
-
-
-def scale_posterior(spectrum: Spectrum, hyper: Hyper) -> tuple[Vector, Vector]:
-    """A grid of log tau that covers its posterior, and the log density there, up to a constant."""
-    typical = hyper.cauchy or np.sqrt((spectrum.floor + spectrum.b @ spectrum.b) / spectrum.dof) / hyper.tie
-    grid = np.log(typical) + np.linspace(-60, 80, 561)
-    for _ in range(2):
-        density = on_grid(grid, hyper, spectrum)
-        inside = np.flatnonzero(density > density.max() - 25)
-        grid = np.linspace(grid[max(inside[0] - 1, 0)], grid[min(inside[-1] + 1, len(grid) - 1)], GRID_POINTS)
-    return grid, on_grid(grid, hyper, spectrum)
+from priorlens.inference.peaks import scale_posterior
+from priorlens.inference.spectrum import spectrum_of
 
 
 def exact_draws(

@@ -1,6 +1,7 @@
-"""Running Gibbs chains: dispersed starts, a warm-up, and short stretches on all cores."""
+"""Running Gibbs chains: starts in every mode, a warm-up, and short stretches on all cores."""
 
 from collections.abc import Callable
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,8 @@ from priorlens.base.threads import Progress, blocks, in_threads, silent
 from priorlens.data.problem import Problem
 from priorlens.inference import gibbs_tall, gibbs_wide
 from priorlens.inference.hyper import Draws, Hyper, Kept
+from priorlens.inference.peaks import Peaks, peaks_of
+from priorlens.inference.spectrum import spectrum_of
 from priorlens.priors.mixture import Mixture
 
 WARM_UP = 100
@@ -36,7 +39,12 @@ class GibbsChains:
         self._local = [rng.exponential(2.0, problem.size) for rng in rngs]
         sd = float(np.sqrt(problem.total / problem.dof))
         self._sigma = [sd * float(np.exp(rng.standard_normal() / 2)) for rng in rngs]
-        self._scale = [hyper.cauchy * float(np.exp(rng.standard_normal())) for rng in rngs]
+        self._scale = [hyper.scale] * len(rngs)
+        self._peaks = Peaks(np.zeros(1), 0.0)
+        if not hyper.scale:
+            self._peaks = peaks_of(spectrum_of(problem), hyper)
+            starts = zip(cycle(self._peaks.centres), rngs, strict=False)
+            self._scale = [float(np.exp(centre + rng.standard_normal())) for centre, rng in starts]
 
     def warm_up(self, progress: Progress, sweeps: int = WARM_UP) -> None:
         progress("warming up (the first run also compiles)", 0.0)
@@ -50,9 +58,9 @@ class GibbsChains:
 
             def advance(chain: int, rows: slice = rows) -> None:
                 kept = Kept(result.w[chain, rows], result.sigma[chain, rows], result.scale[chain, rows], local)
-                sigma = hyper.sigma or self._sigma[chain]
-                scale = hyper.scale or (sigma / hyper.tie if hyper.tie else self._scale[chain])
-                given = (self._data, hyper, self.mixture, self._local[chain], sigma, scale)
+                scale = hyper.scale or self._scale[chain]
+                sigma = hyper.sigma or hyper.tie * scale or self._sigma[chain]
+                given = (self._data, hyper, self._peaks, self.mixture, self._local[chain], sigma, scale)
                 self._sweep(self._rngs[chain], *given, thin, kept)
                 self._sigma[chain], self._scale[chain] = float(kept.sigma[-1]), float(kept.scale[-1])
 

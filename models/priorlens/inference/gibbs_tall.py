@@ -11,7 +11,8 @@ from priorlens.base.linalg import copy, solve_lower, solve_lower_transposed
 from priorlens.data.problem import Problem
 from priorlens.inference.cholesky import factor_precision
 from priorlens.inference.hyper import Hyper, Kept, draw_sigma, keep, log_hyperprior, log_likelihood, slice_step
-from priorlens.priors.mixture import Mixture, draw_local, is_scale_family, log_width, spread, variance
+from priorlens.inference.peaks import Peaks, propose
+from priorlens.priors.mixture import Mixture, draw_local, is_scale_family, log_locals, log_width, spread, variance
 
 
 class Tall(NamedTuple):
@@ -46,6 +47,7 @@ def sweep(
     rng: np.random.Generator,
     data: Tall,
     hyper: Hyper,
+    peaks: Peaks,
     mixture: Mixture,
     local: Vector,
     sigma: float,
@@ -55,25 +57,25 @@ def sweep(
 ) -> None:
     """Fill `kept` with every `thin`-th state of the chain that starts at `local`, `sigma` and `scale`.
 
-    Each sweep draws sigma with w integrated out; w in one block; tau twice; and the local variables. Tau given
-    w mixes well when the data are strong, and tau with w stretching along mixes well when they are weak, so it
-    gets both (Yu and Meng 2011).
+    Each sweep may offer tau a jump, and draws sigma, with w integrated out; then w in one block; tau twice; and the
+    local variables. Tau given w mixes well when the data are strong, and tau with w stretching along mixes well
+    when they are weak, so it gets both (Yu and Meng 2011).
     """
     size = len(local)
-    lower, precision = np.zeros((size, size)), np.empty(size)
-    w, work = np.empty(size), np.empty(size)
+    lower, spare = np.zeros((size, size)), np.zeros((size, size))
+    w, work, precision = np.empty(size), np.empty(size), np.empty(size)
     for step in range(thin * len(kept.sigma)):
-        for j in range(size):
-            precision[j] = 1 / (scale * scale * variance(mixture, local[j], sigma * scale))
-        factor_precision(data.a, data.gram, precision, lower)
-        copy(w, data.pull)
-        solve_lower(lower, w)
-        solve_lower_transposed(lower, w)
+        least = _condition(data, mixture, local, sigma, scale, precision, lower, w)
+        if rng.random() < peaks.chance:
+            new_scale, gain = propose(rng, peaks, scale)
+            new_sigma = _sigma_at(hyper, sigma, new_scale)
+            gain -= _collapsed(data, hyper, mixture, local, sigma, scale, precision, lower, least)
+            new_least = _condition(data, mixture, local, new_sigma, new_scale, precision, spare, work)
+            gain += _collapsed(data, hyper, mixture, local, new_sigma, new_scale, precision, spare, new_least)
+            if gain > -rng.standard_exponential():
+                sigma, scale, least = new_sigma, new_scale, new_least
+                lower, spare, w, work = spare, lower, work, w
         if is_scale_family(mixture):
-            # Summed from residuals: bᵀb minus the explained part would cancel when there is little noise.
-            least = _fit(data, w)[0]
-            for j in range(size):
-                least += precision[j] * w[j] ** 2
             sigma = draw_sigma(rng, hyper, scale, data.dof, least)
         for j in range(size):
             work[j] = rng.standard_normal()
@@ -84,8 +86,7 @@ def sweep(
         rss, cross, square = _fit(data, w)
         if not is_scale_family(mixture) and hyper.sigma + hyper.tie == 0:
             given = (hyper, mixture, State(w, local, sigma, scale, data.dof, rss, cross, square))
-            moved = math.exp(slice_step(rng, _sigma_given_w, math.log(sigma), 3 / math.sqrt(data.dof), given))
-            sigma, scale = moved, scale if hyper.scale > 0 else scale * sigma / moved
+            sigma = math.exp(slice_step(rng, _sigma_given_w, math.log(sigma), 3 / math.sqrt(data.dof), given))
         if hyper.scale == 0:
             given = (hyper, mixture, State(w, local, sigma, scale, data.dof, rss, cross, square))
             scale = math.exp(slice_step(rng, _scale_given_w, math.log(scale), 4 / math.sqrt(size), given))
@@ -100,6 +101,50 @@ def sweep(
         for j in range(size):
             local[j] = draw_local(mixture, rng, w[j], sigma * scale, local[j])
         keep(kept, step, thin, w, local, sigma, scale)
+
+
+@compiled
+def _condition(
+    data: Tall,
+    mixture: Mixture,
+    local: Vector,
+    sigma: float,
+    scale: float,
+    precision: Vector,
+    lower: Matrix,
+    w: Vector,
+) -> float:
+    """Write the prior precisions P, the factor of AᵀA + P, and w's conditional mean. Gives the least penalised RSS."""
+    for j in range(len(w)):
+        precision[j] = 1 / (scale * scale * variance(mixture, local[j], sigma * scale))
+    factor_precision(data.a, data.gram, precision, lower)
+    copy(w, data.pull)
+    solve_lower(lower, w)
+    solve_lower_transposed(lower, w)
+    # Summed from residuals: bᵀb minus the explained part would cancel when there is little noise.
+    least = _fit(data, w)[0]
+    for j in range(len(w)):
+        least += precision[j] * w[j] ** 2
+    return least
+
+
+@compiled
+def _collapsed(
+    data: Tall,
+    hyper: Hyper,
+    mixture: Mixture,
+    local: Vector,
+    sigma: float,
+    scale: float,
+    precision: Vector,
+    lower: Matrix,
+    least: float,
+) -> float:
+    """The posterior of log tau given the local variables, with w and any free sigma integrated out."""
+    density = log_hyperprior(hyper, scale) + log_locals(mixture, local, sigma * scale)
+    for j in range(len(local)):
+        density += math.log(math.sqrt(precision[j]) / lower[j, j])
+    return density + log_likelihood(data.dof, least, hyper.sigma + hyper.tie * scale)
 
 
 @vectorised
@@ -148,10 +193,8 @@ def _scale_given_shape(log_scale: float, given: tuple[Hyper, Mixture, State]) ->
 
 @compiled
 def _sigma_given_w(log_sigma: float, given: tuple[Hyper, Mixture, State]) -> float:
-    """For a prior whose shape changes with its width. The width is held, unless tau is fixed."""
-    hyper, mixture, at = given
-    sigma, width = math.exp(log_sigma), at.sigma * at.scale
+    """At a fixed tau, for a prior whose shape changes with its width."""
+    _, mixture, at = given
+    sigma = math.exp(log_sigma)
     density = log_likelihood(at.dof, at.rss, sigma)
-    if hyper.scale > 0:
-        return density + log_width(mixture, at.w, at.local, width, sigma * at.scale)
-    return density + log_hyperprior(hyper, width / sigma)
+    return density + log_width(mixture, at.w, at.local, at.sigma * at.scale, sigma * at.scale)

@@ -10,6 +10,7 @@ from priorlens.base.jit import compiled
 from priorlens.data.problem import Problem
 from priorlens.inference.hyper import Hyper, Kept, draw_sigma, keep, slice_step
 from priorlens.inference.jumps import RIVALS, Wide, jump_locals
+from priorlens.inference.peaks import Peaks, propose
 from priorlens.inference.spectrum import (
     Spectrum,
     determinant_and_rss,
@@ -24,8 +25,7 @@ from priorlens.priors.mixture import (
     draw_heavy_tail,
     draw_local,
     is_scale_family,
-    log_local,
-    log_normaliser,
+    log_locals,
     variance,
 )
 
@@ -41,8 +41,12 @@ class Reduced(NamedTuple):
 
 def prepare(problem: Problem) -> Wide:
     rivals = np.full((problem.size, min(RIVALS, problem.size)), -1, dtype=np.intp)
-    columns = np.ascontiguousarray(problem.a.T)
-    return Wide(columns, problem.b, problem.floor, float(problem.dof), problem.column_norms, rivals)
+    # In the basis of the singular vectors the draws do not depend on the order of the rows. The largest come last,
+    # so that a column in outsized units fills only the last row, and cannot round the others away in A Λ Aᵀ.
+    basis = problem.svd.u[:, ::-1] if problem.svd.s.size else np.eye(len(problem.b))
+    b = problem.b @ basis
+    floor = problem.floor + float(np.sum((problem.b - basis @ b) ** 2))
+    return Wide(problem.a.T @ basis, b, floor, float(problem.dof), problem.column_norms, rivals)
 
 
 @compiled
@@ -50,6 +54,7 @@ def sweep(
     rng: np.random.Generator,
     data: Wide,
     hyper: Hyper,
+    peaks: Peaks,
     mixture: Mixture,
     local: Vector,
     sigma: float,
@@ -72,12 +77,17 @@ def sweep(
         at = _reduced(data, variances, gram)
         if is_scale_family(mixture):
             if hyper.scale == 0:
-                scale = math.exp(slice_step(rng, log_marginal, math.log(scale), 2.0, (hyper, at.spectrum)))
+                given = (hyper, at.spectrum)
+                new_scale, gain = propose(rng, peaks, scale)  # here a jump costs so little that each sweep tries one
+                gain += log_marginal(math.log(new_scale), given) - log_marginal(math.log(scale), given)
+                if gain > -rng.standard_exponential():
+                    scale = new_scale
+                scale = math.exp(slice_step(rng, log_marginal, math.log(scale), 2.0, given))
             sigma = draw_sigma(rng, hyper, scale, data.dof, determinant_and_rss(at.spectrum, scale)[1])
         else:
-            sigma, scale, at = _move_width(rng, data, hyper, mixture, local, sigma, scale, at)
+            sigma, scale, at = _move_width(rng, data, hyper, peaks, mixture, local, sigma, scale, at)
 
-        # Simulate data from the prior, then correct that w by the regression of what its data fall short.
+        # w = u + τ²ΛAᵀ(I + τ²AΛAᵀ)⁻¹(b − Au − σz), with u from the prior and z standard Normal.
         for j in range(size):
             w[j] = sigma * scale * math.sqrt(at.variances[j]) * rng.standard_normal()
         shortfall = w @ data.columns
@@ -111,40 +121,30 @@ def _move_width(
     rng: np.random.Generator,
     data: Wide,
     hyper: Hyper,
+    peaks: Peaks,
     mixture: Mixture,
     local: Vector,
     sigma: float,
     scale: float,
     at: Reduced,
 ) -> tuple[float, float, Reduced]:
-    """Sigma and tau for a prior whose shape changes with its width.
+    """Sigma, and tau if it is tied to sigma, for a prior whose shape changes with its width.
 
-    Each new width needs a reduction of its own, so the width takes one Metropolis step. Then, if both are
-    free, sigma and tau trade off at that width.
+    Each new width needs a reduction of its own, so they take one Metropolis step.
     """
-    if hyper.sigma > 0 and hyper.scale > 0:
+    if hyper.sigma > 0:
         return sigma, scale, at
     # The width is known to about 1/√n when the data are strong, and hardly at all when they are weak.
     factor = math.exp(rng.standard_normal() * 2 / data.dof ** (0.5 if rng.random() < 0.7 else 0.1))
-    new_scale = scale if hyper.scale > 0 else scale * factor
-    new_sigma = sigma * factor if hyper.scale + hyper.tie > 0 else sigma
-    width, new_width = sigma * scale, new_sigma * new_scale
-    variances, gram = _variances_and_gram(data, mixture, local, new_width)
+    gain = 0.0
+    if rng.random() < peaks.chance / 2:
+        distant, gain = propose(rng, peaks, scale)
+        factor = distant / scale
+    new_sigma, new_scale = sigma * factor, scale if hyper.scale > 0 else scale * factor
+    variances, gram = _variances_and_gram(data, mixture, local, new_sigma * new_scale)
     proposed = _reduced(data, variances, gram)
-    gain = log_joint(hyper, proposed.spectrum, new_sigma, new_scale) - log_joint(hyper, at.spectrum, sigma, scale)
-    gain -= len(local) * (log_normaliser(mixture, new_width) - log_normaliser(mixture, width))
-    for value in local:
-        gain += log_local(mixture, value, new_width) - log_local(mixture, value, width)
+    gain += log_joint(hyper, proposed.spectrum, new_sigma, new_scale) - log_joint(hyper, at.spectrum, sigma, scale)
+    gain += log_locals(mixture, local, new_sigma * new_scale) - log_locals(mixture, local, sigma * scale)
     if gain > -rng.standard_exponential():
-        sigma, scale, width, at = new_sigma, new_scale, new_width, proposed
-    if hyper.cauchy > 0 and hyper.sigma == 0:
-        scale = math.exp(slice_step(rng, _at_width, math.log(scale), 2.0, (hyper, at.spectrum, width)))
-        sigma = width / scale
+        return new_sigma, new_scale, proposed
     return sigma, scale, at
-
-
-@compiled
-def _at_width(log_scale: float, given: tuple[Hyper, Spectrum, float]) -> float:
-    hyper, spectrum, width = given
-    scale = math.exp(log_scale)
-    return log_joint(hyper, spectrum, width / scale, scale)

@@ -9,6 +9,7 @@ import numpy as np
 from priorlens.base.arrays import Array, Matrix, Vector
 from priorlens.base.jit import compiled, inlined
 from priorlens.base.linalg import copy
+from priorlens.data.design import Design
 
 
 class Hyper(NamedTuple):
@@ -18,12 +19,20 @@ class Hyper(NamedTuple):
     scale: tau is this number. It is infinite for a flat prior.
     tie: sigma = tie·tau, which holds an L1 penalty fixed while sigma varies.
     sigma: its fixed value, or 0 for p(sigma) ∝ 1/sigma.
+    outsized: the number k of columns in outsized units. Their coefficients are tiny, and each would pull tau
+        down by a factor 1/tau, to where it switches off every other term. The half-Cauchy density is
+        multiplied by (tau/√(tau² + cauchy²))^k, which cancels that pull.
     """
 
     cauchy: float = 0.0
     scale: float = 0.0
     tie: float = 0.0
     sigma: float = 0.0
+    outsized: float = 0.0
+
+    @staticmethod
+    def learned(design: Design, cauchy: float, sigma: float | None = None) -> "Hyper":
+        return Hyper(cauchy=cauchy, sigma=sigma or 0.0, outsized=float(design.outsized.sum()))
 
 
 class Draws(NamedTuple):
@@ -52,11 +61,19 @@ def log_hyperprior(hyper: Hyper, scale: float) -> float:
     """The density of log tau. When tau is tied to sigma it is flat, as that of log sigma is."""
     if hyper.cauchy == 0:
         return 0.0
-    return math.log(2 / math.pi / (scale / hyper.cauchy + hyper.cauchy / scale))
+    density = math.log(2 / math.pi / (scale / hyper.cauchy + hyper.cauchy / scale))
+    k = hyper.outsized
+    if k > 0:
+        density += math.lgamma(k / 2 + 1) - math.lgamma(k / 2 + 0.5) + math.log(math.pi) / 2
+        density -= k * math.log(math.hypot(1, hyper.cauchy / scale))
+    return density
 
 
 @compiled
 def log_likelihood(dof: float, rss: float, sigma: float) -> float:
+    """Up to a constant. Sigma is integrated out if it is given as 0."""
+    if sigma == 0:
+        return -dof / 2 * math.log(rss)
     return -dof * math.log(sigma) - rss / (2 * sigma * sigma)
 
 

@@ -17,9 +17,9 @@ from priorlens.base.arrays import Array, Matrix, Vector
 from priorlens.base.threads import blocks, in_threads, silent
 from priorlens.data.design import Design
 from priorlens.data.problem import Problem
-from priorlens.inference.exact import scale_posterior
 from priorlens.inference.gibbs import GibbsChains, sweep_cost
 from priorlens.inference.hyper import Draws, Hyper
+from priorlens.inference.peaks import scale_posterior
 from priorlens.inference.spectrum import on_grid, spectrum_of
 from priorlens.priors.mixture import Mixture
 from priorlens.priors.tempered import Tempered
@@ -44,7 +44,7 @@ def log_constant(design: Design, sigma_is_fixed: bool) -> float:
     dof = design.problem.dof
     flat = (
         np.log(np.linalg.norm(design.free_root, axis=0)).sum()
-        - design.layout.intercept * math.log(design.factor.count) / 2
+        + (design.factor.log_precision - design.layout.intercept * math.log(design.factor.weight)) / 2
     )
     if sigma_is_fixed:
         return float(flat - dof / 2 * math.log(2 * math.pi))

@@ -75,7 +75,9 @@ def pymc_mode(problem: Problem, prior: PenalisedPrior, sigma: float, scale: floa
     else:
         found = parts[0]
         # With more terms than rows the Hessian is a multiple of I plus low rank in the coefficients' own units.
-        finished, steps = finish_smooth(derivatives, found, units if problem.wide else np.ones(problem.size))
+        # Columns in outsized units would ruin its condition there, so they are scaled down.
+        own_units = units / np.maximum(units / (10 * np.median(units)), 1.0)
+        finished, steps = finish_smooth(derivatives, found, own_units if problem.wide else np.ones(problem.size))
     return PyMCMode(finished / units, found / units, int(result.optimizer_result["nit"]), steps)
 
 

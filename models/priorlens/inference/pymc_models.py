@@ -9,9 +9,9 @@ import pytensor
 import pytensor.tensor as pt
 
 from priorlens.base.arrays import Vector
-from priorlens.data.dataset import Rows
 from priorlens.data.design import Design
 from priorlens.data.problem import Problem
+from priorlens.data.rows import Rows
 from priorlens.inference.hyper import Hyper
 from priorlens.priors import PenalisedPrior, Prior
 
@@ -33,10 +33,14 @@ def model_on_rows(rows: Rows, terms: Sequence[str], design: Design, prior: Prior
         pm.Deterministic("intercept", level - pt.dot(centre, coef))
         x = pm.Data("X", rows.x)
         mean = level + pt.dot(x - centre, coef)
+        noise = sigma if np.all(rows.precisions == 1) else sigma / np.sqrt(rows.precisions)
         if np.all(rows.weights == 1):
-            pm.Normal("y", mean, sigma, observed=rows.y, shape=x.shape[0])
+            pm.Normal("y", mean, noise, observed=rows.y, shape=x.shape[0])
         else:
-            pm.Potential("y", pt.sum(rows.weights * pm.logp(pm.Normal.dist(mean, sigma), rows.y)))
+            pm.Potential("y", pt.sum(rows.weights * pm.logp(pm.Normal.dist(mean, noise), rows.y)))
+        if design.factor.distinct < design.factor.count:
+            silent = design.factor.count - layout.intercept - len(design.free_target) - design.problem.dof
+            pm.Potential("repeated_rows", silent * pt.log(sigma))
     return model
 
 
@@ -68,6 +72,8 @@ def _sigma_and_width(hyper: Hyper, problem: Problem) -> tuple[Any, Any]:
         sigma = pm.Deterministic("sigma", pt.exp(log_sigma))
     if hyper.cauchy:
         scale = pm.HalfCauchy("scale", np.float64(hyper.cauchy))
+        if hyper.outsized:
+            pm.Potential("outsized_columns", -hyper.outsized / 2 * pt.log1p((hyper.cauchy / scale) ** 2))
     else:
         scale = pm.Deterministic("scale", sigma / hyper.tie if hyper.tie else pt.as_tensor(np.float64(hyper.scale)))
     return sigma, sigma * scale

@@ -97,10 +97,7 @@ def _next_pivot(diagonal: float, link: float, pivot: float) -> float:
 def log_joint(hyper: Hyper, spectrum: Spectrum, sigma: float, scale: float) -> float:
     """The posterior of log tau and log sigma, up to a constant. Sigma is integrated out if given as 0."""
     log_determinant, rss = determinant_and_rss(spectrum, scale)
-    density = log_hyperprior(hyper, scale) - log_determinant / 2
-    if sigma == 0:
-        return density - spectrum.dof / 2 * math.log(rss)
-    return density + log_likelihood(spectrum.dof, rss, sigma)
+    return log_hyperprior(hyper, scale) - log_determinant / 2 + log_likelihood(spectrum.dof, rss, sigma)
 
 
 @compiled

@@ -34,13 +34,16 @@ def coefficients(fit: Fit, terms: Sequence[str] | None = None, level: float = 0.
 
 def _finding(fit: Fit, found: Zeros, level: float) -> str:
     if count := len(found.table):
+        if found.named("not judged"):
+            return f"the MAP has {counted(count, 'exact zero')}, which this fit cannot judge"
+        judge = "a posterior with the strength learned" if found.refitted else "the posterior"
         doubted = count - len(found.named("supported"))
         if doubted:
             which = f"{doubted:,} of them" if doubted < count else "it" if count == 1 else "them"
-            return f"the MAP has {counted(count, 'exact zero')}, and the posterior does not support {which}"
+            return f"the MAP has {counted(count, 'exact zero')}, and {judge} does not support {which}"
         if found.share > 0.25:
             return f"the MAP's {count:,} zeros are each small, but together {percent(found.share)} of all effects"
-        return f"the posterior agrees that the MAP's {counted(count, 'exact zero')} can be neglected"
+        return f"{judge} agrees that the MAP's {counted(count, 'exact zero')} can be neglected"
     table = fit.summary(level).iloc[: len(fit.terms)]
     clear = int(((table["lower"] > 0) | (table["upper"] < 0)).sum())
     return f"the {level_name(level)} interval excludes zero for {clear:,} of {counted(len(table), 'coefficient')}"

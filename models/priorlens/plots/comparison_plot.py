@@ -45,7 +45,7 @@ def draw_projection(fit: Fit, found: Projection) -> Canvas:
     with canvas(finding, 2.7, fit) as figure:
         axes = figure.subplots()
         axes.axhline(0, color=GREY, lw=0.8)
-        axes.errorbar(curve.index, curve["excess"], curve["se"], fmt="o-", color=colour, ms=3.5, lw=1)
+        axes.errorbar(curve.index + found.exempt, curve["excess"], curve["se"], fmt="o-", color=colour, ms=3.5, lw=1)
         axes.axvline(size, color=INK, lw=1, ls="--")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         axes.set(xlabel="number of terms", ylabel="held-out MSE above the\nposterior's, ± 1 se")

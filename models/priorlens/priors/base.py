@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from priorlens.base.arrays import Array, Vector
 from priorlens.base.errors import InputError
@@ -35,6 +35,14 @@ class Prior(ABC):
     def mixture(self) -> Mixture | None:
         """The prior as a scale mixture of Normals, or None if it is Normal itself."""
         return None
+
+    def learned(self) -> "Prior":
+        """The form that this prior takes when tau is learned, in which the units of y cannot matter."""
+        return self
+
+    def anchored(self, width: float) -> Self:
+        """This prior, with the balance of L1 and L2 in its penalty that its mode has at this sigma·tau."""
+        return self
 
     def cauchy_width(self, design: Design) -> float:
         """The scale of tau's half-Cauchy prior."""

@@ -96,7 +96,7 @@ class Horseshoe(Prior):
         On wide data the usual 1/√p expects more free terms than there are rows, and so favours fits that
         interpolate with sigma near zero. Without a guess, it is therefore capped at one term for ten rows.
         """
-        size, count = design.problem.size, design.problem.count
+        size, count = design.problem.size, design.factor.distinct
         if self.relevant is not None and self.relevant >= size:
             raise InputError(f"relevant is {self.relevant:g}, but must be less than the number of terms, {size:,}.")
         guess = self.relevant or count / 10

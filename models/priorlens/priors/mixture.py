@@ -7,6 +7,7 @@ import numpy as np
 from numba.extending import overload
 
 from priorlens.base.arrays import Vector
+from priorlens.base.jit import compiled
 
 
 class Mixture(Protocol):
@@ -39,7 +40,7 @@ class Mixture(Protocol):
         """Roughly proportional to the prior's standard deviation."""
 
     def is_scale_family(self) -> bool:
-        """Whether w/width has the same distribution at every width."""
+        """Whether w/width has the same distribution at every width. It must, if tau is to be learned."""
 
     def draw_heavy_tail(self, rng: np.random.Generator) -> float:
         """A local variable from the prior if terms can switch between shrunk and free; otherwise 0."""
@@ -63,3 +64,14 @@ log_width = _method(Mixture.log_width)
 spread = _method(Mixture.spread)
 is_scale_family = _method(Mixture.is_scale_family)
 draw_heavy_tail = _method(Mixture.draw_heavy_tail)
+
+
+@compiled
+def log_locals(mixture: Mixture, local: Vector, width: float) -> float:
+    """The log density of all the local variables, without what is the same at every width."""
+    total = 0.0
+    if not is_scale_family(mixture):
+        for value in local:
+            total += log_local(mixture, value, width)
+        total -= len(local) * log_normaliser(mixture, width)
+    return total

@@ -6,9 +6,10 @@ import numpy as np
 
 from priorlens.analysis.result import Fit
 from priorlens.base.errors import counted, listed, quoted
-from priorlens.base.formats import number
+from priorlens.base.formats import number, share
 from priorlens.data.dataset import left_out_lines
 from priorlens.data.encoding import Encoding
+from priorlens.priors import options_of
 from priorlens.tables.roles import Source
 
 SAMPLERS = {
@@ -51,10 +52,12 @@ def model_lines(fit: Fit) -> list[tuple[str, str]]:
         )
         or "as given"
     )
-    weighted = bool(np.any(fit.trained("The model").data.rows.weights != 1))
+    rows = fit.trained("The model").data.rows
+    weighted, precise = bool(np.any(rows.weights != 1)), bool(np.any(rows.precisions != 1))
     lines = [
         ("y", f"~ Normal({'intercept + ' * layout.intercept}X·w, sigma), with the columns of X {scaling}"),
         *[("", "each row counted as often as its frequency weight says")] * weighted,
+        *[("", f"each row's variance is sigma² over its precision, which averages {number(fit.precision)}")] * precise,
         *[("intercept", "~ flat")] * layout.intercept,
         (
             "sigma",
@@ -64,10 +67,15 @@ def model_lines(fit: Fit) -> list[tuple[str, str]]:
     ]
     if exempt := [term for term, penalised in zip(fit.terms, layout.penalised, strict=True) if not penalised]:
         lines.append(("", f"except for {listed(exempt)}: flat"))
-    lines += [(name, f"= {value:g}") for name, value in asdict(prior).items() if value is not None]
+    lines += [
+        (name, f"= {value:g}") for name, value in asdict(prior).items() if value and name in options_of(fit.prior)
+    ]
     if fit.alpha != 0:
         if settings.learned:
-            tau = f"~ HalfCauchy({number(fit.trained('The model').hyper.cauchy, 6)})"
+            hyper = fit.trained("The model").hyper
+            tau = f"~ HalfCauchy(c), with c = {number(hyper.cauchy, 6)}"
+            if hyper.outsized:
+                tau += f", times (tau/√(tau² + c²))^{hyper.outsized:g} for the columns in outsized units"
         elif settings.scale is not None:
             tau = f"= {number(settings.scale, 6)}, as given"
         else:
@@ -78,4 +86,5 @@ def model_lines(fit: Fit) -> list[tuple[str, str]]:
         return [*lines, ("MAP", "none: the density is infinite wherever a coefficient is zero")]
     objective, formula = prior.penalised().objective, prior.penalised().alpha_formula
     lines.append(("MAP", f"the mode in w at sigma = {number(fit.sigma, 6)} and tau = {number(fit.scale, 6)}"))
-    return [*lines, ("", f"minimises {objective}, with alpha = {formula} = {number(fit.alpha, 6)}")]
+    solved = f"minimises {objective}, with alpha = {formula} = {number(fit.alpha, 6)}"
+    return [*lines, ("", f"{solved} and l1_ratio = {share(fit.l1_ratio)}" if 0 < fit.l1_ratio < 1 else solved)]

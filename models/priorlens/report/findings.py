@@ -30,7 +30,7 @@ def findings(study: Study) -> list[Finding]:
         if found.fit.check and not found.fit.check.agrees:
             alarms.append(
                 f"The check failed for {_name(found)}: {found.fit.check.failures}. PyMC's estimate is not confirmed, "
-                "so the MAP shown is the solver's."
+                "and neither is the solver's, which is the MAP shown."
             )
     sound = [found for found in reviews if found.fit.converged]
     noisy = [found for found in sound if found.fit.sigma > 0]
@@ -59,7 +59,7 @@ def _name(found: Review) -> str:
 
 
 def _effects(reviews: Sequence[Review]) -> str:
-    if not reviews:
+    if not reviews or reviews[0].fit.trained("A report").data.leak:
         return ""
     fit, level = reviews[0].fit, reviews[0].level
     order = by_importance(fit)
@@ -92,6 +92,8 @@ def _check(reviews: Sequence[Review]) -> str:
         f"PyMC's MAP estimate is the penalised least-squares fit for {listed([_name(found) for found in reviews])}: "
         f"an independent solver agrees {closeness}{zeros}."
     )
+    for caution in dict.fromkeys(found.fit.verify().caution for found in reviews):
+        text = f"{text} {caution}".strip()
     for found in reviews:
         if not found.fit.verify().unique:
             text += (
@@ -106,6 +108,12 @@ def _zeros(found: Review) -> str:
         return ""
     zeros, count = found.zeros, len(found.zeros.table)
     text = f"{_name(found)} sets {count:,} of {counted(len(found.fit.terms), 'coefficient')} to exactly zero."
+    if zeros.named("not judged"):
+        return f"{text} They are not judged: no sound posterior with a learned strength could be had."
+    if zeros.refitted:
+        text += (
+            " They are judged with the strength learned on standardised columns, not under the alpha that made them."
+        )
     contradicted, unsettled = zeros.named("contradicted"), zeros.named("unsettled")
     if contradicted:
         text += f" The posterior contradicts that for {listed(contradicted, 5)}, where its interval excludes zero."

@@ -86,7 +86,7 @@ def _sections(found: Review) -> dict[str, Any]:
         "family": fit.settings.prior.family,
         "figures": {name: inline_svg(figure, f"{fit.prior}-{name}") for name, figure in figures.items() if figure},
         "skipped": found.skipped,
-        "zeros": found.zeros and tables.zeros_table(fit, found.zeros, level),
+        "zeros": found.zeros and tables.zeros_table(found.zeros, level),
         "zero_count": len(found.zeros.table) if found.zeros else 0,
         "held_out": scores and tables.held_out_table(scores),
         "scored": len(scores.weights) if scores else 0,

@@ -56,6 +56,7 @@ def _of_fit(found: Review) -> dict[str, Any]:
     zeros, pair, spread, scores, drops = found.zeros, found.pair, found.penalty, found.held_out, found.drops
     return {
         "alpha": fit.alpha,
+        "l1_ratio": fit.l1_ratio,
         "sigma": fit.sigma,
         "scale": fit.scale,
         "converged": fit.converged,
@@ -81,6 +82,7 @@ def _of_fit(found: Review) -> dict[str, Any]:
             "count": len(zeros.table),
             "contradicted": zeros.named("contradicted"),
             "unsettled": zeros.named("unsettled"),
+            "not_judged": zeros.named("not judged"),
             "share": zeros.share,
         },
         "pair": pair and {"terms": pair.terms, "correlation": pair.correlation},

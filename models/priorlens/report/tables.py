@@ -9,7 +9,7 @@ import pandas as pd
 from priorlens.analysis.discarded import NEGLIGIBLE_EFFECT, Zeros, by_importance
 from priorlens.analysis.held_out import METHODS, HeldOut
 from priorlens.analysis.result import Fit
-from priorlens.base.formats import level_name, number, percent, probability, to_precision
+from priorlens.base.formats import level_name, number, percent, probability, share, to_precision
 from priorlens.comparison.projection import Projection
 from priorlens.comparison.ranking import Comparison
 from priorlens.report.account import SAMPLERS
@@ -69,11 +69,17 @@ def hyper_table(fits: Sequence[Fit], level: float) -> Table:
         lower, upper = np.quantile(draws, [(1 - level) / 2, (1 + level) / 2])
         return f"{number(point)} ({number(lower)} to {number(upper)})"
 
+    def penalty(fit: Fit) -> str:
+        if not fit.has_mode:
+            return "none"
+        alpha = described(fit.alpha, fit.alpha_draws)
+        return f"{alpha} at l1_ratio {share(fit.l1_ratio)}" if 0 < fit.l1_ratio < 1 else alpha
+
     rows = [
         [
             fit.settings.prior.label,
             described(fit.sigma, fit.posterior.sigma),
-            described(fit.alpha, fit.alpha_draws) if fit.has_mode else "none",
+            penalty(fit),
         ]
         for fit in fits
     ]
@@ -81,15 +87,14 @@ def hyper_table(fits: Sequence[Fit], level: float) -> Table:
     return Table(["", f"noise sd, sigma {interval}", f"penalty, alpha {interval}"], rows)
 
 
-def zeros_table(fit: Fit, zeros: Zeros, level: float, most: int = 10) -> Table:
-    sd = fit.summary(level)["sd"]
+def zeros_table(zeros: Zeros, level: float, most: int = 10) -> Table:
     rows = []
     for name, term in zip(zeros.table.index[:most], zeros.table.itertuples(), strict=False):
-        mean, lower, upper = (to_precision(value, sd[name]) for value in (term.mean, term.lower, term.upper))
+        mean, lower, upper = (to_precision(value, term.sd) for value in (term.mean, term.lower, term.upper))
         rows.append([name, mean, f"{lower} to {upper}", probability(term.p_matters), term.verdict])
     head = [
         "zero in the MAP",
-        "mean",
+        "mean, strength learned" if zeros.refitted else "mean",
         f"{level_name(level)} interval",
         f"P(effect > {NEGLIGIBLE_EFFECT} sd)",
         "verdict",
@@ -164,6 +169,9 @@ def check_table(fits: Sequence[Fit]) -> Table:
                 else "differ",
                 "relative duality gap": number(check.duality_gap, 2),
                 "breach of optimality": number(check.violation, 2),
+                "breach on the rows themselves": number(
+                    np.nan if check.row_violation is None else check.row_violation, 2
+                ),
                 "solution": "unique" if check.unique else "not unique",
                 "verdict": "agrees" if check.agrees else "FAILS",
             }

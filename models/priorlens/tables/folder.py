@@ -116,10 +116,10 @@ def _training_data(
         Plan([column for column in numeric if column in order], markers, spellings, order), traverse=False
     )
     clean = [
-        dask.delayed(_clean, nout=3)(part, plan, roles.target, roles.weights, number)
+        dask.delayed(_clean, nout=4)(part, plan, roles.target, roles.weights, roles.precisions, number)
         for number, part in enumerate(parts)
     ]
-    data = from_parts([tuple(part) for part in clean], roles.target, True, intercept, seed)
+    data = from_parts([tuple(part) for part in clean], roles.target, True, intercept, roles.relative, seed)
     used = sum(data.counts) if isinstance(data, DistributedDataset) else len(data.rows.y)
     require_most_rows(read, read - used if missing else 0, missing)
     data = replace(
@@ -142,7 +142,9 @@ def _survey(
     return len(part), ranges, {name: {label(k): n for k, n in seen.items() if n} for name, seen in counts.items()}
 
 
-def _clean(part: pd.DataFrame, plan: Plan, target: str, weights: str | None, number: int) -> tuple[Any, Any, Any]:
+def _clean(
+    part: pd.DataFrame, plan: Plan, target: str, weights: str | None, precisions: str | None, number: int
+) -> tuple[Any, ...]:
     labels = {}
     for name, spelled in plan.spellings.items():
         codes, distinct = pd.factorize(part[name])
@@ -150,8 +152,5 @@ def _clean(part: pd.DataFrame, plan: Plan, target: str, weights: str | None, num
     frame = _numbers(part, plan.numeric, plan.markers).assign(**labels)[plan.order]
     frame.index = pd.Index(np.arange(1, len(frame) + 1), name=f"partition {number + 1}, row")
     frame = frame.dropna()
-    return (
-        frame.drop(columns=[target, *([weights] if weights else [])]),
-        frame[target],
-        frame[weights] if weights else None,
-    )
+    named = (target, weights, precisions)
+    return frame.drop(columns=[name for name in named if name]), *(frame[name] if name else None for name in named)

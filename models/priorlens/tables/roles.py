@@ -26,11 +26,13 @@ class Roles:
     categorical: Sequence[str] = ()
     weights: str | None = None
     groups: str | None = None
+    precisions: str | None = None
+    relative: bool = False
 
     @property
     def numeric(self) -> list[str]:
         """The columns that must be numbers, and are not predictors."""
-        return [self.target, *([self.weights] if self.weights else [])]
+        return [name for name in (self.target, self.weights, self.precisions) if name]
 
     @property
     def reserved(self) -> list[str]:
@@ -39,9 +41,13 @@ class Roles:
     def spelled_as(self, names: Names) -> "Roles":
         """These roles, with each name as the file has it."""
         target = names.require(self.target)
-        weights, groups = (name and names.require(name) for name in (self.weights, self.groups))
+        weights, groups, precisions = (
+            name and names.require(name) for name in (self.weights, self.groups, self.precisions)
+        )
         use, drop, categorical = ([*map(names.require, given)] for given in (self.use, self.drop, self.categorical))
-        roles = Roles(target, use, drop, [*categorical, *([groups] if groups else [])], weights, groups)
+        roles = Roles(
+            target, use, drop, [*categorical, *([groups] if groups else [])], weights, groups, precisions, self.relative
+        )
         for name in roles.reserved:
             if name in drop or roles.reserved.count(name) > 1 or (name in roles.numeric and name in categorical):
                 raise InputError(f'"{name}" is given two roles, and can have only one.')

@@ -11,6 +11,7 @@ from priorlens.base.arrays import Vector
 from priorlens.base.errors import InputError, counted
 from priorlens.data.dataset import Dataset, prepare, require_rows
 from priorlens.data.encoding import nothing_left
+from priorlens.data.rows import Weighting
 from priorlens.tables.cells import Cells, common_spellings, spelling_notes
 from priorlens.tables.files import FileOptions, agreed_mark, cells_of, open_grid
 from priorlens.tables.grid import Grid
@@ -51,13 +52,20 @@ def training_data(grid: Grid, name: str, roles: Roles, options: FileOptions, int
     missing = {column: int(count) for column, count in gaps.sum().items() if count}
     complete = frame[~gaps.any(axis=1)] if missing else frame
     require_most_rows(len(frame), len(frame) - len(complete), missing)
-    weights = complete[roles.weights] if roles.weights else None
-    data = prepare(complete.drop(columns=roles.reserved), complete[roles.target], weights, intercept)
+    weights, precisions, groups = (
+        complete[name] if name else None for name in (roles.weights, roles.precisions, roles.groups)
+    )
+    data = prepare(
+        complete.drop(columns=roles.reserved),
+        complete[roles.target],
+        Weighting(weights, precisions, roles.relative),
+        intercept,
+        groups,
+    )
     data = replace(
         data,
         encoding=replace(data.encoding, missing=tuple(options.missing), units=units, decimal_comma=comma),
         left_out=left_out | data.left_out,
-        groups=complete[roles.groups].cat.codes.to_numpy() if roles.groups else None,
     )
     return data, Source(name, grid.form, len(frame), len(complete), missing, notes)
 

@@ -1,0 +1,103 @@
+"""Which rows are held out together."""
+
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from priorlens.base.arrays import Indices
+from priorlens.base.errors import InputError
+from priorlens.data.factor import Factor
+from priorlens.data.rows import Rows
+
+FOLDS = 5
+SHUFFLED_TOGETHER = 10_000
+# Of a larger table, this many random rows are left out one at a time, and this many are scored in folds.
+SAMPLED_ROWS, SCORED_ROWS = 20_000, 5_000
+
+type Splits = list[tuple[Indices, Indices]]
+"""Pairs of the positions to train on and to test on."""
+
+
+class Fold(NamedTuple):
+    """The summary of a fold's rows, and of each other fold's.
+
+    `scored` are some of its rows themselves, and `sampled` says which of the table's sample are its own.
+    """
+
+    factor: Factor
+    others: list[Factor]
+    scored: Rows
+    sampled: Indices
+
+
+def fold_of(k: int, factors: dict[int, Factor], sample: Rows, assigned: Indices) -> Fold:
+    """`assigned` is the fold of each row in the sample."""
+    sampled = np.flatnonzero(assigned == k)
+    others = [factors[other] for other in sorted(factors) if other != k]
+    return Fold(factors[k], others, sample.take(sampled[sampled < SCORED_ROWS]), sampled)
+
+
+def assign_folds(count: int, seed: int, how_many: int = FOLDS, part: slice = slice(None)) -> Indices:
+    """A fold for each row, or for a `part` of them: even shares, shuffled within runs of SHUFFLED_TOGETHER rows."""
+    start, stop, _ = part.indices(count)
+    runs = range(start - start % SHUFFLED_TOGETHER, stop, SHUFFLED_TOGETHER)
+    shuffled = [
+        np.random.default_rng([seed, run // SHUFFLED_TOGETHER]).permutation(
+            np.arange(run, min(run + SHUFFLED_TOGETHER, count)) % how_many
+        )
+        for run in runs
+    ]
+    return np.concatenate(shuffled)[start - runs[0] : stop - runs[0]]
+
+
+def assign_by_group(count: int, groups: Indices | None, seed: int, how_many: int = FOLDS) -> Indices:
+    if groups is None:
+        return assign_folds(count, seed, how_many)
+    labels, unit = np.unique(groups, return_inverse=True)
+    return assign_folds(len(labels), seed, how_many)[unit]
+
+
+def sampled_positions(count: int, seed: int) -> Indices:
+    return np.random.default_rng(seed).choice(count, min(count, SAMPLED_ROWS), replace=False)
+
+
+def checked_groups(groups: Sequence[Any], count: int) -> Indices:
+    """Numbered in the order of their labels."""
+    labels = np.ravel(np.asarray(groups))
+    if len(labels) != count:
+        raise InputError(f"groups has {len(labels):,} values, but X has {count:,} rows.")
+    sortable = labels if labels.dtype.kind in "biuf" else labels.astype(str)
+    return np.asarray(pd.factorize(sortable, sort=True, use_na_sentinel=False)[0])
+
+
+def make_splits(rows: Rows, cv: Any, groups: Indices | None, seed: int, kept: Indices | None = None) -> Splits:
+    """From a number of shuffled folds, a scikit-learn splitter, or pairs of training and test positions.
+
+    If the caller had more rows than `rows`, `kept` has each one's place among these, or -1. Pairs refer to those.
+    """
+    places = np.arange(len(rows.y))
+    if isinstance(cv, Integral):
+        if int(cv) < 2:
+            raise InputError(f"Cross-validation needs at least 2 folds, not {cv}.")
+        assigned = assign_by_group(len(places), groups, seed, int(cv))
+        splits = [(places[assigned != k], places[assigned == k]) for k in np.unique(assigned)]
+    else:
+        try:
+            if hasattr(cv, "split") and not isinstance(cv, str):
+                splits = [(places[train], places[test]) for train, test in cv.split(rows.x, rows.y, groups)]
+            else:
+                splits = renumbered(cv, places if kept is None else kept)
+        except (ValueError, TypeError, IndexError) as error:
+            raise InputError(f"cv must be a number of folds or a splitter that suits these rows: {error}") from error
+    if not splits or any(len(train) < 2 or len(test) < 1 for train, test in splits):
+        raise InputError("Every split needs at least two rows to train on and one to test. Use fewer folds.")
+    return splits
+
+
+def renumbered(splits: Splits, places: Indices) -> Splits:
+    """With each position replaced by its entry in `places`, or dropped if that is -1."""
+    moved = [(places[train], places[test]) for train, test in splits]
+    return [(train[train >= 0], test[test >= 0]) for train, test in moved]

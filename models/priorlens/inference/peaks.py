@@ -1,0 +1,82 @@
+"""The modes of tau's posterior: where they are, and how a chain gets from one to another.
+
+Chains that all start in one mode agree with each other whatever lies beyond it. Under the Normal prior the
+posterior of tau is a curve that can be scanned, and its peaks are near those under any other prior. Chains start
+around each of them, and are offered Metropolis jumps between them.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from priorlens.base.arrays import Vector
+from priorlens.base.jit import compiled
+from priorlens.inference.hyper import Hyper
+from priorlens.inference.spectrum import Spectrum, on_grid
+
+STEP = 0.25
+GRID_POINTS = 2001
+# Around a peak, log tau is logistic with this scale: wide enough to reach the peak that another prior has there.
+SPREAD = 0.75
+# A jump costs about a sweep. Where only one peak is known, it is tried in this share of them.
+SELDOM = 1 / 16
+
+
+class Peaks(NamedTuple):
+    """Values of log tau to start around and to jump to, and the share of sweeps that try a jump."""
+
+    centres: Vector
+    chance: float
+
+
+def scan(spectrum: Spectrum, hyper: Hyper) -> tuple[Vector, Vector]:
+    """Under the Normal prior, the log tau of each peak and its log density, highest first."""
+    grid = _coarse_grid(spectrum, hyper)
+    density = np.nan_to_num(on_grid(grid, hyper, spectrum), nan=-np.inf)
+    tops = grid[1:-1][(density[1:-1] > density[:-2] + 1e-9) & (density[1:-1] >= density[2:])]
+    # With thousands of terms a peak is far narrower than a step.
+    fine = (tops if len(tops) else grid[[density.argmax()]])[:, None] + np.linspace(-STEP, STEP, 41)
+    heights = on_grid(fine.ravel(), hyper, spectrum).reshape(fine.shape)
+    order = np.argsort(-heights.max(axis=1))
+    return fine[order, heights.argmax(axis=1)[order]], heights.max(axis=1)[order]
+
+
+def scale_posterior(spectrum: Spectrum, hyper: Hyper) -> tuple[Vector, Vector]:
+    """A grid of log tau that covers its posterior under the Normal prior, and the log density there."""
+    grid = np.sort(np.append(_coarse_grid(spectrum, hyper), scan(spectrum, hyper)[0]))
+    for _ in range(2):
+        density = on_grid(grid, hyper, spectrum)
+        inside = np.flatnonzero(density > density.max() - 25)
+        grid = np.linspace(grid[max(inside[0] - 1, 0)], grid[min(inside[-1] + 1, len(grid) - 1)], GRID_POINTS)
+    return grid, on_grid(grid, hyper, spectrum)
+
+
+def peaks_of(spectrum: Spectrum, hyper: Hyper) -> Peaks:
+    centres = scan(spectrum, hyper)[0]
+    chance = SELDOM if len(centres) == 1 else 1.0
+    # Under a sparse prior there may also be a mode in which most terms are switched off.
+    if np.abs(centres - _log_typical(spectrum, hyper)).min() > 3 * SPREAD:
+        centres = np.append(centres, _log_typical(spectrum, hyper))
+    return Peaks(centres, chance)
+
+
+@compiled
+def propose(rng: np.random.Generator, peaks: Peaks, scale: float) -> tuple[float, float]:
+    """A tau drawn without regard to the present one, and log q(present) - log q(drawn)."""
+    uniform = max(rng.random(), 1e-12)
+    drawn = peaks.centres[int(len(peaks.centres) * rng.random())] + SPREAD * math.log(uniform / (1 - uniform))
+    back = forth = 1e-300
+    for centre in peaks.centres:
+        back += math.cosh((math.log(scale) - centre) / (2 * SPREAD)) ** -2
+        forth += math.cosh((drawn - centre) / (2 * SPREAD)) ** -2
+    return math.exp(drawn), math.log(back / forth)
+
+
+def _coarse_grid(spectrum: Spectrum, hyper: Hyper) -> Vector:
+    return _log_typical(spectrum, hyper) + np.arange(-60, 80 + STEP, STEP)
+
+
+def _log_typical(spectrum: Spectrum, hyper: Hyper) -> float:
+    """The prior's own scale or, if tau is tied to sigma, the tau at which all of y is noise."""
+    return float(np.log(hyper.cauchy or np.sqrt((spectrum.floor + spectrum.b @ spectrum.b) / spectrum.dof) / hyper.tie))
