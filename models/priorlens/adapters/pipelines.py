@@ -55,7 +55,8 @@ def supervised_step(steps: list[Any]) -> str:
     for step in steps:
         parts = [step, *step.get_params().values()] if isinstance(step, BaseEstimator) else []
         for part in parts:
-            if isinstance(part, BaseEstimator) and get_tags(part).target_tags.required:
+            # A filter such as SelectKBest does not declare that it needs the target, though its score does.
+            if isinstance(part, BaseEstimator) and (get_tags(part).target_tags.required or hasattr(part, "score_func")):
                 return type(part).__name__
     return ""
 
