@@ -60,6 +60,12 @@ SECTIONS = {
         "it shows what this machine's second core can give.",
         "fits.two_cores",
     ),
+    "reading": Section(
+        "Reading a CSV file",
+        "A million rows of 30 columns, against `pyarrow.csv.read_csv`. The frame has the encoding, the header and each "
+        "row's line found. Encoded rows also have the columns' roles, the summary rows and the terms.",
+        "reading.against_pyarrow",
+    ),
     "start": Section(
         "The command on diabetes",
         "Whole processes with warm caches. `benchmarks/plain_pymc.py` only runs `find_MAP` and `sample` for both "

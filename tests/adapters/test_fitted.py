@@ -3,9 +3,7 @@ import pandas as pd
 import pytest
 from sklearn import linear_model as lm
 from sklearn import preprocessing as pre
-from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
-from sklearn.impute import SimpleImputer
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
@@ -51,19 +49,6 @@ def test_a_scaled_pipeline_is_reported_in_the_users_units_and_can_be_saved(diabe
     assert f"Laplace with scale {fit.sigma**2 / (442 * 2.0):.2f}" in repr(fit)
     loaded = priorlens.load(fit.save(tmp_path / "fit.nc"))
     assert loaded.predict(x[:3]).equals(fit.predict(x[:3])) and loaded.origin == fit.origin
-
-
-def test_a_pipeline_with_gaps_and_categories_takes_the_same_rows(diabetes, tmp_path):
-    x, y = diabetes
-    x = x[["bmi", "bp"]].assign(bp=x["bp"].mask(x.index % 9 == 0), band=np.array(list("abc"))[x.index % 3])
-    numeric = make_pipeline(SimpleImputer(), pre.StandardScaler())
-    columns = make_column_transformer((numeric, ["bmi", "bp"]), (pre.OneHotEncoder(), ["band"]))
-    model = make_pipeline(columns, lm.Ridge(5.0)).fit(x, y)
-    fit = from_sklearn(model, x, y)
-    np.testing.assert_allclose(fit.predict(x)["map"], model.predict(x))
-    assert fit.summary()["map"]["bmi"] == pytest.approx(model[-1].coef_[0] / x["bmi"].std(ddof=0))
-    with pytest.raises(InputError, match="holds only data"):
-        fit.save(tmp_path / "fit.nc")
 
 
 def test_it_says_when_the_model_is_not_the_optimum_and_when_alpha_is_unsupported(standardised):

@@ -100,3 +100,25 @@ def test_terms_chosen_by_looking_at_the_target_get_no_scores_and_no_findings(tmp
     with pytest.raises(priorlens.InputError, match="no row can be held out"):
         priorlens.held_out(fit)
     assert fit.origin.supported is None and "is higher with" not in fit.report(tmp_path / "r.html").read_text("utf-8")
+
+
+def test_held_out_scores_follow_the_models_own_splits_or_are_refused(grouped):
+    _, x, y, groups = grouped
+    for cv in (list(ms.GroupKFold(5).split(x, y, groups)), ms.KFold(5)):
+        fit = from_sklearn(lm.RidgeCV(np.logspace(-2, 4, 13), cv=cv, scoring="neg_mean_squared_error").fit(x, y), x, y)
+        assert fit.origin.supported and priorlens.held_out(fit).table["rmse"].min() > 1.5
+    with pytest.raises(priorlens.InputError, match="not independent"):
+        priorlens.held_out(from_sklearn(lm.RidgeCV(cv=ms.TimeSeriesSplit()).fit(x, y), x, y))
+
+
+def test_spent_splits_fall_back_on_folds_of_whole_groups(grouped):
+    _, x, y, groups = grouped
+    model = lm.LassoCV(cv=ms.GroupKFold(5).split(x, y, groups), alphas=20, eps=0.05, max_iter=20_000).fit(x, y)
+    assert from_sklearn(model, x, y, groups=groups).origin.supported
+
+
+def test_an_alpha_tuned_on_one_validation_split_is_supported(standardised):
+    search = ms.GridSearchCV(
+        lm.Ridge(), {"alpha": np.logspace(-1, 3, 9)}, cv=ms.PredefinedSplit([-1] * 330 + [0] * 112)
+    )
+    assert from_sklearn(search.fit(*standardised), *standardised).origin.supported

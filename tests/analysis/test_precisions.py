@@ -92,3 +92,6 @@ def test_the_command_takes_a_column_of_precisions(uneven, run):
     assert run("fit", "table.csv", "--target", "y", "--precisions", "trust", "--prior", "ridge")[0] == 0
     expected = priorlens.fit(x, y, "ridge", precisions=precisions)
     np.testing.assert_allclose(priorlens.load("priorlens-out/ridge.nc").coef_draws, expected.coef_draws, atol=1e-8)
+    assert run("predict", "priorlens-out/ridge.nc", "table.csv")[0] == 0
+    upper = expected.predict(x, precisions=precisions)["upper"]
+    np.testing.assert_allclose(pd.read_csv("predictions.csv")["upper"], upper)

@@ -57,3 +57,11 @@ def test_a_column_1e9_times_the_others_is_as_good_as_unpenalised(prior, shape):
 def test_the_check_holds_for_columns_spread_over_nine_decades(prior, shape):
     x, y = simulate(*shape)
     assert point_fit(x * np.geomspace(1, 1e9, shape[1]), y, prior, standardize=False).verify().agrees
+
+
+@pytest.mark.parametrize("prior", ["ridge", "lasso"])
+def test_a_majority_of_large_idle_columns_does_not_switch_off_the_one_that_matters(prior):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(100, 5)) * [0.01, 1e6, 1e6, 1e6, 1e6]
+    found = priorlens.fit(x, 100 * x[:, 0] + rng.normal(size=100), prior, standardize=False).summary()
+    assert found["lower"]["x0"] < 100 < found["upper"]["x0"] and found["lower"]["x0"] > 50

@@ -3,7 +3,7 @@ import errno
 import pytest
 
 from priorlens import InputError
-from priorlens.base.files import staged
+from priorlens.base.writing import staged
 
 
 @pytest.mark.parametrize(

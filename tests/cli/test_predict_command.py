@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import priorlens
-from priorlens.tables.predictions import spreadsheet_safe
+from priorlens.files.predictions import spreadsheet_safe
 from support import simulate
 
 
@@ -28,27 +28,35 @@ def test_each_input_row_gets_one_output_row(run, fit):
     lines = ["@note;G;mean;a", "=cmd();=1+1;1,5;-2", "x;;1;2", ";;;", "+x;c;0;-99", "y;None;2;3", "z;나;2;3"]
     Path("new.csv").write_text("\n".join(lines), encoding="utf-8")
     status, out, _ = run("predict", "fit.nc", "new.csv", "--out", "out.csv", "--level", 0.5)
-    assert status == 0 and "3 incomplete rows" in out
+    assert status == 0 and "2 rows got empty predictions" in out
     header, *rows = csv.reader(Path("out.csv").read_text(encoding="utf-8-sig").splitlines())
-    assert header == ["'@note", "G", "mean (input)", "a", "map", "mean", "lower", "upper"]
+    assert header == ["'@note", "G", "mean (input)", "a", "map", "mean", "lower", "upper", "note"]
     assert rows[0][:4] == ["'=cmd()", "'=1+1", "1,5", "-2"]
-    assert [row[4:] for row in rows[1:4]] == [[""] * 4] * 3
+    assert [row[4:8] for row in rows[2:4]] == [[""] * 4] * 2 and "a is missing" in rows[3][8]
     expected = fit.predict(pd.DataFrame({"a": [-2, 3, 3], "mean": [1.5, 2, 2], "g": ["=1+1", "None", "나"]}), 0.5)
-    np.testing.assert_allclose(np.array([rows[k][4:] for k in (0, 4, 5)], float), expected)
+    np.testing.assert_allclose(np.array([rows[k][4:8] for k in (0, 4, 5)], float), expected)
+
+
+def test_one_odd_row_never_stops_a_file(run, fit):
+    Path("new.csv").write_text("a,mean,g\n1,2,C\n1,2,E\nten,2,C\n1,inf,C\n1,2,C,9\n1,,C\n1,2,C\n")
+    status, out, _ = run("predict", "fit.nc", "new.csv")
+    written = pd.read_csv("predictions.csv")
+    assert status == 0 and '"g" ("E")' in out and "Line 6 has 4 fields" in out
+    assert written["map"].notna().tolist() == [True, True, False, False, False, False, True]
+    assert written["note"].isna().tolist() == [True, *[False] * 5, True] and "ten" in written["note"][2]
 
 
 def test_a_file_with_no_complete_row_still_gets_its_rows(run, fit):
     Path("new.csv").write_text("a,mean,g\n1,,C\n")
     assert run("predict", "fit.nc", "new.csv")[0] == 0
-    assert Path("predictions.csv").read_text().splitlines()[1] == "1,,C,,,,"
+    assert Path("predictions.csv").read_text().splitlines()[1] == "1,,C,,,,,no prediction: mean is missing"
 
 
 @pytest.mark.parametrize(
     ("content", "arguments", "message"),
     [
-        ("a,mean,g\n1,2,C\n1,2,E\n", ["fit.nc", "new.csv"], '"g" has the level "E" in line 3'),
         ("a,g\n1,C\n", ["fit.nc", "new.csv"], 'lacks "mean"'),
-        ("a,mean,g\nten,2,C\n", ["fit.nc", "new.csv"], '"ten" in line 2'),
+        ("a,mean,g\n5%,2,C\n7%,2,C\n", ["fit.nc", "new.csv"], "is in %, but the fit was trained on bare numbers"),
         ("a,mean,g\n1,2,C\n", ["new.csv", "new.csv"], "not a saved fit"),
         ("a,mean,g\n1,2,C\n", ["fit.nc", "new.csv", "--out", "new.csv"], "one of the inputs"),
     ],

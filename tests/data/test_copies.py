@@ -1,6 +1,7 @@
 import dask.array as da
 import numpy as np
 import pytest
+from scipy.stats import ttest_ind
 
 import priorlens
 from priorlens.data.copies import find_copies
@@ -61,3 +62,39 @@ def test_a_copy_never_scores_its_original():
     np.testing.assert_allclose(*rmse, rtol=0.1)
     chosen = [priorlens.select(*rows).table["cv"].min() for rows in ((x, y), with_copies(x, y, 40))]
     assert chosen[1] == pytest.approx(chosen[0], rel=0.05)
+
+
+@pytest.mark.parametrize(
+    "y",
+    [
+        [50.0, 52, 53, 51, 80, 81, 83, 84],
+        [50.0, 50, 51, 49, 80, 81, 80, 79],
+        [0.011, -0.024, 0.017, 0.002, 200.013, 199.981, 200.004, 199.992],
+        [50.0, 53, 80, 82],
+    ],
+)
+def test_replicates_that_look_like_roundings_give_the_t_interval(y):
+    x = np.repeat([0.0, 1.0], len(y) // 2)
+    expected = ttest_ind(y[len(y) // 2 :], y[: len(y) // 2]).confidence_interval(0.9)
+    found = priorlens.fit(x, y, alpha=0, draws=10_000).summary().iloc[0]
+    np.testing.assert_allclose(found[["lower", "upper"]], expected, atol=0.03 * (expected.high - expected.low))
+
+
+@pytest.mark.parametrize("weight", [20, 2000])
+def test_one_heavy_row_leaves_sigma_alone(weight):
+    x, y = simulate(40, 30)
+    heavy = priorlens.fit(x, y, "ridge", weights=np.append(weight, np.ones(39)))
+    assert heavy.sigma == pytest.approx(priorlens.fit(x, y, "ridge").sigma, rel=0.2)
+
+
+@pytest.mark.parametrize("mark", [np.arange(35) >= 30, np.arange(35.0) ** 1.1], ids=["batch", "serial"])
+def test_copies_that_differ_in_one_cell_are_still_copies(mark):
+    x, y = simulate(30, 60)
+    more, target = with_copies(x, y, 5)
+    assert priorlens.fit(np.column_stack([more, mark]), target).sigma > 0.6 * priorlens.fit(x, y).sigma
+
+
+def test_copies_share_a_fold_however_many_rows_there_are():
+    x, y = simulate(150, 30)
+    alone, tiled = (priorlens.fit(*rows, "ridge") for rows in ((x, y), (np.tile(x, (5, 1)), np.tile(y, 5))))
+    assert priorlens.held_out(tiled).table["rmse"]["cv"] > 0.95 * priorlens.held_out(alone).table["rmse"]["cv"]

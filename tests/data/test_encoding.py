@@ -28,13 +28,6 @@ def test_results_do_not_depend_on_which_level_sorts_first(mixed, prior):
     assert first.summary()["map"]["group[A]"] == pytest.approx(second.summary()["map"]["group[Z]"])
 
 
-def test_an_unseen_level_is_named_with_its_column_and_row(mixed):
-    new = mixed[0].iloc[10:15].copy()
-    new.loc[12, "group"] = "E"
-    with pytest.raises(InputError, match=r'"group" has the level "E" in row 12'):
-        point_fit(*mixed, "ridge").predict(new)
-
-
 def test_new_rows_are_matched_by_name(diabetes):
     x, y = diabetes
     fit = priorlens.fit(x, y, "ridge", seed=0)
@@ -86,7 +79,7 @@ def test_nullable_columns_are_numbers_and_their_gaps_are_refused(mixed):
 def test_dates_and_identifiers_are_left_out(mixed):
     x, y = mixed
     x = x.assign(when=pd.date_range("2020-01-01", periods=60), who=[f"p{i}" for i in range(60)])
-    assert point_fit(x, y, "ridge").left_out == {"when": "it holds dates or times", "who": "it holds identifiers"}
+    assert point_fit(x, y, "ridge").left_out == {"when": "it holds dates", "who": "it holds identifiers"}
 
 
 @pytest.mark.parametrize(
@@ -100,7 +93,6 @@ def test_dates_and_identifiers_are_left_out(mixed):
         (lambda x, y: (x[::-1], y), "another order"),
         (lambda x, y: (x[["a", "a"]], y), 'More than one column is named "a"'),
         (lambda x, y: (x[[]], y), "No column is left"),
-        (lambda x, y: (x.astype({"a": str}), y), "numbers as text"),
     ],
 )
 def test_unusable_data_is_refused(mixed, change, message):

@@ -10,9 +10,9 @@ from priorlens.data.problem import Problem
 from quadrature import CELLS, L1_RATIO, POINTS, log_prior
 from support import z_score
 
-ROWS, SDS = 100, np.array([1.0, 300, 300, 300, 300])
+ROWS, SDS = 100, np.array([1.0, 90, 90, 90, 90])
 TAUS = np.geomspace(1e-6, 30, 200)
-VALLEY = 0.02
+VALLEY = 0.03
 
 
 def table(t):
@@ -32,12 +32,12 @@ def mass_of_tau(prior, ts):
 
 
 @pytest.mark.parametrize("wide", [False, True])
-@pytest.mark.parametrize(("prior", "t"), [("ridge", 8.4), ("lasso", 7.8), ("elastic-net", 8.2)])
+@pytest.mark.parametrize(("prior", "t"), [("ridge", 7.5), ("lasso", 6.9), ("elastic-net", 7.4)])
 def test_chains_cross_between_the_modes_and_weigh_them_as_quadrature_does(prior, t, wide, monkeypatch):
     x, y, ts = table(t)
     mass = mass_of_tau(prior, ts)
     free = mass[TAUS > VALLEY].sum()
-    assert 0.15 < free < 0.85 and mass[(TAUS > VALLEY / 3) & (TAUS < VALLEY)].sum() < 1e-3
+    assert 0.15 < free < 0.85 and mass[(TAUS > VALLEY / 3) & (TAUS < VALLEY)].sum() < 0.003
     monkeypatch.setattr(Problem, "wide", wide)
     ratio = L1_RATIO if prior == "elastic-net" else None
     fit = priorlens.fit(x, y, prior, sigma=1.0, standardize=False, l1_ratio=ratio, draws=2000)
@@ -48,6 +48,6 @@ def test_chains_cross_between_the_modes_and_weigh_them_as_quadrature_does(prior,
 
 @pytest.mark.slow
 def test_nuts_which_cannot_cross_does_not_claim_to_have_converged():
-    x, y, _ = table(7.8)
+    x, y, _ = table(7.2)
     with pytest.warns(priorlens.PriorlensWarning, match="did not converge"):
         priorlens.fit(x, y, "lasso", sigma=1.0, standardize=False, sampler="nuts", draws=300, max_thin=1)

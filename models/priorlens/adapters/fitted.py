@@ -9,25 +9,34 @@ import pandas as pd
 from sklearn import linear_model as lm
 from sklearn import model_selection as ms
 
-from priorlens.adapters.pipelines import learn_front, supervised_step, unwrap
+from priorlens.adapters.pipelines import Front, in_order, learn_front, supervised_step, unwrap
+from priorlens.adapters.stored import Stored, as_encoding
 from priorlens.analysis.fitting import fit_dataset, warned
 from priorlens.analysis.origin import judge_origin
 from priorlens.analysis.result import Fit
 from priorlens.analysis.settings import checked_sampling, checked_settings
-from priorlens.base.errors import InputError, listed
-from priorlens.data.dataset import Dataset, prepare
+from priorlens.base.arrays import Matrix
+from priorlens.base.checks import positive
+from priorlens.base.errors import InputError, listed, quoted
+from priorlens.data.dataset import Dataset
 from priorlens.data.design import Layout
-from priorlens.data.folds import Splits, make_splits
-from priorlens.data.frames import has_names, require_aligned
+from priorlens.data.folds import Splits, as_groups, make_splits
+from priorlens.data.preparation import prepare
 from priorlens.data.rows import Weighting
 from priorlens.priors import Prior, prior_named
+from priorlens.terms.frames import as_frame, has_names, require_aligned
+from priorlens.terms.roles import Rules
 
 _RIDGE = (lm.Ridge, lm.RidgeCV, lm.LinearRegression)
 _LASSO = (lm.Lasso, lm.LassoCV, lm.LassoLars, lm.LassoLarsCV, lm.LassoLarsIC)
 _SUPPORTED: Sequence[type] = (*_RIDGE, *_LASSO, lm.ElasticNet, lm.ElasticNetCV)
 # These take rows to be independent, as our own folds do.
-_SHUFFLING = (int, np.integer, ms.KFold, ms.RepeatedKFold, ms.ShuffleSplit, ms.LeaveOneOut, ms.LeavePOut)
+_SHUFFLING = (int, np.integer, ms.RepeatedKFold, ms.ShuffleSplit, ms.LeaveOneOut, ms.LeavePOut)
 MOST_SPLITS = 200
+_IMPUTED = (
+    "Your pipeline fills the gaps in {} with one constant, which biases their coefficients and those of related "
+    'columns. priorlens.fit with missing="fill" does not.'
+)
 _LEAK = (
     "Your pipeline's {} made these terms from the target, so the same rows cannot also vouch for them: the "
     "intervals are too sure. For honest ones, give priorlens.fit the columns as they were before that step."
@@ -65,33 +74,60 @@ def from_sklearn(
     steps, model, splitter = unwrap(estimator)
     prior, alpha, count_scaled = _prior_and_alpha(model)
     front, plain = learn_front(steps, model, X)
-    terms = front(X)
+    stored = None if plain else _stored(front, X, bool(model.fit_intercept))
+    terms = front(X) if stored is None else pd.DataFrame(stored.x, columns=stored.encoding.terms)
     # scikit-learn rescales the weights of an L1 fit. Ridge's alpha is for the weights as they were given.
-    relative = sigma is None and not (alpha and isinstance(model, _RIDGE))
+    relative = not (alpha and isinstance(model, _RIDGE))
     weighting = Weighting(weights) if counts else Weighting(None, weights, relative)
     require_aligned({"X": X, "The target": y, "The weight": weights})
     labelled = next((each for each in (X, y, weights) if isinstance(each, pd.Series | pd.DataFrame)), terms)
     terms = terms.set_axis(labelled.index) if len(labelled) == len(terms) else terms
-    data = prepare(terms, y, weighting, model.fit_intercept, groups)
-    named = not plain or front.inputs is not None or has_names(X)
-    data = replace(data, encoding=replace(data.encoding, named=named), splits=_splits(data, splitter, cv))
-    data = replace(data, leak=supervised_step(steps))
+    data = prepare(terms, y, weighting, Rules(intercept=model.fit_intercept, literal=True), groups)
     used = terms.columns.get_indexer(data.encoding.terms)
-    scales = 1 / np.abs(front.slope[used]) if steps else None
-    layout = Layout(data.penalised(()), False, bool(model.fit_intercept), scales)
-
+    outputs, slope = (used, front.slope[used]) if stored is None else (stored.outputs[used], stored.slope[used])
+    encoding = replace(data.encoding, named=not plain or front.inputs is not None or has_names(X))
+    if stored is not None:
+        if len(used) < len(stored.outputs):
+            raise InputError(f"{quoted(data.left_out)} varies only in rows of weight zero. Fit the model without them.")
+        encoding = stored.encoding
+    data = replace(data, encoding=encoding, splits=_splits(data, splitter, cv), leak=supervised_step(steps))
+    if data.splits and data.groups is None:
+        data = replace(data, groups=as_groups(data.splits, len(data.rows.y)))
+    if sigma is not None:  # of the average row
+        sigma = positive("sigma", sigma) * data.factor.precision**0.5
+    layout = Layout(data.penalised(()), False, bool(model.fit_intercept), 1 / np.abs(slope) if steps else None)
     sampling = checked_sampling(sampler, draws, chains, seed, max_thin, cores)
     alpha *= data.factor.weight if count_scaled else 1.0
     fit = fit_dataset(data, layout, checked_settings(prior, alpha, None, sigma, sampling))
-    origin = judge_origin(fit, type(model).__name__, (np.ravel(model.coef_) * front.slope)[used])
+    origin = judge_origin(fit, type(model).__name__, np.ravel(model.coef_)[outputs] * slope)
     if data.leak:
         fit = replace(fit, notes=(*fit.notes, _LEAK.format(data.leak)))
-    return warned(replace(fit, origin=origin, front=None if plain else front), origin.warnings)
+    imputed = [column.name for column in encoding.columns if column.fill is not None]
+    if imputed and (gappy := [name for name, cells in _given(front, X)[imputed].items() if cells.hasnans]):
+        origin = replace(origin, sentences=(*origin.sentences, _IMPUTED.format(quoted(gappy))))
+    return warned(replace(fit, origin=origin, front=None if plain or stored else front), origin.warnings)
+
+
+def _given(front: Front, x: Any) -> pd.DataFrame:
+    return as_frame(in_order(x, front.inputs))
+
+
+def _stored(front: Front, x: Any, intercept: bool) -> Stored | None:
+    def through(rows: pd.DataFrame) -> Matrix:
+        if front.inputs is not None:
+            return front.transformed(rows)
+        return front.transformed(rows.set_axis(x.columns, axis=1) if isinstance(x, pd.DataFrame) else rows.to_numpy())
+
+    return as_encoding(
+        list(front.steps), _given(front, x), through, front.inputs is not None or has_names(x), intercept
+    )
 
 
 def _splits(data: Dataset, splitter: Any, given: Any) -> Splits | None:
     """As `Dataset.splits`: those `given`, or else those of the model's own `splitter` if it is not a shuffle."""
-    if given is None and (splitter is None or isinstance(splitter, _SHUFFLING)):
+    if given is None and (
+        splitter is None or isinstance(splitter, _SHUFFLING) or (type(splitter) is ms.KFold and splitter.shuffle)
+    ):
         return None
     cv = splitter if given is None else given
     try:
@@ -99,9 +135,9 @@ def _splits(data: Dataset, splitter: Any, given: Any) -> Splits | None:
             cv = list(cv.split(data.kept))  # it may refer to the positions of rows that weigh nothing
         splits = make_splits(data.rows, cv, data.groups, 0, data.kept)
     except ValueError:
-        if given is not None or data.groups is not None:
+        if given is not None:
             raise
-        return []
+        return [] if data.groups is None else None
     # Leaving out each of thousands of groups would take long, and folds of whole groups say the same.
     return None if len(splits) > MOST_SPLITS and data.groups is not None else splits
 

@@ -8,16 +8,18 @@ import numpy as np
 import pandas as pd
 import scipy.sparse
 from sklearn.base import BaseEstimator
+from sklearn.compose import ColumnTransformer
 from sklearn.exceptions import NotFittedError
-from sklearn.pipeline import Pipeline
-from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler
+from sklearn.feature_selection import SelectorMixin, VarianceThreshold
+from sklearn.pipeline import FeatureUnion, Pipeline
+from sklearn.preprocessing import FunctionTransformer, MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler
 from sklearn.utils import get_tags
 
 from priorlens.base.arrays import Matrix, Vector
 from priorlens.base.errors import InputError, quoted
-from priorlens.data.frames import as_frame, has_names
+from priorlens.terms.frames import as_frame, has_names
 
-_SCALERS = (StandardScaler, MinMaxScaler, MaxAbsScaler, RobustScaler)
+SCALERS = (StandardScaler, MinMaxScaler, MaxAbsScaler, RobustScaler)
 
 
 @dataclass(frozen=True)
@@ -30,8 +32,11 @@ class Front:
     slope: Vector
     offset: Vector
 
+    def transformed(self, x: Any) -> Matrix:
+        return _through(self.steps, in_order(x, self.inputs))[0]
+
     def __call__(self, x: Any) -> pd.DataFrame:
-        values = (_through(self.steps, _in_order(x, self.inputs))[0] - self.offset) / self.slope
+        values = (self.transformed(x) - self.offset) / self.slope
         index = x.index if isinstance(x, pd.DataFrame) and len(x) == len(values) else None
         return pd.DataFrame(values, index, self.terms, copy=False)
 
@@ -50,14 +55,25 @@ def unwrap(estimator: Any) -> tuple[list[Any], Any, Any]:
     return [], estimator, cv
 
 
+def leaves_of(step: Any) -> list[Any]:
+    if isinstance(step, Pipeline | FeatureUnion | ColumnTransformer):
+        inner = (
+            getattr(step, "steps", None)
+            or getattr(step, "transformer_list", None)
+            or getattr(step, "transformers_", [])
+        )
+        return [leaf for entry in inner for leaf in leaves_of(entry[1])]
+    passes_through = step is None or isinstance(step, str) or (type(step) is FunctionTransformer and step.func is None)
+    return [] if passes_through else [step]
+
+
 def supervised_step(steps: list[Any]) -> str:
     """The name of a transformer, at any depth, that is fitted to the target; or "" if there is none."""
-    for step in steps:
-        parts = [step, *step.get_params().values()] if isinstance(step, BaseEstimator) else []
-        for part in parts:
-            # A filter such as SelectKBest does not declare that it needs the target, though its score does.
-            if isinstance(part, BaseEstimator) and (get_tags(part).target_tags.required or hasattr(part, "score_func")):
-                return type(part).__name__
+    for leaf in (leaf for step in steps for leaf in leaves_of(step) if isinstance(leaf, BaseEstimator)):
+        # Selectors do not declare that they need the target, though their scores and models do.
+        chooses = isinstance(leaf, SelectorMixin) and not isinstance(leaf, VarianceThreshold)
+        if not leaf.get_support().all() if chooses else get_tags(leaf).target_tags.required:
+            return type(leaf).__name__
     return ""
 
 
@@ -68,7 +84,7 @@ def learn_front(steps: list[Any], model: Any, x: Any) -> tuple[Front, bool]:
     """
     known = getattr([*steps, model][0], "feature_names_in_", None)
     inputs = None if known is None else tuple(map(str, known))
-    x = _in_order(x, inputs)
+    x = in_order(x, inputs)
     given = as_frame(x)
     values, names = _through(tuple(steps), x, list(given.columns))
     if values.shape[1] != np.size(model.coef_):
@@ -78,11 +94,11 @@ def learn_front(steps: list[Any], model: Any, x: Any) -> tuple[Front, bool]:
     for j, name in enumerate(names if steps else ()):
         column = name if name in given.columns else name.partition("__")[2]
         if column in given.columns and given[column].dtype.kind in "biuf" and (column == name or column not in terms):
-            line = _line(given[column].to_numpy(float), values[:, j])
+            line = line_through(given[column].to_numpy(float), values[:, j])
             if line is not None:
                 # Without an intercept a shift is part of the model, so it stays in the term.
                 terms[j], slope[j], offset[j] = column, line[0], line[1] * model.fit_intercept
-    only_scales = all(isinstance(step, _SCALERS) and not getattr(step, "clip", False) for step in steps)
+    only_scales = all(isinstance(step, SCALERS) and not getattr(step, "clip", False) for step in steps)
     front = Front(tuple(steps), inputs, terms, slope, offset)
     plain = only_scales
     if plain and steps:
@@ -92,7 +108,7 @@ def learn_front(steps: list[Any], model: Any, x: Any) -> tuple[Front, bool]:
     return front, plain
 
 
-def _line(x: Vector, output: Vector) -> tuple[float, float] | None:
+def line_through(x: Vector, output: Vector) -> tuple[float, float] | None:
     """The slope and offset that turn x into `output`, if there are any."""
     present = np.isfinite(x)
     x, output = x[present], output[present]
@@ -105,7 +121,7 @@ def _line(x: Vector, output: Vector) -> tuple[float, float] | None:
     return (slope, offset) if np.abs(slope * x + offset - output).max() < 1e-5 * np.ptp(output) else None
 
 
-def _in_order(x: Any, inputs: tuple[str, ...] | None) -> Any:
+def in_order(x: Any, inputs: tuple[str, ...] | None) -> Any:
     if inputs is None or scipy.sparse.issparse(x):
         return x
     frame = as_frame(x)

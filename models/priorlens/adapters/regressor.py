@@ -14,8 +14,8 @@ from priorlens.analysis.prediction import predictive
 from priorlens.analysis.settings import Alpha
 from priorlens.base.arrays import Matrix, Vector
 from priorlens.base.errors import InputError, quoted
-from priorlens.data.dataset import MIN_ROWS
-from priorlens.data.frames import as_frame
+from priorlens.terms.frames import as_frame
+from priorlens.terms.training import MIN_ROWS
 
 _NUMBERS = {"dtype": np.float64, "accept_sparse": "csr"}
 
@@ -74,6 +74,7 @@ class BayesianRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         keywords["seed"] = (
             state if isinstance(state, int | np.integer) else int(check_random_state(state).randint(2**31 - 1))
         )
+        keywords["keep"] = list(getattr(self, "feature_names_in_", ()))
         keywords["intercept"] = keywords.pop("fit_intercept")
         frame = as_frame(X).set_axis(getattr(self, "feature_names_in_", range(X.shape[1])), axis=1)
         weights = None if sample_weight is None else np.asarray(sample_weight)

@@ -41,8 +41,10 @@ class Curve:
 
     @property
     def standard_error(self) -> Vector:
+        if len(self.errors) == 1:  # one split has no spread, so this is that of a mean of squared Normal errors
+            return np.asarray(self.mean * np.sqrt(2 / self.counts[0]))
         spread = np.average((self.errors - self.mean) ** 2, axis=0, weights=self.counts)
-        return np.asarray(np.sqrt(spread / max(len(self.errors) - 1, 1)))
+        return np.asarray(np.sqrt(spread / (len(self.errors) - 1)))
 
     @property
     def best_index(self) -> int:
@@ -84,7 +86,7 @@ def cross_validate(
 ) -> Curve:
     """The error at `alphas`, or on a grid that is extended downwards for as long as the error falls."""
     designs = [build_design(split.train, design.layout) for split in splits]
-    counts = np.array([split.test.weight for split in splits])
+    counts = np.array([split.test.weight / design.factor.precision for split in splits])
 
     def errors(grid: Vector) -> Matrix:
         def of_split(k: int) -> Vector:

@@ -14,10 +14,12 @@ from priorlens.base.arrays import Mask
 from priorlens.base.errors import InputError, quoted
 from priorlens.base.limits import MAX_STORED_DRAWS
 from priorlens.base.threads import Progress, serial_blas, silent
-from priorlens.data.dataset import Dataset, prepare, warn_of
+from priorlens.data.dataset import Dataset
 from priorlens.data.design import Design, Layout, build_design
+from priorlens.data.preparation import dataset_of, prepare, role_names, warn_of
 from priorlens.data.rows import Weighting
 from priorlens.priors import prior_named
+from priorlens.terms.roles import Rules
 
 
 def fit(
@@ -35,6 +37,8 @@ def fit(
     weights: Any = None,
     precisions: Any = None,
     unpenalized: Sequence[str | int] = (),
+    missing: str = "refuse",
+    keep: Sequence[str] = (),
     sampler: str = "auto",
     draws: int = 1000,
     chains: int = 4,
@@ -63,6 +67,9 @@ def fit(
         precisions: relative weights: a row's noise variance is sigma²/precision. Unless the strength or sigma
             is given, they are rescaled to average 1.
         unpenalized: columns, by name or position, that get a flat prior.
+        missing: "refuse" NaN; "fill" each gap from the row's other columns; "drop" incomplete rows; or "auto",
+            which drops them if they are at most 5% of the rows, and otherwise fills.
+        keep: columns to use even if they look like identifiers, counters or codes.
         sampler: "auto" for the fast sampler that suits the prior, or "nuts" for NUTS on the PyMC model.
         draws: how many to keep from each of `chains`.
         seed: fixes the draws and the folds, on any number of cores. None draws a fresh one.
@@ -72,12 +79,14 @@ def fit(
     sampling = checked_sampling(sampler, draws, chains, seed, max_thin, cores)
     settings = checked_settings(prior_named(prior, l1_ratio=l1_ratio, relevant=relevant), alpha, scale, sigma, sampling)
     weighting = Weighting(weights, precisions, relative=settings.scale_free)
+    rules = Rules.given(missing, intercept, keep, unpenalized)
     if hasattr(X, "to_delayed"):
-        from priorlens.data.distributed import prepare_distributed
+        from priorlens.data.distributed import parts_of
 
-        data = prepare_distributed(X, y, weighting, intercept, sampling.seed)
+        parts, target, named = parts_of(X, y, weighting)
+        data = dataset_of(parts, role_names(target), named, weighting.relative, rules, sampling.seed)
     else:
-        data = prepare(X, y, weighting, intercept)
+        data = prepare(X, y, weighting, rules)
     return warned(fit_dataset(data, Layout(data.penalised(unpenalized), standardize, intercept), settings))
 
 
@@ -131,7 +140,7 @@ def warned(result: Fit, more: Sequence[str] = ()) -> Fit:
     messages = [*result.notes, *more]
     if not result.converged:
         messages.insert(0, f"Sampling did not converge: {result.posterior.problems}. Do not rely on the intervals.")
-    warn_of(result.left_out, messages, depth=4)
+    warn_of(result.trained("fit").data, messages, depth=4)
     return result
 
 

@@ -11,13 +11,14 @@ from priorlens.base.arrays import Matrix, Vector
 from priorlens.base.checks import positive
 from priorlens.base.errors import InputError
 from priorlens.base.threads import serial_blas
-from priorlens.data.dataset import prepare_design
 from priorlens.data.design import Design
 from priorlens.data.optimality import shortest_equivalent
+from priorlens.data.preparation import prepare_design
 from priorlens.data.problem import Problem
 from priorlens.data.rows import Weighting
 from priorlens.priors import PenalisedPrior, prior_named
 from priorlens.solvers.minimisers import minimisers
+from priorlens.terms.roles import Rules
 
 GRID_POINTS = 100
 
@@ -47,6 +48,8 @@ def path(
     weights: Any = None,
     precisions: Any = None,
     unpenalized: Sequence[str | int] = (),
+    missing: str = "refuse",
+    keep: Sequence[str] = (),
 ) -> Path:
     """The penalised least-squares fit at each alpha, in the order given.
 
@@ -55,7 +58,8 @@ def path(
     """
     chosen = prior_named(prior, l1_ratio=l1_ratio).penalised()
     with serial_blas():
-        terms, design = prepare_design(X, y, standardize, intercept, Weighting(weights, precisions), unpenalized)
+        rules = Rules.given(missing, intercept, keep, unpenalized)
+        terms, design = prepare_design(X, y, standardize, rules, Weighting(weights, precisions), unpenalized)
         grid = alpha_grid(design.problem, chosen) if alphas is None else checked_alphas(alphas)
         coef, intercepts = design.to_user(modes(design, chosen, grid))
     return Path(grid, coef, intercepts, terms)

@@ -1,6 +1,7 @@
 """The posterior predictive distribution of a new observation: an even mixture of one Normal per draw."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import logsumexp, ndtr, ndtri
@@ -9,12 +10,41 @@ from priorlens.base.arrays import Matrix, Vector
 from priorlens.base.jit import compiled
 from priorlens.base.threads import blocks, in_threads
 from priorlens.inference.posterior import Posterior
+from priorlens.terms.encoding import Encoding
+from priorlens.terms.new_rows import NewRows
 
 BLOCK_VALUES = 1_000_000
 
 
+class Doubt(NamedTuple):
+    """The variance that guessed cells add: by row and source, how much of each; and by source and draw, its size."""
+
+    amounts: Matrix
+    variances: Matrix
+
+
+def doubt_of(rows: NewRows, encoding: Encoding, coef: Matrix) -> Doubt | None:
+    """A filled gap adds coef² times its variance, and an unknown level the levels' spread about the average row's."""
+    sources = [(where, variance, coef[:, term] ** 2) for term, (where, variance) in rows.filled.items()]
+    for index, where in rows.averaged.items():
+        column = encoding.columns[index]
+        effects = column.by_level(coef[:, encoding.spans[index]])
+        sources.append(
+            (where, np.ones(len(where)), np.mean((effects - (effects @ column.shares)[:, None]) ** 2, axis=1))
+        )
+    amounts = np.zeros((len(rows.x), len(sources)))
+    for k, (where, amount, _) in enumerate(sources):
+        amounts[where, k] = amount
+    return Doubt(amounts, np.array([source[2] for source in sources])) if sources else None
+
+
 def predictive(
-    posterior: Posterior, x: Matrix, precisions: Vector, level: float | None = None, y: Vector | None = None
+    posterior: Posterior,
+    x: Matrix,
+    precisions: Vector,
+    level: float | None = None,
+    y: Vector | None = None,
+    doubt: Doubt | None = None,
 ) -> dict[str, Vector]:
     """For each row: mean and sd; given a level, lower and upper; given y, its log_density and its pit.
 
@@ -31,10 +61,12 @@ def predictive(
         mean = centres.mean(axis=1)
         centres -= mean[:, None]
         noise = sigma / np.sqrt(precisions[rows, None])
+        if doubt is not None:
+            noise = np.sqrt(noise**2 + doubt.amounts[rows] @ doubt.variances)
         sd = np.sqrt(np.mean(centres**2, axis=1) + np.mean(noise**2, axis=1))
         result["mean"][rows], result["sd"][rows] = mean, sd
         for name, side in (("lower", 1.0), ("upper", -1.0)) * (level is not None):
-            offset = _lower_quantiles(side * centres, noise, tail, ndtri(tail), sd) if sigma.all() else 0.0
+            offset = _lower_quantiles(side * centres, noise, tail, ndtri(tail), sd) if sigma.all() else ndtri(tail) * sd
             result[name][rows] = mean + side * offset
         if y is not None:
             residuals = (y[rows] - mean)[:, None] - centres

@@ -1,5 +1,6 @@
 """A fitted model: its posterior, its mode, and what can be asked of them."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -11,21 +12,21 @@ import pandas as pd
 
 from priorlens.analysis.estimation import Point
 from priorlens.analysis.origin import Origin
-from priorlens.analysis.prediction import predictive
+from priorlens.analysis.prediction import doubt_of, predictive
 from priorlens.analysis.settings import Settings
 from priorlens.analysis.verification import Verification, verify
 from priorlens.base.arrays import Matrix, Vector
 from priorlens.base.checks import checked_level
-from priorlens.base.errors import InputError
+from priorlens.base.errors import InputError, PriorlensWarning
 from priorlens.base.formats import share
 from priorlens.base.threads import blocks, in_threads
 from priorlens.data.dataset import Dataset
 from priorlens.data.design import Design, Layout
-from priorlens.data.encoding import Encoding
-from priorlens.data.frames import place_in, require_aligned
-from priorlens.data.rows import checked_weights
 from priorlens.inference.hyper import Hyper
 from priorlens.inference.posterior import Posterior
+from priorlens.terms.encoding import Encoding
+from priorlens.terms.frames import as_vector, place_in, require_aligned
+from priorlens.terms.new_rows import NewRows, new_rows
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -145,27 +146,42 @@ class Fit:
         """
         level, parts = checked_level(level), []
         columns = ["map", *_DESCRIBED]
-        for terms in self.encoding.categories:
-            draws, mode = self.coef_draws[:, terms], self.point.coef[terms]
+        for column, span in self.encoding.categories:
+            draws, mode = column.by_level(self.coef_draws[:, span]), column.by_level(self.point.coef[span])
             described = _describe(draws - draws.mean(axis=1, keepdims=True), level)
             parts.append(np.column_stack([mode - mode.mean(), described]))
-        names = [self.terms[term] for terms in self.encoding.categories for term in terms]
+        names = [f"{column.name}[{name}]" for column, _ in self.encoding.categories for name in column.levels]
         return pd.DataFrame(np.vstack([np.empty((0, len(columns))), *parts]), pd.Index(names, name="term"), columns)
 
     def predict(self, X: Any, level: float = 0.9, *, precisions: Any = None) -> pd.DataFrame:
         """For a new observation at each row: the mode's prediction, and the posterior's mean and interval.
 
         `precisions` are in the terms of those in training. Without them, each row is as precise as the average one.
+        A level never seen is taken as the average row's, and a gap is filled if the fit can. Both widen the interval.
         """
         frame = self.encoding.align(X) if self.front is None else self.front(X)
-        x = self.encoding.matrix(frame)
-        require_aligned({"X": X, "The precision": precisions})
-        own = np.full(len(x), self.precision * self.precision_unit)
-        if precisions is not None and not (own := checked_weights(precisions, "precision", frame)).all():
-            raise InputError(f"The precision in {place_in(frame)(int(own.argmin()))} is zero, so it has no interval.")
-        found = predictive(self.posterior, x, own / self.precision_unit, checked_level(level))
-        columns = {name: found[name] for name in ("mean", "lower", "upper")}
-        return pd.DataFrame({"map": x @ self.point.coef + self.point.intercept, **columns}, index=frame.index)
+        rows, own = new_rows(self.encoding, frame), None
+        if rows.error:
+            raise rows.error
+        if precisions is not None:
+            require_aligned({"X": X, "The precision": precisions})
+            if not np.all((own := as_vector(precisions, "The precision", frame)) > 0):
+                raise InputError(f"The precision in {place_in(frame)(int(own.argmin()))} must be positive.")
+        for sentence in rows.sentences():
+            warnings.warn(sentence, PriorlensWarning, stacklevel=2)
+        return self.predict_rows(rows, checked_level(level), own).set_axis(frame.index)
+
+    def predict_rows(self, rows: NewRows, level: float, precisions: Vector | None) -> pd.DataFrame:
+        """NaN for a row that has NaN terms. A precision of NaN is the average row's."""
+        usable = ~np.isnan(rows.x).any(axis=1)
+        x = rows.x if usable.all() else np.where(usable[:, None], rows.x, 0.0)
+        own = np.full(len(x), np.nan) if precisions is None else precisions / self.precision_unit
+        doubt = doubt_of(rows, self.encoding, self.coef_draws)
+        found = predictive(self.posterior, x, np.nan_to_num(own, nan=self.precision), level, doubt=doubt)
+        columns = {"map": x @ self.point.coef + self.point.intercept} | {
+            k: found[k] for k in ("mean", "lower", "upper")
+        }
+        return pd.DataFrame({name: np.where(usable, values, np.nan) for name, values in columns.items()})
 
     def verify(self) -> Verification:
         """Run `find_MAP` on the PyMC model, and judge its answer and the solver's."""

@@ -18,12 +18,13 @@ from priorlens.analysis.result import Fit
 from priorlens.analysis.settings import Settings
 from priorlens.analysis.verification import Verification
 from priorlens.base.errors import InputError
-from priorlens.base.files import write_file
+from priorlens.base.writing import write_file
 from priorlens.data.design import Layout
-from priorlens.data.encoding import Column, Encoding
 from priorlens.inference.diagnostics import Mixing
 from priorlens.inference.posterior import Posterior, Sampling
 from priorlens.priors import Prior, prior_named
+from priorlens.terms.encoding import Column, Encoding
+from priorlens.terms.filling import Filling, Neighbourhood
 
 FORMAT_VERSION = 2
 DIMENSIONS = ("chain", "draw", "term")
@@ -40,7 +41,7 @@ def to_bytes(fit: Fit) -> bytes:
     if fit.front is not None:
         raise InputError(
             "This fit predicts through your scikit-learn pipeline, which is code, and a saved fit holds only data. "
-            "To save one, fit the transformed columns."
+            "Only imputers of a constant, scalers and one-hot encoders can be stored. Fit the transformed columns."
         )
     posterior, check = fit.posterior, fit.check
     prior = {"name": fit.prior, **asdict(fit.settings.prior)}
@@ -99,10 +100,7 @@ def load(path: str | Path) -> Fit:
 
 def _from_record(record: dict[str, Any], draws: dict[str, Any]) -> Fit:
     settings, layout, point, coded = (record[name] for name in ("settings", "layout", "point", "encoding"))
-    columns = tuple(Column(**{**column, "levels": tuple(column["levels"])}) for column in coded["columns"])
-    encoding = Encoding(
-        **{**coded, "columns": columns, "inputs": tuple(coded["inputs"]), "missing": tuple(coded["missing"])}
-    )
+    encoding = _encoding(coded)
     if not len(encoding.terms) == len(point["coef"]) == draws["coef"].shape[-1]:
         raise ValueError("the draws and the encoding have different terms")
     check = record["check"]
@@ -135,10 +133,27 @@ def _from_record(record: dict[str, Any], draws: dict[str, Any]) -> Fit:
     )
 
 
+def _encoding(coded: dict[str, Any]) -> Encoding:
+    columns = tuple(
+        Column(**{**each, "levels": tuple(each["levels"]), "shares": tuple(each["shares"])})
+        for each in coded["columns"]
+    )
+    filling = coded["filling"] and Filling(
+        tuple(Neighbourhood(*map(np.array, each)) for each in coded["filling"]["models"])
+    )
+    return Encoding(
+        **{**coded, "columns": columns, "filling": filling, **{k: tuple(coded[k]) for k in ("inputs", "missing")}}
+    )
+
+
 def _upgraded(record: dict[str, Any]) -> dict[str, Any]:
     """The record of an earlier format, with what the present one adds."""
     if record["format_version"] == 1:
         record |= {"precision": 1.0, "precision_unit": 1.0}
+        record["encoding"]["filling"] = None
+        for column in record["encoding"]["columns"]:
+            levels = column["levels"]
+            column |= {"shares": [1 / len(levels) for _ in levels], "baseline": levels[0] if len(levels) == 2 else None}
         record["check"] = record["check"] and {**record["check"], "ill_conditioned": []}
     return record
 

@@ -15,7 +15,7 @@ from typing import Any, cast
 import numba
 
 # Compiled code in one of these folders may use those before it. Code elsewhere may use them all.
-FOLDERS = ("base", "data", "solvers", "priors", "inference")
+FOLDERS = ("base", "terms", "data", "solvers", "priors", "inference")
 
 
 def compiled[F: Callable[..., Any]](function: F, **options: Any) -> F:

@@ -8,6 +8,7 @@ MAX_CELLS = 500_000_000
 MAX_STORED_DRAWS = 500_000_000
 MAX_TEXT_BYTES = 2_500_000_000
 MAX_WORKBOOK_BYTES = 1_000_000_000
+MAX_SHEET_CELLS = 100_000_000
 # Sums of squares of larger or smaller numbers would leave the range of floating point.
 LARGEST_VALUE = 1e60
 

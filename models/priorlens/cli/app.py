@@ -51,7 +51,9 @@ def fit(
     intercept: o.Intercept = True,
     use: o.Use = None,
     drop: o.Drop = None,
+    keep: o.Keep = None,
     categorical: o.Categorical = None,
+    complete_rows: o.CompleteRows = False,
     weights: o.Weights = None,
     precisions: o.Precisions = None,
     unpenalized: o.Unpenalized = None,
@@ -69,9 +71,12 @@ def fit(
 ) -> None:
     """Fit each prior, verify its MAP, and write report.html, summary.json and a saved fit."""
     arguments = dict(locals())
+    from priorlens.cli.cluster import dask_scheduler
     from priorlens.cli.fit_command import run_fit
 
-    raise typer.Exit(run_fit(arguments))
+    with dask_scheduler(scheduler):
+        status = run_fit(arguments)
+    raise typer.Exit(status)
 
 
 @app.command()
@@ -87,7 +92,9 @@ def verify(
     intercept: o.Intercept = True,
     use: o.Use = None,
     drop: o.Drop = None,
+    keep: o.Keep = None,
     categorical: o.Categorical = None,
+    complete_rows: o.CompleteRows = False,
     weights: o.Weights = None,
     precisions: o.Precisions = None,
     unpenalized: o.Unpenalized = None,
@@ -121,7 +128,9 @@ def select(
     intercept: o.Intercept = True,
     use: o.Use = None,
     drop: o.Drop = None,
+    keep: o.Keep = None,
     categorical: o.Categorical = None,
+    complete_rows: o.CompleteRows = False,
     precisions: o.Precisions = None,
     sheet: o.Sheet = None,
     decimal: o.Decimal = None,

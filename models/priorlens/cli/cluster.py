@@ -5,17 +5,16 @@ from contextlib import contextmanager
 from importlib.util import find_spec
 
 from priorlens.base.errors import InputError
+from priorlens.terms.parts import NEEDS_DASK
 
 
 @contextmanager
 def dask_scheduler(address: str | None) -> Iterator[None]:
-    if find_spec("distributed") is None:
-        raise InputError(
-            'A folder of Parquet files needs Dask. Install priorlens with its extra: pip install ".[dask]".'
-        )
     if address is None:
         yield
         return
+    if find_spec("distributed") is None:
+        raise InputError(NEEDS_DASK)
     from distributed import Client, KilledWorker
 
     try:

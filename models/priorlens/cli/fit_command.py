@@ -7,7 +7,7 @@ from priorlens.analysis.settings import checked_sampling
 from priorlens.analysis.storage import to_bytes
 from priorlens.base.checks import checked_level
 from priorlens.base.errors import listed
-from priorlens.base.files import require_writable, staged
+from priorlens.base.writing import require_writable, staged
 from priorlens.cli.inputs import Arguments, read_data, settings_for_each_prior
 from priorlens.cli.output_folder import other_fits
 from priorlens.cli.terminal import progress_display, say, show

@@ -4,18 +4,18 @@ from collections.abc import Mapping
 from typing import Any
 
 from priorlens.analysis.settings import Settings, checked_settings
+from priorlens.base.checks import checked_seed
 from priorlens.base.errors import InputError
-from priorlens.cli.cluster import dask_scheduler
+from priorlens.base.names import Names
 from priorlens.cli.terminal import say
 from priorlens.data.dataset import Dataset
 from priorlens.data.design import Layout
+from priorlens.data.from_files import Roles, Source, read_training, training_data
+from priorlens.files.opening import FileOptions
+from priorlens.files.table import Table
 from priorlens.inference.posterior import Sampling
 from priorlens.priors import options_of, prior_named
 from priorlens.report.account import what_was_read
-from priorlens.tables.files import FileOptions
-from priorlens.tables.names import Names
-from priorlens.tables.roles import Roles, Source
-from priorlens.tables.training import read_training, training_data
 
 type Arguments = Mapping[str, Any]
 
@@ -36,23 +36,21 @@ def read_data(arguments: Arguments, relative: bool = False) -> tuple[Dataset, La
         precisions=arguments.get("precisions"),
         groups=arguments.get("group"),
         relative=relative,
+        complete_rows=arguments["complete_rows"],
+        keep=[*(arguments["keep"] or ()), *(arguments.get("unpenalized") or ())],
         **lists,
     )
     if arguments.get("scheduler") and not (table and table.is_dir()):
         raise InputError("--scheduler is for a folder of Parquet files.")
-    if table is not None and table.is_dir():
-        with dask_scheduler(arguments.get("scheduler")):
-            from priorlens.tables.folder import read_folder
-
-            data, source = read_folder(table, roles, file_options(arguments), intercept, arguments["seed"])
-    elif table is None:
+    if table is None:
         data, source = _diabetes(roles, file_options(arguments), intercept)
     else:
-        data, source = read_training(table, roles, file_options(arguments), intercept)
+        seed, on_cluster = checked_seed(arguments["seed"]), bool(arguments.get("scheduler"))
+        data, source = read_training(table, roles, file_options(arguments), intercept, seed, on_cluster)
     names = Names(data.encoding.inputs)
     exempt = [names.require(name, "usable column") for name in arguments.get("unpenalized") or ()]
     layout = Layout(data.penalised(exempt), arguments["standardize"], intercept)
-    for line in what_was_read(source, data.encoding, data.target, data.left_out):
+    for line in what_was_read(source, data):
         say(line)
     return data, layout, source
 
@@ -76,11 +74,7 @@ def settings_for_each_prior(arguments: Arguments, sampling: Sampling) -> list[Se
 
 
 def _diabetes(roles: Roles, options: FileOptions, intercept: bool) -> tuple[Dataset, Source]:
-    import pyarrow as pa
     from sklearn.datasets import load_diabetes
 
-    from priorlens.tables.parquet import grid_from_arrow
-
     frame = load_diabetes(scaled=False, as_frame=True).frame.rename(columns={"target": "progression"})
-    grid = grid_from_arrow(pa.Table.from_pandas(frame), "scikit-learn's, in raw units")
-    return training_data(grid, "the diabetes data", roles, options, intercept)
+    return training_data(Table(frame, "scikit-learn's, in raw units"), "the diabetes data", roles, options, intercept)

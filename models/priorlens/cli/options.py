@@ -16,11 +16,15 @@ def _column(text: str) -> Any:
 
 Table = Annotated[
     Path | None,
-    typer.Argument(help="CSV, TSV, XLSX, Parquet, or a folder of Parquet. Default: scikit-learn's diabetes data."),
+    typer.Argument(help="CSV, a workbook, Parquet, or a folder of Parquet. Default: scikit-learn's diabetes data."),
 ]
 Target = Annotated[str | None, _column("The column to explain.")]
 Use = Annotated[list[str] | None, _column("Predict from this column, and only from those so named. Repeatable.")]
 Drop = Annotated[list[str] | None, _column("Leave this column out. Repeatable.")]
+Keep = Annotated[
+    list[str] | None, _column("Use this column, though it looks like an identifier or a code. Repeatable.")
+]
+CompleteRows = Annotated[bool, _option("Columns", "Leave out every row with a gap, however many.", "--complete-rows")]
 Categorical = Annotated[list[str] | None, _column("Read this column as labels. Repeatable.")]
 Weights = Annotated[str | None, _column("Frequency weights: a row of weight 3 counts as three rows.")]
 Precisions = Annotated[str | None, _column("Relative weights: a row's noise variance is sigma²/precision.")]

@@ -1,14 +1,26 @@
 """priorlens predict."""
 
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
 from priorlens.analysis.storage import load
+from priorlens.base.arrays import Vector
 from priorlens.base.checks import checked_level
-from priorlens.base.errors import InputError, counted, listed
-from priorlens.base.files import require_writable, write_file
+from priorlens.base.errors import InputError, counted, quoted
 from priorlens.base.formats import level_name
+from priorlens.base.names import Names
+from priorlens.base.writing import require_writable, write_file
 from priorlens.cli.inputs import Arguments, file_options
 from priorlens.cli.terminal import say
-from priorlens.tables.new_rows import read_new_rows
-from priorlens.tables.predictions import predictions_csv
+from priorlens.data.from_files import writing_of
+from priorlens.files.opening import FileOptions, open_table
+from priorlens.files.predictions import predictions_csv
+from priorlens.files.table import Table
+from priorlens.terms.cells import Style, numbers_in
+from priorlens.terms.encoding import Encoding
+from priorlens.terms.new_rows import new_rows
 
 
 def run_predict(arguments: Arguments) -> int:
@@ -20,23 +32,63 @@ def run_predict(arguments: Arguments) -> int:
     )
     if out.exists() and any(path.exists() and out.samefile(path) for path in (saved, table)):
         raise InputError(f'"{out}" is one of the inputs. Write the predictions to another file.')
-    if out.suffix.lower() in (".xlsx", ".parquet", ".tsv", ".nc"):
+    if out.suffix.lower() in (".xlsx", ".xls", ".ods", ".gz", ".zip", ".parquet", ".tsv", ".nc"):
         raise InputError(f'Predictions are written as CSV, so "{out}" should end in .csv.')
     require_writable(out.parent)
     fit = load(saved)
-    frame, grid = read_new_rows(table, fit.encoding, file_options(arguments))
-    for line in (f"Read {counted(len(frame), 'row')} from {table.name} ({grid.form}).", *grid.notes):
+    options, encoding = file_options(arguments), fit.encoding
+    given = open_table(table, [column.name for column in encoding.columns], options, verbatim=True)
+    frame = _under_training_names(given, table, encoding)
+    for line in (f"Read {counted(len(frame), 'row')} from {table.name} ({given.form}).", *given.notes):
         say(line)
-
-    gaps = frame.isna()
-    complete = ~gaps.any(axis=1)
-    predicted = fit.predict(frame[complete], level).reindex(frame.index)
-    write_file(out, predictions_csv(grid, predicted))
-
-    if not complete.all():
-        where = listed([f'"{name}" ({count:,})' for name, count in gaps.sum().items() if count])
-        say(f"{counted(len(frame) - complete.sum(), 'incomplete row')} got empty predictions, for gaps in {where}.")
-    say(f"Wrote {counted(complete.sum(), 'prediction')} of {fit.target}, with {level_name(level)} intervals, to {out}.")
+    # Cells that cannot be matched with their columns, and rows with no cell at all, are not predicted from.
+    faults = pd.Series(given.faults, frame.index, dtype=object)
+    faults[(given.frame.isna() | given.frame.isin([""])).all(axis=1)] = "The row is empty."
+    sound = frame[faults.isna()]
+    rows = new_rows(encoding, sound, writing_of(given, options))
+    predicted = fit.predict_rows(rows, level, _precisions(sound, encoding, options)).set_axis(sound.index)
+    predicted = predicted.assign(note=rows.notes()).reindex(frame.index)
+    predicted["note"] = predicted["note"].fillna("no prediction: " + faults.dropna().astype(str))
+    write_file(out, predictions_csv(given.frame, predicted))
+    for line in (*rows.sentences(), *list(given.faults.values())[:3]):
+        say(line)
+    done = int(predicted["mean"].count())
+    say(f"Wrote {counted(done, 'prediction')} of {fit.target}, with {level_name(level)} intervals, to {out}.")
+    if done < len(frame):
+        say(f"{counted(len(frame) - done, 'row')} got empty predictions: the note column says why.", "bold")
     if not fit.converged:
         say(f"This fit did not converge: {fit.posterior.problems}. Do not rely on the intervals.", "bold red")
     return 0 if fit.converged else 1
+
+
+def _under_training_names(given: Table, path: Path, encoding: Encoding) -> pd.DataFrame:
+    names = Names(given.frame.columns.tolist())
+    in_file = {column.name: names.get(column.name) for column in encoding.columns}
+    if absent := [name for name, found in in_file.items() if not found]:
+        raise InputError(f'"{path}" lacks {quoted(absent)}, which the fit was trained on.')
+    if encoding.precisions and (found := names.get(encoding.precisions)):
+        in_file[encoding.precisions] = found
+    for found in in_file.values():
+        if "formulas" in given.unusable.get(found or "", ""):
+            raise InputError(f'"{found}" cannot be used: {given.unusable[found or ""]}.')
+    if repeated := given.frame.columns[given.frame.columns.duplicated()].intersection(list(in_file.values())).tolist():
+        raise InputError(f"More than one column is named {quoted(repeated)}. Give each its own name.")
+    if len(given.frame) == 0:
+        raise InputError(f'"{path}" has a header, but no rows under it.')
+    return given.frame[list(in_file.values())].set_axis(list(in_file), axis=1)
+
+
+def _precisions(frame: pd.DataFrame, encoding: Encoding, options: FileOptions) -> Vector | None:
+    """From the column that held them in training. A row without a positive one is as precise as the average row."""
+    if encoding.precisions is None:
+        return None
+    if encoding.precisions not in frame:
+        say(f'There is no column "{encoding.precisions}", so each row is as precise as the average one in training.')
+        return None
+    mark = options.decimal or ("," if encoding.decimal_comma else ".")
+    values = numbers_in(frame[encoding.precisions], Style(mark), encoding.missing)[0]
+    if unknown := int(np.sum(~(np.isfinite(values) & (values > 0)))):
+        say(
+            f'"{encoding.precisions}" is not a positive number in {counted(unknown, "row")}, which get the average one.'
+        )
+    return np.where(np.isfinite(values) & (values > 0), values, np.nan)

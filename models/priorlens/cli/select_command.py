@@ -2,22 +2,20 @@
 
 from priorlens.base.checks import checked_seed, whole
 from priorlens.base.errors import InputError
-from priorlens.base.files import require_writable, staged
+from priorlens.base.names import Names
+from priorlens.base.writing import require_writable, staged
 from priorlens.cli.inputs import Arguments, read_data
 from priorlens.cli.terminal import progress_display, say, show
 from priorlens.complexity.selection import checked_family, select_dataset
 from priorlens.priors import prior_named
 from priorlens.report.account import what_was_read
 from priorlens.report.selection_page import choices_table, remarks, scores_table, selection_json, selection_page
-from priorlens.tables.names import Names
 
 
 def run_select(arguments: Arguments) -> int:
     out, over, cv = arguments["out"], checked_family(arguments["over"]), whole("--folds", arguments["folds"], 2)
     prior = prior_named(arguments["prior"], l1_ratio=arguments["l1_ratio"])
     require_writable(out)
-    if arguments["table"] is not None and arguments["table"].is_dir():
-        raise InputError("select needs the rows in memory. Give it one file, not a folder.")
     if arguments["ordered"]:
         from sklearn.model_selection import TimeSeriesSplit
 
@@ -27,13 +25,15 @@ def run_select(arguments: Arguments) -> int:
     # Gaps in the other columns should cost a polynomial no rows.
     column = arguments["column"]
     data, layout, source = read_data({**arguments, "use": [column]} if column else arguments)
+    if not data.whole:
+        raise InputError("select needs the rows in memory, and this folder has too many.")
     column = column and Names(data.encoding.inputs).require(column)
 
     with progress_display() as job:
         job("Selection")("scoring the candidates", 0.0)
         seed = checked_seed(arguments["seed"])
         found = select_dataset(data, layout, over, prior, arguments["values"], column, cv, None, seed)
-        page = selection_page(found, what_was_read(source, data.encoding, data.target, data.left_out))
+        page = selection_page(found, what_was_read(source, data))
         with staged(out) as scratch:
             (scratch / "selection.html").write_bytes(page.encode(errors="replace"))
             (scratch / "selection.json").write_bytes(selection_json(found).encode(errors="replace"))

@@ -71,10 +71,7 @@ def compare(fits: Mapping[str, Fit], *, bayes_factors: bool = True, progress: Pr
         }
         notes, sound = [], True
         # Left out alone, a row would be predicted from its own copies, or from the rest of its group.
-        data = first.trained("compare").data
-        together = data.groups is not None or any(
-            fit.trained("compare").data.copy_of is not None for fit in fits.values()
-        )
+        together = any(fit.trained("compare").data.together is not None for fit in fits.values())
         by_folds = together or any(high.values())
         if by_folds:
             refits = {name: any_held_out(fit, progress, seed) for name, fit in fits.items()}

@@ -10,9 +10,10 @@ from priorlens.base.arrays import Indices, Matrix, Vector
 from priorlens.base.checks import checked_seed, positive, whole
 from priorlens.base.errors import InputError
 from priorlens.base.jit import compiled
-from priorlens.data.dataset import prepare, prepare_design, warn_of
 from priorlens.data.design import Design, Layout, build_design
+from priorlens.data.preparation import prepare, prepare_design, warn_of
 from priorlens.data.problem import Problem
+from priorlens.terms.roles import Rules
 
 RECORDED = 200
 MOST_STEPS = 1_000_000
@@ -66,7 +67,7 @@ def weight_decay(
     a million. The intercept is kept at its best value, and does not decay.
     """
     decay = positive("decay", decay, or_zero=True)
-    terms, design = prepare_design(X, y, standardize, intercept)
+    terms, design = prepare_design(X, y, standardize, Rules(intercept=intercept))
     curvature = design.problem.svd.s**2 / design.problem.weight + decay
     rate = _checked_rate(learning_rate, curvature[0])
     slowest = np.abs(1 - rate * curvature).max()
@@ -91,8 +92,8 @@ def early_stopping(
 
     By default the steps are small, a tenth of 1 over the largest curvature, so that the path is smooth.
     """
-    data = prepare(X, y, intercept=intercept)
-    warn_of(data.left_out)
+    data = prepare(X, y, rules=Rules(intercept=intercept))
+    warn_of(data)
     design = build_design(data.factor, Layout(data.penalised(()), standardize, intercept))
     splits = fold_splits(data, checked_seed(seed))
     designs = [build_design(split.train, design.layout) for split in splits]

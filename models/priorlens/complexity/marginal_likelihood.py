@@ -14,12 +14,13 @@ from priorlens.base.arrays import Vector
 from priorlens.base.checks import positive
 from priorlens.base.errors import InputError
 from priorlens.base.threads import serial_blas
-from priorlens.data.dataset import prepare, warn_of
 from priorlens.data.design import Design, Layout, build_design
+from priorlens.data.preparation import prepare, warn_of
 from priorlens.inference.marginal import log_evidence, mixture_evidence_at, normal_evidence_at
 from priorlens.inference.spectrum import determinant_and_rss, spectrum_of
 from priorlens.priors import Prior
 from priorlens.solvers.ridge import ridge_path
+from priorlens.terms.roles import Rules
 
 
 @dataclass(frozen=True)
@@ -115,8 +116,8 @@ def mackay(X: Any, y: Any, *, standardize: bool = True, intercept: bool = True) 
 
     If the evidence is greatest with no weights at all, `alpha` is infinite.
     """
-    data = prepare(X, y, intercept=intercept)
-    warn_of(data.left_out)
+    data = prepare(X, y, rules=Rules(intercept=intercept))
+    warn_of(data)
     terms, design = data.encoding.terms, build_design(data.factor, Layout(data.penalised(()), standardize, intercept))
     spectrum, svd = spectrum_of(design.problem), design.problem.svd
 

@@ -20,12 +20,14 @@ from priorlens.complexity.nested import degree_family, terms_family
 from priorlens.complexity.over_alpha import alpha_family
 from priorlens.complexity.risk import vapnik_bound
 from priorlens.data.copies import merged
-from priorlens.data.dataset import Dataset, prepare, warn_of
+from priorlens.data.dataset import Dataset
 from priorlens.data.design import Layout, build_design
 from priorlens.data.factor import Factor
 from priorlens.data.folds import Splits, make_splits, renumbered
+from priorlens.data.preparation import prepare, warn_of
 from priorlens.data.rows import Rows, Weighting
 from priorlens.priors import Prior, prior_named
+from priorlens.terms.roles import Rules
 
 CRITERIA = ("cv", "cv_1se", "loo", "aic", "bic", "evidence", "mdl", "srm")
 HIGHEST_DEGREE = 100
@@ -104,6 +106,8 @@ def select(
     cv: Any = 5,
     groups: Any = None,
     precisions: Any = None,
+    missing: str = "refuse",
+    keep: Sequence[str] = (),
     l1_ratio: float | None = None,
     standardize: bool = True,
     intercept: bool = True,
@@ -120,10 +124,11 @@ def select(
         cv: a number of shuffled folds, or any scikit-learn splitter.
         groups: a label for each row. Rows with the same label stay in one fold, or are handed to the splitter.
         precisions: relative weights, as in `fit`. Errors are weighted by them.
+        missing, keep: as in `fit`. The filling, which never sees y, is fitted once.
         precision: the step to which y is sent, for mdl. It adds the same to every candidate.
     """
-    data = prepare(X, y, Weighting(precisions=precisions), intercept, groups)
-    warn_of(data.left_out)
+    data = prepare(X, y, Weighting(precisions=precisions), Rules.given(missing, intercept, keep, column or ()), groups)
+    warn_of(data)
     layout = Layout(data.penalised(()), standardize, intercept)
     chosen = prior_named(prior, l1_ratio=l1_ratio)
     return select_dataset(data, layout, checked_family(over), chosen, values, column, cv, precision, checked_seed(seed))
@@ -193,7 +198,7 @@ def select_dataset(
 def _rows_and_splits(data: Dataset, cv: Any, seed: int) -> tuple[Rows, Splits]:
     """Copies of a row would make every criterion favour interpolation, so they become one row."""
     by_copy = data.groups is None and isinstance(cv, int)
-    splits = make_splits(data.rows, cv, data.copy_of if by_copy else data.groups, seed, data.kept)
+    splits = make_splits(data.rows, cv, data.together if by_copy else data.groups, seed, data.kept)
     if data.copy_of is None:
         return data.rows, splits
     rows, first = merged(data.rows, data.copy_of)

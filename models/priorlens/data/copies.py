@@ -6,30 +6,70 @@ fold for proof that interpolation predicts. With many more distinct rows than te
 
 import math
 from dataclasses import replace
+from decimal import Decimal
 
 import numpy as np
+from scipy.optimize import brentq
 
 from priorlens.base.arrays import Indices, Matrix, Vector
 from priorlens.base.jit import compiled
 from priorlens.data.factor import Factor
 from priorlens.data.rows import Rows
 
-# In units of a column's sd: values this close are one, and rounding may be this coarse in X and in y.
-CLOSE, COARSEST_X, COARSEST_Y = 1e-3, 0.25, 1.0
+# Copies are looked for while the distinct rows are at most this many for each term and the intercept.
+ROWS_A_TERM = 4
+# In units of a column's sd: values this close are one, or may be; and rounding may be this coarse in X and in y.
+SAME, CLOSE, COARSEST_X, COARSEST_Y = 1e-6, 1e-3, 0.25, 1.0
 
 
 def find_copies(rows: Rows) -> Indices | None:
     """For each row, which distinct row it is. None if there are no copies, or too many distinct rows to matter."""
     every = max(len(rows.y) // 1000, 1)
     x_sd, y_sd = rows.x[::every].std(axis=0), float(rows.y[::every].std())
-    copy_of, first = np.empty(len(rows.y), np.intp), np.empty(2 * (len(x_sd) + 1), np.intp)
-    distinct = _group(rows.x, rows.y, x_sd, y_sd, copy_of, first)
+    copy_of, first = np.empty(len(rows.y), np.intp), np.empty(ROWS_A_TERM * (len(x_sd) + 1), np.intp)
+    distinct = _group(rows.x, rows.y, x_sd, y_sd, True, copy_of, first)
+    if distinct <= len(first) and not _are_rounded(rows.y, copy_of, y_sd):
+        distinct = _group(rows.x, rows.y, x_sd, y_sd, False, copy_of, first)
     if distinct > len(first) or distinct >= rows.weights.sum():
         return None
     # A target with few values, which varies at one setting of X, repeats by chance: each row is then evidence.
     x, y = rows.x[first[:distinct]], rows.y[first[:distinct]]
-    by_chance = len(np.unique(y)) < distinct and len({row.tobytes() for row in x + 0.0}) < distinct
-    return None if by_chance else copy_of
+    varies = len({row.tobytes() for row in x + 0.0}) < distinct
+    repeated = np.bincount(copy_of, rows.weights) > 1
+    is_coarse = len(np.unique(y)) < distinct or not any(_is_long(value, y_sd) for value in y[repeated])
+    return None if varies and is_coarse else copy_of
+
+
+def identical_rows(rows: Rows) -> Indices | None:
+    """The same for any number of rows, if they are exactly equal and the target's values do not repeat by chance."""
+    _, first, label = np.unique(rows.y, return_index=True, return_inverse=True)
+    repeats = np.flatnonzero(first[label] != np.arange(len(label)))
+    same = np.all(rows.x[repeats] == rows.x[first[label[repeats]]], axis=1)
+    if not same.any() or np.sum(~same) > len(first):
+        return None
+    copy_of = np.arange(len(label))
+    copy_of[repeats[same]] = first[label[repeats[same]]]
+    return copy_of if len(first) >= 20 else None
+
+
+def _are_rounded(y: Vector, copy_of: Indices, y_sd: float) -> bool:
+    """Whether the targets that differ within groups are copies, rather than replicates that happen to look so."""
+    pairs = np.unique(np.column_stack([copy_of, y]), axis=0)
+    differs = np.diff(pairs[:, 0]) == 0
+    low, high = pairs[:-1, 1][differs], pairs[1:, 1][differs]
+    low, high, group = (each[high - low > SAME * y_sd] for each in (low, high, pairs[1:, 0][differs]))
+    if len(group) > len(set(group)):  # three values are not one and its rounding
+        return False
+    # Rounding drops digits that the original shows. By chance, a value ends in each further zero once in ten.
+    dropped = [abs(_last_place(u) - _last_place(v)) for u, v in zip(low.tolist(), high.tolist(), strict=True)]
+    if all(dropped) and sum(dropped) >= 2 + len(dropped) / 3:
+        return True
+    # In another unit the digits are lost. A few rows that agree so closely are still not a replicated design.
+    return bool(np.all(high - low <= CLOSE * y_sd) and 2 * len(group) <= copy_of.max() + 1)
+
+
+def _last_place(value: float) -> int:
+    return int(Decimal(repr(value)).normalize().as_tuple().exponent)
 
 
 def merged(rows: Rows, labels: Indices) -> tuple[Rows, Indices]:
@@ -47,21 +87,36 @@ def factor_of_copies(rows: Rows, copy_of: Indices) -> Factor:
     same = np.all(rows.x == rows.x[first[label]], axis=1)
     factor = merged(rows, np.where(same, first[label], np.arange(len(label))))[0].factor()
     count, log_precision = float(rows.weights.sum()), float(rows.weights @ np.log(rows.precisions))
-    return replace(factor, count=count, distinct=min(float(len(first)), count), log_precision=log_precision)
+    return replace(factor, count=count, repeats=np.bincount(label, rows.weights), log_precision=log_precision)
+
+
+def residual_dof(repeats: Vector, rank: int) -> float:
+    """The expected RSS over sigma², Σ repeats·(1 - leverage), when the distinct rows are fitted with `rank` terms.
+
+    Leverage is taken as repeats/(repeats + c), with the c that makes it sum to the rank: a heavy row fits itself.
+    """
+    if not 0 < rank < len(repeats):
+        return float(repeats.sum()) * (rank == 0)
+    ends = np.log([repeats.min() / len(repeats) / 2, 2 * repeats.sum()])
+    return float(rank * np.exp(brentq(lambda log_c: np.sum(repeats / (repeats + np.exp(log_c))) - rank, *ends)))
 
 
 @compiled
-def _group(x: Matrix, y: Vector, x_sd: Vector, y_sd: float, copy_of: Indices, first: Indices) -> int:
+def _group(x: Matrix, y: Vector, x_sd: Vector, y_sd: float, rounded: bool, copy_of: Indices, first: Indices) -> int:
     """Fill `copy_of`, and `first` with each distinct row's position. Gives their number, or stops past the room."""
     distinct = 0
     for i in range(len(y)):
         copy_of[i] = distinct
         for group in range(distinct):
-            k, j = first[group], 0
-            if _alike(y[i], y[k], y_sd, COARSEST_Y):
-                while j < len(x_sd) and _alike(x[i, j], x[k, j], x_sd[j], COARSEST_X):
+            k = first[group]
+            if abs(y[i] - y[k]) <= SAME * y_sd or (rounded and _alike(y[i], y[k], y_sd, COARSEST_Y)):
+                # Beside a target that cannot agree by chance, a few cells may differ: a batch's flag, or a counter.
+                spare = min(len(x_sd) // 10, 3) if _is_long(y[i], y_sd) or _is_long(y[k], y_sd) else 0
+                spare, j = spare if abs(y[i] - y[k]) <= 0.01 * y_sd else 0, 0
+                while j < len(x_sd) and spare >= 0:
+                    spare -= not _alike(x[i, j], x[k, j], x_sd[j], COARSEST_X)
                     j += 1
-                if j == len(x_sd):
+                if spare >= 0:
                     copy_of[i] = group
                     break
         if copy_of[i] == distinct:
@@ -70,6 +125,13 @@ def _group(x: Matrix, y: Vector, x_sd: Vector, y_sd: float, copy_of: Indices, fi
             first[distinct] = i
             distinct += 1
     return distinct
+
+
+@compiled
+def _is_long(value: float, sd: float) -> bool:
+    """Whether it has digits below a hundredth of the sd."""
+    steps = value / 10.0 ** np.floor(np.log10(sd) - 2)
+    return bool(abs(steps - np.rint(steps)) > 1e-4)
 
 
 @compiled

@@ -7,10 +7,11 @@ import numpy as np
 
 from priorlens.base.arrays import EPS, Array, Mask, Matrix, Vector
 from priorlens.base.errors import InputError
+from priorlens.data.copies import residual_dof
 from priorlens.data.factor import Factor, triangular
 from priorlens.data.problem import Problem, thin_svd
 
-# A multiple of the median column's sd.
+# A multiple of the smallest column's sd or, if that marks too many, of the median one's.
 OUTSIZED = 100
 
 
@@ -49,8 +50,10 @@ class Design:
     def outsized(self) -> Mask:
         """The penalised terms, if they are few, whose units are so large that a prior for the rest is flat to them."""
         sd = self._term_sd
-        large = sd > OUTSIZED * np.quantile(sd[sd > 0], 0.5, method="lower") if sd.any() else sd > 0
-        return np.asarray(large & (2 * large.sum() <= self.problem.dof))
+        for reference in np.quantile(sd[sd > 0], [0, 0.5], method="lower") if sd.any() else ():
+            if 2 * np.sum(large := sd > OUTSIZED * reference) <= self.problem.dof:
+                return np.asarray(large)
+        return np.zeros(len(sd), dtype=bool)
 
     @property
     def prior_width(self) -> float:
@@ -134,11 +137,10 @@ def build_design(factor: Factor, layout: Layout) -> Design:
         rest = triangular(np.vstack([rest, np.zeros(size + 1)]))
     a, b = np.ascontiguousarray(rest[:size, :-1]), rest[:size, -1].copy()
     problem = Problem(a, b, float(np.sum(rest[size:, -1] ** 2)), dof, factor.weight)
-    if factor.distinct < factor.count:
-        # The copies of a row agree whatever the noise is. Only the residuals that the distinct rows leave say
-        # anything of sigma, and each is counted in the RSS as often as the average row is repeated.
+    if factor.repeats is not None and factor.distinct < factor.count:
+        # The copies of a row agree whatever the noise is. Only the distinct rows' residuals tell of sigma.
         rank = min(len(problem.svd.s), round(distinct_dof))
-        problem = replace(problem, dof=rank + factor.count / factor.distinct * (round(distinct_dof) - rank))
+        problem = replace(problem, dof=rank + residual_dof(factor.repeats, rank + layout.intercept + len(cross)))
     return Design(problem, factor, layout, scales, free_root, cross[:, :-1], cross[:, -1])
 
 

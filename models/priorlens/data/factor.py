@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg.lapack import dgeqrt, dpotrf, dtrcon
 
-from priorlens.base.arrays import EPS, Mask, Matrix, Vector
+from priorlens.base.arrays import Mask, Matrix, Vector, is_constant
 from priorlens.base.threads import blocks, in_threads
 from priorlens.data.gram import gram_of
 
@@ -20,13 +20,13 @@ class Factor:
     """A summary of the rows of [X y]: `root`ᵀ `root` is their centred cross-product matrix.
 
     `root` has min(rows - 1, columns) rows. A row weighs its count times its precision. `weight` is the sum of
-    those products, `count` that of the counts, and `log_precision` that of count·log(precision). `distinct` is
-    `count`, unless repeated rows are to be taken for copies.
+    those products, `count` that of the counts, and `log_precision` that of count·log(precision). If repeated rows
+    are to be taken for copies, `repeats` has the count of each distinct row.
     """
 
     weight: float
     count: float
-    distinct: float
+    repeats: Vector | None
     log_precision: float
     mean: Vector
     root: Matrix
@@ -36,6 +36,10 @@ class Factor:
     @property
     def sd(self) -> Vector:
         return np.asarray(np.linalg.norm(self.root, axis=0) / np.sqrt(self.weight))
+
+    @property
+    def distinct(self) -> float:
+        return self.count if self.repeats is None else min(float(len(self.repeats)), self.count)
 
     @property
     def precision(self) -> float:
@@ -51,11 +55,6 @@ class Factor:
         spread = self.root[:, -1:] - self.root[:, :-1] @ coef.T
         bias = self.mean[-1] - coef @ self.mean[:-1] - intercept
         return np.asarray(np.sum(spread**2, axis=0) / self.weight + bias**2)
-
-
-def is_constant(lowest: Vector | float, highest: Vector | float) -> Mask:
-    """Values that differ only by rounding count as one: standardising would turn the rounding into a term."""
-    return np.asarray(highest - lowest <= 4 * EPS * np.abs(highest))
 
 
 def factorise(x: Matrix, y: Vector, weights: Vector | None = None, cores: int | None = None) -> Factor:
@@ -75,10 +74,11 @@ def merge(parts: Sequence[Factor]) -> Factor:
     if len(parts) == 1:
         return parts[0]
     mean, between = _centre(np.array([part.mean for part in parts]), np.array([part.weight for part in parts]))
+    repeats = [part.repeats for part in parts if part.repeats is not None]
     return Factor(
         weight=sum(part.weight for part in parts),
         count=sum(part.count for part in parts),
-        distinct=sum(part.distinct for part in parts),
+        repeats=np.concatenate(repeats) if len(repeats) == len(parts) else None,
         log_precision=sum(part.log_precision for part in parts),
         mean=mean,
         root=triangular(np.vstack([*(part.root for part in parts), between])),
@@ -114,7 +114,7 @@ def _of_rows(x: Matrix, y: Vector, weights: Vector) -> Factor:
 
 def _counted(weights: Vector, mean: Vector, root: Matrix, lowest: Vector, highest: Vector) -> Factor:
     total = float(weights.sum())
-    return Factor(total, total, total, 0.0, mean, root, lowest, highest)
+    return Factor(total, total, None, 0.0, mean, root, lowest, highest)
 
 
 def _centre(rows: Matrix, weights: Vector) -> tuple[Vector, Matrix]:

@@ -11,6 +11,7 @@ from priorlens.base.arrays import Indices
 from priorlens.base.errors import InputError
 from priorlens.data.factor import Factor
 from priorlens.data.rows import Rows
+from priorlens.terms.parts import Parts
 
 FOLDS = 5
 SHUFFLED_TOGETHER = 10_000
@@ -64,6 +65,15 @@ def sampled_positions(count: int, seed: int) -> Indices:
     return np.random.default_rng(seed).choice(count, min(count, SAMPLED_ROWS), replace=False)
 
 
+def sample_of(parts: Parts[Rows], counts: Sequence[int], seed: int) -> Rows:
+    """The rows at `sampled_positions` of the whole table."""
+    positions, starts = sampled_positions(sum(counts), seed), np.cumsum([0, *counts])
+    ordered = np.sort(positions)
+    own = np.split(ordered, np.searchsorted(ordered, starts[1:-1]))
+    taken = parts.collect(Rows.take, [each - start for each, start in zip(own, starts, strict=False)])
+    return Rows.joined(taken).take(np.searchsorted(ordered, positions))
+
+
 def checked_groups(groups: Sequence[Any], count: int) -> Indices:
     """Numbered in the order of their labels."""
     labels = np.ravel(np.asarray(groups))
@@ -101,3 +111,11 @@ def renumbered(splits: Splits, places: Indices) -> Splits:
     """With each position replaced by its entry in `places`, or dropped if that is -1."""
     moved = [(places[train], places[test]) for train, test in splits]
     return [(train[train >= 0], test[test >= 0]) for train, test in moved]
+
+
+def as_groups(splits: Splits, count: int) -> Indices | None:
+    """For each row the split that tests it, if three or more splits share out the rows."""
+    tested = np.concatenate([test for _, test in splits])
+    if len(splits) < 3 or not np.array_equal(np.sort(tested), np.arange(count)):
+        return None
+    return np.repeat(np.arange(len(splits)), [len(test) for _, test in splits])[np.argsort(tested)]

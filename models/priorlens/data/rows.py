@@ -8,9 +8,11 @@ import numpy as np
 import pandas as pd
 
 from priorlens.base.arrays import Indices, Mask, Matrix, Vector
-from priorlens.base.errors import InputError
 from priorlens.data.factor import Factor, factorise
-from priorlens.data.frames import as_frame, as_vector, place_in, require_aligned
+from priorlens.terms.encoding import Encoding
+from priorlens.terms.frames import as_frame, as_vector, require_aligned
+from priorlens.terms.parts import Part
+from priorlens.terms.training import NUMERIC_ROLES
 
 
 class Rows(NamedTuple):
@@ -35,7 +37,7 @@ class Rows(NamedTuple):
     def factor(self, cores: int | None = None) -> Factor:
         count = float(self.weights.sum())
         factor = factorise(self.x, self.y, self.weights * self.precisions, cores)
-        return replace(factor, count=count, distinct=count, log_precision=float(self.weights @ np.log(self.precisions)))
+        return replace(factor, count=count, log_precision=float(self.weights @ np.log(self.precisions)))
 
 
 class Weighting(NamedTuple):
@@ -46,38 +48,23 @@ class Weighting(NamedTuple):
     relative: bool = False
 
 
-class Given(NamedTuple):
-    """The caller's rows, checked but not encoded. Those that weigh nothing are gone, and `kept` marks the rest."""
-
-    frame: pd.DataFrame
-    y: Vector
-    weights: Vector
-    precisions: Vector
-    kept: Mask
-
-    def encoded(self, x: Matrix, precision_unit: float) -> Rows:
-        return Rows(x, self.y, self.weights, self.precisions / precision_unit)
-
-
 def target_name(y: Any) -> str:
     name = getattr(y, "name", None)
     return "y" if name is None or name == "" else str(name)
 
 
-def checked_rows(x: Any, y: Any, weights: Any = None, precisions: Any = None) -> Given:
+def checked_part(x: Any, y: Any, weights: Any = None, precisions: Any = None) -> Part:
+    """The caller's rows, matched up. Each keeps its `place` among them."""
     target = f'The target "{target_name(y)}"'
     require_aligned({"X": x, target: y, "The weight": weights, "The precision": precisions})
     frame = as_frame(x)
-    response = as_vector(y, target, frame)
-    counts, shares = checked_weights(weights, "weight", frame), checked_weights(precisions, "precision", frame)
-    kept = (counts > 0) & (shares > 0)
-    if kept.all():
-        return Given(frame, response, counts, shares, kept)
-    return Given(frame[kept], response[kept], counts[kept], shares[kept], kept)
+    reserved = {"target": as_vector(y, target, frame, gaps=True), "place": np.arange(len(frame))}
+    for role, values in (("weight", weights), ("precision", precisions)):
+        if values is not None:
+            reserved[role] = as_vector(values, f"The {role}", frame, gaps=True)
+    return Part(frame, pd.DataFrame(reserved, frame.index, copy=False))
 
 
-def checked_weights(values: Any, what: str, frame: pd.DataFrame) -> Vector:
-    vector = np.ones(len(frame)) if values is None else as_vector(values, f"The {what}", frame)
-    if (vector < 0).any():
-        raise InputError(f"The {what} in {place_in(frame)(int(vector.argmin()))} is negative.")
-    return vector
+def encoded(encoding: Encoding, precision_unit: float, part: Part) -> Rows:
+    y, weights, precisions = (np.array(part.reserved.get(role, np.ones(len(part.x))), float) for role in NUMERIC_ROLES)
+    return Rows(encoding.matrix(part.x), y, weights, precisions / precision_unit)

@@ -7,10 +7,10 @@ import numpy as np
 from priorlens.analysis.result import Fit
 from priorlens.base.errors import counted, listed, quoted
 from priorlens.base.formats import number, share
-from priorlens.data.dataset import left_out_lines
-from priorlens.data.encoding import Encoding
+from priorlens.data.dataset import Dataset
+from priorlens.data.from_files import Source
+from priorlens.data.preparation import gap_lines, left_out_lines
 from priorlens.priors import options_of
-from priorlens.tables.roles import Source
 
 SAMPLERS = {
     "exact": "exact, independent draws",
@@ -20,25 +20,18 @@ SAMPLERS = {
 }
 
 
-def what_was_read(source: Source | None, encoding: Encoding, target: str, left_out: dict[str, str]) -> list[str]:
-    lines = []
-    if source is not None:
-        lines.append(f"Read {counted(source.rows_read, 'row')} from {source.name} ({source.form}).")
-        lines += source.notes
-        if source.missing:
-            gaps = listed([f'"{name}" ({count:,})' for name, count in source.missing.items()])
-            lines.append(
-                f"Left out {counted(source.rows_read - source.rows_used, 'row')} with missing values, in {gaps}; "
-                f"{source.rows_used:,} remain."
-            )
+def what_was_read(source: Source | None, data: Dataset) -> list[str]:
+    encoding, account = data.encoding, data.account
+    lines = [f"Read {counted(account.rows_read, 'row')} from {source.name} ({source.form})."] if source else []
+    lines += [*account.notes, *gap_lines(account)]
     numeric = [column.name for column in encoding.columns if not column.levels]
     categorical = [f'"{column.name}" ({len(column.levels)} levels)' for column in encoding.columns if column.levels]
-    lines.append(f'Target: "{target}".')
+    lines.append(f'Target: "{data.target}".')
     if numeric:
         lines.append(f"{counted(len(numeric), 'numeric column')}: {quoted(numeric, 20)}.")
     if categorical:
         lines.append(f"{counted(len(categorical), 'categorical column')}: {listed(categorical, 20)}.")
-    return lines + left_out_lines(left_out)
+    return lines + left_out_lines(data.left_out)
 
 
 def model_lines(fit: Fit) -> list[tuple[str, str]]:

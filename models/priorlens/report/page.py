@@ -8,15 +8,15 @@ from priorlens.analysis.discarded import NEGLIGIBLE_EFFECT, PAIR_CANDIDATES
 from priorlens.analysis.result import Fit
 from priorlens.analysis.verification import TOLERANCE
 from priorlens.base.errors import counted, listed
-from priorlens.base.files import write_file
 from priorlens.base.formats import number
+from priorlens.base.writing import write_file
 from priorlens.comparison.study import Review, Study, study
+from priorlens.data.from_files import Source
 from priorlens.inference.posterior import MAX_R_HAT, MIN_ESS
 from priorlens.report import tables
 from priorlens.report.account import model_lines, what_was_read
 from priorlens.report.findings import findings, held_out_verdict
 from priorlens.report.html import inline_svg, render
-from priorlens.tables.roles import Source
 
 MOST_ROWS = 30
 MOST_LEVELS = 60
@@ -49,13 +49,13 @@ def report_page(whole: Study, source: Source | None = None) -> str:
         coefficients=coefficients(MOST_ROWS),
         all_coefficients=coefficients(MOST_ROWS_FOLDED) if len(first.terms) > MOST_ROWS else [],
         contrasts=[tables.contrast_table(pair, MOST_LEVELS, level) for pair in batched(fits, 2)],
-        level_count=sum(map(len, first.encoding.categories)),
+        level_count=sum(len(column.levels) for column, _ in first.encoding.categories),
         hyper=tables.hyper_table(fits, level),
         priors=[_sections(found) for found in reviews],
         check=tables.check_table(checked) if (checked := [fit for fit in fits if fit.has_mode]) else None,
         **_joint_sections(whole, level),
         diagnostics=tables.diagnostics_table(fits),
-        read=what_was_read(source, first.encoding, first.target, first.left_out),
+        read=what_was_read(source, first.trained("A report").data),
         limits={
             "tolerance": number(TOLERANCE, 1),
             "r_hat": MAX_R_HAT,

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from priorlens.base.errors import counted
-from priorlens.base.files import write_file
 from priorlens.base.formats import number
+from priorlens.base.writing import write_file
 from priorlens.complexity.selection import CRITERIA, Selection
 from priorlens.report.html import inline_svg, render
 from priorlens.report.tables import Table

@@ -8,8 +8,8 @@ import numpy as np
 
 import priorlens
 from priorlens.comparison.study import Review, Study
+from priorlens.data.from_files import Source
 from priorlens.report.findings import findings
-from priorlens.tables.roles import Source
 
 
 def summary_json(study: Study, source: Source) -> str:
@@ -22,13 +22,14 @@ def summary_json(study: Study, source: Source) -> str:
         "data": {
             "source": source.name,
             "target": first.target,
-            "rows_read": source.rows_read,
-            "rows_used": source.rows_used,
+            "rows_read": source.account.rows_read,
+            "rows_used": source.account.rows_used,
             "terms": first.terms,
             "categorical": {column.name: column.levels for column in first.encoding.columns if column.levels},
-            "missing": source.missing,
+            "missing": source.account.lost | source.account.gaps,
+            "filled": source.account.filled,
             "left_out": first.left_out,
-            "notes": source.notes,
+            "notes": source.account.notes,
         },
         "fits": {found.fit.prior: _of_fit(found) for found in reviews},
         "comparison": compared

@@ -7,19 +7,19 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from priorlens.tables.grid import Grid
+from priorlens.base.names import label
 
 _PLAIN_NUMBER = re.compile(r"[-+]?[\d.,]+([eE][-+]?\d+)?")
 
 
-def predictions_csv(grid: Grid, predicted: pd.DataFrame) -> bytes:
+def predictions_csv(given: pd.DataFrame, predicted: pd.DataFrame) -> bytes:
     """The file's own columns and then the predictions, which are empty where they are NaN."""
     taken = set(predicted.columns)
-    names = [f"{name} (input)" if name in taken else name for name in grid.names]
+    names = [f"{name} (input)" if name in taken else name for name in given.columns]
     text = io.StringIO()
     writer = csv.writer(text)
     writer.writerow([*map(spreadsheet_safe, names), *predicted.columns])
-    writer.writerows(_rows(grid, predicted))
+    writer.writerows(_rows(given, predicted))
     # Excel needs the byte-order mark to read anything beyond ASCII, and other readers are happier without it.
     return text.getvalue().encode("ascii" if text.getvalue().isascii() else "utf-8-sig")
 
@@ -34,10 +34,9 @@ def spreadsheet_safe(cell: str) -> str:
     return re.sub(r'(^|[;\t\r\n])(?=[\s"]*[-+=@＝＋－＠])', r"\1'", cell)
 
 
-def _rows(grid: Grid, predicted: pd.DataFrame) -> Iterator[list[str]]:
+def _rows(given: pd.DataFrame, predicted: pd.DataFrame) -> Iterator[list[str]]:
     for start in range(0, len(predicted), 10_000):
-        cells = [column[start : start + 10_000].to_pylist() for column in grid.columns]
-        numbers = predicted.iloc[start : start + 10_000].to_numpy().tolist()
-        for given, values in zip(zip(*cells, strict=True), numbers, strict=True):
-            shown = ["" if cell is None else spreadsheet_safe(str(cell)) for cell in given]
-            yield shown + ["" if value != value else repr(value) for value in values]
+        parts = [frame.iloc[start : start + 10_000] for frame in (given, predicted)]
+        columns = [column.astype(object).fillna("").tolist() for part in parts for _, column in part.items()]
+        for row in zip(*columns, strict=True):
+            yield [label(cell) if isinstance(cell, float) else spreadsheet_safe(str(cell)) for cell in row]

@@ -5,18 +5,19 @@ import re
 import unicodedata
 from typing import NamedTuple
 
-_CURRENCY = "$€£¥₩₹"
+# Any three capitals would turn "SKU 120" into a number, so the codes are listed.
+_CODES = "USD EUR GBP JPY CHF CAD AUD NZD CNY HKD SGD INR KRW SEK NOK DKK PLN CZK HUF RUB TRY BRL MXN ZAR AED Rs Rp kr"
+_CURRENCY = rf"(?:US|[ACR])?[$€£¥₩₹₽₺₪]|{_CODES.replace(' ', '|')}"
 _SHAPE = re.compile(
-    rf"""(?P<sign>[-+]?)\s?(?P<currency>[{_CURRENCY}]?)\s?(?P<inner>-?)
+    rf"""(?P<sign>[-+]?)\s?(?P<currency>(?:{_CURRENCY})?)\s?(?P<inner>-?)
          (?P<digits>[.,]?\d(?:[\d.,'’\ ]*\d)?\.?)(?P<exponent>[eE][-+]?\d+)?(?P<trailing>-?)
-         \s?(?P<unit>[%‰°{_CURRENCY}]?|°?[^\W\d_]+(?:[23]|/[^\W\d_]+[23]?)?)""",
+         \s?(?P<unit>[%‰°]?|{_CURRENCY}|°?[^\W\d_]+(?:[23]|/[^\W\d_]+[23]?)?)""",
     re.VERBOSE,
 )
 _STYLES = {
     ".": re.compile(r"(?:\d*|[1-9]\d{0,2}([,'’ ])\d{3}(?:\1\d{3})*|[1-9]\d?(?:,\d\d)+,\d{3})(?:\.\d*)?"),
     ",": re.compile(r"(?:\d*|[1-9]\d{0,2}([.'’ ])\d{3}(?:\1\d{3})*)(?:,\d+)?"),
 }
-_EITHER = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 _WORDS = {"true": 1.0, "false": 0.0}
 _WORDS |= {sign + word: float(sign + "inf") for sign in ("", "+", "-") for word in ("inf", "infinity", "∞")}
 
@@ -55,10 +56,4 @@ def read_number(cell: str) -> Number:
 
 def is_symbol(unit: str) -> bool:
     """Whether the unit is one that a spreadsheet shows as a number's format, so that bare numbers may mix in."""
-    return unit in _CURRENCY
-
-
-def unambiguous(value: float) -> str:
-    """A number as text that reads back the same under either decimal mark, or not at all: 1.234 is "1.2340"."""
-    text = repr(value).removesuffix(".0")
-    return text + "0" if _EITHER.fullmatch(text) else text
+    return not unit or bool(re.fullmatch(_CURRENCY, unit))

@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from priorlens import InputError
-from priorlens.tables.files import FileOptions
-from priorlens.tables.numbers import read_number, unambiguous
-from priorlens.tables.roles import Roles
-from priorlens.tables.training import read_training
+from priorlens.base.names import unambiguous
+from priorlens.data.from_files import Roles, read_training
+from priorlens.files.opening import FileOptions
+from priorlens.terms.numbers import read_number
 
 HEADER = ["id", "sold", "area", "tax", "tilt", "district", "garage", "price"]
 ROWS = [
@@ -70,7 +70,8 @@ def save(folder, rows, form="csv", encoding="utf-8", **dialect):
 
 
 def read(path, target="price", options=None, **roles):
-    return read_training(path, Roles(target, **roles), FileOptions(**options or {}))
+    data, source = read_training(path, Roles(target, **roles), FileOptions(**options or {}))
+    return data, source.account
 
 
 def assert_clean(path, **keywords):
@@ -138,7 +139,7 @@ def test_parquet_and_korean_text(tmp_path):
 @pytest.mark.parametrize("column", ["area", "garage"])
 def test_the_usual_spellings_of_missing_cost_one_row(tmp_path, spelling, column):
     data, source = read(save(tmp_path, with_cell(3, column, spelling)))
-    assert (source.rows_used, source.missing, data.encoding.terms) == (23, {column: 1}, TERMS)
+    assert (source.rows_used, source.gaps, data.encoding.terms) == (23, {column: 1}, TERMS)
 
 
 @pytest.mark.parametrize("form", ["csv", "xlsx"])
@@ -150,7 +151,6 @@ def test_the_usual_spellings_of_missing_cost_one_row(tmp_path, spelling, column)
         (with_cell(4, "price", "ask"), r'"price" is numeric except for "ask"'),
         ([HEADER, *ROWS[:9], HEADER, *ROWS[9:]], r"header is repeated on (line|row) 11"),
         ([[*HEADER, "area"], *([*row, 1] for row in ROWS)], 'More than one column is named "area"'),
-        ([HEADER, *ROWS[:5], *([*row[:2], "", *row[3:]] for row in ROWS[5:])], r'lose 19 of 24.*"area" \(19\)'),
         ([["x", "price"], *([f"{i},{i}25", i] for i in range(1, 9))], "Pass --decimal"),
         ([["x", "price"], *([["AA", "Aa", "aa"][i % 3], i] for i in range(9))], "may or may not be one level"),
         ([["x", "price"], *([i, "ab"[i % 2]] for i in range(9))], '"price" must hold numbers'),
@@ -170,7 +170,7 @@ def test_what_is_wrong_or_ambiguous_is_named(tmp_path, rows, message, form):
         ("t.csv", bytes(range(256)) * 3, "no column|not a table"),
         ("t.csv", b" \n\n", "is empty"),
         ("t.xlsx", b"PK\x03\x04 and no more", "damaged"),
-        ("t.xls", b"\xd0\xcf\x11\xe0", "old or password-protected"),
+        ("t.xls", b"\xd0\xcf\x11\xe0", "not a workbook, or it is damaged"),
         ("t.parquet", b"PAR1 and no more", "truncated or damaged"),
     ],
 )
@@ -188,9 +188,11 @@ def test_options_settle_what_is_ambiguous(tmp_path):
     path = save(tmp_path, rows, encoding="mac-roman")
     options = {"decimal": ",", "encoding": "mac-roman", "missing": ["-99"]}
     rows_with_comma = [[str(cell).replace(".", ",") for cell in row] for row in rows]
-    data, source = read(save(tmp_path, rows_with_comma, encoding="mac-roman"), options=options, categorical=["code"])
+    data, source = read(
+        save(tmp_path, rows_with_comma, encoding="mac-roman"), options=options, categorical=["code"], complete_rows=True
+    )
     assert data.encoding.terms == ["x", "code[0]", "code[1]", "code[2]", "Größe"]
-    assert data.rows.x[0, 0] == 1.125 and source.missing == {"Größe": 1}
+    assert data.rows.x[0, 0] == 1.125 and source.gaps == {"Größe": 1}
     assert read(path, options={**options, "decimal": "."}, use=["x"])[0].rows.x[0].tolist() == [1125]
     assert read(save(tmp_path, LAYOUTS["clean"]), use=["ID", "tax", "area"], drop=["area"])[0].encoding.terms == [
         "id",
@@ -207,7 +209,7 @@ def test_free_text_constants_and_unnamed_columns_are_named_and_left_out(tmp_path
 
 
 def test_a_table_past_the_limits_is_refused_before_it_is_read(tmp_path, monkeypatch):
-    monkeypatch.setattr("priorlens.tables.grid.MAX_CELLS", 100)
+    monkeypatch.setattr("priorlens.files.table.MAX_CELLS", 100)
     pd.DataFrame(ROWS, columns=HEADER).to_parquet(tmp_path / "homes.parquet")
     for path in (
         save(tmp_path, LAYOUTS["clean"]),
@@ -243,7 +245,7 @@ def test_any_cell_is_a_number_or_not_without_crashing(text):
         (
             "air_quality_semicolon.csv",
             "C6H6(GT)",
-            {"options": {"missing": ["-200"]}, "drop": ["NMHC(GT)"]},
+            {"options": {"missing": ["-200"]}, "drop": ["NMHC(GT)"], "complete_rows": True},
             (9357, 6941),
             11 + 24,
             ["NMHC(GT)"],
@@ -263,12 +265,6 @@ def test_real_files(reference, file, target, keywords, read_and_used, terms, lef
         ("air_quality_damaged_header.csv", "C6H6(GT)", {}, "more than the 15 names in the header"),
         ("algerian_forest_fires.csv", "FWI", {}, "repeated on line 127"),
         ("korea_fuel_economy.xlsx", "도심주행연비", {}, '"퀴즈1" and "Sheet 1 .*--sheet'),
-        (
-            "korea_fuel_economy.xlsx",
-            "도심주행연비",
-            {"options": {"sheet": "Sheet 1 - 한국에너지공단_자"}},
-            "1회충전주행거리",
-        ),
     ],
 )
 def test_real_files_that_need_the_user(reference, file, target, keywords, message):

@@ -1,7 +1,10 @@
 """Names and labels, compared as a person would compare them."""
 
+import re
 import unicodedata
 from collections.abc import Sequence
+
+import numpy as np
 
 from priorlens.base.errors import InputError, quoted, suggestion
 
@@ -19,6 +22,19 @@ def loose(text: str) -> str:
     return folded.removesuffix(".") or folded
 
 
+def label(value: object) -> str:
+    """A level as text. 3 and 3.0 are one level, since a missing value turns whole numbers into floats."""
+    if isinstance(value, float | np.floating) and float(value).is_integer() and abs(float(value)) < 1e16:
+        return str(int(value))
+    return str(value)
+
+
+def unambiguous(value: float) -> str:
+    """A number as text that reads back the same under either decimal mark, or not at all: 1.234 is "1.2340"."""
+    text = repr(value).removesuffix(".0")
+    return text + "0" if text[-4:-3] == "." and re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", text) else text
+
+
 class Names:
     """Looks up names exactly or, failing that, loosely."""
 
@@ -29,12 +45,12 @@ class Names:
         for name in self.names:
             self._loose.setdefault(loose(name), []).append(name)
 
+    def matches(self, wanted: str) -> list[str]:
+        exact = [spelling for spelling in (wanted, tidy(wanted)) if spelling in self._exact]
+        return exact[:1] or list(dict.fromkeys(self._loose.get(loose(wanted), [])))
+
     def get(self, wanted: str) -> str | None:
-        for spelling in (wanted, tidy(wanted)):
-            if spelling in self._exact:
-                return spelling
-        matches = self._loose.get(loose(wanted), [])
-        if len(set(matches)) > 1:
+        if len(matches := self.matches(wanted)) > 1:
             raise InputError(f'"{wanted}" could mean {quoted(matches)}. Spell it exactly.')
         return matches[0] if matches else None
 

@@ -69,8 +69,8 @@ def require_aligned(given: dict[str, Any]) -> None:
             )
 
 
-def as_vector(values: Any, what: str, frame: pd.DataFrame) -> Vector:
-    """One finite number for each row of `frame`."""
+def as_vector(values: Any, what: str, frame: pd.DataFrame, gaps: bool = False) -> Vector:
+    """One finite number for each row of `frame` or, if `gaps` are allowed, NaN."""
     if isinstance(values, str):
         raise InputError(f'{what} is given as the name "{values}". Pass that column itself, and leave it out of X.')
     array = _as_array(values, what)
@@ -89,26 +89,34 @@ def as_vector(values: Any, what: str, frame: pd.DataFrame) -> Vector:
             raise InputError(f'{what} must hold numbers, but has "{array[text[0]]}" in {place(text[0])}.')
         array = numbers
     vector = np.array(array, dtype=float)
-    require_finite(vector[:, None], [what], place)
+    require_finite(vector[:, None], [what], place, gaps)
     return vector
 
 
-def require_finite(values: Matrix, subjects: Sequence[str], place: Place) -> None:
+def require_finite(values: Matrix, subjects: Sequence[str], place: Place, gaps: bool = False) -> None:
     """`subjects` names the columns of `values` as a sentence would begin."""
     if values.size == 0 or (values.min() >= -LARGEST_VALUE and values.max() <= LARGEST_VALUE):
         return
-    bad = ~(np.abs(values) <= LARGEST_VALUE)
+    bad = np.abs(values) > LARGEST_VALUE if gaps else ~(np.abs(values) <= LARGEST_VALUE)
+    if not bad.any():
+        return
     column = int(bad.any(axis=0).argmax())
     row = int(bad[:, column].argmax())
     value = values[row, column]
-    if np.isnan(value):
-        raise missing_value(subjects[column], place(row))
+    raise (
+        missing_value(subjects[column], place(row))
+        if np.isnan(value)
+        else too_large(subjects[column], value, place(row))
+    )
+
+
+def too_large(subject: str, value: float, where: str) -> InputError:
     kind = "an infinite value (inf)" if np.isinf(value) else f"{value:g}, which is too large to square and sum,"
-    raise InputError(f"{subjects[column]} has {kind} in {place(row)}; correct or remove it.")
+    return InputError(f"{subject} has {kind} in {where}; correct or remove it.")
 
 
 def missing_value(subject: str, where: str) -> InputError:
-    return InputError(f"{subject} has a missing value (NaN) in {where}. Drop such rows, or fill them in.")
+    return InputError(f'{subject} has a missing value (NaN) in {where}. Drop such rows, or fit with missing="fill".')
 
 
 def _as_array(values: Any, what: str) -> Any:

@@ -1,0 +1,121 @@
+"""From a file or a folder to training data, given what the user said each column is for."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import pandas as pd
+
+from priorlens.base.errors import InputError, quoted
+from priorlens.base.names import Names
+from priorlens.data.dataset import Dataset
+from priorlens.data.preparation import dataset_of
+from priorlens.files.opening import FileOptions, open_table
+from priorlens.files.parquet import open_parquet
+from priorlens.files.table import Table
+from priorlens.terms.cells import Writing, distinct_texts
+from priorlens.terms.labels import spelled
+from priorlens.terms.parts import Part, Parts
+from priorlens.terms.roles import Rules
+from priorlens.terms.training import Account
+
+# A folder of more cells than this goes through Dask.
+MOST_CELLS_AT_ONCE = 20_000_000
+
+
+@dataclass(frozen=True)
+class Roles:
+    """With `use`, only those columns are predictors. `groups` is a column that keeps rows in one fold."""
+
+    target: str
+    use: Sequence[str] = ()
+    keep: Sequence[str] = ()
+    drop: Sequence[str] = ()
+    categorical: Sequence[str] = ()
+    weights: str | None = None
+    groups: str | None = None
+    precisions: str | None = None
+    relative: bool = False
+    complete_rows: bool = False
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where the training data came from."""
+
+    name: str
+    form: str
+    account: Account
+
+
+def read_training(
+    path: Path, roles: Roles, options: FileOptions, intercept: bool = True, seed: int = 0, on_cluster: bool = False
+) -> tuple[Dataset, Source]:
+    name = path.resolve().name if path.is_dir() else path.name
+    if path.is_dir():
+        folder = open_parquet(path)
+        if on_cluster or folder.rows * folder.head.frame.shape[1] > MOST_CELLS_AT_ONCE:
+            frames = Parts(range(len(folder.pieces)), lazy=True).map(folder.frame)
+            return training_data(folder.head, name, roles, options, intercept, frames, seed)
+    return training_data(open_table(path, [roles.target], options), name, roles, options, intercept)
+
+
+def training_data(
+    table: Table,
+    name: str,
+    roles: Roles,
+    options: FileOptions,
+    intercept: bool,
+    frames: Parts[pd.DataFrame] | None = None,
+    seed: int = 0,
+) -> tuple[Dataset, Source]:
+    """`frames`, if given, hold the rows in place of `table`."""
+    columns = table.frame.columns.tolist()
+    names = Names(columns)
+    given = {"target": roles.target, "weight": roles.weights, "precision": roles.precisions, "group": roles.groups}
+    reserved = {role: names.require(column) for role, column in given.items() if column is not None}
+    use, keep, drop, categorical = (
+        {*map(names.require, each)} for each in (roles.use, roles.keep, roles.drop, roles.categorical)
+    )
+    for role, column in reserved.items():
+        if column in drop or [*reserved.values()].count(column) > 1 or (role != "group" and column in categorical):
+            raise InputError(f'"{column}" is given two roles, and can have only one.')
+        if "formulas" in table.unusable.get(column, ""):
+            raise InputError(f'"{column}" cannot be used: {table.unusable[column]}.')
+    keep |= use
+    left_out = {column: why for column, why in table.unusable.items() if column not in keep}
+    left_out |= {
+        column: "it was not among the columns asked for" for column in names.names if use and column not in keep
+    }
+    left_out |= dict.fromkeys(sorted(drop, key=columns.index), "it was named with --drop")
+    left_out = {column: why for column, why in left_out.items() if column not in reserved.values()}
+    predictors = [column for column in names.names if column not in left_out and column not in reserved.values()]
+    if repeated := [column for column, count in Counter(names.names).items() if count > 1 and column not in left_out]:
+        raise InputError(f"More than one column is named {quoted(repeated)}. Give each its own name.")
+    for position in (position for position, column in enumerate(columns) if not column):
+        if any(map(str.strip, distinct_texts(table.frame.iloc[:1000, position])[0])):
+            left_out[f"column {position + 1}"] = "it has no name"
+    rules = Rules(
+        "drop" if roles.complete_rows else "auto", intercept, keep, categorical, writing=writing_of(table, options)
+    )
+    parts = (frames or Parts([table.frame])).map(partial(_split, predictors, reserved))
+    data = dataset_of(parts, reserved, True, roles.relative, rules, seed)
+    used = tuple(column.name for column in data.encoding.columns)
+    encoding = replace(data.encoding, inputs=used, precisions=reserved.get("precision"))
+    account = replace(data.account, notes=(*table.notes, *data.account.notes))
+    data = replace(data, encoding=encoding, left_out=left_out | data.left_out, account=account)
+    return data, Source(name, table.form, account)
+
+
+def writing_of(table: Table, options: FileOptions) -> Writing:
+    return Writing(options.decimal, options.missing, table.points, table.delimiter == ";", table.guessed)
+
+
+def _split(predictors: list[str], reserved: dict[str, str], frame: pd.DataFrame) -> Part:
+    own = frame[list(reserved.values())].set_axis(list(reserved), axis=1)
+    if "group" in own:
+        texts, codes = distinct_texts(own["group"])
+        own["group"] = pd.Index([spelled(text).casefold() for text in texts])[codes]
+    return Part(frame[predictors], own)

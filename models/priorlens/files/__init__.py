@@ -1,0 +1,1 @@
+"""From bytes to a frame: text, workbooks and Parquet, as people save them."""

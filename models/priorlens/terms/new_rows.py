@@ -1,0 +1,177 @@
+"""New rows as terms, read as the training table was, with a remark for each cell that needed a guess."""
+
+from collections import Counter
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from priorlens.base.arrays import Indices, Matrix, Vector
+from priorlens.base.errors import InputError, counted, listed, quoted
+from priorlens.base.limits import LARGEST_VALUE
+from priorlens.base.names import Names
+from priorlens.terms.cells import Cells, Style, Writing, distinct_texts, numbers_in, stray_cell, styles_of, text_counts
+from priorlens.terms.encoding import Column, Encoding
+from priorlens.terms.frames import missing_value, place_in, too_large
+from priorlens.terms.labels import EMPTY, NAN, gaps_among, spelled
+from priorlens.terms.roles import kinds_of
+
+# What was done about a cell, and how a row's note says it. The last two leave the row without a prediction.
+NOTES = {
+    "filled": "{column} is missing, and was filled",
+    "unseen": "{column} has the new level {cell}, taken as the average",
+    "gap": "no prediction: {column} is missing",
+    "stray": "no prediction: {column} cannot be read from {cell}",
+}
+
+
+class Remark(NamedTuple):
+    kind: str
+    column: str
+    rows: Indices
+    cells: list[str]
+
+
+class NewRows(NamedTuple):
+    """`filled` has, by term, the filled rows and their variances; `averaged`, by column, the rows of no known level.
+
+    A row that cannot be predicted has NaN in `x`, and `error` describes the first.
+    """
+
+    x: Matrix
+    filled: dict[int, tuple[Indices, Vector]]
+    averaged: dict[int, Indices]
+    remarks: list[Remark]
+    error: InputError | None
+
+    def notes(self) -> list[str]:
+        notes = [""] * len(self.x)
+        for kind, column, rows, cells in sorted(self.remarks, key=lambda remark: remark.kind in ("filled", "unseen")):
+            for row, cell in zip(rows.tolist(), cells, strict=True):
+                notes[row] += "; " * bool(notes[row]) + NOTES[kind].format(column=column, cell=cell)
+        return notes
+
+    def sentences(self) -> list[str]:
+        """Each kind of remark, counted and named."""
+        said = {
+            "filled": "Filled gaps in {rows}, with wider intervals: {named}.",
+            "unseen": "Took a new level as the average row's, with a wider interval, in {rows}: {named}.",
+            "gap": "No prediction for {rows} with gaps, since the training table had none to learn from: {named}.",
+            "stray": "No prediction for {rows} with a cell that is not a usable number: {named}.",
+        }
+        sentences = []
+        for kind, sentence in said.items():
+            if remarks := [remark for remark in self.remarks if remark.kind == kind]:
+                details = [
+                    quoted(Counter(each.cells), 3) if kind in ("unseen", "stray") else f"{len(each.rows):,}"
+                    for each in remarks
+                ]
+                named = [f'"{each.column}" ({detail})' for each, detail in zip(remarks, details, strict=True)]
+                rows = len(np.unique(np.concatenate([each.rows for each in remarks])))
+                sentences.append(sentence.format(rows=counted(rows, "row"), named=listed(named)))
+        return sentences
+
+
+def new_rows(encoding: Encoding, frame: pd.DataFrame, writing: Writing | None = None) -> NewRows:
+    """`frame` has the training columns' names."""
+    writing = writing or Writing()
+    writing = replace(
+        writing, missing=[*encoding.missing, *writing.missing], wary=writing.wary or encoding.decimal_comma
+    )
+    names = [column.name for column in encoding.columns]
+    frame = frame if names == frame.columns.tolist() else frame[names]
+    kinds, place = kinds_of(frame), place_in(frame)
+    if others := [name for name, kind in kinds.items() if kind == "other"]:
+        raise InputError(f"{quoted(others)} holds neither numbers nor labels.")
+    texts = {
+        each.name: Cells.sampled(text_counts(frame[each.name]), writing.missing)
+        for each in encoding.columns
+        if not each.levels and kinds[each.name] != "number"
+    }
+    styles = styles_of(texts, writing)
+    typed, remarks, averaged, errors = {}, [], {}, []
+    for index, (column, dtype) in enumerate(zip(encoding.columns, frame.dtypes, strict=True)):
+        name = column.name
+        if column.levels:
+            typed[name], found = _levels(column, frame[name], writing)
+            if found:
+                averaged[index] = np.concatenate([remark.rows for remark in found])
+            remarks += found
+        elif writing.missing or dtype.kind not in "biuf" or encoding.units.get(name) == "%":
+            style = styles.get(name, Style())
+            typed[name], strays = numbers_in(frame[name], style, writing.missing)
+            _require_unit(name, style.unit, encoding.units.get(name, ""), typed[name])
+            if len(rows := np.flatnonzero(strays)):
+                remarks.append(Remark("stray", name, rows, list(map(str, frame[name].iloc[rows]))))
+                errors.append(
+                    InputError(f"{stray_cell(name, style, remarks[-1].cells[0], place(rows[0]))} Correct that cell.")
+                )
+    if typed:
+        frame = pd.concat([frame.drop(columns=list(typed)), pd.DataFrame(typed, frame.index)], axis=1)
+    x, filled = encoding.matrix(frame), {}
+    unusable = np.zeros(len(x), dtype=bool)
+    for remark in remarks:
+        unusable[remark.rows] |= remark.kind == "stray"
+    suspect = ~(np.abs(x).max(axis=0, initial=0.0) <= LARGEST_VALUE)
+    for column, span in zip(encoding.columns, encoding.spans, strict=True):
+        if suspect[span.start] or column.fill is not None:
+            values = frame[column.name].to_numpy(float, na_value=np.nan)
+            if len(rows := np.flatnonzero(np.abs(values) > LARGEST_VALUE)):
+                remarks.append(Remark("stray", column.name, rows, list(map(str, values[rows]))))
+                errors.append(too_large(f'Column "{column.name}"', values[rows[0]], place(rows[0])))
+                unusable[rows] = True
+            if len(rows := np.flatnonzero(np.isnan(values) & ~unusable)):
+                can_fill = encoding.filling is not None or column.fill is not None
+                remarks.append(Remark("filled" if can_fill else "gap", column.name, rows, [""] * len(rows)))
+                if not can_fill:
+                    errors.append(missing_value(f'Column "{column.name}"', place(rows[0])))
+    if encoding.filling is not None:
+        x[unusable] = 0.0
+        filled = encoding.filling.fill(x)
+    x[unusable] = np.nan
+    return NewRows(x, filled, averaged, remarks, errors[0] if errors else None)
+
+
+def _levels(column: Column, cells: pd.Series, writing: Writing) -> tuple[pd.Categorical, list[Remark]]:
+    """A gap, however it is spelt, is the commonest level that stood for one in training."""
+    texts, codes = distinct_texts(cells)
+    own = dict.fromkeys(column.levels) | column.aliases
+    known, blanks = Names(list(own)), gaps_among(column.levels, writing.missing)
+    usual_gap = column.aliases.get(EMPTY) or max(
+        blanks, key=lambda level: (column.shares[column.levels.index(level)], level), default=None
+    )
+    spellings = [spelled(text) for text in texts]
+    gaps = gaps_among({*spellings, *column.levels}, writing.missing)
+    levels = []
+    for text, spelling in zip(texts, spellings, strict=True):
+        matches = [text] if text in own else known.matches(spelling)
+        match = matches[0] if len(matches) == 1 else None
+        if match is None and spelling.isdigit():  # a spreadsheet drops the zeros that pad a code
+            match = next(
+                (level for level in own if level.isdigit() and level.lstrip("0") == spelling.lstrip("0")), None
+            )
+        levels.append((own[match] or match) if match is not None else usual_gap if spelling in gaps else None)
+    unknown, is_gap = (
+        np.array([level is None for level in levels])[codes],
+        np.array([each in gaps for each in spellings])[codes],
+    )
+    remarks = [
+        Remark(kind, column.name, rows, [spellings[code] for code in codes[rows]])
+        for kind, rows in (("unseen", np.flatnonzero(unknown & ~is_gap)), ("filled", np.flatnonzero(unknown & is_gap)))
+        if len(rows)
+    ]
+    return pd.Categorical([NAN if level is None else level for level in levels])[codes], remarks
+
+
+def _require_unit(name: str, unit: str, trained: str, values: Vector) -> None:
+    """Bare numbers are taken to be in the training unit. A percentage is a fraction, so there that is in doubt."""
+    if unit and unit != trained and (trained or unit == "%"):
+        raise InputError(
+            f'Column "{name}" is in {unit}, but the fit was trained on {trained or "bare numbers"}. Convert it.'
+        )
+    if trained == "%" and not unit and np.any(np.abs(values) > 1):
+        raise InputError(
+            f'Column "{name}" has {values[np.abs(values) > 1][0]:g}, but the fit was trained on percentages. '
+            "Write its values with the % sign."
+        )

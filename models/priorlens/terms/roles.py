@@ -1,0 +1,181 @@
+"""What each column is: numbers, labels, or neither. Frames, files and folders are all judged here."""
+
+import re
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from priorlens.base.arrays import Matrix
+from priorlens.base.errors import InputError, listed
+from priorlens.terms.cells import (
+    MOST_LABELS,
+    NUMERIC_OBJECTS,
+    Cells,
+    Style,
+    Writing,
+    is_zero_padded,
+    styles_of,
+    unit_note,
+)
+from priorlens.terms.labels import FEW_LABELS, common_spellings, spelled, why_not_a_category
+
+_NAMES_AN_ID = re.compile(r"(?i:(.*[ _.-])?id)|.*[a-z](Id|ID)")
+_NAMES_A_COUNTER = re.compile(r"(?i)index|idx|order|row.*|(.*[ _.])?(no|nr)\.?|#|unnamed: \d+|번호|순번")
+_NAMES_A_DATE = re.compile(r"(?i)(?!.*to.date)(.*[ _.-])?(date|datum|timestamp|날짜|일자)([ _.-].*)?")
+# A design or a calendar also gives each row the next whole number.
+_NAMES_A_STEP = re.compile(
+    r"(?i)[a-z]\d*|(.*[ _.-])?(time|trend|hour|day|week|month|quarter|year|period|age|dose|rank)s?\b.*"
+)
+
+
+@dataclass(frozen=True)
+class Rules:
+    """What the user said. Columns in `keep` are used whatever they look like, and with `literal` all of them are."""
+
+    missing: str = "refuse"
+    intercept: bool = True
+    keep: Collection[str] = ()
+    categorical: Collection[str] = ()
+    literal: bool = False
+    writing: Writing = field(default_factory=Writing)
+
+    def __post_init__(self) -> None:
+        if self.missing not in ("refuse", "fill", "drop", "auto"):
+            raise InputError(f'missing must be "refuse", "fill", "drop" or "auto", not {self.missing!r}.')
+
+    @staticmethod
+    def given(missing: str, intercept: bool, *keep: Any) -> "Rules":
+        """From a public function's arguments. Each of `keep` is a column's name, or several."""
+        names = [name for each in keep for name in ([each] if isinstance(each, str | int) else each)]
+        return Rules(missing, intercept, frozenset(map(str, names)))
+
+    def judges(self, name: str) -> bool:
+        return not (self.literal or name in self.keep)
+
+    def may_be_labels(self, name: str, kind: str) -> bool:
+        is_code = name in self.categorical or (kind == "number" and self.judges(name) and _NAMES_AN_ID.fullmatch(name))
+        return kind in ("text", "category") or bool(is_code and kind != "other")
+
+
+class Plan(NamedTuple):
+    """How to read the columns that are not plainly numbers: the style of numbers, or each label's spelling."""
+
+    styles: dict[str, Style]
+    spellings: dict[str, dict[str, str]]
+    left_out: dict[str, str]
+    notes: list[str]
+
+
+def kinds_of(frame: pd.DataFrame) -> dict[str, str]:
+    """By their types alone: "number", "text", "category", "date" or "other"."""
+    return {
+        name: "number" if dtype.kind in "biuf" else _kind(name, frame[name]) for name, dtype in frame.dtypes.items()
+    }
+
+
+def plan_for(
+    kinds: dict[str, str], texts: dict[str, Counter[str]], numeric: Collection[str], rows: int, rules: Rules
+) -> Plan:
+    """`texts` counts the cells of each column that may be labels. Those in `numeric` must be numbers."""
+    reasons = {"date": "it holds dates", "other": "it holds neither numbers nor labels"}
+    left_out = {name: reasons[kind] for name, kind in kinds.items() if kind in reasons and name not in texts}
+    numbers, spellings, notes = dict[str, Cells](), {}, []
+    for name, counts in texts.items():
+        cells = Cells.sampled(counts, rules.writing.missing)
+        if name in numeric and not (cells.are_numbers or cells.unit or cells.absent.all()):
+            raise InputError(
+                f'"{name}" must hold numbers, but holds other things, such as "{max(counts, key=counts.__getitem__)}".'
+            )
+        as_told = kinds[name] == "category" or name in rules.categorical
+        if name in numeric or not (as_told or _are_labels(name, kinds[name], counts, cells, rules)):
+            numbers |= {name: cells} if kinds[name] != "number" else {}
+        elif len(counts) >= MOST_LABELS or (len(counts) > rows / 2 + 1000 and not as_told and name not in rules.keep):
+            left_out[name] = f"it holds {why_not_a_category(list(counts), len(counts))}"
+        else:
+            spelling = {text: spelled(text) for text in counts}
+            tally: Counter[str] = Counter()
+            for text, count in counts.items():
+                tally[spelling[text]] += count
+            is_exact = kinds[name] == "category" or (len(tally) > max(FEW_LABELS, rows / 2) and not as_told)
+            renamed = {} if is_exact else common_spellings(name, tally, as_told, rules.writing.guessed)
+            spellings[name] = {text: renamed.get(level, level) for text, level in spelling.items()}
+            if renamed:
+                changes = listed([f'"{old}" as "{new}"' for old, new in renamed.items()], 4)
+                notes.append(f'In "{name}", read {changes}.')
+    styles = styles_of(numbers, rules.writing)
+    if any(style.mark == "," for style in styles.values()):
+        notes.append("Numbers were read with a decimal comma.")
+    notes += [unit_note(name, style.unit) for name, style in styles.items() if style.unit]
+    return Plan(styles, spellings, left_out, notes)
+
+
+def _are_labels(name: str, kind: str, counts: Counter[str], cells: Cells, rules: Rules) -> bool:
+    if not cells.are_numbers:
+        return True
+    if name in rules.keep or cells.unit or np.any(np.nan_to_num(cells.values[:, 0], posinf=0, neginf=0) % 1):
+        return False
+    # A file's plain numbers arrive as numbers, so a few that are still text were stored as text on purpose.
+    on_purpose = len(counts) <= FEW_LABELS and all(re.fullmatch(r"-?[0-9]*", text) for text in counts)
+    return bool(on_purpose or _NAMES_AN_ID.fullmatch(name) or is_zero_padded(counts))
+
+
+class Wholes(NamedTuple):
+    """Of a column of whole numbers: whether they are all different, and whether they all read as yyyymmdd."""
+
+    distinct: bool
+    dates: bool
+
+
+def whole_columns(names: list[str], values: Matrix) -> dict[str, Wholes]:
+    """Those that could be counters, identifiers or dates. The first rows rule out nearly all others."""
+    head = np.sort(values[:200], axis=0)
+    with np.errstate(invalid="ignore"):
+        suspect = ~np.any(head % 1 > 0, axis=0) & ~np.any(head < 0, axis=0)
+        suspect &= ~np.any(np.diff(head, axis=0) == 0, axis=0) | np.any(head > 20_000, axis=0)
+    found = {}
+    for j in np.flatnonzero(suspect):
+        present = np.sort(values[np.isfinite(values[:, j]), j])
+        if np.all(present == np.rint(present)):
+            month, day = divmod(present[:: 1 + len(present) // 10_000] % 10_000, 100)
+            dates = np.all((month >= 1) & (month <= 12) & (day >= 1) & (day <= 31))
+            found[names[j]] = Wholes(bool(np.all(np.diff(present) > 0)), bool(dates))
+    return found
+
+
+def why_not_a_term(name: str, wholes: Wholes, lowest: float, highest: float, count: int) -> str:
+    """For `count` whole numbers, or "" if they are measurements."""
+    is_serial_day_or_second = (lowest > 20_000 and highest < 60_000) or lowest > 1e7
+    if (wholes.dates and 19e6 < lowest < highest < 21e6 and count > 5) or (
+        _NAMES_A_DATE.fullmatch(name) and is_serial_day_or_second
+    ):
+        return "it holds dates"
+    span = highest - lowest + 1
+    if not wholes.distinct or span < count:
+        return ""
+    # Measurements that filled half their range would collide. Years fill it too, but start far from 1.
+    starts_like_a_count = lowest <= 1 + 20 * (span / count - 1) or (lowest >= 1000 and not 1500 < lowest < 2100)
+    counts_rows = count >= 15 and span <= 2 * count and starts_like_a_count and not _NAMES_A_STEP.fullmatch(name)
+    is_long_code = name.lower().endswith("id") and lowest > 1e6
+    return (
+        "it holds identifiers"
+        if counts_rows or is_long_code or (_NAMES_A_COUNTER.fullmatch(name) and span <= 20 * count)
+        else ""
+    )
+
+
+def _kind(name: str, column: Any) -> str:
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return "category"
+    if column.dtype.kind == "c":
+        raise InputError(f'Column "{name}" holds complex numbers, which cannot be fitted.')
+    inferred = pd.api.types.infer_dtype(column)
+    if column.dtype.kind in "mM" or inferred in ("date", "datetime", "time", "timedelta"):
+        return "date"
+    if inferred in NUMERIC_OBJECTS:
+        return "number"
+    is_nested = inferred != "string" and any(isinstance(v, list | dict | set | bytes | np.ndarray) for v in column)
+    return "other" if is_nested else "text"

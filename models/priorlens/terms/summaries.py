@@ -1,0 +1,196 @@
+"""Rows that summarise the others, known by their arithmetic: totals, means, extremes and the like.
+
+`values` has some of the numeric columns, the target first. `text` has the columns that are not plainly numbers.
+"""
+
+import re
+from itertools import pairwise, product
+
+import numpy as np
+import pandas as pd
+
+from priorlens.base.arrays import Array, Mask, Matrix, Vector
+
+COLUMNS, LONGEST_BLOCK, LONGEST_GROUP = 12, 9, 20_000
+# A row is a summary if a row of data would match as well with a probability below this.
+CHANCE = 1e-3
+# Beside one that is, this will do. It is also all that an extreme or a median of few values can show.
+WEAK = 0.1
+SUM, MEAN, MIN, MAX, SD = range(5)
+_TOTAL = r"(?:grand |sub-?)?(?:totals?|totaal|totale|sum|summe|gesamt|합계|총계|총합계|소계)"
+_HINT = rf"(?i)(?:^| )(?:{_TOTAL}|mean|average|avg|median|min|max|minimum|maximum|sd|std|stdev|평균)(?:$|[ :.])"
+
+
+def summary_rows(values: Matrix, text: pd.DataFrame) -> Mask:
+    found = np.zeros(len(values), dtype=bool)
+    if len(values) > 5:
+        with np.errstate(all="ignore"):
+            found = _subtotals(values, text) | _subtotals(values[::-1], text.iloc[::-1])[::-1]
+            rest = np.flatnonzero(~found)
+            found[rest[_overall(values[rest], text.iloc[rest]) if found.any() else _overall(values, text)]] = True
+    return found
+
+
+def _overall(values: Matrix, text: pd.DataFrame) -> list[int]:
+    """Summaries spoil each other's arithmetic, so suspects are set aside together. The largest sound set wins."""
+    for rows in sorted(_suspects(values, text), key=len, reverse=True):
+        summaries = [row for row in rows if np.isfinite(values[row, 0])]
+        if not summaries or len(values) - len(rows) < 4:
+            continue
+        of_target = _statistics(np.delete(values[:, :1], rows, 0))
+        if not all(_matches(values[row, :1], of_target).any() for row in summaries):
+            continue
+        others = np.delete(values, rows, 0)
+        chances = []
+        for row in summaries:
+            at_an_end = rows.index(row) == row or rows[::-1].index(row) == len(values) - 1 - row
+            chance = _chance(values[row], others, 1 if at_an_end else len(others), len(summaries) > 1)
+            chances.append(chance * _usualness(text, row) if chance < np.inf else chance)
+            if chances[-1] > (WEAK if at_an_end or row - 1 in rows or row + 1 in rows else CHANCE):
+                break
+        else:
+            if min(chances) <= CHANCE:
+                return list(rows)
+    # A total that no longer adds up is still one, if it is so called, ends the table, and is bare or exceeds every row.
+    last = [cell.strip() if isinstance(cell, str) else "" for cell in text.iloc[-1]]
+    if any(re.fullmatch(rf"(?i){_TOTAL}:?", cell) for cell in last) and _usualness(text, len(text) - 1) < 0.01 + 1e-9:
+        return [len(values) - 1] if "" in last or not np.any(values[:-1, 0] >= values[-1, 0]) else []
+    return []
+
+
+def _suspects(values: Matrix, text: pd.DataFrame) -> set[tuple[int, ...]]:
+    """Blocks at the two ends, with or without the rows elsewhere that their labels or their sizes point to."""
+    count = len(values)
+    edge = min(LONGEST_BLOCK, count // 2 - 2)
+    inner = values[edge:-edge]
+    rough = _statistics(inner[:: 1 + len(inner) // 2000])
+    reach = rough[SD] * (0.05 + 4 / np.sqrt(min(len(inner), 1000)))
+
+    def is_plausible(row: int) -> bool:
+        cells, filled = values[row], np.isfinite(values[row])
+        near = np.abs(cells - rough) <= reach
+        near[MIN], near[MAX] = cells <= rough[MIN], cells >= rough[MAX]
+        near[SUM] = 2 * np.sum(near[MIN] | near[MAX]) >= filled.sum() and not rough[MIN, 0] <= cells[0] <= rough[MAX, 0]
+        return bool(not filled[0] or np.ptp(cells[filled]) == 0 or near[:, filled].mean(axis=1).max() >= 0.75)
+
+    top = next((k for k in range(edge) if not is_plausible(k)), edge)
+    bottom = next((k for k in range(edge) if not is_plausible(count - 1 - k)), edge)
+    # A lone total is half the sum of all rows, and a lone mean is their mean.
+    centres = [np.nansum(values[:, :1], axis=0) / 2]
+    middles: set[tuple[int, ...]] = {()}
+    if count <= LONGEST_GROUP and text.shape[1]:
+        centres += list(_statistics(values)[1:])
+        hints = [column.astype(str).str.contains(_HINT).to_numpy(bool, na_value=False) for _, column in text.items()]
+        middles |= {tuple(np.flatnonzero(hint).tolist()) for hint in hints if hint.sum() <= LONGEST_BLOCK}
+    for centre in centres:
+        distance = np.abs(values[:, : len(centre)] - centre) / rough[SD, : len(centre)]
+        row = int(np.where(np.isnan(distance[:, 0]), np.inf, np.nan_to_num(distance, posinf=0).sum(axis=1)).argmin())
+        if is_plausible(row) or (len(centre) == 1 and count <= LONGEST_GROUP):
+            middles.add((row,))
+    sets = product(range(top + 1), range(bottom + 1), middles)
+    return {tuple(sorted({*range(k), *range(count - m, count), *mid})) for k, m, mid in sets if k + m <= 2 or not mid}
+
+
+def _statistics(values: Matrix) -> Matrix:
+    """A row for each statistic. After SD come the other sd, the count and the quartiles."""
+    ordered = np.sort(values, axis=0)
+    count, sums = np.sum(~np.isnan(values), axis=0), np.nansum(values, axis=0)
+    squares = np.nansum((values - sums / count) ** 2, axis=0)
+    places = np.maximum(count - 1, 0) * np.array([[0], [1], [0.25], [0.5], [0.75]])
+    below, above = (np.take_along_axis(ordered, side(places).astype(np.intp), 0) for side in (np.floor, np.ceil))
+    least, most, *quartiles = below + places % 1 * (above - below)
+    return np.array(
+        [sums, sums / count, least, most, *np.sqrt([squares / (count - 1), squares / count]), count, *quartiles]
+    )
+
+
+def _rounding(cells: Array) -> Array:
+    """Half a unit in the last decimal place that each shows."""
+    steps = 10.0 ** -np.arange(10)
+    shown = np.abs(cells[..., None] / steps - np.rint(cells[..., None] / steps)) < 1e-6
+    return np.asarray(np.where(shown.any(axis=-1), steps[shown.argmax(axis=-1)], 0.0) * 0.5001 + 1e-9 * np.abs(cells))
+
+
+def _matches(cells: Vector, statistics: Matrix) -> Mask:
+    # The rows may show fewer digits than went into their sum.
+    slack = np.zeros(statistics.shape)
+    slack[SUM], slack[[MEAN, SD, SD + 1]] = 3e-4 * np.abs(cells), 1e-3 * statistics[SD]
+    return np.asarray(np.abs(cells - statistics) <= _rounding(cells) + slack)
+
+
+def _chance(cells: Vector, others: Matrix, places: int, in_a_block: bool) -> float:
+    """That some row of data, in this many places, would match one statistic so well. Infinite if this row does not."""
+    filled = np.isfinite(cells)
+    cells, others = cells[filled], others[:, filled]
+    statistics = _statistics(others)
+    matches, alike = _matches(cells, statistics), np.abs(others - cells) <= _rounding(cells)
+    towering = matches[SUM] & (np.abs(cells) > 1.5 * np.abs(statistics[[MIN, MAX]]).max(axis=0))
+    if towering.any() and (matches[SUM] | matches[MEAN]).mean() >= 0.5:  # a total may average or recompute its rates
+        return float(np.prod(np.sort(np.maximum(2 * _rounding(cells) / np.abs(cells), CHANCE)[towering])[:3]))
+    if alike.all(axis=1).any() and not in_a_block:  # a repeated row
+        return np.inf
+    # Columns may depend on each other, so only the three most surprising count.
+    ties, chances = alike.mean(axis=0), [np.inf]
+    is_coarse = len(np.unique(others[:1000, 0])) < 0.8 * len(others[:1000])
+    for kind in np.flatnonzero(matches[:, 0] & (np.sum(~matches, axis=1) <= len(cells) // 6)):
+        is_smooth = kind in (MEAN, SD, SD + 1)
+        shares = np.maximum(ties, _share_within_rounding(cells, statistics[SD]) if is_smooth else 1 / len(others))
+        chance = places * float(np.prod(np.sort(shares[matches[kind]])[:3]))
+        chances.append(WEAK if is_coarse and not is_smooth else chance)
+    return min(chances)
+
+
+def _usualness(text: pd.DataFrame, row: int) -> float:
+    """A label that no other row has, where labels repeat or it names a statistic, is evidence. It is never proof."""
+    least = 1.0
+    for _, column in text.items():
+        cells = column.astype(str).fillna("")
+        if (cells == cells.iloc[row]).sum() <= (LONGEST_BLOCK if cells.iloc[row] == "" else 1):
+            is_odd = cells.iloc[row] == "" or 3 * cells.iloc[:300].nunique() < len(cells.iloc[:300])
+            least = min(least, 0.01 if re.search(_HINT, cells.iloc[row]) else 0.1 if is_odd else 1.0)
+    return least
+
+
+def _subtotals(values: Matrix, text: pd.DataFrame) -> Mask:
+    """Rows that each sum, or each average, those since the last of them, all the way through the table."""
+    marked = np.zeros(len(values), dtype=bool)
+    for mean, first in product((False, True), (0, 1)):
+        ends = [first - 1]
+        while (end := _next_subtotal(values[ends[-1] + 1 :], mean)) is not None:
+            ends.append(ends[-1] + 1 + end)
+        sizes, rows = np.diff(ends) - 1, ends[1:]
+        varied = np.array([np.ptp(values[start + 1 : end, 0]) != 0 for start, end in pairwise(ends)], dtype=bool)
+        if varied.sum() > 1 and len(values) - 1 - ends[-1] <= 2:
+            shares = np.nan_to_num(_share_within_rounding(values[rows], np.nanstd(values, axis=0)), nan=1.0)
+            named = [any(re.search(_HINT, str(cell)) for cell in text.iloc[row]) for row in rows[:20]]
+            chances = (sizes + 1) * np.sort(shares, axis=1)[:, :3].prod(axis=1)
+            if np.log(chances[varied]).sum() + sum(named) * np.log(0.01) < 2 * np.log(CHANCE):
+                marked[rows] = True
+                break
+    return marked
+
+
+def _share_within_rounding(cells: Array, sd: Vector) -> Array:
+    """Roughly the most that a value could, by chance, be as close to a given one."""
+    return np.asarray(np.clip(2 * _rounding(cells) / sd, 2e-3, 1.0))
+
+
+def _next_subtotal(values: Matrix, mean: bool) -> int | None:
+    for size in (64, LONGEST_GROUP) if len(values) > 64 else (64,):
+        rows = np.arange(1 + mean, min(size, len(values)))
+        agreed = np.zeros(len(rows))
+        for j in range(values.shape[1]) if len(rows) else ():
+            above, cells = values[: rows[-1], j], values[rows, j]
+            made = np.nancumsum(above)[rows - 1] / (np.cumsum(np.isfinite(above))[rows - 1] if mean else 1)
+            close = np.abs(cells - made) <= 3e-4 * np.abs(cells) * (not mean) + 0.5001
+            close[close] = np.abs(cells - made)[close] <= (
+                _rounding(cells[close]) + 3e-4 * np.abs(cells[close]) * (not mean)
+            )
+            agreed += np.where(np.isfinite(cells), np.where(close, 1, -3 if mean else -1), 0)
+            if j == 0:
+                rows, agreed = rows[close & (cells != 0)], agreed[close & (cells != 0)]
+            if len(rows) == 0:
+                break
+        if (agreed > 0).any():
+            return int(rows[np.argmax(agreed > 0)])
+    return None

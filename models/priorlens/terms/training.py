@@ -1,0 +1,249 @@
+"""From a table to its usable rows and their encoding, with an account of all that was left out or filled."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from priorlens.base.arrays import Mask, Vector, is_constant
+from priorlens.base.errors import InputError, counted, listed, quoted
+from priorlens.base.names import label
+from priorlens.terms.cells import MOST_LABELS, Style, distinct_texts, numbers_in, stray_cell, text_counts
+from priorlens.terms.encoding import Column, Encoding
+from priorlens.terms.frames import missing_value, place_in, require_finite
+from priorlens.terms.labels import EMPTY, NAN, gaps_among, why_not_a_category
+from priorlens.terms.parts import Part, Parts
+from priorlens.terms.profile import Profile, merged, profile
+from priorlens.terms.roles import Plan, Rules, kinds_of, plan_for, why_not_a_term
+from priorlens.terms.summaries import COLUMNS, summary_rows
+
+MIN_ROWS = 3
+# With missing="auto", incomplete rows are left out up to this share. A column with more than MOSTLY gaps always is.
+FEW, MOSTLY = 0.05, 0.9
+NUMERIC_ROLES = ("target", "weight", "precision")
+
+
+@dataclass(frozen=True)
+class Account:
+    """`lost` counts the rows without a target or a weight, and `gaps` the missing values of each predictor.
+
+    Those were `filled`, or else their rows were left out.
+    """
+
+    rows_read: int = 0
+    rows_used: int = 0
+    lost: dict[str, int] = field(default_factory=dict)
+    gaps: dict[str, int] = field(default_factory=dict)
+    filled: bool = False
+    notes: tuple[str, ...] = ()
+
+
+class Usable(NamedTuple):
+    parts: Parts[Part]
+    profile: Profile
+    encoding: Encoding
+    left_out: dict[str, str]
+    account: Account
+
+
+class Survey(NamedTuple):
+    rows: int
+    kinds: dict[str, str]
+    texts: dict[str, Counter[str]]
+
+
+def usable_rows(parts: Parts[Part], names: Mapping[str, str], named: bool, rules: Rules) -> Usable:
+    """`names` has the name of the column in each reserved role."""
+    survey = _merged_surveys(parts.collect(partial(_survey, names, rules)))
+    inputs, read = list(survey.kinds), survey.rows
+    numeric = [name for name in survey.texts if name not in survey.kinds]
+    plan = plan_for(survey.kinds | dict.fromkeys(numeric, "text"), survey.texts, numeric, read, rules)
+    notes = list(plan.notes)
+    searched = not parts.lazy and any(map(rules.judges, inputs))
+    if searched and (summaries := _summaries(parts.items[0], plan, names, rules)).any():
+        where = listed([place_in(parts.items[0].x)(int(row)) for row in np.flatnonzero(summaries)], 5)
+        notes.append(f"Skipped {counted(int(summaries.sum()), 'row')} of totals or other summaries: {where}.")
+        parts, read = parts.map(lambda part: part.take(~summaries)), read - int(summaries.sum())
+
+    parts = parts.map(partial(_typed, plan, names, rules))
+    found = merged(parts.collect(partial(profile, not rules.literal)))
+    if (rows := sum(found.rows)) == 0 < read and not found.lost:
+        raise InputError("Every weight is zero, so no row is left to fit.")
+    require_rows(rows)
+    blanks = {name: gaps_among(counts, rules.writing.missing) for name, counts in found.labels.items()}
+    gaps = dict(zip(found.numeric, map(int, found.gaps), strict=True))
+    gaps |= {name: sum(found.labels[name][level] for level in levels) for name, levels in blanks.items()}
+    left_out = plan.left_out | _unusable(found, survey.kinds, gaps, blanks, rules)
+    gaps, lost = {name: gaps[name] for name in inputs if name not in left_out and gaps[name]}, found.lost
+    if rules.missing == "refuse":
+        if refused := [name for name in gaps if name not in blanks or NAN in blanks[name]]:
+            parts.collect(partial(_refuse_gaps, refused))
+        gaps = {}
+    elif gaps and rules.missing != "fill":
+        complete = parts.map(partial(_complete, {name: blanks.get(name) for name in gaps}))
+        remaining = merged(complete.collect(partial(profile, False)))
+        if rules.missing == "drop" or rows - sum(remaining.rows) <= FEW * rows:
+            parts, found = complete, remaining
+            require_rows(sum(found.rows))
+
+    columns, constant = _columns(found, [name for name in inputs if name not in left_out], rules.intercept)
+    left_out |= dict.fromkeys(constant, "it is constant")
+    left_out = {name: left_out[name] for name in inputs if name in left_out}
+    if not columns:
+        reasons = "".join(f' "{name}" is left out: {why}.' for name, why in list(left_out.items())[:5])
+        raise InputError(f"No column is left to predict from.{reasons}")
+    units = {name: style.unit for name, style in plan.styles.items() if style.unit and name in survey.kinds}
+    comma = rules.writing.decimal == "," or any(style.mark == "," for style in plan.styles.values())
+    encoding = Encoding(columns, tuple(inputs), named, tuple(rules.writing.missing), units, comma)
+    if repeated := [term for term, count in Counter(encoding.terms).items() if count > 1]:
+        raise InputError(f"{quoted(repeated)} is both a column and a term of another. Rename the column.")
+    account = Account(read, sum(found.rows), dict(lost), gaps, bool(gaps) and sum(found.rows) == rows, tuple(notes))
+    return Usable(parts, found, encoding, left_out, account)
+
+
+def require_rows(count: int) -> None:
+    if count < MIN_ROWS:
+        raise InputError(f"Too few rows: {count} can be used, and a fit needs at least {MIN_ROWS}.")
+
+
+def _survey(names: Mapping[str, str], rules: Rules, part: Part) -> Survey:
+    kinds = kinds_of(part.x)
+    texts = {name: text_counts(part.x[name]) for name, kind in kinds.items() if rules.may_be_labels(name, kind)}
+    for role, kind in kinds_of(part.reserved).items():
+        if role in NUMERIC_ROLES and kind != "number":
+            if kind in ("date", "other"):
+                raise InputError(
+                    f'"{names[role]}" must hold numbers, but holds {"dates" if kind == "date" else "other things"}.'
+                )
+            texts[names[role]] = text_counts(part.reserved[role])
+    return Survey(len(part.x), kinds, texts)
+
+
+def _merged_surveys(surveys: list[Survey]) -> Survey:
+    first, *others = [survey for survey in surveys if survey.rows] or surveys
+    for other in others:
+        for name in (first.kinds | other.kinds) if first.kinds != other.kinds else ():
+            if first.kinds.get(name) != other.kinds.get(name):
+                raise InputError(f'Column "{name}" is absent, or of another type, in some partitions.')
+        for name, counts in other.texts.items():
+            if len(first.texts[name]) < MOST_LABELS:
+                first.texts[name].update(counts)
+    return first._replace(rows=sum(survey.rows for survey in surveys))
+
+
+def _summaries(part: Part, plan: Plan, names: Mapping[str, str], rules: Rules) -> Mask:
+    labels = {*plan.spellings, *plan.left_out}
+    numeric = [name for name in part.x.columns.tolist() if name not in labels][: COLUMNS - 1]
+    columns = [(names["target"], part.reserved["target"]), *((name, part.x[name]) for name in numeric)]
+    values = np.empty((len(part.x), len(numeric) + 1), order="F")
+    for j, (name, cells) in enumerate(columns):
+        values[:, j] = numbers_in(cells, plan.styles.get(name, Style()), rules.writing.missing)[0]
+    text = [name for name in (*plan.spellings, *plan.styles, *plan.left_out) if name in part.x][:COLUMNS]
+    return summary_rows(values, part.x[text])
+
+
+def _typed(plan: Plan, names: Mapping[str, str], rules: Rules, part: Part) -> Part:
+    """Each column as numbers or as a category, without the rows that lack a target or weigh nothing."""
+    place, own, faults = place_in(part.x), rules.writing.missing, []
+    usable, lost = np.ones(len(part.x), dtype=bool), Counter[str]()
+
+    def numbers(name: str, cells: pd.Series) -> Vector:
+        style = plan.styles.get(name, Style())
+        values, strays = numbers_in(cells, style, own)
+        if len(rows := np.flatnonzero(strays & usable)):
+            stray = stray_cell(name, style, str(cells.iloc[rows[0]]), place(int(rows[0])), len(rows) - 1)
+            faults.append(
+                f"{stray} Correct that cell, or name it with --missing, or the column with --drop or --categorical."
+            )
+        return values
+
+    reserved = {role: cells.to_numpy() for role, cells in part.reserved.items() if role not in NUMERIC_ROLES}
+    for role in (role for role in NUMERIC_ROLES if role in part.reserved):
+        values = reserved[role] = numbers(names[role], part.reserved[role])
+        subject = f'The target "{names[role]}"' if role == "target" else f"The {role}"
+        require_finite(values[:, None], [subject], place, gaps=rules.missing != "refuse")
+        if role != "target" and (values < 0).any():
+            raise InputError(f"{subject} in {place(int(np.argmax(values < 0)))} is negative.")
+        lost[names[role]] += int(np.sum(np.isnan(values) & usable))
+        usable &= ~np.isnan(values) if role == "target" else values > 0
+    typed: dict[str, Any] = {}
+    for name, dtype in zip(part.x.columns.tolist(), part.x.dtypes, strict=True):
+        if name in plan.spellings:
+            texts, codes = distinct_texts(part.x[name])
+            spelling = [plan.spellings[name].get(text, EMPTY) for text in texts]
+            levels, order = np.unique(
+                np.array([*spelling[:-1], NAN if rules.missing == "refuse" else EMPTY], object), return_inverse=True
+            )
+            typed[name] = pd.Categorical.from_codes(order[codes], levels)
+        elif name not in plan.left_out and (own or dtype.kind not in "biuf"):
+            typed[name] = numbers(name, part.x[name])
+    x = part.x
+    if typed or plan.left_out:
+        kept = [name for name in x.columns.tolist() if name not in typed and name not in plan.left_out]
+        x = pd.concat([x[kept], pd.DataFrame(typed, x.index, copy=False)], axis=1)
+    return Part(x, pd.DataFrame(reserved, x.index, copy=False), "".join(faults[:1]), +lost).take(usable)
+
+
+def _unusable(
+    found: Profile, kinds: dict[str, str], gaps: dict[str, int], blanks: dict[str, set[str]], rules: Rules
+) -> dict[str, str]:
+    rows, reasons = sum(found.rows), {}
+    for name, count in gaps.items() if rules.missing != "refuse" else ():
+        if count == rows:
+            reasons[name] = "it is empty"
+        elif count > MOSTLY * rows and name not in rules.keep:
+            reasons[name] = f"it is missing in over {MOSTLY:.0%} of the rows"
+    for name, counts in found.labels.items():
+        levels = [level for level in counts if level not in blanks[name]]
+        is_told = kinds[name] == "category" or name in rules.categorical or name in rules.keep
+        if levels and not is_told and (reason := why_not_a_category(levels, rows - gaps[name])):
+            reasons.setdefault(name, f"it holds {reason}")
+    ends = dict(zip(found.numeric, zip(found.lowest, found.highest, strict=True), strict=True))
+    counters = {
+        name: reason
+        for name, wholes in found.wholes.items()
+        if rules.judges(name) and (reason := why_not_a_term(name, wholes, *ends[name], rows - gaps[name]))
+    }
+    # If there is nothing else to predict from, the count is what was meant.
+    return reasons if len(counters | reasons) == len(gaps) else counters | reasons
+
+
+def _refuse_gaps(names: list[str], part: Part) -> None:
+    for name in names:
+        cells = part.x[name]
+        if (gaps := cells.isin([NAN]) if cells.dtype == "category" else cells.isna()).any():
+            raise missing_value(f'Column "{name}"', place_in(part.x)(int(gaps.argmax())))
+
+
+def _complete(blanks: dict[str, set[str] | None], part: Part) -> Part:
+    complete = np.ones(len(part.x), dtype=bool)
+    for name, levels in blanks.items():
+        complete &= ~(part.x[name].isna() if levels is None else part.x[name].isin(levels)).to_numpy()
+    return part.take(complete)
+
+
+def _columns(found: Profile, names: list[str], intercept: bool) -> tuple[tuple[Column, ...], list[str]]:
+    """Those that vary, and the names of the others."""
+    flat = is_constant(found.lowest, found.highest)
+    facts = dict(
+        zip(found.numeric, zip(flat.tolist(), found.highest.tolist(), found.gaps.tolist(), strict=True), strict=True)
+    )
+    columns, constant = [], []
+    for name in names:
+        is_flat, value, gaps = facts.get(name, (False, 0.0, 0.0))
+        shares: Mapping[str, float] = found.shares.get(name, {})
+        if is_flat and gaps:  # a box that is ticked or left empty
+            shares = {EMPTY: gaps, label(value): sum(found.rows) - gaps}
+        if len(shares) > 1:
+            levels, total = tuple(sorted(shares)), sum(shares.values())
+            baseline = levels[0] if len(levels) == 2 and intercept else None
+            columns.append(Column(name, levels, tuple(shares[level] / total for level in levels), baseline))
+        elif shares or (is_flat and (intercept or value == 0)):
+            constant.append(name)
+        else:
+            columns.append(Column(name, flagged=gaps > 0))
+    return tuple(columns), constant

@@ -1,0 +1,91 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from priorlens.data.from_files import Roles, read_training
+from priorlens.files.opening import FileOptions
+from priorlens.terms.summaries import summary_rows
+
+rng = np.random.default_rng(0)
+TABLE = pd.DataFrame(
+    {"city": np.repeat(["Bern", "Oslo", "Rome"], 6), "area": rng.integers(40, 200, 18), "y": rng.integers(1e3, 1e4, 18)}
+)
+
+
+def read(table, tmp_path):
+    table.to_csv(tmp_path / "t.csv", index=False)
+    data, source = read_training(tmp_path / "t.csv", Roles("y"), FileOptions())
+    return data, source.account
+
+
+@pytest.mark.parametrize(("label", "how"), [("Subtotal", "sum"), ("{} Total", "sum"), ("Average {}", "mean")])
+def test_subtotals_are_not_data(label, how, tmp_path):
+    parts = []
+    for city, rows in TABLE.groupby("city"):
+        parts += [rows, rows[["area", "y"]].agg([how]).assign(city=label.format(city))]
+    grand = TABLE[["area", "y"]].agg(["sum"]).assign(city="Grand Total")
+    data, source = read(pd.concat([*parts, grand]), tmp_path)
+    assert data.encoding.terms == ["city[Bern]", "city[Oslo]", "city[Rome]", "area"]
+    np.testing.assert_array_equal(data.rows.y, TABLE["y"])
+    assert "4 rows of totals or other summaries: line 8, line 15, line 22 and line 23" in source.notes[0]
+
+
+def test_a_level_called_average_is_data_even_if_one_row_happens_to_be_the_mean(tmp_path):
+    table = TABLE.assign(city=["Poor", "Average", "Good"] * 6)
+    table.loc[1, "y"] = table.loc[0, "y"]
+    assert read(table, tmp_path)[1].rows_used == 18
+
+
+def test_a_shuffled_pandas_index_is_not_a_term(tmp_path):
+    table = TABLE.sample(frac=1, random_state=0).reset_index(names="Unnamed: 0")
+    assert read(table, tmp_path)[0].left_out == {"Unnamed: 0": "it holds identifiers"}
+
+
+SHOPS = pd.DataFrame(
+    {"shop": [f"Shop {k}" for k in range(30)], "ads": rng.normal(50, 9, 30).round(1), "staff": rng.integers(2, 20, 30)}
+).assign(y=rng.normal(300, 40, 30).round(1))
+
+
+@pytest.mark.parametrize(
+    ("above", "within", "below"),
+    [
+        (["sum"], [], []),
+        ([], ["sum"], []),
+        ([], ["mean"], []),
+        ([], [], ["sum", "median"]),
+        ([], [], ["mean", "std", "min", "max"]),
+        ([], [], ["max"]),
+        (["sum", "count"], [], ["mean"]),
+        (["median"], ["sum"], []),
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("digits", [2, 12])
+def test_a_summary_is_known_by_its_arithmetic_whatever_its_place_and_label(above, within, below, digits, tmp_path):
+    def made(kinds):
+        return [SHOPS.iloc[:, 1:].agg([kind]).round(digits).assign(shop=f"Ω{len(kind)}{kind[1]}") for kind in kinds]
+
+    data, _ = read(pd.concat([*made(above), SHOPS[:13], *made(within), SHOPS[13:], *made(below)]), tmp_path)
+    np.testing.assert_array_equal(data.rows.y, SHOPS["y"])
+
+
+def test_a_last_row_whose_condition_is_average_is_data(tmp_path):
+    assert read(SHOPS.assign(shop=["Good", "Poor"] * 14 + ["Good", "Average"]), tmp_path)[1].rows_used == 30
+
+
+@given(
+    st.integers(0, 10**6), st.integers(8, 80), st.integers(1, 6), st.sampled_from(["real", "rating", "count", "sorted"])
+)
+@settings(max_examples=300)
+def test_rows_of_data_are_not_taken_for_summaries(seed, rows, columns, kind):
+    rng = np.random.default_rng(seed)
+    values = rng.normal(size=(rows, 1)) + rng.normal(size=(rows, columns + 1))
+    values = {
+        "real": (50 + 9 * values).round(1),
+        "rating": np.clip(3 + values, 1, 5).round(),
+        "count": np.exp(1 + values).round(),
+        "sorted": np.sort(10 + 2 * values, axis=0).round(),
+    }[kind]
+    assert not summary_rows(values, pd.DataFrame({"who": [f"p{k}" for k in range(rows)]})).any()

@@ -1,0 +1,141 @@
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LassoCV
+from sklearn.model_selection import train_test_split
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+
+import priorlens
+from priorlens import PriorlensWarning
+from priorlens.data.folds import assign_folds
+from priorlens.data.preparation import prepare
+from priorlens.terms.roles import Rules
+
+
+def chain(rows, columns, seed=0):
+    """Neighbours are correlated 0.7, and the first two columns matter."""
+    rng = np.random.default_rng(seed)
+    covariance = 0.7 ** np.abs(np.subtract.outer(range(columns), range(columns)))
+    x = rng.normal(size=(rows, columns)) @ np.linalg.cholesky(covariance).T
+    return pd.DataFrame(x).add_prefix("x"), 2 * x[:, 0] - x[:, 1] + rng.normal(size=rows), covariance, rng
+
+
+def gaps_in_the_first(x, rng, informative):
+    """A quarter of them: at random, or mostly where the neighbour is high."""
+    score = informative * x["x1"] + rng.normal(size=len(x))
+    return x.assign(x0=x["x0"].mask(score > score.quantile(0.75)))
+
+
+@pytest.mark.parametrize("columns", [4, 40])
+def test_a_gap_gets_its_conditional_mean_whatever_else_the_row_lacks(columns):
+    x, y, covariance, rng = chain(8000, columns)
+    x = gaps_in_the_first(x, rng, 1.0).mask((rng.random(x.shape) < 0.1) & (x.columns != "x1"))
+    data = prepare(x, y, rules=Rules("fill"))
+    filled, errors = data.rows.x[:, data.encoding.numeric_terms], []
+    for values, ours in zip(x.to_numpy()[:500], filled, strict=False):
+        m = np.isnan(values)
+        errors += list(ours[m] - covariance[m][:, ~m] @ np.linalg.solve(covariance[~m][:, ~m], values[~m]))
+    assert np.sqrt(np.mean(np.square(errors))) < 0.06
+
+
+@pytest.mark.parametrize(
+    ("columns", "informative"), [(3, 0.0), (3, 1.0), pytest.param(40, 1.0, marks=pytest.mark.slow)]
+)
+def test_intervals_cover_with_a_quarter_of_a_correlated_column_missing(columns, informative):
+    covered = []
+    for seed in range(300):
+        x, y, _, rng = chain(300, columns, seed)
+        x = gaps_in_the_first(x, rng, informative)
+        found = priorlens.fit(x, y, alpha=0, missing="fill", draws=200).summary().loc[["x0", "x1"]]
+        covered.append((found["lower"] < [2, -1]) & (found["upper"] > [2, -1]))
+    assert np.mean(covered, axis=0).min() >= 0.85
+
+
+def test_a_saved_fit_fills_as_before_and_its_filling_grows_with_p(tmp_path):
+    sizes = []
+    for columns in (40, 160):
+        x, y, _, rng = chain(200, columns)
+        x = x.mask(rng.random(x.shape) < 0.05)
+        fit = priorlens.fit(x, y, "ridge", missing="fill", draws=100)
+        with pytest.warns(PriorlensWarning, match="Filled gaps in"):
+            assert priorlens.load(fit.save(tmp_path / "fit.nc")).predict(x).equals(fit.predict(x))
+        sizes.append(sum(model.precision.size for model in fit.encoding.filling.models))
+    assert sizes[1] < 6 * sizes[0]
+
+
+def test_a_folds_filling_never_sees_the_fold():
+    x, y, _, rng = chain(100, 3)
+    x = gaps_in_the_first(x, rng, 0.0)
+    moved = x.mul(np.where(assign_folds(100, 0) == 0, -9.0, 1.0), axis=0)
+    first, second = (prepare(each, y, rules=Rules("fill")).folds(0)[0].others for each in (x, moved))
+    for ours, theirs in zip(first, second, strict=True):
+        np.testing.assert_allclose(ours.root, theirs.root)
+
+
+def test_dask_fills_as_memory_does():
+    x, y, _, rng = chain(9000, 3)
+    x = gaps_in_the_first(x, rng, 1.0).assign(g=rng.choice(["a", "b", None], 9000))
+    local = priorlens.fit(x, y, "ridge", missing="fill")
+    spread = priorlens.fit(dd.from_pandas(x.assign(y=y), npartitions=3), "y", "ridge", missing="fill")
+    assert local.terms == spread.terms == ["x0", "x0[missing]", "x1", "x2", "g[(missing)]", "g[a]", "g[b]"]
+    np.testing.assert_allclose(spread.coef_draws, local.coef_draws, atol=1e-7)
+    np.testing.assert_allclose(priorlens.held_out(spread).table, priorlens.held_out(local).table, rtol=1e-6)
+
+
+def test_filled_rows_get_intervals_that_cover():
+    x, y, _, _ = chain(3000, 3)
+    fit = priorlens.fit(x[:1000], y[:1000], "ridge", missing="fill")
+    with pytest.warns(PriorlensWarning, match=r'2,000 rows.*"x0"'):
+        predicted = fit.predict(x[1000:].assign(x0=np.nan))
+    assert np.mean((predicted["lower"] < y[1000:]) & (y[1000:] < predicted["upper"])) == pytest.approx(0.9, abs=0.03)
+
+
+def test_an_unseen_level_is_the_average_rows_with_the_spread_between_levels():
+    rng = np.random.default_rng(0)
+    levels, effects = np.repeat(["a", "b", "c"], [600, 300, 100]), np.array([0.0, 4.0, 10.0])
+    y = np.repeat(effects, [600, 300, 100]) + rng.normal(size=1000)
+    fit = priorlens.fit(pd.DataFrame({"g": levels}), y, "ridge")
+    with pytest.warns(PriorlensWarning, match=r'1 row: "g" \("new"\)'):
+        row = fit.predict(pd.DataFrame({"g": ["new"]})).iloc[0]
+    assert row["map"] == pytest.approx(y.mean())
+    assert row["upper"] - row["lower"] == pytest.approx(3.29 * np.sqrt(1 + np.mean((effects - 2.2) ** 2)), rel=0.03)
+
+
+@pytest.mark.parametrize(("incomplete", "rows", "filled"), [(5, 95, False), (6, 100, True)])
+def test_up_to_a_twentieth_of_the_rows_are_left_out_and_new_gaps_are_filled_either_way(incomplete, rows, filled):
+    x, y, _, _ = chain(100, 3)
+    x.iloc[:incomplete, 0] = np.nan
+    data = prepare(x, y, rules=Rules("auto"))
+    assert (len(data.rows.y), "x0[missing]" in data.encoding.terms) == (rows, filled) and data.encoding.filling
+
+
+def test_only_a_row_without_a_target_is_lost_and_a_column_of_gaps_is_named():
+    x, y, _, _ = chain(100, 3)
+    x = x.assign(rare=x["x2"].where(x.index < 4), ticked=np.where(x.index % 3, np.nan, 1.0))
+    with pytest.warns(PriorlensWarning) as told:
+        fit = priorlens.fit(x, np.where(x.index == 50, np.nan, y), missing="fill")
+    assert fit.count == 99 and list(fit.left_out) == ["rare"] and fit.terms[-1] == "ticked[1]" and len(told) == 2
+
+
+@pytest.mark.slow
+def test_ames_goes_in_whole_and_predicts_as_well_as_a_pipeline(reference, run):
+    table = pd.read_csv(reference.folder / "as-saved/ames.csv", dtype=str, keep_default_na=False)
+    train, test = train_test_split(table, test_size=0.2, random_state=0)
+    train.to_csv("train.csv", index=False)
+    test.to_csv("test.csv", index=False)
+    assert run("fit", "train.csv", "--target", "SalePrice", "--prior", "lasso")[0] == 0
+    assert run("predict", "priorlens-out/lasso.nc", "test.csv")[0] == 0
+    fit, predicted = priorlens.load("priorlens-out/lasso.nc"), pd.read_csv("predictions.csv")
+    assert fit.count == len(train) and {"Order", "PID"} < fit.left_out.keys() and predicted["upper"].notna().all()
+    columns = make_column_transformer(
+        (SimpleImputer(), make_column_selector(dtype_include="number")),
+        (OneHotEncoder(handle_unknown="ignore", sparse_output=False), make_column_selector(dtype_exclude="number")),
+    )
+    train, test = (pd.read_csv(name).drop(columns=["Order", "PID"]) for name in ("train.csv", "test.csv"))
+    y, truth = train.pop("SalePrice"), test.pop("SalePrice")
+    peer = make_pipeline(columns, StandardScaler(), LassoCV(max_iter=20_000)).fit(train, y).predict(test)
+    assert np.mean((predicted["mean"] - truth) ** 2) <= np.mean((peer - truth) ** 2)
