@@ -122,7 +122,7 @@ def test_only_a_row_without_a_target_is_lost_and_a_column_of_gaps_is_named():
 
 
 @pytest.mark.slow
-def test_ames_goes_in_whole_and_predicts_as_well_as_a_pipeline(reference, run):
+def test_ames_goes_in_whole_and_every_other_house_gets_an_interval(reference, run):
     table = pd.read_csv(reference.folder / "as-saved/ames.csv", dtype=str, keep_default_na=False)
     train, test = train_test_split(table, test_size=0.2, random_state=0)
     train.to_csv("train.csv", index=False)
@@ -131,11 +131,24 @@ def test_ames_goes_in_whole_and_predicts_as_well_as_a_pipeline(reference, run):
     assert run("predict", "priorlens-out/lasso.nc", "test.csv")[0] == 0
     fit, predicted = priorlens.load("priorlens-out/lasso.nc"), pd.read_csv("predictions.csv")
     assert fit.count == len(train) and {"Order", "PID"} < fit.left_out.keys() and predicted["upper"].notna().all()
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::priorlens.PriorlensWarning")
+def test_over_five_splits_of_ames_the_error_is_no_worse_than_a_pipelines(reference):
+    path = reference.folder / "as-saved/ames.csv"
+    as_typed = pd.read_csv(path, dtype=str, keep_default_na=False).astype(str).replace("", np.nan)
+    numeric = pd.read_csv(path).drop(columns=["Order", "PID"])
+    y = numeric.pop("SalePrice")
+    as_typed = as_typed[numeric.columns].assign(**numeric.select_dtypes("number").drop(columns="MS SubClass"))
     columns = make_column_transformer(
         (SimpleImputer(), make_column_selector(dtype_include="number")),
         (OneHotEncoder(handle_unknown="ignore", sparse_output=False), make_column_selector(dtype_exclude="number")),
     )
-    train, test = (pd.read_csv(name).drop(columns=["Order", "PID"]) for name in ("train.csv", "test.csv"))
-    y, truth = train.pop("SalePrice"), test.pop("SalePrice")
-    peer = make_pipeline(columns, StandardScaler(), LassoCV(max_iter=20_000)).fit(train, y).predict(test)
-    assert np.mean((predicted["mean"] - truth) ** 2) <= np.mean((peer - truth) ** 2)
+    peer, errors = make_pipeline(columns, StandardScaler(), LassoCV(max_iter=20_000)), []
+    for seed in range(5):
+        train, test = train_test_split(y.index, test_size=0.2, random_state=seed)
+        ours = priorlens.fit(as_typed.loc[train], y[train], missing="fill").predict(as_typed.loc[test])["mean"]
+        theirs = peer.fit(numeric.loc[train], y[train]).predict(numeric.loc[test])
+        errors.append([np.sqrt(np.mean((each - y[test]) ** 2)) for each in (ours, theirs)])
+    assert np.diff(np.mean(errors, axis=0)) >= 0

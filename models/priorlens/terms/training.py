@@ -22,8 +22,10 @@ from priorlens.terms.roles import Plan, Rules, kinds_of, plan_for, why_not_a_ter
 from priorlens.terms.summaries import COLUMNS, summary_rows
 
 MIN_ROWS = 3
-# With missing="auto", incomplete rows are left out up to this share. A column with more than MOSTLY gaps always is.
-FEW, MOSTLY = 0.05, 0.9
+# With missing="auto", incomplete rows are left out up to this share.
+FEW = 0.05
+# A column with more gaps than this is left out. Labels need no filling, so they stay if this many rows have one.
+MOSTLY, ENOUGH_LABELS = 0.9, 30
 NUMERIC_ROLES = ("target", "weight", "precision")
 
 
@@ -74,6 +76,7 @@ def usable_rows(parts: Parts[Part], names: Mapping[str, str], named: bool, rules
     if (rows := sum(found.rows)) == 0 < read and not found.lost:
         raise InputError("Every weight is zero, so no row is left to fit.")
     require_rows(rows)
+    wholes = found.wholes
     blanks = {name: gaps_among(counts, rules.writing.missing) for name, counts in found.labels.items()}
     gaps = dict(zip(found.numeric, map(int, found.gaps), strict=True))
     gaps |= {name: sum(found.labels[name][level] for level in levels) for name, levels in blanks.items()}
@@ -96,6 +99,11 @@ def usable_rows(parts: Parts[Part], names: Mapping[str, str], named: bool, rules
     if not columns:
         reasons = "".join(f' "{name}" is left out: {why}.' for name, why in list(left_out.items())[:5])
         raise InputError(f"No column is left to predict from.{reasons}")
+    # These are the days of the years 2000 to 2040, as a spreadsheet counts them. Amounts can look the same.
+    serial = (found.lowest > 36_525) & (found.highest < 51_502) & (rows > 10)
+    for name in (found.numeric[j] for j in np.flatnonzero(serial)):
+        if name in wholes and name not in left_out and rules.judges(name):
+            notes.append(f'"{name}" is used as a number, but looks like spreadsheet dates. If so, drop it.')
     units = {name: style.unit for name, style in plan.styles.items() if style.unit and name in survey.kinds}
     comma = rules.writing.decimal == "," or any(style.mark == "," for style in plan.styles.values())
     encoding = Encoding(columns, tuple(inputs), named, tuple(rules.writing.missing), units, comma)
@@ -195,7 +203,7 @@ def _unusable(
     for name, count in gaps.items() if rules.missing != "refuse" else ():
         if count == rows:
             reasons[name] = "it is empty"
-        elif count > MOSTLY * rows and name not in rules.keep:
+        elif count > MOSTLY * rows and name not in rules.keep and (name not in blanks or rows - count < ENOUGH_LABELS):
             reasons[name] = f"it is missing in over {MOSTLY:.0%} of the rows"
     for name, counts in found.labels.items():
         levels = [level for level in counts if level not in blanks[name]]
