@@ -61,7 +61,7 @@ def own_rate(prior: str, x: np.ndarray, y: np.ndarray, seed: int) -> float:
     cut_short = prior == "horseshoe" and x.shape[1] > len(y)
     elapsed, fit = timed(lambda: priorlens.fit(x, y, prior, seed=seed, max_thin=8 if cut_short else 64))
     assert fit.converged or cut_short
-    return smallest_ess(fit.posterior.coef, fit.posterior.sigma, fit.posterior.scale) / elapsed
+    return smallest_ess(fit.posterior.coef, fit.posterior.parameters["sigma"], fit.posterior.scale) / elapsed
 
 
 def measure(prior: str) -> Iterator[Row]:
@@ -70,7 +70,7 @@ def measure(prior: str) -> Iterator[Row]:
         small = name in SETS[:2]
         warm = priorlens.fit(x, y, prior, max_thin=1, draws=10)
         compiling, compiled = timed(
-            partial(nutpie.compile_pymc_model, plain_model(prior, x, y, warm.training.hyper.cauchy))
+            partial(nutpie.compile_pymc_model, plain_model(prior, x, y, warm.training.strength.tau.cauchy))
         )
         turns = [
             (own_rate(prior, x, y, seed), nutpie_rate(compiled, 4 if small else 1, seed)) for seed in range(RUNS[name])

@@ -43,7 +43,7 @@ def ranks(prior: str, shape: str, count: int) -> pd.DataFrame:
             for true, draws in (
                 (w, posterior.coef),
                 (0.0, posterior.intercept),
-                (sigma, posterior.sigma),
+                (sigma, posterior.parameters["sigma"]),
                 (tau, posterior.scale),
             )
         )
@@ -57,3 +57,29 @@ def ranks(prior: str, shape: str, count: int) -> pd.DataFrame:
 
 def p_values(table: pd.DataFrame) -> pd.Series:
     return table.apply(lambda column: stats.kstest(column, "uniform").pvalue)
+
+
+def logistic_ranks(prior: str, shape: str, count: int) -> pd.DataFrame:
+    """The same under the logistic likelihood. The intercept's flat prior is cut to a range too."""
+    rng = np.random.default_rng(0)
+    n, p = {"tall": (40, 4), "wide": (14, 24)}[shape]
+    x = rng.normal(size=(n, p)) + rng.normal(size=(n, 1))
+    x = (x - x.mean(axis=0)) / x.std(axis=0)
+    unit = min(p**-0.5, n / 10 / (p - n / 10) / np.sqrt(n)) if prior == "horseshoe" and p > n / 10 else p**-0.5
+    rows: list[np.ndarray] = []
+    while len(rows) < count:
+        tau, level = unit * np.tan(rng.uniform(0, np.pi / 2)), rng.uniform(-2, 2)
+        eta = level + x @ (w := draw_coefficients(rng, prior, tau, p))
+        y = rng.logistic(size=n) < eta
+        # The factors that lighten the tails are met by rejection.
+        lighter = (1 + p * (tau / 20) ** 2) ** -2 * np.exp(-(prior == "horseshoe") * np.mean(eta**2) / 800)
+        if rng.random() < lighter and 0 < y.mean() < 1:
+            posterior = short_fit(x, y, prior, draws=1000, seed=len(rows)).posterior
+            drawn = zip((w, level, tau), (posterior.coef, posterior.intercept, posterior.scale), strict=True)
+            coef, intercept, taus = (np.concatenate([[true], draws[0, ::20]]) for true, draws in drawn)
+            deviance = np.logaddexp(0, (1 - 2 * y) * (intercept[:, None] + coef @ x.T)).sum(axis=1)
+            values = np.column_stack([coef[:, 0], np.abs(coef).sum(axis=1), intercept, taus, deviance])[
+                np.abs(intercept) < 2
+            ]
+            rows.append((np.sum(values < values[0], axis=0) + rng.uniform(size=5)) / len(values))
+    return pd.DataFrame(rows, columns=["w[0]", "sum of abs(w)", "intercept", "tau", "deviance"])

@@ -44,7 +44,7 @@ for name, target in targets.items():
         for train, test in KFold(5, shuffle=True, random_state=0).split(x):
             found = answer(method, x[train], y[train], x[test], draws=500, max_thin=1, **keywords)
             predicted[:, test] = found.predicted
-            low_sigma.append(np.quantile(found.fit.posterior.sigma, 0.05) if found.fit else np.nan)
+            low_sigma.append(np.quantile(found.fit.posterior.parameters["sigma"], 0.05) if found.fit else np.nan)
         error, width = np.sqrt(np.mean((predicted[0] - y) ** 2)), np.mean(predicted[2] - predicted[1])
         rows[label] = {
             "RMSE": error,

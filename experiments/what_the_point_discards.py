@@ -41,7 +41,11 @@ for (row, repeat), p in np.ndenumerate(np.tile(sizes[:, None], repeats)):
     )
 
 x = np.arange(6.0)
-sigma = priorlens.fit(x, x + rng.normal(size=6), alpha=0, draws=page.size(50_000, 5000)).posterior.sigma.ravel()
+sigma = (
+    priorlens.fit(x, x + rng.normal(size=6), alpha=0, draws=page.size(50_000, 5000))
+    .posterior.parameters["sigma"]
+    .ravel()
+)
 grid = np.geomspace(*np.quantile(sigma, [1e-4, 0.97]), 300)
 of_log = stats.gaussian_kde(np.log(sigma))(np.log(grid))
 densities = {"sigma²": of_log / grid**2, "sigma": of_log / grid, "1/sigma²": of_log * grid**2}

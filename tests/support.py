@@ -6,8 +6,8 @@ import numpy as np
 from arviz_stats.base import array_stats
 
 import priorlens
-from priorlens.data.design import Layout, build_design
-from priorlens.data.factor import factorise
+from priorlens.quadratic.design import Layout, build_design
+from priorlens.quadratic.factor import factorise
 
 AWKWARD_NAMES = ["price_$ / rent_$", "<script>alert(1)</script>", "chain", "intercept", "=1+1", "나이", "_[bold]x"]
 
@@ -45,3 +45,8 @@ def z_score(draws, expected):
 def z_between(first, second):
     (a, error_a), (b, error_b) = mean_and_error(first), mean_and_error(second)
     return np.max(np.abs(a - b) / np.hypot(error_a, error_b))
+
+
+def two_classes(rows, columns, seed=0, strength=0.7):
+    x, eta = simulate(rows, columns, seed, noise=0.0)
+    return x, (np.random.default_rng(seed + 1).logistic(size=rows) < strength * (eta - 5.5)).astype(int)

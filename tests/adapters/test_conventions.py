@@ -6,12 +6,12 @@ import pytest
 import statsmodels.api as sm
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.optimize import minimize
-from sklearn.linear_model import SGDRegressor
+from scipy import stats
+from scipy.optimize import minimize, minimize_scalar
+from sklearn.linear_model import Lasso, Ridge, SGDRegressor
 
 import priorlens
 from priorlens import InputError, convert
-from support import point_fit
 
 ROW, COLUMN = np.arange(1.0, 41), np.arange(1.0, 5)
 X = COLUMN * np.sin(ROW[:, None] * COLUMN + COLUMN**2) + np.cos(ROW / 3)[:, None]
@@ -59,10 +59,16 @@ def test_against_sgd_with_weight_decay():
     np.testing.assert_allclose(our_fit(0.5, "weight-decay", 0), [*sgd.intercept_, *sgd.coef_], atol=0.01)
 
 
-@pytest.mark.parametrize("prior", ["ridge", "lasso", "elastic-net"])
-def test_a_scale_converts_to_the_alpha_that_its_fit_solves(prior):
-    fit = point_fit(X, Y, prior, scale=0.7)
-    assert float(convert(0.7, "scale", "sklearn", prior, n=40, sigma=fit.sigma)) == pytest.approx(fit.alpha)
+@pytest.mark.parametrize(("prior", "density"), [("ridge", stats.norm), ("lasso", stats.laplace)])
+def test_a_scale_converts_to_the_alpha_at_which_scikit_learn_finds_that_priors_mode(prior, density):
+    x, y = X[:, :1] - X[:, 0].mean(), Y - Y.mean()
+
+    def loss(w):
+        return -stats.norm.logpdf(y, w * x[:, 0], 2.0).sum() - density.logpdf(w, 0, 2.0 * 0.3)
+
+    alpha = float(convert(0.3, "scale", "sklearn", prior, n=len(y), sigma=2.0))
+    solved = {"ridge": Ridge, "lasso": Lasso}[prior](alpha).fit(x, y).coef_[0]
+    assert solved != 0 and solved == pytest.approx(minimize_scalar(loss).x, rel=1e-6)
 
 
 def test_glmnets_ridge_on_diabetes(diabetes):
@@ -90,7 +96,9 @@ def test_what_is_missing_or_impossible_is_named(run):
     assert status == 0 and {line.split()[0]: line.split()[1] for line in out.splitlines()} == {
         "scale": "0.5",
         "sklearn": "4",
+        "C": "0.25",
         "glmnet": "–",
+        "glmnet-binomial": "0.5",
         "statsmodels": "0.5",
         "textbook": "0.5",
         "weight-decay": "0.5",

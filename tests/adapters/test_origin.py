@@ -10,13 +10,13 @@ from sklearn.pipeline import make_pipeline
 
 import priorlens
 from priorlens import from_sklearn
-from priorlens.analysis.discarded import zeros
+from priorlens.assessment.discarded import zeros
 from support import simulate
 
 
 def test_a_zero_is_not_judged_under_the_alpha_that_made_it(standardised):
     x, y = standardised[0] / np.sqrt(442), standardised[1]
-    judged = zeros(from_sklearn(lm.Lasso().fit(x, y), x, y))
+    judged = zeros(from_sklearn(lm.Lasso().fit(x, y), x, y).trained("test"))
     assert judged.refitted and "sex" in judged.named("contradicted")
 
 

@@ -12,8 +12,8 @@ import pytest
 from threadpoolctl import threadpool_info
 
 import priorlens
-from priorlens.base.jit import source_digest
-from priorlens.base.threads import serial_blas, set_blas_threads
+from priorlens.numerics.jit import source_digest
+from priorlens.numerics.threads import serial_blas, set_blas_threads
 
 
 def blas_threads():
@@ -41,12 +41,12 @@ def test_blas_gets_its_threads_back_when_the_first_fit_in_is_also_the_first_out(
 
 
 def test_the_cache_key_follows_every_file_that_compiled_code_may_use(tmp_path):
-    for name in ("base/plain.py", "priors/one.py", "inference/sampler.py"):
+    for name in ("numerics/plain.py", "priors/one.py", "samplers/sampler.py"):
         (tmp_path / name).parent.mkdir()
         (tmp_path / name).write_text("LIMIT = 1")
 
     def digests():
-        return [source_digest.__wrapped__(tmp_path / folder) for folder in ("base", "priors", "inference")]
+        return [source_digest.__wrapped__(tmp_path / folder) for folder in ("numerics", "priors", "samplers")]
 
     before = digests()
     (tmp_path / "priors/one.py").write_text("LIMIT = 2")

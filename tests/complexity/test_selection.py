@@ -5,13 +5,13 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
-from scipy.special import comb
+from scipy.special import comb, gammaln, logsumexp
+from scipy.stats import norm
 from sklearn.linear_model import LassoLars, LinearRegression, Ridge, RidgeCV, lars_path
 from sklearn.model_selection import GroupKFold, LeaveOneOut, TimeSeriesSplit, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 
-import priorlens
 from priorlens import InputError, select
 from support import simulate
 
@@ -93,8 +93,14 @@ def test_terms_come_in_the_order_of_lars_and_pay_for_being_named(standardised):
     )
     assert table["added"].tolist() == ["", *entered]
     assert table["train_error"][3] == pytest.approx(sm.OLS(y, sm.add_constant(x[entered[:3]])).fit().ssr / 442)
-    alone = priorlens.evidence(priorlens.fit(x[entered[:3]], y, "ridge")).log_evidence
-    assert table["evidence"][3] == pytest.approx(alone - np.log(comb(10, 3)))
+    # Three standardised terms under the Normal prior, with sigma integrated out and tau summed on a grid.
+    z, centred, taus = x[entered[:3]].to_numpy(), np.asarray(y - y.mean()), np.geomspace(1e-3, 1e3, 400)
+    precisions = z.T @ z + np.eye(3) / taus[:, None, None] ** 2
+    rss = centred @ centred - np.linalg.solve(precisions, z.T @ centred) @ (z.T @ centred)
+    at_tau = -np.linalg.slogdet(precisions)[1] / 2 - 3 * np.log(taus) - 441 / 2 * np.log(np.pi * rss)
+    cauchy = 2 / np.pi / (taus * 3**0.5 + 1 / (taus * 3**0.5)) * np.log(taus[1] / taus[0])
+    alone = logsumexp(at_tau, b=cauchy) + gammaln(441 / 2) - np.log(2 * np.sqrt(442))
+    assert table["evidence"][3] == pytest.approx(alone - np.log(comb(10, 3)), abs=1e-3)
 
 
 def test_searching_many_noise_columns_does_not_fool_the_honest_criteria():
@@ -104,7 +110,9 @@ def test_searching_many_noise_columns_does_not_fool_the_honest_criteria():
     assert found.table["loo"][15] > found.table["loo"][0] > 5 * found.table["train_error"][15]
 
 
-@pytest.mark.parametrize("keywords", [{}, {"prior": "lasso"}, {"over": "terms"}], ids=str)
+@pytest.mark.parametrize(
+    "keywords", [{}, pytest.param({"prior": "lasso"}, marks=pytest.mark.slow), {"over": "terms"}], ids=str
+)
 def test_on_wide_data_every_defined_criterion_chooses_and_bic_says_why_not(keywords, tmp_path):
     found = select(*simulate(50, 100), **keywords)
     assert [name for name, choice in found.chosen.items() if choice is None] == list(found.undefined) == ["bic"]
@@ -122,9 +130,21 @@ def test_an_exact_polynomial_is_found_and_has_no_evidence():
     assert set(found.undefined) == {"evidence", "mdl"}
 
 
-def test_ridges_code_is_the_evidence_plus_a_quarter_bit_a_parameter():
-    table = select(*simulate(40, 6), precision=0.01).table
-    np.testing.assert_allclose(table["mdl"] + table["evidence"] / np.log(2) - 40 * np.log2(100), 8 * 0.2546, atol=1e-3)
+def test_ridges_code_is_as_long_as_a_message_that_is_really_sent():
+    """The slope, the intercept and log sigma are rounded to shifted grids, of steps √12 posterior sds."""
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(400, 1))
+    x = (x - x.mean()) / x.std()
+    y = 3 + x[:, 0] + rng.normal(size=400)
+    slope, level = x[:, 0] @ y / 404, y.mean()
+    sigma = np.sqrt((np.sum((y - level - slope * x[:, 0]) ** 2) + 4 * slope**2) / 401)
+    steps = np.sqrt(12 / np.array([404 / sigma**2, 400 / sigma**2, 2 * 401]))
+    w, b, log_sigma = ([slope, level, np.log(sigma)] + steps * rng.uniform(-0.5, 0.5, (4000, 3))).T
+    nats = -np.log(steps).sum() - norm.logpdf(w, 0, np.exp(log_sigma) / 2)
+    nats -= (norm.logpdf(y[:, None], b + x * w, np.exp(log_sigma)) + np.log(0.01)).sum(axis=0)
+    assert select(x, y, values=[4.0], precision=0.01).table["mdl"].iloc[0] == pytest.approx(
+        nats.mean() / np.log(2), abs=0.1
+    )
 
 
 @pytest.mark.parametrize(

@@ -43,6 +43,7 @@ def assert_same(distributed, local):
 
 
 @pytest.mark.filterwarnings("ignore:Left out")
+@pytest.mark.slow
 class TestOnACluster:
     @pytest.mark.parametrize("keywords", [{}, {"prior": "ridge"}, {"alpha": "cv"}], ids=str)
     def test_results_equal_those_in_memory(self, client, table, keywords):

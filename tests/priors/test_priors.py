@@ -71,7 +71,7 @@ def test_the_horseshoe_says_that_it_has_no_mode(run, diabetes):
 
 def test_a_guess_sets_the_horseshoes_scale_as_piironen_and_vehtari_do():
     fit = point_fit(*simulate(100, 30), "horseshoe", relevant=5)
-    assert fit.training.hyper.cauchy == pytest.approx(5 / 25 / np.sqrt(100))
+    assert fit.training.strength.tau.cauchy == pytest.approx(5 / 25 / np.sqrt(100))
 
 
 def test_the_horseshoe_passes_an_effect_between_twins_on_wide_data():

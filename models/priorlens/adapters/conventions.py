@@ -6,20 +6,34 @@ from typing import NamedTuple
 import numpy as np
 
 from priorlens.base.checks import positive
-from priorlens.base.errors import InputError, suggestion
-from priorlens.data.problem import Penalty
+from priorlens.base.errors import InputError
+from priorlens.base.options import kind_named
+from priorlens.base.wording import suggestion
+from priorlens.likelihoods import LIKELIHOODS
 from priorlens.priors import prior_named
+from priorlens.quadratic.problem import Penalty
 
 CONVENTIONS = {
     "scale": "the prior's scale, tau",
     "sklearn": "alpha of Ridge, Lasso or ElasticNet",
+    "C": "C of LogisticRegression",
     "glmnet": "lambda",
+    "glmnet-binomial": "lambda, with family binomial",
     "statsmodels": "alpha of OLS.fit_regularized",
     "textbook": "lambda in MSE + lambda·penalty",
     "weight-decay": "decay with the loss MSE/2, as in SGDRegressor",
     "pytorch": "weight_decay of SGD with MSELoss",
 }
-_ALIASES = {"scikit-learn": "sklearn", "alpha": "sklearn", "tau": "scale", "sgd": "weight-decay", "torch": "pytorch"}
+_ALIASES = {
+    "c": "C",
+    "binomial": "glmnet-binomial",
+    "scikit-learn": "sklearn",
+    "alpha": "sklearn",
+    "tau": "scale",
+    "sgd": "weight-decay",
+    "torch": "pytorch",
+}
+_LOGISTIC_ONLY = ("C", "glmnet-binomial")
 
 
 @dataclass(frozen=True)
@@ -57,21 +71,34 @@ def convert(
     sigma: float | None = None,
     y_sd: float | None = None,
     l1_ratio: float | None = None,
+    likelihood: str = "auto",
 ) -> Converted:
-    """Translate a penalty between "scale", "sklearn", "glmnet", "statsmodels", "textbook", "weight-decay"
-    and "pytorch", for columns that both tools scale alike. See docs/convert.md.
+    """Translate a penalty between "scale", "sklearn", "C", "glmnet", "glmnet-binomial", "statsmodels", "textbook",
+    "weight-decay" and "pytorch", for columns that both tools scale alike. See docs/convert.md.
 
     Args:
         n: the number of rows.
         sigma: the noise's sd, which relates an L1 penalty to a prior's scale.
         y_sd: the target's sd (ddof=0), by which glmnet divides a ridge penalty.
+        likelihood: "logistic" or "normal". By default it is logistic if either convention is only for that.
         l1_ratio: for the elastic net, the mixing number in the source's convention.
     """
     source, to, facts = convention_named(source), convention_named(to), Facts(n, sigma, y_sd)
+    is_logistic = bool({source, to} & set(_LOGISTIC_ONLY))
+    if likelihood != "auto":
+        asked = kind_named("likelihood", likelihood, LIKELIHOODS)
+        if is_logistic and asked.width_parameter:
+            raise InputError(f"C and glmnet-binomial are penalties of a logistic fit, not of a {asked.name} one.")
+        is_logistic = not asked.width_parameter
+    if is_logistic:
+        if {source, to} & {"textbook", "pytorch"}:
+            raise InputError("That convention is for a squared error, not for a logistic fit.")
+        facts = Facts(n, 1.0, 1.0)  # there is no sigma, and glmnet does not scale a binomial target
     chosen = prior_named(prior, l1_ratio=l1_ratio).penalised()
     unit = chosen.penalty(1.0, 1.0)
     ratio = unit.l1 / (unit.l1 + unit.l2)
-    value = positive("The value", value, or_zero=source != "scale")
+    value = positive("The value", value, or_zero=source not in ("scale", "C"))
+    value = 1 / value if source == "C" else value
     if source == "scale":
         noise = facts.need("sigma", "scale") if ratio else 1.0
         value = float(chosen.alpha(np.asarray(noise), np.asarray(value), facts.need("n", "scale") if ratio else 1.0))
@@ -84,6 +111,8 @@ def convert(
     if to == "scale":
         constant, power = chosen.scale(value, facts.need("n", "scale") if ratio else 1.0) if value else (np.inf, 0)
         value = constant * (facts.need("sigma", "scale") if power else 1.0)
+    if to == "C":
+        value = 1 / value if value else np.inf
     return Converted(float(value), float(ratio))
 
 
@@ -96,8 +125,8 @@ def convention_named(name: str) -> str:
 
 def _per_unit(convention: str, ratio: float, facts: Facts) -> Penalty:
     """The l1 and l2 that one unit of each part of the tool's penalty amounts to."""
-    if convention in ("sklearn", "scale") and ratio == 0:
-        return Penalty(1.0, 1.0)  # Ridge alone does not divide the RSS by n
+    if convention == "C" or (convention in ("sklearn", "scale") and ratio == 0):
+        return Penalty(1.0, 1.0)  # these do not divide the loss by n
     if convention in ("weight-decay", "pytorch") and ratio > 0:
         raise InputError("Weight decay is a Ridge penalty, and cannot express an L1 part.")
     n = facts.need("n", convention)

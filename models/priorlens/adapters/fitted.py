@@ -1,41 +1,51 @@
 """From a fitted scikit-learn model to the posterior whose mode it is."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn import linear_model as lm
 from sklearn import model_selection as ms
 
+from priorlens.adapters.origin import CLOSE, judge_origin
+from priorlens.adapters.penalties import class_weights, objective_of
 from priorlens.adapters.pipelines import Front, in_order, learn_front, supervised_step, unwrap
 from priorlens.adapters.stored import Stored, as_encoding
-from priorlens.analysis.fitting import fit_dataset, warned
-from priorlens.analysis.origin import judge_origin
-from priorlens.analysis.result import Fit
-from priorlens.analysis.settings import checked_sampling, checked_settings
-from priorlens.base.arrays import Matrix
-from priorlens.base.checks import positive
-from priorlens.base.errors import InputError, listed, quoted
+from priorlens.api.fit_class import Fit, announced
+from priorlens.base.errors import InputError
+from priorlens.base.wording import quoted
 from priorlens.data.dataset import Dataset
-from priorlens.data.design import Layout
 from priorlens.data.folds import Splits, as_groups, make_splits
 from priorlens.data.preparation import prepare
 from priorlens.data.rows import Weighting
-from priorlens.priors import Prior, prior_named
-from priorlens.terms.frames import as_frame, has_names, require_aligned
+from priorlens.fitting.settings import checked_sampling, checked_settings
+from priorlens.fitting.training import fit_dataset
+from priorlens.likelihoods import requested
+from priorlens.likelihoods.normal import Normal
+from priorlens.numerics.arrays import Matrix
+from priorlens.quadratic.design import Layout
+from priorlens.terms.frames import as_frame, as_vector, has_names, require_aligned
 from priorlens.terms.roles import Rules
 
-_RIDGE = (lm.Ridge, lm.RidgeCV, lm.LinearRegression)
-_LASSO = (lm.Lasso, lm.LassoCV, lm.LassoLars, lm.LassoLarsCV, lm.LassoLarsIC)
-_SUPPORTED: Sequence[type] = (*_RIDGE, *_LASSO, lm.ElasticNet, lm.ElasticNetCV)
 # These take rows to be independent, as our own folds do.
-_SHUFFLING = (int, np.integer, ms.RepeatedKFold, ms.ShuffleSplit, ms.LeaveOneOut, ms.LeavePOut)
+_SHUFFLING = (
+    int,
+    np.integer,
+    ms.RepeatedKFold,
+    ms.ShuffleSplit,
+    ms.LeaveOneOut,
+    ms.LeavePOut,
+    ms.RepeatedStratifiedKFold,
+    ms.StratifiedShuffleSplit,
+)
 MOST_SPLITS = 200
 _IMPUTED = (
     "Your pipeline fills the gaps in {} with one constant, which biases their coefficients and those of related "
     'columns. priorlens.fit with missing="fill" does not.'
+)
+_REWEIGHTED = (
+    "Your model has class_weight, so its probabilities, and this fit's, are for classes reweighted in that way. They "
+    "are not the rates in your data."
 )
 _LEAK = (
     "Your pipeline's {} made these terms from the target, so the same rows cannot also vouch for them: the "
@@ -62,8 +72,9 @@ def from_sklearn(
 ) -> Fit:
     """The Fit whose MAP is this model: the same alpha, scaling and intercept, and the same rows for `predict`.
 
-    The estimator is a fitted Ridge, Lasso, LassoLars, ElasticNet, one of their CV forms, or LinearRegression. It
-    may end a Pipeline or sit inside a search. X, y and `weights` (its sample_weight) are those it was fitted to.
+    The estimator is a fitted Ridge, Lasso, LassoLars, ElasticNet, one of their CV forms, LinearRegression, or a binary
+    LogisticRegression or LogisticRegressionCV. It may end a Pipeline or sit inside a search.
+    X, y and `weights` (its sample_weight) are those it was fitted to.
     `fit.origin` says what its alpha means, how well it was solved, and whether the data support it.
 
     Args:
@@ -72,17 +83,27 @@ def from_sklearn(
         cv: the splitter, or the splits, on which to judge alpha. By default, the model's own if it has one.
     """
     steps, model, splitter = unwrap(estimator)
-    prior, alpha, count_scaled = _prior_and_alpha(model)
+    objective = objective_of(model)
     front, plain = learn_front(steps, model, X)
     stored = None if plain else _stored(front, X, bool(model.fit_intercept))
     terms = front(X) if stored is None else pd.DataFrame(stored.x, columns=stored.encoding.terms)
-    # scikit-learn rescales the weights of an L1 fit. Ridge's alpha is for the weights as they were given.
-    relative = not (alpha and isinstance(model, _RIDGE))
-    weighting = Weighting(weights) if counts else Weighting(None, weights, relative)
     require_aligned({"X": X, "The target": y, "The weight": weights})
+    likelihood, rule = requested(
+        "normal" if objective.event is None else "logistic", {"event": objective.event, "sigma": sigma}
+    )
+    unit, notes = 1.0, []
+    if objective.event is None:
+        # scikit-learn rescales the weights of an L1 fit. Ridge's alpha is for the weights as they were given.
+        weighting = Weighting(weights) if counts else Weighting(None, weights, objective.per_row)
+    else:
+        given = np.ones(len(terms)) if weights is None else as_vector(weights, "The weight", terms)
+        used_weights = given * class_weights(model, y, given) if model.class_weight else given
+        unit = float(used_weights.sum() / (given.sum() if counts else np.count_nonzero(used_weights)))
+        weighting = Weighting(used_weights / unit)
+        notes += [_REWEIGHTED] if np.ptp(used_weights[given > 0] / given[given > 0]) > 0 else []
     labelled = next((each for each in (X, y, weights) if isinstance(each, pd.Series | pd.DataFrame)), terms)
     terms = terms.set_axis(labelled.index) if len(labelled) == len(terms) else terms
-    data = prepare(terms, y, weighting, Rules(intercept=model.fit_intercept, literal=True), groups)
+    data = prepare(terms, y, weighting, Rules(intercept=model.fit_intercept, literal=True, target=rule), groups)
     used = terms.columns.get_indexer(data.encoding.terms)
     outputs, slope = (used, front.slope[used]) if stored is None else (stored.outputs[used], stored.slope[used])
     encoding = replace(data.encoding, named=not plain or front.inputs is not None or has_names(X))
@@ -94,18 +115,19 @@ def from_sklearn(
     if data.splits and data.groups is None:
         data = replace(data, groups=as_groups(data.splits, len(data.rows.y)))
     if sigma is not None:  # of the average row
-        sigma = positive("sigma", sigma) * data.factor.precision**0.5
+        likelihood = Normal(sigma * data.factor.precision**0.5)
     layout = Layout(data.penalised(()), False, bool(model.fit_intercept), 1 / np.abs(slope) if steps else None)
     sampling = checked_sampling(sampler, draws, chains, seed, max_thin, cores)
-    alpha *= data.factor.weight if count_scaled else 1.0
-    fit = fit_dataset(data, layout, checked_settings(prior, alpha, None, sigma, sampling))
-    origin = judge_origin(fit, type(model).__name__, np.ravel(model.coef_)[outputs] * slope)
+    alpha = objective.alpha(data.factor.weight, unit)
+    fit = fit_dataset(data, layout, checked_settings(objective.prior, likelihood, alpha, None, sampling))
+    origin = judge_origin(fit, type(model).__name__, np.ravel(model.coef_)[outputs] * slope, objective.setting(alpha))
     if data.leak:
-        fit = replace(fit, notes=(*fit.notes, _LEAK.format(data.leak)))
+        notes.append(_LEAK.format(data.leak))
     imputed = [column.name for column in encoding.columns if column.fill is not None]
     if imputed and (gappy := [name for name, cells in _given(front, X)[imputed].items() if cells.hasnans]):
         origin = replace(origin, sentences=(*origin.sentences, _IMPUTED.format(quoted(gappy))))
-    return warned(replace(fit, origin=origin, front=None if plain or stored else front), origin.warnings)
+    fit = replace(fit, origin=origin, notes=(*fit.notes, *notes))
+    return announced(fit, origin.sentences[1:2] if origin.distance > CLOSE else (), None if plain or stored else front)
 
 
 def _given(front: Front, x: Any) -> pd.DataFrame:
@@ -126,7 +148,9 @@ def _stored(front: Front, x: Any, intercept: bool) -> Stored | None:
 def _splits(data: Dataset, splitter: Any, given: Any) -> Splits | None:
     """As `Dataset.splits`: those `given`, or else those of the model's own `splitter` if it is not a shuffle."""
     if given is None and (
-        splitter is None or isinstance(splitter, _SHUFFLING) or (type(splitter) is ms.KFold and splitter.shuffle)
+        splitter is None
+        or isinstance(splitter, _SHUFFLING)
+        or (type(splitter) in (ms.KFold, ms.StratifiedKFold) and splitter.shuffle)
     ):
         return None
     cv = splitter if given is None else given
@@ -140,24 +164,3 @@ def _splits(data: Dataset, splitter: Any, given: Any) -> Splits | None:
         return [] if data.groups is None else None
     # Leaving out each of thousands of groups would take long, and folds of whole groups say the same.
     return None if len(splits) > MOST_SPLITS and data.groups is not None else splits
-
-
-def _prior_and_alpha(model: Any) -> tuple[Prior, float, bool]:
-    """Also whether that alpha must still be multiplied by the number of rows."""
-    name = type(model).__name__
-    if name.startswith("MultiTask") or (np.ndim(getattr(model, "coef_", 0)) > 1 and len(model.coef_) > 1):
-        raise InputError(f"This {name} has several targets, which priorlens cannot represent. Fit one at a time.")
-    if not isinstance(model, tuple(_SUPPORTED)):
-        known = listed([kind.__name__ for kind in _SUPPORTED], 12)
-        raise InputError(f"{name} is not a model that priorlens can represent. It takes {known}.")
-    if not hasattr(model, "coef_"):
-        raise InputError(f"This {name} is not fitted. Call its fit method first.")
-    if getattr(model, "positive", False):
-        raise InputError(f"This {name} has positive=True, a constraint that none of the priors represents.")
-    alpha = float(np.ravel(getattr(model, "alpha_", getattr(model, "alpha", 0.0)))[0])
-    if isinstance(model, _RIDGE):
-        return prior_named("ridge"), alpha, False
-    ratio = float(getattr(model, "l1_ratio_", getattr(model, "l1_ratio", 1.0)))
-    if 0 < ratio < 1:
-        return prior_named("elastic-net", l1_ratio=ratio), alpha, False
-    return prior_named("lasso" if ratio else "ridge"), alpha, ratio == 0

@@ -15,8 +15,9 @@ from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.preprocessing import FunctionTransformer, MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler
 from sklearn.utils import get_tags
 
-from priorlens.base.arrays import Matrix, Vector
-from priorlens.base.errors import InputError, quoted
+from priorlens.base.errors import InputError
+from priorlens.base.wording import quoted
+from priorlens.numerics.arrays import Matrix, Vector
 from priorlens.terms.frames import as_frame, has_names
 
 SCALERS = (StandardScaler, MinMaxScaler, MaxAbsScaler, RobustScaler)

@@ -14,9 +14,9 @@ from sklearn import preprocessing as pre
 from sklearn.impute import MissingIndicator, SimpleImputer
 
 from priorlens.adapters.pipelines import SCALERS, leaves_of, line_through
-from priorlens.base.arrays import Indices, Matrix, Vector
 from priorlens.base.errors import InputError
 from priorlens.base.names import label
+from priorlens.numerics.arrays import Indices, Matrix, Vector
 from priorlens.terms.encoding import Column, Encoding
 from priorlens.terms.labels import EMPTY
 from priorlens.terms.new_rows import new_rows

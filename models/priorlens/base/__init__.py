@@ -1,1 +1,1 @@
-"""Plumbing that every layer uses: errors, array types, compilation, threads and files."""
+"""Errors, limits, wording, names and safe writing."""

@@ -3,23 +3,22 @@
 import math
 import secrets
 from numbers import Integral, Real
-from typing import Any
 
 from priorlens.base.errors import InputError
 from priorlens.base.limits import LARGEST_VALUE
 
 
-def checked_seed(seed: Any) -> int:
+def checked_seed(seed: object) -> int:
     return secrets.randbits(32) if seed is None else whole("seed", seed, 0)
 
 
-def checked_level(level: Any) -> float:
+def checked_level(level: object) -> float:
     if not (isinstance(level, Real) and 0 < float(level) < 1):
         raise InputError(f"level must be between 0 and 1, such as 0.9, not {level!r}.")
     return float(level)
 
 
-def positive(name: str, value: Any, or_zero: bool = False) -> float:
+def positive(name: str, value: object, or_zero: bool = False) -> float:
     # A float is a Real too, but is much quicker to recognise, and a path checks a hundred of them.
     number = float(value) if isinstance(value, (float, Real)) and not isinstance(value, bool) else math.nan
     if or_zero and number == 0:
@@ -31,7 +30,7 @@ def positive(name: str, value: Any, or_zero: bool = False) -> float:
     return number
 
 
-def whole(name: str, value: Any, least: int) -> int:
+def whole(name: str, value: object, least: int) -> int:
     if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
         raise InputError(f"{name} must be a whole number, {least} or more, not {value!r}.")
     return int(value)

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from priorlens.base.errors import InputError, quoted, suggestion
+from priorlens.base.errors import InputError
+from priorlens.base.wording import quoted, suggestion
 
 _INVISIBLE = dict.fromkeys(map(ord, "\0\u200b\u200e\u200f\ufeff"))
 

@@ -3,14 +3,20 @@
 import atexit
 import gc
 import sys
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from priorlens.base.errors import InputError
 from priorlens.base.formats import printable
-from priorlens.cli import options as o
+from priorlens.cli.arguments import (
+    ConvertArguments,
+    FitArguments,
+    PredictArguments,
+    SelectArguments,
+    VerifyArguments,
+    expanded,
+)
 
 app = typer.Typer(
     help="The posterior behind a Ridge or Lasso fit, and what the point estimate throws away.",
@@ -23,9 +29,9 @@ app = typer.Typer(
 
 def _show_version(asked: bool) -> None:
     if asked:
-        import priorlens
+        from importlib.metadata import version
 
-        print(f"priorlens {priorlens.__version__}")
+        print(f"priorlens {version('priorlens')}")
         raise typer.Exit
 
 
@@ -37,148 +43,50 @@ def _root(
 
 
 @app.command()
-def fit(
-    table: o.Table = None,
-    target: o.Target = None,
-    out: o.Folder = Path("priorlens-out"),
-    level: o.Level = 0.9,
-    priors: o.Priors = None,
-    alpha: o.Alpha = None,
-    scale: o.Scale = None,
-    sigma: o.Sigma = None,
-    l1_ratio: o.L1Ratio = None,
-    standardize: o.Standardize = True,
-    intercept: o.Intercept = True,
-    use: o.Use = None,
-    drop: o.Drop = None,
-    keep: o.Keep = None,
-    categorical: o.Categorical = None,
-    complete_rows: o.CompleteRows = False,
-    weights: o.Weights = None,
-    precisions: o.Precisions = None,
-    unpenalized: o.Unpenalized = None,
-    sheet: o.Sheet = None,
-    decimal: o.Decimal = None,
-    encoding: o.Encoding = None,
-    missing: o.Missing = None,
-    scheduler: o.Scheduler = None,
-    relevant: o.Relevant = None,
-    sampler: o.Sampler = "auto",
-    draws: o.Draws = 1000,
-    chains: o.Chains = 4,
-    max_thin: o.MaxThin = 64,
-    seed: o.Seed = 0,
-) -> None:
+@expanded
+def fit(arguments: FitArguments) -> int:
     """Fit each prior, verify its MAP, and write report.html, summary.json and a saved fit."""
-    arguments = dict(locals())
     from priorlens.cli.cluster import dask_scheduler
     from priorlens.cli.fit_command import run_fit
 
-    with dask_scheduler(scheduler):
-        status = run_fit(arguments)
-    raise typer.Exit(status)
+    with dask_scheduler(arguments.scheduler):
+        return run_fit(arguments)
 
 
 @app.command()
-def verify(
-    table: o.Table = None,
-    target: o.Target = None,
-    priors: o.Priors = None,
-    alpha: o.Alpha = None,
-    scale: o.Scale = None,
-    sigma: o.Sigma = None,
-    l1_ratio: o.L1Ratio = None,
-    standardize: o.Standardize = True,
-    intercept: o.Intercept = True,
-    use: o.Use = None,
-    drop: o.Drop = None,
-    keep: o.Keep = None,
-    categorical: o.Categorical = None,
-    complete_rows: o.CompleteRows = False,
-    weights: o.Weights = None,
-    precisions: o.Precisions = None,
-    unpenalized: o.Unpenalized = None,
-    sheet: o.Sheet = None,
-    decimal: o.Decimal = None,
-    encoding: o.Encoding = None,
-    missing: o.Missing = None,
-    seed: o.Seed = 0,
-) -> None:
-    """Check that PyMC's MAP estimate is the penalised least-squares fit, and print both."""
-    arguments = dict(locals())
+@expanded
+def verify(arguments: VerifyArguments) -> int:
+    """Check that PyMC's MAP estimate is the penalised fit, and print both."""
     from priorlens.cli.verify_command import run_verify
 
-    raise typer.Exit(run_verify(arguments))
+    return run_verify(arguments)
 
 
 @app.command()
-def select(
-    table: o.Table = None,
-    target: o.Target = None,
-    out: o.Folder = Path("priorlens-out"),
-    over: Annotated[str, typer.Option(help="alpha, degree or terms.", metavar="FAMILY")] = "alpha",
-    prior: Annotated[str, typer.Option(help="Over alpha: ridge, lasso or elastic-net.", metavar="NAME")] = "ridge",
-    column: Annotated[str | None, typer.Option(help="Over degree: the polynomial's column.", metavar="NAME")] = None,
-    values: Annotated[list[float] | None, typer.Option("--value", help="A candidate to try. Repeatable.")] = None,
-    folds: Annotated[int, typer.Option(help="The number of cross-validation splits.")] = 5,
-    group: Annotated[str | None, typer.Option(help="Rows alike in this column share a fold.", metavar="NAME")] = None,
-    ordered: Annotated[bool, typer.Option("--ordered", help="Rows are in time order: test on later ones.")] = False,
-    l1_ratio: o.L1Ratio = None,
-    standardize: o.Standardize = True,
-    intercept: o.Intercept = True,
-    use: o.Use = None,
-    drop: o.Drop = None,
-    keep: o.Keep = None,
-    categorical: o.Categorical = None,
-    complete_rows: o.CompleteRows = False,
-    precisions: o.Precisions = None,
-    sheet: o.Sheet = None,
-    decimal: o.Decimal = None,
-    encoding: o.Encoding = None,
-    missing: o.Missing = None,
-    seed: o.Seed = 0,
-) -> None:
+@expanded
+def select(arguments: SelectArguments) -> int:
     """Score a family of models by eight criteria, and write selection.html."""
-    arguments = dict(locals())
     from priorlens.cli.select_command import run_select
 
-    raise typer.Exit(run_select(arguments))
+    return run_select(arguments)
 
 
 @app.command()
-def predict(
-    saved: Annotated[Path, typer.Argument(help="A saved fit.", metavar="FIT.nc")],
-    table: Annotated[Path, typer.Argument(help="The new rows, with the fit's columns in any order.", metavar="NEW")],
-    out: Annotated[Path, typer.Option(help="The CSV file to write.", metavar="FILE")] = Path("predictions.csv"),
-    level: o.Level = 0.9,
-    sheet: o.Sheet = None,
-    decimal: o.Decimal = None,
-    encoding: o.Encoding = None,
-    missing: o.Missing = None,
-) -> None:
+@expanded
+def predict(arguments: PredictArguments) -> int:
     """Predict new rows, with intervals, from a saved fit."""
-    arguments = dict(locals())
     from priorlens.cli.predict_command import run_predict
 
-    raise typer.Exit(run_predict(arguments))
+    return run_predict(arguments)
 
 
 @app.command()
-def convert(
-    value: Annotated[float, typer.Argument(help="The penalty, or the prior's scale.")],
-    source: Annotated[str, typer.Option("--from", help=o.CONVENTIONS, metavar="NAME")] = "sklearn",
-    to: Annotated[str | None, typer.Option(help="One of the same. Default: all of them.", metavar="NAME")] = None,
-    prior: Annotated[str, typer.Option(help="ridge, lasso or elastic-net.", metavar="NAME")] = "lasso",
-    n: Annotated[float | None, typer.Option("--n", "--rows", help="The number of rows.")] = None,
-    sigma: Annotated[float | None, typer.Option(help="The noise's sd, to relate an L1 penalty to a scale.")] = None,
-    y_sd: Annotated[float | None, typer.Option(help="The target's sd (ddof=0), for glmnet's ridge.")] = None,
-    l1_ratio: Annotated[float | None, typer.Option(help="The elastic net's mixing number, as in --from.")] = None,
-) -> None:
+@expanded
+def convert(arguments: ConvertArguments) -> int:
     """Translate between a prior's scale and the penalties of other tools."""
-    arguments = dict(locals())
     from priorlens.cli.convert_command import run_convert
 
-    raise typer.Exit(run_convert(arguments))
+    return run_convert(arguments)
 
 
 def main() -> None:

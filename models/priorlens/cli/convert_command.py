@@ -1,21 +1,23 @@
 """priorlens convert."""
 
-from priorlens.adapters.conventions import CONVENTIONS, convention_named, convert
+from priorlens.adapters.conventions import CONVENTIONS, Converted, convention_named, convert
 from priorlens.base.errors import InputError
-from priorlens.cli.inputs import Arguments
+from priorlens.cli.arguments import ConvertArguments
 from priorlens.cli.terminal import say
 
 
-def run_convert(arguments: Arguments) -> int:
-    value, source, to, prior = (arguments[name] for name in ("value", "source", "to", "prior"))
-    facts = {name: arguments[name] for name in ("n", "sigma", "y_sd", "l1_ratio")}
-    convert(value, source, to or source, prior, **facts)  # what stops every conversion is an error
-    for name in [convention_named(to)] if to else CONVENTIONS:
+def run_convert(arguments: ConvertArguments) -> int:
+    def converted(to: str) -> Converted:
+        facts = {"n": arguments.n, "sigma": arguments.sigma, "y_sd": arguments.y_sd, "l1_ratio": arguments.l1_ratio}
+        return convert(arguments.value, arguments.source, to, arguments.prior, likelihood=arguments.likelihood, **facts)
+
+    converted(arguments.to or arguments.source)  # what stops every conversion is an error
+    for name in [convention_named(arguments.to)] if arguments.to else CONVENTIONS:
         try:
-            found = convert(value, source, name, prior, **facts)
+            found = converted(name)
         except InputError as reason:
-            say(f"{name:<13} {'–':<18} {reason}")
+            say(f"{name:<16} {'–':<18} {reason}")
             continue
         mixing = f", with the mixing number {found.l1_ratio:.10g}" * (0 < found.l1_ratio < 1)
-        say(f"{name:<13} {found.value:<18.10g} {CONVENTIONS[name]}{mixing}")
+        say(f"{name:<16} {found.value:<18.10g} {CONVENTIONS[name]}{mixing}")
     return 0

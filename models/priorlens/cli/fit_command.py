@@ -2,30 +2,32 @@
 
 from itertools import batched
 
-from priorlens.analysis.fitting import fit_dataset
-from priorlens.analysis.settings import checked_sampling
-from priorlens.analysis.storage import to_bytes
 from priorlens.base.checks import checked_level
-from priorlens.base.errors import listed
+from priorlens.base.wording import listed
 from priorlens.base.writing import require_writable, staged
-from priorlens.cli.inputs import Arguments, read_data, settings_for_each_prior
+from priorlens.cli.arguments import FitArguments
+from priorlens.cli.inputs import read_for_fits, settings_for_each_prior
 from priorlens.cli.output_folder import other_fits
 from priorlens.cli.terminal import progress_display, say, show
-from priorlens.comparison.study import study
+from priorlens.fitting.settings import checked_sampling
+from priorlens.fitting.storage import to_bytes
+from priorlens.fitting.training import fit_dataset
 from priorlens.report import tables
-from priorlens.report.findings import findings
 from priorlens.report.page import report_page
 from priorlens.report.summary_json import summary_json
+from priorlens.workflow.study import study
 
 MOST_ROWS = 20
 
 
-def run_fit(arguments: Arguments) -> int:
-    out, level = arguments["out"], checked_level(arguments["level"])
-    asked = {name: arguments[name] for name in ("sampler", "draws", "chains", "seed", "max_thin")}
-    all_settings = settings_for_each_prior(arguments, checked_sampling(**asked, cores=None))
+def run_fit(arguments: FitArguments) -> int:
+    out, level = arguments.out, checked_level(arguments.level)
+    sampling = checked_sampling(
+        arguments.sampler, arguments.draws, arguments.chains, arguments.seed, arguments.max_thin, None
+    )
+    all_settings = settings_for_each_prior(arguments, sampling)
     require_writable(out)
-    data, layout, source = read_data(arguments, all_settings[0].scale_free)
+    data, layout, source = read_for_fits(arguments, all_settings[0], bool(arguments.scheduler))
 
     with progress_display() as job:
         fits = [fit_dataset(data, layout, settings, job(settings.prior.label)) for settings in all_settings]
@@ -41,10 +43,12 @@ def run_fit(arguments: Arguments) -> int:
                 (scratch / f"{fit.prior}.nc").write_bytes(to_bytes(fit))
 
     say()
-    for finding in findings(whole):
+    for finding in whole.findings:
         say(f"- {finding.text}", "bold red" * finding.alarm)
     terms = tables.leading_terms(fits, MOST_ROWS)
     for pair in batched(fits, 2):
+        if fits[0].settings.likelihood.ratio:
+            show(tables.ratio_table(pair, terms, level))
         show(tables.coefficient_table(pair, terms, level, brief=True))
     if len(terms) < len(data.encoding.terms):
         say(f"These are the {len(terms)} largest effects of {len(data.encoding.terms):,}.")

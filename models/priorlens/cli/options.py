@@ -53,10 +53,10 @@ Alpha = Annotated[
     str | None,
     _option("Model", 'scikit-learn\'s penalty: a number, 0, or "cv". Default: learned.', metavar="A|cv"),
 ]
+Likelihood = Annotated[
+    str, _option("Model", "normal, logistic, or auto: logistic if the target has two values.", metavar="NAME")
+]
 Scale = Annotated[float | None, _option("Model", "Fix the prior's scale tau, in place of --alpha.")]
-Sigma = Annotated[float | None, _option("Model", "Fix the noise's standard deviation.")]
-L1Ratio = Annotated[float | None, _option("Model", "The elastic net's share of L1. Default: 0.5.")]
-Relevant = Annotated[float | None, _option("Model", "For the horseshoe, a guess at how many terms matter.")]
 Standardize = Annotated[bool, _option("Model", "Put the prior on columns scaled to unit variance.")]
 Intercept = Annotated[bool, _option("Model", "Fit an intercept, which is never penalised.")]
 
@@ -68,4 +68,4 @@ Seed = Annotated[int, _option("Sampling", "Fixes the draws and the folds.")]
 
 Level = Annotated[float, typer.Option(help="The probability inside each interval.")]
 Folder = Annotated[Path, typer.Option("--out", help="The folder to write into.", metavar="DIR")]
-CONVENTIONS = "scale, sklearn, glmnet, statsmodels, textbook, weight-decay or pytorch."
+CONVENTIONS = "scale, sklearn, C, glmnet, glmnet-binomial, statsmodels, textbook, weight-decay or pytorch."

@@ -1,30 +1,33 @@
 """Keeping an output folder to the files of one run."""
 
 import json
+import math
 from collections.abc import Sequence
 from pathlib import Path
 
-from priorlens.analysis.storage import load
 from priorlens.base.errors import InputError
+from priorlens.fitting.storage import load
 from priorlens.priors import PRIORS
 
 
 def other_fits(folder: Path, writing: Sequence[str]) -> tuple[list[Path], list[Path]]:
     """The saved fits under a prior's name that this run will not replace: the last run's, and all others.
 
-    A fit is the last run's if that run's summary lists it, with the very same sigma.
+    A fit is the last run's if that run's summary lists it, with the very same tau and alpha.
     """
     try:
         listed = json.loads((folder / "summary.json").read_bytes())["fits"]
-        sigmas = {name: entry["sigma"] for name, entry in listed.items()}
+        known = {name: (entry["scale"], entry["alpha"]) for name, entry in listed.items()}
     except (OSError, ValueError, KeyError, TypeError, AttributeError):
-        sigmas = {}
+        known = {}
     stale: list[Path] = []
     foreign: list[Path] = []
     for name in sorted({kind.name for kind in PRIORS.values()} - set(writing)):
         path = folder / f"{name}.nc"
         try:
-            (stale if load(path).sigma == sigmas.get(name) else foreign).append(path)
+            fit = load(path)
         except InputError:
             continue
+        own = tuple(value if math.isfinite(value) else None for value in (fit.scale, fit.alpha))
+        (stale if own == known.get(name) else foreign).append(path)
     return stale, foreign

@@ -5,30 +5,33 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from priorlens.analysis.storage import load
-from priorlens.base.arrays import Vector
 from priorlens.base.checks import checked_level
-from priorlens.base.errors import InputError, counted, quoted
+from priorlens.base.errors import InputError
 from priorlens.base.formats import level_name
 from priorlens.base.names import Names
+from priorlens.base.wording import counted, quoted
 from priorlens.base.writing import require_writable, write_file
-from priorlens.cli.inputs import Arguments, file_options
+from priorlens.cli.arguments import PredictArguments
+from priorlens.cli.inputs import file_options
 from priorlens.cli.terminal import say
 from priorlens.data.from_files import writing_of
 from priorlens.files.opening import FileOptions, open_table
 from priorlens.files.predictions import predictions_csv
 from priorlens.files.table import Table
+from priorlens.fitting.prediction import predict_rows
+from priorlens.fitting.storage import load
+from priorlens.numerics.arrays import Vector
 from priorlens.terms.cells import Style, numbers_in
 from priorlens.terms.encoding import Encoding
 from priorlens.terms.new_rows import new_rows
 
 
-def run_predict(arguments: Arguments) -> int:
+def run_predict(arguments: PredictArguments) -> int:
     saved, table, out, level = (
-        arguments["saved"],
-        arguments["table"],
-        arguments["out"],
-        checked_level(arguments["level"]),
+        arguments.saved,
+        arguments.table,
+        arguments.out,
+        checked_level(arguments.level),
     )
     if out.exists() and any(path.exists() and out.samefile(path) for path in (saved, table)):
         raise InputError(f'"{out}" is one of the inputs. Write the predictions to another file.')
@@ -46,14 +49,17 @@ def run_predict(arguments: Arguments) -> int:
     faults[(given.frame.isna() | given.frame.isin([""])).all(axis=1)] = "The row is empty."
     sound = frame[faults.isna()]
     rows = new_rows(encoding, sound, writing_of(given, options))
-    predicted = fit.predict_rows(rows, level, _precisions(sound, encoding, options)).set_axis(sound.index)
+    predicted = predict_rows(fit, rows, level, _precisions(sound, encoding, options)).set_axis(sound.index)
     predicted = predicted.assign(note=rows.notes()).reindex(frame.index)
     predicted["note"] = predicted["note"].fillna("no prediction: " + faults.dropna().astype(str))
     write_file(out, predictions_csv(given.frame, predicted))
     for line in (*rows.sentences(), *list(given.faults.values())[:3]):
         say(line)
     done = int(predicted["mean"].count())
-    say(f"Wrote {counted(done, 'prediction')} of {fit.target}, with {level_name(level)} intervals, to {out}.")
+    say(
+        f"Wrote {counted(done, 'prediction')} of {fit.settings.likelihood.mean_name(fit.target)}, with "
+        f"{level_name(level)} intervals, to {out}."
+    )
     if done < len(frame):
         say(f"{counted(len(frame) - done, 'row')} got empty predictions: the note column says why.", "bold")
     if not fit.converged:

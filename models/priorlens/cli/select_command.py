@@ -1,38 +1,45 @@
 """priorlens select."""
 
+from dataclasses import replace
+
 from priorlens.base.checks import checked_seed, whole
 from priorlens.base.errors import InputError
 from priorlens.base.names import Names
 from priorlens.base.writing import require_writable, staged
-from priorlens.cli.inputs import Arguments, read_data
+from priorlens.cli.arguments import SelectArguments
+from priorlens.cli.inputs import read_data, roles_of
 from priorlens.cli.terminal import progress_display, say, show
-from priorlens.complexity.selection import checked_family, select_dataset
+from priorlens.complexity.selection import checked_family, select_dataset, target_rule
 from priorlens.priors import prior_named
+from priorlens.quadratic.design import Layout
 from priorlens.report.account import what_was_read
 from priorlens.report.selection_page import choices_table, remarks, scores_table, selection_json, selection_page
 
 
-def run_select(arguments: Arguments) -> int:
-    out, over, cv = arguments["out"], checked_family(arguments["over"]), whole("--folds", arguments["folds"], 2)
-    prior = prior_named(arguments["prior"], l1_ratio=arguments["l1_ratio"])
+def run_select(arguments: SelectArguments) -> int:
+    out, over, cv = arguments.out, checked_family(arguments.over), whole("--folds", arguments.folds, 2)
+    prior = prior_named(arguments.prior, **arguments.options)
     require_writable(out)
-    if arguments["ordered"]:
+    if arguments.ordered:
         from sklearn.model_selection import TimeSeriesSplit
 
-        if arguments["group"]:
+        if arguments.group:
             raise InputError("Give --group or --ordered, not both.")
         cv = TimeSeriesSplit(cv)
     # Gaps in the other columns should cost a polynomial no rows.
-    column = arguments["column"]
-    data, layout, source = read_data({**arguments, "use": [column]} if column else arguments)
+    column = arguments.column
+    roles = roles_of(replace(arguments, use=[column]) if column else arguments)
+    rule = target_rule(over, arguments.likelihood, arguments.options)
+    data, source = read_data(arguments, replace(roles, groups=arguments.group, target_rule=rule))
+    layout = Layout(data.penalised(()), arguments.standardize, arguments.intercept)
     if not data.whole:
         raise InputError("select needs the rows in memory, and this folder has too many.")
     column = column and Names(data.encoding.inputs).require(column)
 
     with progress_display() as job:
         job("Selection")("scoring the candidates", 0.0)
-        seed = checked_seed(arguments["seed"])
-        found = select_dataset(data, layout, over, prior, arguments["values"], column, cv, None, seed)
+        seed = checked_seed(arguments.seed)
+        found = select_dataset(data, layout, over, prior, arguments.values, column, cv, None, seed)
         page = selection_page(found, what_was_read(source, data))
         with staged(out) as scratch:
             (scratch / "selection.html").write_bytes(page.encode(errors="replace"))

@@ -10,7 +10,7 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from priorlens.base.formats import printable
-from priorlens.base.threads import Progress
+from priorlens.numerics.threads import Progress
 from priorlens.report.tables import Table
 
 

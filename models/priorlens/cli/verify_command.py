@@ -2,43 +2,47 @@
 
 import numpy as np
 
-from priorlens.analysis.fitting import fit_dataset
-from priorlens.analysis.result import Fit
 from priorlens.base.checks import checked_seed
-from priorlens.base.errors import listed
-from priorlens.cli.inputs import Arguments, read_data, settings_for_each_prior
+from priorlens.base.wording import listed
+from priorlens.check.verdict import Verification
+from priorlens.cli.arguments import VerifyArguments
+from priorlens.cli.inputs import read_for_fits, settings_for_each_prior
 from priorlens.cli.terminal import progress_display, say, show
-from priorlens.inference.posterior import Sampling
+from priorlens.fitting.result import Result
+from priorlens.fitting.training import fit_dataset
+from priorlens.fitting.verification import verify, with_check
 from priorlens.report.tables import Table, check_table
+from priorlens.samplers.posterior import Sampling
 
 MOST_ROWS = 40
 
 
-def run_verify(arguments: Arguments) -> int:
-    seed = checked_seed(arguments["seed"])
+def run_verify(arguments: VerifyArguments) -> int:
+    seed = checked_seed(arguments.seed)
     # With alpha given the mode is the same for every sigma, so a handful of draws is enough to pick one.
-    sampling = Sampling(seed=seed) if arguments["alpha"] is None else Sampling(draws=10, chains=1, seed=seed)
+    sampling = Sampling(seed=seed) if arguments.alpha is None else Sampling(draws=10, chains=1, seed=seed)
     all_settings = settings_for_each_prior(arguments, sampling)
     for settings in all_settings:
         settings.prior.penalised()
-    data, layout, _ = read_data(arguments, all_settings[0].scale_free)
-    fits = []
+    data, layout, _ = read_for_fits(arguments, all_settings[0])
+    fits, checks = [], []
     with progress_display() as job:
         for settings in all_settings:
             fit = fit_dataset(data, layout, settings, job(settings.prior.label))
             job(settings.prior.label)("running find_MAP", 0.0)
-            fits.append(fit.verified())
+            checks.append(verify(fit))
+            fits.append(with_check(fit, checks[-1]))
 
-    for fit in fits:
-        show(_both_answers(fit))
+    for fit, check in zip(fits, checks, strict=True):
+        show(_both_answers(fit, check))
         if len(fit.terms) > MOST_ROWS:
             say(f"These are the {MOST_ROWS} largest effects; all {len(fit.terms):,} were compared.")
     show(check_table(fits))
     say()
-    for fit in fits:
-        check, label = fit.verify(), fit.settings.prior.label
+    for fit, check in zip(fits, checks, strict=True):
+        label = fit.settings.prior.label
         if check.agrees:
-            say(f"{label}: PyMC's MAP estimate agrees with the penalised least-squares fit.")
+            say(f"{label}: PyMC's MAP estimate agrees with the penalised {fit.settings.likelihood.fit_name} fit.")
         else:
             say(f"{label}: the check failed: {check.failures}.", "bold red")
         if check.agrees and check.caution:
@@ -47,11 +51,10 @@ def run_verify(arguments: Arguments) -> int:
             say(f"{label}: the solution is not unique in {listed(check.undetermined)}; the most even is shown.")
         for note in fit.notes:
             say(f"{label}: {note}")
-    return 0 if all(fit.verify().agrees for fit in fits) else 1
+    return 0 if all(check.agrees for check in checks) else 1
 
 
-def _both_answers(fit: Fit) -> Table:
-    check = fit.verify()
+def _both_answers(fit: Result, check: Verification) -> Table:
     largest = np.argsort(-np.abs(fit.point.coef) * fit.term_sd, kind="stable")[:MOST_ROWS]
     shown = [*np.sort(largest), *range(len(fit.terms), len(check.pymc))]
     answers = zip(check.pymc.index[shown], check.pymc.iloc[shown], check.solver.iloc[shown], strict=True)

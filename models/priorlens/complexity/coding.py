@@ -8,13 +8,15 @@ import numpy as np
 import pandas as pd
 from scipy.special import gammaln
 
-from priorlens.analysis.result import Fit
-from priorlens.base.arrays import Vector
 from priorlens.base.checks import positive
 from priorlens.base.errors import InputError
-from priorlens.data.design import Design
-from priorlens.data.problem import Penalty
+from priorlens.fitting.reduced import normal_design
+from priorlens.fitting.training import Trained
+from priorlens.likelihoods.normal import total_log_density
+from priorlens.numerics.arrays import Vector
 from priorlens.priors import PenalisedPrior
+from priorlens.quadratic.design import Design
+from priorlens.quadratic.problem import Penalty
 
 BIT = math.log(2)
 # A number rounded to the best grid, √12 standard deviations apart, costs this many nats more than the
@@ -37,7 +39,7 @@ class DescriptionLength:
 
 
 def description_length(
-    fit: Fit, coef: Any = None, *, precision: float | None = None, weight_precision: float | None = None
+    fit: Trained, coef: Any = None, *, precision: float | None = None, weight_precision: float | None = None
 ) -> DescriptionLength:
     """The two-part code for these coefficients, under the fit's prior at its sigma and tau.
 
@@ -50,7 +52,7 @@ def description_length(
         weight_precision: the step to which weights are sent, on the fitted scale. By default, a power of ten
             near a hundredth of the prior's width.
     """
-    design, prior = fit.trained("The description length").design, fit.settings.prior.penalised()
+    design, prior = normal_design(fit.training.model, "The description length"), fit.settings.prior.penalised()
     if fit.alpha == 0:
         raise InputError("A flat prior gives no code for the weights. Fit with a penalty.")
     if isinstance(coef, pd.Series):
@@ -58,10 +60,10 @@ def description_length(
     values = np.asarray(fit.point.coef if coef is None else coef, dtype=float)
     if values.shape != (len(fit.terms),) or not np.isfinite(values).all():
         raise InputError(f"coef must be {len(fit.terms):,} finite numbers, one for each term.")
-    w, width = design.to_fitted(values), fit.sigma * fit.scale
-    precision = checked_precision(precision, fit.sigma / 100, fit.sigma)
+    w, width = design.to_fitted(values), fit.unit * fit.scale
+    precision = checked_precision(precision, fit.unit / 100, fit.unit)
     step = checked_precision(weight_precision, width / 100, width, "weight_precision")
-    data = design.log_likelihood(design.problem.rss(w), fit.sigma) + fit.count * math.log(precision)
+    data = total_log_density(design.factor, design.problem.rss(w), fit.unit) + fit.count * math.log(precision)
     return DescriptionLength(
         -(prior.log_density(w, width) + len(w) * math.log(step)) / BIT, -float(data) / BIT, precision, step
     )
@@ -103,4 +105,4 @@ def sparse_code(design: Design, prior: PenalisedPrior, penalty: Penalty, w: Vect
     # The intercept and log sigma have flat priors, and are sent on their best grids too.
     others = design.layout.intercept * (math.log(problem.weight / (2 * math.pi * sigma**2)) / 2 + ROUNDING)
     others += math.log((problem.dof + len(support)) / math.pi) / 2 + ROUNDING
-    return float(weights + cells + others - design.log_likelihood(problem.rss(w), sigma))
+    return float(weights + cells + others - total_log_density(design.factor, problem.rss(w), sigma))

@@ -5,14 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from priorlens.analysis.cross_validation import Curve, fold_splits
-from priorlens.base.arrays import Indices, Matrix, Vector
 from priorlens.base.checks import checked_seed, positive, whole
 from priorlens.base.errors import InputError
-from priorlens.base.jit import compiled
-from priorlens.data.design import Design, Layout, build_design
 from priorlens.data.preparation import prepare, prepare_design, warn_of
-from priorlens.data.problem import Problem
+from priorlens.fitting.cross_validation import Curve, fold_splits
+from priorlens.fitting.reduced import Reduced
+from priorlens.likelihoods.normal import Normal
+from priorlens.numerics.arrays import Indices, Matrix, Vector
+from priorlens.numerics.jit import compiled
+from priorlens.quadratic.design import Design, Layout, Points
+from priorlens.quadratic.problem import Problem
 from priorlens.terms.roles import Rules
 
 RECORDED = 200
@@ -67,7 +69,7 @@ def weight_decay(
     a million. The intercept is kept at its best value, and does not decay.
     """
     decay = positive("decay", decay, or_zero=True)
-    terms, design = prepare_design(X, y, standardize, Rules(intercept=intercept))
+    terms, design = prepare_design(X, y, standardize, intercept)
     curvature = design.problem.svd.s**2 / design.problem.weight + decay
     rate = _checked_rate(learning_rate, curvature[0])
     slowest = np.abs(1 - rate * curvature).max()
@@ -94,14 +96,14 @@ def early_stopping(
     """
     data = prepare(X, y, rules=Rules(intercept=intercept))
     warn_of(data)
-    design = build_design(data.factor, Layout(data.penalised(()), standardize, intercept))
-    splits = fold_splits(data, checked_seed(seed))
-    designs = [build_design(split.train, design.layout) for split in splits]
+    model = Reduced(data.factor, Normal(), Layout(data.penalised(()), standardize, intercept))
+    design, splits = model.design, fold_splits(model, data, checked_seed(seed))
+    designs = [split.train.design for split in splits]
     steepest = max(each.problem.svd.s.max(initial=0.0) ** 2 / each.problem.weight for each in [design, *designs])
     rate = _checked_rate(0.1 / steepest if learning_rate is None else learning_rate, steepest)
     recorded = _recorded(steps, min(10 * design.problem.weight / (rate * design.problem.svd.s[-1] ** 2), 100_000))
     errors = [
-        split.test.mean_squared_error(*_trace(fold, rate, 0.0, recorded)[:2])
+        split.test.loss(Points(*_trace(fold, rate, 0.0, recorded)[:2]))
         for split, fold in zip(splits, designs, strict=True)
     ]
     curve = Curve(recorded.astype(float), np.array(errors), np.array([split.test.weight for split in splits]))

@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from priorlens.analysis.cross_validation import Curve
-from priorlens.base.arrays import Matrix, Vector
 from priorlens.data.folds import Splits
 from priorlens.data.rows import Rows
+from priorlens.fitting.cross_validation import Curve
+from priorlens.numerics.arrays import Matrix, Vector
 
 # Leave-one-out refits, where there is no formula, are made while rows × cells of the table is below this.
 REFIT_BUDGET = 3e7

@@ -6,22 +6,22 @@ from dataclasses import replace
 import numpy as np
 import scipy.linalg
 
-from priorlens.analysis.cross_validation import Curve
-from priorlens.analysis.paths import alpha_grid
-from priorlens.base.arrays import EPS, Indices, Matrix, Vector
 from priorlens.base.errors import InputError
-from priorlens.base.threads import blocks, in_threads
 from priorlens.complexity.coding import ROUNDING, subset_nats
 from priorlens.complexity.family import Family, can_refit_each_row, each_row_left_out, loo_error
-from priorlens.data.design import Design, Layout, build_design
-from priorlens.data.factor import triangular
 from priorlens.data.folds import Splits
-from priorlens.data.problem import Problem
 from priorlens.data.rows import Rows
-from priorlens.inference.hyper import Hyper
-from priorlens.inference.marginal import log_constant, log_evidence
+from priorlens.fitting.cross_validation import Curve
+from priorlens.likelihoods.normal import total_log_density
+from priorlens.marginal.path_sampling import log_constant, log_evidence
+from priorlens.numerics.arrays import EPS, Indices, Matrix, Vector
+from priorlens.numerics.threads import blocks, in_threads
 from priorlens.priors import prior_named
-from priorlens.solvers.minimisers import minimisers
+from priorlens.priors.strength import Learned, Strength
+from priorlens.quadratic.design import Design, Layout, build_design
+from priorlens.quadratic.factor import triangular
+from priorlens.quadratic.problem import Problem
+from priorlens.solvers.minimisers import alpha_grid, minimisers
 
 MOST_DEGREES = 12
 MOST_TERMS = 100
@@ -90,7 +90,7 @@ def terms_family(rows: Rows, design: Design, terms: list[str], splits: Splits, c
 def entry_order(problem: Problem) -> Indices:
     """Terms as they first become non-zero. Within one step of the grid, the larger came first."""
     lasso = prior_named("lasso").penalised()
-    grid = alpha_grid(problem, lasso)
+    grid = alpha_grid(problem, lasso.penalty(1.0, problem.weight))
     alphas = np.geomspace(grid[0], grid[-1] * (1 if problem.wide else 1e-4), 200)
     w = np.abs(minimisers(problem, [lasso.penalty(alpha, problem.weight) for alpha in alphas]))
     first = (w > 0).argmax(axis=0)
@@ -155,7 +155,7 @@ def _nested(
 
     evidence = np.array([_evidence(design, order[:size]) for size in sizes])
     df = sizes.astype(np.float64) + layout.intercept
-    best_fit = design.log_likelihood(problem.weight * error, np.sqrt(factor.precision * error))
+    best_fit = total_log_density(factor, problem.weight * error, np.sqrt(factor.precision * error))
     exact = (error <= rounding) & (df < factor.count)
     family = Family(
         values=sizes.astype(float),
@@ -183,4 +183,4 @@ def _evidence(design: Design, terms: Indices) -> float:
     root = triangular(factor.root[:, kept])
     part = replace(factor, mean=factor.mean[kept], root=root, lowest=factor.lowest[kept], highest=factor.highest[kept])
     smaller = build_design(part, replace(design.layout, penalised=np.ones(len(terms), dtype=bool)))
-    return log_evidence(smaller, None, Hyper.learned(smaller, smaller.prior_width), 0).value
+    return log_evidence(smaller, None, Strength(Learned(smaller.prior_width, int(smaller.outsized.sum()))), 0).value

@@ -1,34 +1,42 @@
 """The family of penalised fits along alpha."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from priorlens.analysis.cross_validation import Split, cross_validate
-from priorlens.analysis.leverage import hat_root, left_out_residuals
-from priorlens.analysis.paths import modes
-from priorlens.base.arrays import Vector
+from priorlens.assessment.leverage import hat_root, left_out_residuals
 from priorlens.base.errors import InputError
-from priorlens.base.threads import blocks
 from priorlens.complexity.coding import ROUNDING, sparse_code
 from priorlens.complexity.family import Family, can_refit_each_row, each_row_left_out
-from priorlens.complexity.marginal_likelihood import at_scales
-from priorlens.data.design import Design
 from priorlens.data.folds import Splits
 from priorlens.data.rows import Rows
+from priorlens.fitting.cross_validation import Split, cross_validate
+from priorlens.fitting.model import first_of
+from priorlens.fitting.reduced import Reduced
+from priorlens.fitting.row_wise import RowWise
+from priorlens.likelihoods.normal import total_log_density
+from priorlens.marginal.of_fits import at_scales
+from priorlens.numerics.arrays import Vector
+from priorlens.numerics.threads import blocks
 from priorlens.priors import PenalisedPrior
+from priorlens.quadratic.design import Design
+from priorlens.quadratic.problem import Penalty
+from priorlens.solvers.minimisers import shortest_minimisers
 
 
 def alpha_family(
-    rows: Rows, design: Design, prior: PenalisedPrior, splits: Splits, alphas: Vector | None, seed: int
+    rows: Rows, model: Reduced, prior: PenalisedPrior, splits: Splits, alphas: Vector | None, seed: int
 ) -> Family:
+    design = model.design
     problem, intercept = design.problem, design.layout.intercept
 
     def summarised(pairs: Splits) -> list[Split]:
-        return [Split(rows.take(train).factor(), rows.take(test).factor()) for train, test in pairs]
+        return [Split(*(replace(model, factor=rows.take(part).factor()) for part in pair)) for pair in pairs]
 
-    curve = cross_validate(design, prior, summarised(splits), alphas)
+    curve = cross_validate(model, prior, summarised(splits), alphas)
     alphas = curve.values
     penalties = [prior.penalty(float(alpha), problem.weight) for alpha in alphas]
-    w = modes(design, prior, alphas)
+    w = shortest_minimisers(problem, penalties)
     sparse = penalties[0].l1 > 0
     rss = problem.rss(w)
     notes = ["srm takes the effective degrees of freedom as h, which is a heuristic for a penalised fit."]
@@ -38,10 +46,9 @@ def alpha_family(
         df = problem.svd.degrees_of_freedom(l2)
         loo = _ridge_loo(rows, design, l2)
     else:
-        active = [hat_root(design, penalty, row) for penalty, row in zip(penalties, w, strict=True)]
-        df = np.array([np.sum((problem.a[:, row != 0] @ basis) ** 2) for row, basis in zip(w, active, strict=True)])
+        df = np.array([_hat_trace(design, *pair) for pair in zip(penalties, w, strict=True)])
         if can_refit_each_row(rows):
-            loo = cross_validate(design, prior, summarised(each_row_left_out(len(rows.y))), alphas).mean
+            loo = cross_validate(model, prior, summarised(each_row_left_out(len(rows.y))), alphas).mean
         else:
             squares = (left_out_residuals(rows, design, *pair) ** 2 for pair in zip(penalties, w, strict=True))
             loo = np.array([rows.precisions @ each for each in squares]) / problem.weight
@@ -57,11 +64,35 @@ def alpha_family(
         code = np.array([sparse_code(design, prior, penalty, row) for penalty, row in zip(penalties, w, strict=True)])
     else:
         code = -evidence + ROUNDING * (len(problem.svd.s) + intercept + 1)
-    fit = design.log_likelihood(rss, sigma)
+    fit = total_log_density(design.factor, rss, sigma)
     error = rss / problem.weight
     return Family(
         alphas, error, df + intercept, curve, loo, evidence, se, fit, code, problem.saturates, undefined, notes
     )
+
+
+def row_wise_family(model: RowWise, prior: PenalisedPrior, splits: Splits, alphas: Vector | None) -> Family:
+    """Its errors are mean deviances. The degrees of freedom and loo come from the quadratic model at each mode."""
+    rows, likelihood = model.rows, model.likelihood
+    parts = [Split(*(replace(model, rows=rows.take(part)) for part in pair)) for pair in splits]
+    curve = cross_validate(model, prior, parts, alphas)
+    points, (df, loo) = model.modes(prior, curve.values), np.empty((2, len(curve.values)))
+    for k, alpha in enumerate(curve.values.tolist()):
+        mode, penalty = first_of(points, k), prior.penalty(alpha, model.weight)
+        design, working = model.quadratic(mode), model.working(rows, mode)
+        w = design.to_fitted(mode.coef[0])
+        df[k] = _hat_trace(design, penalty, w) + model.layout.intercept
+        eta = working.y - left_out_residuals(working, design, penalty, w)
+        loo[k] = -2 * np.mean(likelihood.log_density(rows.y, eta, {}, rows.precisions))
+    error, nothing = model.loss(points), np.full(len(df), np.nan)
+    undefined = dict.fromkeys(("evidence", "mdl", "srm"), "it is for the Normal likelihood only")
+    notes = ["loo is approximate: it takes one Newton step without each row."]
+    fit, saturates = -model.weight * error / 2, model.design.problem.saturates
+    return Family(curve.values, error, df, curve, loo, nothing, nothing, fit, nothing, saturates, undefined, notes)
+
+
+def _hat_trace(design: Design, penalty: Penalty, w: Vector) -> float:
+    return float(np.sum((design.problem.a[:, w != 0] @ hat_root(design, penalty, w)) ** 2))
 
 
 def _evidence(design: Design, prior: PenalisedPrior, alphas: Vector, seed: int) -> tuple[Vector, Vector, Vector]:
@@ -69,12 +100,12 @@ def _evidence(design: Design, prior: PenalisedPrior, alphas: Vector, seed: int) 
     problem = design.problem
     constants, powers = np.array([prior.scale(float(alpha), problem.weight) for alpha in alphas]).T
     if not powers.any():
-        return at_scales(design, prior, constants, 0.0, seed)
+        return at_scales(design, prior, constants, None, seed)
     # Tau is then proportional to sigma, which the least penalised RSS bounds from below and y's own sd from above.
     penalty = prior.penalty(float(alphas[0]), problem.weight)
-    least = np.sqrt(penalty.objective(problem, modes(design, prior, alphas[:1])[0]) / problem.dof)
+    least = np.sqrt(penalty.objective(problem, shortest_minimisers(problem, [penalty])[0]) / problem.dof)
     scales = np.geomspace(constants[0] * least, constants[-1] * np.sqrt(problem.total / problem.dof), 400)
-    found = at_scales(design, prior, scales, 0.0, seed)
+    found = at_scales(design, prior, scales, None, seed)
     solved = np.minimum.accumulate(np.log(prior.alpha(found[2], scales, problem.weight)))
     evidence, se, sigma = (np.interp(-np.log(alphas), -solved, values) for values in found)
     return evidence, se, sigma

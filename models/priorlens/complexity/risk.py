@@ -8,12 +8,11 @@ import pandas as pd
 from scipy.optimize import brentq
 from scipy.special import xlogy
 
-from priorlens.base.arrays import Array, Vector
 from priorlens.base.checks import positive
 from priorlens.base.errors import InputError
 from priorlens.data.preparation import prepare_design
+from priorlens.numerics.arrays import Array, Vector
 from priorlens.solvers.ridge import ridge_path
-from priorlens.terms.roles import Rules
 
 
 def vapnik_bound(risk: Any, h: Any, n: float) -> Array:
@@ -37,7 +36,7 @@ def structural_risk(
     The same w minimises `objective` = R_train + gamma·‖w‖², so it is Ridge at `alpha` = n·gamma. `h` is its
     effective degrees of freedom, and `bound` is `vapnik_bound`. By default the radii reach the least-squares fit.
     """
-    problem = prepare_design(X, y, standardize, Rules(intercept=intercept))[1].problem
+    problem = prepare_design(X, y, standardize, intercept)[1].problem
     u, s, _ = problem.svd
     pull = s * (u.T @ problem.b)
     longest = float(np.linalg.norm(pull / s**2))

@@ -2,32 +2,37 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from priorlens.analysis.paths import checked_alphas
-from priorlens.base.arrays import Matrix, Vector
-from priorlens.base.checks import checked_seed, whole
-from priorlens.base.errors import InputError, quoted, suggestion
+from priorlens.base.checks import whole
+from priorlens.base.errors import InputError
 from priorlens.base.formats import number
-from priorlens.base.threads import serial_blas
+from priorlens.base.options import Options
+from priorlens.base.wording import quoted, suggestion
 from priorlens.complexity.coding import BIT, checked_precision
 from priorlens.complexity.family import Family
 from priorlens.complexity.nested import degree_family, terms_family
-from priorlens.complexity.over_alpha import alpha_family
+from priorlens.complexity.over_alpha import alpha_family, row_wise_family
 from priorlens.complexity.risk import vapnik_bound
 from priorlens.data.copies import merged
 from priorlens.data.dataset import Dataset
-from priorlens.data.design import Layout, build_design
-from priorlens.data.factor import Factor
 from priorlens.data.folds import Splits, make_splits, renumbered
-from priorlens.data.preparation import prepare, warn_of
-from priorlens.data.rows import Rows, Weighting
-from priorlens.priors import Prior, prior_named
-from priorlens.terms.roles import Rules
+from priorlens.data.rows import Rows
+from priorlens.fitting.paths import checked_alphas
+from priorlens.fitting.reduced import Reduced
+from priorlens.fitting.row_wise import RowWise
+from priorlens.fitting.training import model_of
+from priorlens.likelihoods import Likelihood, RowWiseLikelihood, likelihood_for, requested
+from priorlens.likelihoods.normal import Normal, total_log_density
+from priorlens.numerics.arrays import Matrix, Vector
+from priorlens.numerics.threads import serial_blas
+from priorlens.priors import Prior
+from priorlens.quadratic.design import Layout, build_design
+from priorlens.quadratic.factor import Factor
+from priorlens.terms.target import TargetRule
 
 CRITERIA = ("cv", "cv_1se", "loo", "aic", "bic", "evidence", "mdl", "srm")
 HIGHEST_DEGREE = 100
@@ -51,7 +56,7 @@ class Curves(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Selection:
+class Scores:
     """`table` has a row for each candidate, from simple to complex. See docs/complexity.md for its columns.
 
     `chosen` maps each criterion to its choice, or to None, and then `undefined` says why.
@@ -67,6 +72,7 @@ class Selection:
     notes: tuple[str, ...]
     precision: float
     splits: int
+    loss: str
     curves: Curves | None = None
 
     @property
@@ -86,52 +92,8 @@ class Selection:
     def shown(self, value: float) -> str:
         return number(value) if self.over == "alpha" else str(int(value))
 
-    def report(self, path: str | Path = "selection.html") -> Path:
-        from priorlens.report.selection_page import write_selection
-
-        return write_selection(self, path)
-
     def __repr__(self) -> str:
         return f"Selection(over={self.over!r}, chosen={self.chosen})"
-
-
-def select(
-    X: Any,
-    y: Any,
-    over: str = "alpha",
-    prior: str = "ridge",
-    *,
-    values: Sequence[float] | Vector | None = None,
-    column: str | None = None,
-    cv: Any = 5,
-    groups: Any = None,
-    precisions: Any = None,
-    missing: str = "refuse",
-    keep: Sequence[str] = (),
-    l1_ratio: float | None = None,
-    standardize: bool = True,
-    intercept: bool = True,
-    precision: float | None = None,
-    seed: int | None = 0,
-) -> Selection:
-    """Score a family of models by cv, cv_1se, loo, aic, bic, evidence, mdl and srm.
-
-    Args:
-        over: "alpha" for the penalised fits of `prior`; "degree" for least-squares polynomials in one column;
-            "terms" for least squares on the terms in the order the Lasso admits them.
-        values: the alphas, degrees or numbers of terms to try. By default, a range that suits the data.
-        column: for "degree", the column to use if X has several.
-        cv: a number of shuffled folds, or any scikit-learn splitter.
-        groups: a label for each row. Rows with the same label stay in one fold, or are handed to the splitter.
-        precisions: relative weights, as in `fit`. Errors are weighted by them.
-        missing, keep: as in `fit`. The filling, which never sees y, is fitted once.
-        precision: the step to which y is sent, for mdl. It adds the same to every candidate.
-    """
-    data = prepare(X, y, Weighting(precisions=precisions), Rules.given(missing, intercept, keep, column or ()), groups)
-    warn_of(data)
-    layout = Layout(data.penalised(()), standardize, intercept)
-    chosen = prior_named(prior, l1_ratio=l1_ratio)
-    return select_dataset(data, layout, checked_family(over), chosen, values, column, cv, precision, checked_seed(seed))
 
 
 def select_dataset(
@@ -139,12 +101,12 @@ def select_dataset(
     layout: Layout,
     over: str,
     prior: Prior,
-    values: Any,
+    values: Sequence[float] | Vector | None,
     column: str | None,
     cv: Any,
     precision: float | None,
     seed: int,
-) -> Selection:
+) -> Scores:
     if column is not None and over != "degree":
         raise InputError('A column is chosen only when selecting over "degree".')
     rows, splits = _rows_and_splits(data, cv, seed)
@@ -152,7 +114,9 @@ def select_dataset(
     sd = float(factor.sd[-1])
     precision = checked_precision(precision, sd / 1000, sd)
     grid = None if values is None else _checked_values(values, over)
-    curves = None
+    curves, likelihood = None, likelihood_for(Normal(), data.classes)
+    if data.classes and over != "alpha":
+        raise InputError(f"Selecting over {over} is for the Normal likelihood only. Select over alpha.")
     with serial_blas():
         if over == "degree":
             if not layout.intercept:
@@ -164,11 +128,15 @@ def select_dataset(
         elif over == "terms":
             design = build_design(factor, layout)
             family, model = terms_family(rows, design, data.encoding.terms, splits, grid), "least squares"
+        elif isinstance(whole := model_of(data, layout, likelihood), RowWise):
+            family, model = row_wise_family(whole, prior.penalised(), splits, grid), f"{likelihood.name} {prior.label}"
         else:
-            design = build_design(factor, layout)
-            family, model = alpha_family(rows, design, prior.penalised(), splits, grid, seed), prior.label
+            family, model = (
+                alpha_family(rows, Reduced(factor, likelihood, layout), prior.penalised(), splits, grid, seed),
+                prior.label,
+            )
 
-    table = _scored(family, over, factor, precision)
+    table = _scored(family, over, factor, precision, likelihood)
     undefined = dict(family.undefined)
     if family.saturates:
         undefined["bic"] = "with as many terms as rows it falls without limit as the fit closes in on the data"
@@ -190,21 +158,40 @@ def select_dataset(
     if data.groups is not None or not isinstance(cv, int):
         notes.append("Only cv and cv_1se use the splits. The other criteria assume independent rows.")
     count = len(rows.y)
-    return Selection(
-        over, model, data.target, count, table, chosen, undefined, tuple(notes), precision, len(splits), curves
+    return Scores(
+        over,
+        model,
+        data.target,
+        count,
+        table,
+        chosen,
+        undefined,
+        tuple(notes),
+        precision,
+        len(splits),
+        likelihood.mean_loss,
+        curves,
     )
 
 
 def _rows_and_splits(data: Dataset, cv: Any, seed: int) -> tuple[Rows, Splits]:
     """Copies of a row would make every criterion favour interpolation, so they become one row."""
     by_copy = data.groups is None and isinstance(cv, int)
-    splits = make_splits(data.rows, cv, data.together if by_copy else data.groups, seed, data.kept)
-    if data.copy_of is None:
+    splits = make_splits(
+        data.rows, cv, data.together if by_copy else data.groups, seed, data.kept, data.classes is not None
+    )
+    if data.copy_of is None or data.classes:
         return data.rows, splits
     rows, first = merged(data.rows, data.copy_of)
     places = np.full(len(data.copy_of), -1)
     places[first] = np.arange(len(first))
     return rows, make_splits(rows, [split for split in renumbered(splits, places) if len(split[1])], None, seed)
+
+
+def target_rule(over: str, likelihood: str, options: Options) -> TargetRule:
+    """Only the family over alpha takes a target of two values for classes without being told."""
+    rule = requested(likelihood, options)[1]
+    return TargetRule("numbers") if over != "alpha" and rule.reads == "either" else rule
 
 
 def checked_family(over: str) -> str:
@@ -213,9 +200,13 @@ def checked_family(over: str) -> str:
     return over
 
 
-def _scored(family: Family, over: str, factor: Factor, precision: float) -> pd.DataFrame:
-    count, error, parameters = factor.count, family.error, family.df + 1  # sigma is a parameter too
-    deviance = count * np.log(2 * np.pi * np.e * factor.precision * np.maximum(error, 1e-300)) - factor.log_precision
+def _scored(family: Family, over: str, factor: Factor, precision: float, likelihood: Likelihood) -> pd.DataFrame:
+    count, error, parameters = factor.count, family.error, family.df + len(likelihood.parameters)
+    if isinstance(likelihood, RowWiseLikelihood):
+        deviance = count * error
+    else:
+        variance = factor.precision * np.maximum(error, 1e-300)
+        deviance = -2 * total_log_density(factor, count * variance, np.sqrt(variance))
     deviance = np.where(family.df < count - 1e-6, deviance, np.nan)
     room = np.where(count - parameters > 1, count - parameters - 1, np.nan)
     columns = {

@@ -9,11 +9,11 @@ import pandas as pd
 from joblib import Parallel, delayed
 from sklearn.base import clone
 
-from priorlens.base.arrays import Matrix, Vector
 from priorlens.base.checks import checked_seed, positive, whole
 from priorlens.base.errors import InputError
 from priorlens.base.limits import MAX_CELLS
-from priorlens.base.threads import blocks
+from priorlens.numerics.arrays import Matrix, Vector
+from priorlens.numerics.threads import blocks
 
 TEST_POINTS = 2000
 LEAST_BATCHES = 10

@@ -1,1 +1,1 @@
-"""From columns to a least-squares problem: encoding, scaling, row reduction and the objective."""
+"""Training data: rows as numbers, their copies, their gaps and their folds."""

@@ -9,12 +9,11 @@ from dataclasses import replace
 from decimal import Decimal
 
 import numpy as np
-from scipy.optimize import brentq
 
-from priorlens.base.arrays import Indices, Matrix, Vector
-from priorlens.base.jit import compiled
-from priorlens.data.factor import Factor
 from priorlens.data.rows import Rows
+from priorlens.numerics.arrays import Indices, Matrix, Vector
+from priorlens.numerics.jit import compiled
+from priorlens.quadratic.factor import Factor
 
 # Copies are looked for while the distinct rows are at most this many for each term and the intercept.
 ROWS_A_TERM = 4
@@ -90,17 +89,6 @@ def factor_of_copies(rows: Rows, copy_of: Indices) -> Factor:
     return replace(factor, count=count, repeats=np.bincount(label, rows.weights), log_precision=log_precision)
 
 
-def residual_dof(repeats: Vector, rank: int) -> float:
-    """The expected RSS over sigma², Σ repeats·(1 - leverage), when the distinct rows are fitted with `rank` terms.
-
-    Leverage is taken as repeats/(repeats + c), with the c that makes it sum to the rank: a heavy row fits itself.
-    """
-    if not 0 < rank < len(repeats):
-        return float(repeats.sum()) * (rank == 0)
-    ends = np.log([repeats.min() / len(repeats) / 2, 2 * repeats.sum()])
-    return float(rank * np.exp(brentq(lambda log_c: np.sum(repeats / (repeats + np.exp(log_c))) - rank, *ends)))
-
-
 @compiled
 def _group(x: Matrix, y: Vector, x_sd: Vector, y_sd: float, rounded: bool, copy_of: Indices, first: Indices) -> int:
     """Fill `copy_of`, and `first` with each distinct row's position. Gives their number, or stops past the room."""
@@ -143,3 +131,14 @@ def _alike(u: float, v: float, sd: float, coarsest: float) -> bool:
     step = 10.0 ** math.ceil(math.log10(1.001 * difference))
     off_the_step = min(abs(u / step - np.rint(u / step)), abs(v / step - np.rint(v / step)))
     return bool(step <= coarsest * sd and off_the_step < 1e-6)
+
+
+def counted_once(rows: Rows) -> Rows:
+    """Each different row with the weight of all that equal it, in an order that depends only on their values."""
+    mixture = np.random.default_rng(0).uniform(1, 2, rows.x.shape[1]) / np.maximum(np.abs(rows.x).max(axis=0), 1e-300)
+    ordered = rows.take(np.lexsort((rows.precisions, rows.y, np.einsum("ij,j->i", rows.x, mixture))))
+    differs = (
+        (np.diff(ordered.y) != 0) | (np.diff(ordered.precisions) != 0) | np.any(ordered.x[1:] != ordered.x[:-1], axis=1)
+    )
+    starts = np.flatnonzero(np.append(True, differs))
+    return ordered if differs.all() else ordered.take(starts)._replace(weights=np.add.reduceat(ordered.weights, starts))

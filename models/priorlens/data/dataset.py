@@ -6,15 +6,16 @@ from functools import cached_property
 
 import numpy as np
 
-from priorlens.base.arrays import Indices, Mask
-from priorlens.base.errors import InputError, suggestion
+from priorlens.base.errors import InputError
 from priorlens.base.limits import LARGEST_VALUE
-from priorlens.base.threads import blocks, in_threads
+from priorlens.base.wording import suggestion
 from priorlens.data.copies import factor_of_copies, find_copies, identical_rows
-from priorlens.data.factor import Factor
 from priorlens.data.folds import Fold, Splits, assign_by_group, fold_of, sampled_positions
 from priorlens.data.gaps import fillings_by_fold, refilled
 from priorlens.data.rows import Rows
+from priorlens.numerics.arrays import Indices, Mask
+from priorlens.numerics.threads import blocks, in_threads
+from priorlens.quadratic.factor import Factor
 from priorlens.terms.encoding import Encoding
 from priorlens.terms.filling import Filling
 from priorlens.terms.training import Account
@@ -28,7 +29,7 @@ class Dataset:
 
     Rows with the same number in `groups` share a fold. `splits` are the caller's own way to cross-validate, and are
     empty if that is known not to be shuffled folds, but cannot be repeated. `leak` names a step that made the terms
-    from the targets, if there was one.
+    from the targets, if there was one. `classes` are the target's labels that became 0 and 1.
     """
 
     rows: Rows
@@ -41,7 +42,8 @@ class Dataset:
     groups: Indices | None = None
     splits: Splits | None = None
     leak: str = ""
-    _folds: dict[int, list[Fold]] = field(default_factory=dict, init=False, repr=False)
+    classes: tuple[str, str] | None = None
+    _folds: dict[int, list[Fold[Factor]]] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def whole(self) -> bool:
@@ -84,26 +86,31 @@ class Dataset:
         if self.leak:
             raise InputError(f"The pipeline's {self.leak} has seen every row's target, so no row can be held out.")
 
-    def folds(self, seed: int) -> list[Fold]:
+    def folds(self, seed: int) -> list[Fold[Factor]]:
+        if seed not in self._folds:
+            self._folds[seed] = self._split(seed, self.factor_of)
+        return self._folds[seed]
+
+    def row_folds(self, seed: int) -> list[Fold[Rows]]:
+        return self._split(seed, lambda which, filling: refilled(self.encoding, filling, self.rows.take(which)))
+
+    def _split[T](self, seed: int, part: Callable[[Mask, Filling | None], T]) -> list[Fold[T]]:
         self.require_no_leak()
         if self.splits is not None and self.groups is None:
             raise InputError(
                 "The model's own splits say that its rows are not independent, so none are held out at random."
             )
-        if seed not in self._folds:
-            count = len(self.rows.y)
-            assigned = assign_by_group(count, self.together, seed)
-            if len(labels := np.unique(assigned).tolist()) < 2:
-                raise InputError("All the rows are in one group, so none can be held out.")
-            sample, sampled = self.sample(seed), assigned[sampled_positions(count, seed)]
-            fillings, factors = fillings_by_fold(self.encoding, sample, sampled), dict[int, Factor]()
-            folds = []
-            for k in labels:
-                if fillings or not factors:
-                    factors = {each: self.factor_of(assigned == each, fillings.get(k)) for each in labels}
-                folds.append(fold_of(k, factors, refilled(self.encoding, fillings.get(k), sample), sampled))
-            self._folds[seed] = folds
-        return self._folds[seed]
+        count = len(self.rows.y)
+        assigned = assign_by_group(count, self.together, seed, strata=self.rows.y if self.classes else None)
+        if len(labels := np.unique(assigned).tolist()) < 2:
+            raise InputError("All the rows are in one group, so none can be held out.")
+        sample, sampled = self.sample(seed), assigned[sampled_positions(count, seed)]
+        fillings, parts, folds = fillings_by_fold(self.encoding, sample, sampled), dict[int, T](), []
+        for k in labels:
+            if fillings or not parts:
+                parts = {each: part(assigned == each, fillings.get(k)) for each in labels}
+            folds.append(fold_of(k, parts, refilled(self.encoding, fillings.get(k), sample), sampled))
+        return folds
 
     def penalised(self, exempt: Sequence[str | int] | str) -> Mask:
         """Which terms are penalised, if these columns (by name or position) are not."""

@@ -12,14 +12,15 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 
-from priorlens.base.arrays import Indices
-from priorlens.base.errors import InputError, counted
-from priorlens.data.copies import find_copies
+from priorlens.base.errors import InputError
+from priorlens.base.wording import counted
+from priorlens.data.copies import counted_once, find_copies
 from priorlens.data.dataset import Dataset
-from priorlens.data.factor import Factor, merge
 from priorlens.data.folds import FOLDS, Fold, assign_folds, fold_of, sampled_positions
 from priorlens.data.gaps import fillings_by_fold, refilled
 from priorlens.data.rows import Rows, Weighting, checked_part, target_name
+from priorlens.numerics.arrays import Indices
+from priorlens.quadratic.factor import Factor, merge
 from priorlens.terms.encoding import Encoding
 from priorlens.terms.frames import has_names
 from priorlens.terms.parts import Part, Parts
@@ -36,7 +37,7 @@ class DistributedDataset(Dataset):
     parts: Parts[Rows] = field(default_factory=lambda: Parts([]))
     counts: Sequence[int] = ()
     total: Factor | None = None
-    _reduced: dict[int, tuple[list[Fold], Rows]] = field(default_factory=dict, repr=False)
+    _reduced: dict[int, tuple[list[Fold[Factor]], Rows]] = field(default_factory=dict, repr=False)
 
     @property
     def whole(self) -> bool:
@@ -58,13 +59,13 @@ class DistributedDataset(Dataset):
     def over_rows[T](self, function: Callable[[Rows], T]) -> list[T]:
         return self.parts.collect(function)
 
-    def folds(self, seed: int) -> list[Fold]:
+    def folds(self, seed: int) -> list[Fold[Factor]]:
         return self._at(seed)[0]
 
     def sample(self, seed: int) -> Rows:
         return self._at(seed)[1]
 
-    def _at(self, seed: int) -> tuple[list[Fold], Rows]:
+    def _at(self, seed: int) -> tuple[list[Fold[Factor]], Rows]:
         if seed not in self._reduced:
             self._reduced[seed] = _reduce(self.encoding, self.parts, self.counts, seed)[:2]
         return self._reduced[seed]
@@ -131,7 +132,7 @@ def distributed_dataset(
             return DistributedDataset(
                 sample, *described, parts=parts, counts=counts, total=total, _reduced={seed: (folds, sample)}
             )
-        parts = parts.map(_counted)
+        parts = parts.map(counted_once)
     # So few distinct rows are no larger than their factor.
     return Dataset(Rows.joined(dask.compute(*parts.items)), *described)
 
@@ -143,16 +144,9 @@ def _checked(x: pd.DataFrame, y: pd.Series, weights: pd.Series | None, precision
     return checked_part(x, y, weights, precisions)
 
 
-def _counted(rows: Rows) -> Rows:
-    """Each different row once, with the weight of all that equal it."""
-    table = np.column_stack([rows.x, rows.y, rows.precisions])
-    _, first, label = np.unique(table, axis=0, return_index=True, return_inverse=True)
-    return rows.take(first)._replace(weights=np.bincount(label, rows.weights)).take(np.argsort(first))
-
-
 def _reduce(
     encoding: Encoding, parts: Parts[Rows], counts: Sequence[int], seed: int
-) -> tuple[list[Fold], Rows, Factor]:
+) -> tuple[list[Fold[Factor]], Rows, Factor]:
     """The folds, the sample and the whole. They are set by each row's position in the table, as they are in memory."""
     total, starts = sum(counts), np.cumsum([0, *counts])
     positions = sampled_positions(total, seed)

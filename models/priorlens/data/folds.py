@@ -1,16 +1,15 @@
 """Which rows are held out together."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from priorlens.base.arrays import Indices
 from priorlens.base.errors import InputError
-from priorlens.data.factor import Factor
 from priorlens.data.rows import Rows
+from priorlens.numerics.arrays import Indices, Vector
 from priorlens.terms.parts import Parts
 
 FOLDS = 5
@@ -22,23 +21,26 @@ type Splits = list[tuple[Indices, Indices]]
 """Pairs of the positions to train on and to test on."""
 
 
-class Fold(NamedTuple):
-    """The summary of a fold's rows, and of each other fold's.
+class Fold[T](NamedTuple):
+    """A fold's rows, and each other fold's, as a factor or in some other form.
 
     `scored` are some of its rows themselves, and `sampled` says which of the table's sample are its own.
     """
 
-    factor: Factor
-    others: list[Factor]
+    own: T
+    others: list[T]
     scored: Rows
     sampled: Indices
 
+    def map[R](self, function: Callable[[T], R]) -> "Fold[R]":
+        return Fold(function(self.own), list(map(function, self.others)), self.scored, self.sampled)
 
-def fold_of(k: int, factors: dict[int, Factor], sample: Rows, assigned: Indices) -> Fold:
+
+def fold_of[T](k: int, parts: dict[int, T], sample: Rows, assigned: Indices) -> Fold[T]:
     """`assigned` is the fold of each row in the sample."""
     sampled = np.flatnonzero(assigned == k)
-    others = [factors[other] for other in sorted(factors) if other != k]
-    return Fold(factors[k], others, sample.take(sampled[sampled < SCORED_ROWS]), sampled)
+    others = [parts[other] for other in sorted(parts) if other != k]
+    return Fold(parts[k], others, sample.take(sampled[sampled < SCORED_ROWS]), sampled)
 
 
 def assign_folds(count: int, seed: int, how_many: int = FOLDS, part: slice = slice(None)) -> Indices:
@@ -54,11 +56,17 @@ def assign_folds(count: int, seed: int, how_many: int = FOLDS, part: slice = sli
     return np.concatenate(shuffled)[start - runs[0] : stop - runs[0]]
 
 
-def assign_by_group(count: int, groups: Indices | None, seed: int, how_many: int = FOLDS) -> Indices:
-    if groups is None:
-        return assign_folds(count, seed, how_many)
-    labels, unit = np.unique(groups, return_inverse=True)
-    return assign_folds(len(labels), seed, how_many)[unit]
+def assign_by_group(
+    count: int, groups: Indices | None, seed: int, how_many: int = FOLDS, strata: Vector | None = None
+) -> Indices:
+    """Rows of one group share a fold. Each stratum is shared out evenly; a group is in that of its first row."""
+    first = unit = np.arange(count)
+    if groups is not None:
+        _, first, unit = np.unique(groups, return_index=True, return_inverse=True)
+    if strata is None:
+        return assign_folds(len(first), seed, how_many)[unit]
+    order = np.lexsort((np.random.default_rng(seed).random(len(first)), strata[first]))
+    return np.asarray((np.argsort(order) % how_many)[unit])
 
 
 def sampled_positions(count: int, seed: int) -> Indices:
@@ -83,7 +91,9 @@ def checked_groups(groups: Sequence[Any], count: int) -> Indices:
     return np.asarray(pd.factorize(sortable, sort=True, use_na_sentinel=False)[0])
 
 
-def make_splits(rows: Rows, cv: Any, groups: Indices | None, seed: int, kept: Indices | None = None) -> Splits:
+def make_splits(
+    rows: Rows, cv: Any, groups: Indices | None, seed: int, kept: Indices | None = None, stratified: bool = False
+) -> Splits:
     """From a number of shuffled folds, a scikit-learn splitter, or pairs of training and test positions.
 
     If the caller had more rows than `rows`, `kept` has each one's place among these, or -1. Pairs refer to those.
@@ -92,7 +102,7 @@ def make_splits(rows: Rows, cv: Any, groups: Indices | None, seed: int, kept: In
     if isinstance(cv, Integral):
         if int(cv) < 2:
             raise InputError(f"Cross-validation needs at least 2 folds, not {cv}.")
-        assigned = assign_by_group(len(places), groups, seed, int(cv))
+        assigned = assign_by_group(len(places), groups, seed, int(cv), rows.y if stratified else None)
         splits = [(places[assigned != k], places[assigned == k]) for k in np.unique(assigned)]
     else:
         try:

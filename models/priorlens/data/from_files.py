@@ -8,8 +8,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from priorlens.base.errors import InputError, quoted
+from priorlens.base.errors import InputError
 from priorlens.base.names import Names
+from priorlens.base.wording import quoted
 from priorlens.data.dataset import Dataset
 from priorlens.data.preparation import dataset_of
 from priorlens.files.opening import FileOptions, open_table
@@ -19,6 +20,7 @@ from priorlens.terms.cells import Writing, distinct_texts
 from priorlens.terms.labels import spelled
 from priorlens.terms.parts import Part, Parts
 from priorlens.terms.roles import Rules
+from priorlens.terms.target import TargetRule
 from priorlens.terms.training import Account
 
 # A folder of more cells than this goes through Dask.
@@ -39,6 +41,7 @@ class Roles:
     precisions: str | None = None
     relative: bool = False
     complete_rows: bool = False
+    target_rule: TargetRule = TargetRule()  # noqa: RUF009  (a NamedTuple cannot change)
 
 
 @dataclass(frozen=True)
@@ -98,7 +101,12 @@ def training_data(
         if any(map(str.strip, distinct_texts(table.frame.iloc[:1000, position])[0])):
             left_out[f"column {position + 1}"] = "it has no name"
     rules = Rules(
-        "drop" if roles.complete_rows else "auto", intercept, keep, categorical, writing=writing_of(table, options)
+        "drop" if roles.complete_rows else "auto",
+        intercept,
+        keep,
+        categorical,
+        target=roles.target_rule,
+        writing=writing_of(table, options),
     )
     parts = (frames or Parts([table.frame])).map(partial(_split, predictors, reserved))
     data = dataset_of(parts, reserved, True, roles.relative, rules, seed)

@@ -5,9 +5,9 @@ from functools import partial
 
 import numpy as np
 
-from priorlens.base.arrays import Indices, Mask, Matrix, Vector
 from priorlens.data.folds import sample_of
 from priorlens.data.rows import Rows
+from priorlens.numerics.arrays import Indices, Mask, Matrix, Vector
 from priorlens.terms.encoding import Encoding
 from priorlens.terms.filling import SAMPLED_ROWS, Filling, fit_filling
 from priorlens.terms.parts import Parts

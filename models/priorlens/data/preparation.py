@@ -9,18 +9,20 @@ from typing import Any
 
 import numpy as np
 
-from priorlens.base.arrays import is_constant
-from priorlens.base.errors import InputError, PriorlensWarning, counted, listed, quoted
+from priorlens.base.errors import InputError, PriorlensWarning
 from priorlens.base.limits import LARGEST_VALUE, MAX_SMALLER_SIDE, check_size
+from priorlens.base.wording import counted, listed, quoted
 from priorlens.data.dataset import Dataset
-from priorlens.data.design import Design, Layout, build_design
-from priorlens.data.factor import Factor, factorise
 from priorlens.data.folds import checked_groups
 from priorlens.data.gaps import filling_of, refilled
-from priorlens.data.rows import Weighting, checked_part, encoded, target_name
-from priorlens.terms.frames import array_names, has_names
+from priorlens.data.rows import Rows, Weighting, checked_part, encoded, target_name
+from priorlens.numerics.arrays import is_constant
+from priorlens.quadratic.design import Design, Layout, build_design
+from priorlens.quadratic.factor import Factor, factorise
+from priorlens.terms.frames import has_names
 from priorlens.terms.parts import Part, Parts
 from priorlens.terms.roles import Rules
+from priorlens.terms.target import classes_of
 from priorlens.terms.training import MIN_ROWS, Account, usable_rows
 
 
@@ -42,7 +44,7 @@ def dataset_of(
     parts: Parts[Part], names: Mapping[str, str], named: bool, relative: bool, rules: Rules, seed: int = 0
 ) -> Dataset:
     """Columns without names are taken at their word. If `relative`, precisions are rescaled to average 1."""
-    usable, found, encoding, left_out, account = usable_rows(
+    usable, found, encoding, left_out, account, labelled = usable_rows(
         parts, names, named, replace(rules, literal=rules.literal or not named)
     )
     if found.observations < MIN_ROWS:
@@ -50,19 +52,23 @@ def dataset_of(
             f"The weights sum to {found.observations:g}. They are frequency weights, so their sum is the number of "
             f"observations, and a fit needs at least {MIN_ROWS}. Relative weights are precisions."
         )
-    if is_constant(*found.target):
+    if is_constant(min(found.target), max(found.target)):
         raise InputError(
-            f'The target "{names["target"]}" is constant ({found.target[0]:g} in every row), so there is nothing '
+            f'The target "{names["target"]}" is constant ({min(found.target):g} in every row), so there is nothing '
             "to explain."
         )
-    check_size(min(account.rows_used, MAX_SMALLER_SIDE + 1) if parts.lazy else account.rows_used, len(encoding.terms))
+    classes, event = classes_of(names["target"], found.target, labelled, rules.target) or (None, None)
+    stays_lazy = parts.lazy and classes is None  # only Normal rows reduce to a factor
+    check_size(min(account.rows_used, MAX_SMALLER_SIDE + 1) if stays_lazy else account.rows_used, len(encoding.terms))
     unit, counts = found.weight / found.observations if relative else 1.0, [count for count in found.rows if count]
     usable = replace(usable, items=[part for part, count in zip(usable.items, found.rows, strict=True) if count])
-    rows = usable.map(partial(encoded, encoding, unit))
+    rows = usable.map(partial(encoded, encoding, unit, event))
     if account.gaps or rules.missing == "fill":
         encoding = replace(encoding, filling=filling_of(encoding, rows, counts))
         rows = rows.map(partial(refilled, encoding, encoding.filling))
     described = (encoding, names["target"], left_out, account, unit)
+    if parts.lazy and not stays_lazy:
+        return Dataset(Rows.joined(rows.collect(partial(Rows.take, which=slice(None)))), *described, classes=classes)
     if parts.lazy:
         from priorlens.data.distributed import distributed_dataset
 
@@ -74,32 +80,23 @@ def dataset_of(
         kept[reserved["place"]] = np.arange(len(reserved))
     if "group" in reserved:
         groups = checked_groups(reserved["group"], len(reserved))
-    return Dataset(rows.items[0], *described, kept, groups)
+    return Dataset(rows.items[0], *described, kept, groups, classes=classes)
 
 
-def prepare_design(
-    x: Any,
-    y: Any,
-    standardize: bool,
-    rules: Rules,
-    weighting: Weighting | None = None,
-    exempt: Sequence[str | int] = (),
-) -> tuple[list[str], Design]:
+def prepare_design(x: Any, y: Any, standardize: bool, intercept: bool) -> tuple[list[str], Design]:
     """The terms and the least-squares problem, for public functions that do not need the rows again."""
-    unweighted = weighting is None or (weighting.weights is None and weighting.precisions is None)
-    if unweighted and np.size(exempt) == 0 and (factor := _factor_of_clean_arrays(x, y)):
-        size = x.shape[1]
-        return array_names(size), build_design(factor, Layout(np.ones(size, dtype=bool), standardize, rules.intercept))
-    data = prepare(x, y, weighting, rules)
+    data = prepare(x, y, rules=Rules(intercept=intercept))
     warn_of(data, depth=4)
-    return data.encoding.terms, build_design(data.factor, Layout(data.penalised(exempt), standardize, rules.intercept))
+    return data.encoding.terms, build_design(data.factor, Layout(data.penalised(()), standardize, intercept))
 
 
-def _factor_of_clean_arrays(x: Any, y: Any) -> Factor | None:
+def factor_of_clean_arrays(x: Any, y: Any) -> Factor | None:
     """Arrays of floats need no encoding, and their factor shows whether anything in them needs a message."""
     if not all(type(array) is np.ndarray and array.dtype == float for array in (x, y)):
         return None
     if x.ndim != 2 or y.shape != (len(x),) or len(x) < MIN_ROWS or x.size == 0:
+        return None
+    if len(set(y[:50].tolist())) < 3:  # perhaps two classes
         return None
     check_size(*x.shape)
     with np.errstate(all="ignore"):

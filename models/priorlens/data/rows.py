@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from priorlens.base.arrays import Indices, Mask, Matrix, Vector
-from priorlens.data.factor import Factor, factorise
+from priorlens.numerics.arrays import Indices, Mask, Matrix, Vector
+from priorlens.quadratic.factor import Factor, factorise
 from priorlens.terms.encoding import Encoding
-from priorlens.terms.frames import as_frame, as_vector, require_aligned
+from priorlens.terms.frames import as_frame, as_target, as_vector, require_aligned
 from priorlens.terms.parts import Part
 from priorlens.terms.training import NUMERIC_ROLES
 
@@ -30,6 +30,10 @@ class Rows(NamedTuple):
     @staticmethod
     def joined(parts: Sequence["Rows"]) -> "Rows":
         return Rows(*map(np.concatenate, zip(*parts, strict=True)))
+
+    @property
+    def weight(self) -> float:
+        return float(self.weights @ self.precisions)
 
     def take(self, which: Indices | Mask | slice) -> "Rows":
         return Rows(*(values[which] for values in self))
@@ -58,13 +62,18 @@ def checked_part(x: Any, y: Any, weights: Any = None, precisions: Any = None) ->
     target = f'The target "{target_name(y)}"'
     require_aligned({"X": x, target: y, "The weight": weights, "The precision": precisions})
     frame = as_frame(x)
-    reserved = {"target": as_vector(y, target, frame, gaps=True), "place": np.arange(len(frame))}
+    reserved = {"target": as_target(y, target, frame), "place": np.arange(len(frame))}
     for role, values in (("weight", weights), ("precision", precisions)):
         if values is not None:
             reserved[role] = as_vector(values, f"The {role}", frame, gaps=True)
     return Part(frame, pd.DataFrame(reserved, frame.index, copy=False))
 
 
-def encoded(encoding: Encoding, precision_unit: float, part: Part) -> Rows:
+def encoded(encoding: Encoding, precision_unit: float, event: float | None, part: Part) -> Rows:
     y, weights, precisions = (np.array(part.reserved.get(role, np.ones(len(part.x))), float) for role in NUMERIC_ROLES)
-    return Rows(encoding.matrix(part.x), y, weights, precisions / precision_unit)
+    return Rows(
+        encoding.matrix(part.x),
+        y if event is None else (y == event).astype(float),
+        weights,
+        precisions / precision_unit,
+    )

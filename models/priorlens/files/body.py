@@ -7,11 +7,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from priorlens.base.arrays import Vector
-from priorlens.base.errors import InputError, counted
+from priorlens.base.errors import InputError
 from priorlens.base.names import tidy
-from priorlens.base.threads import in_threads
+from priorlens.base.wording import counted
 from priorlens.files.table import NUMERAL, Table
+from priorlens.numerics.arrays import Vector
+from priorlens.numerics.threads import in_threads
 
 PLAINLY_MISSING = ["", "NA", "N/A", "NaN", "nan", "null", "NULL"]
 MOST_NOTES = 20

@@ -13,8 +13,9 @@ from typing import IO
 
 import pyarrow as pa
 
-from priorlens.base.errors import InputError, quoted
+from priorlens.base.errors import InputError
 from priorlens.base.limits import MAX_TEXT_BYTES
+from priorlens.base.wording import quoted
 from priorlens.files.body import with_plain_numbers, without_surroundings
 from priorlens.files.delimited import read_delimited
 from priorlens.files.parquet import open_parquet

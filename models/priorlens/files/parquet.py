@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 import pandas as pd
 import pyarrow as pa
 
-from priorlens.base.errors import InputError, counted, quoted
+from priorlens.base.errors import InputError
 from priorlens.base.names import tidy
+from priorlens.base.wording import counted, quoted
 from priorlens.files.table import Table, check_shape
 
 PIECE_CELLS = 8_000_000

@@ -11,9 +11,10 @@ from xml.etree import ElementTree
 
 from python_calamine import CalamineError, CalamineWorkbook, PasswordError, SheetTypeEnum, SheetVisibleEnum
 
-from priorlens.base.errors import InputError, counted, quoted
+from priorlens.base.errors import InputError
 from priorlens.base.limits import MAX_SHEET_CELLS, MAX_WORKBOOK_BYTES
 from priorlens.base.names import Names, unambiguous
+from priorlens.base.wording import counted, quoted
 from priorlens.files.table import (
     HEADER_SEARCH_ROWS,
     Row,

@@ -4,24 +4,26 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
-from priorlens.base.arrays import Array, Vector
 from priorlens.base.errors import InputError
-from priorlens.data.design import Design
-from priorlens.data.problem import Penalty
+from priorlens.numerics.arrays import Array, Vector
 from priorlens.priors.mixture import Mixture
+from priorlens.quadratic.design import Design
+from priorlens.quadratic.problem import Penalty
 
 
 @dataclass(frozen=True)
 class Prior(ABC):
-    """A density for each coefficient on the fitted scale, given its width sigma·tau. Its fields are its options.
+    """A density for each coefficient on the fitted scale, given its width: tau, times sigma if there is one.
 
-    `name` is what users call it, `family` the distribution, and `statement` the density as reports print it.
+    `name` is what users call it, `family` the distribution, and `statement` the density as reports print it,
+    with {width}, {sigma} and {loss} left for the likelihood to name.
     """
 
     name: ClassVar[str]
     family: ClassVar[str]
     colour: ClassVar[str]
     statement: ClassVar[str]
+    heavy_tailed: ClassVar[bool] = False
 
     @property
     def label(self) -> str:

@@ -14,13 +14,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from priorlens.base.arrays import Array, Vector
 from priorlens.base.errors import InputError
-from priorlens.base.jit import compiled
-from priorlens.base.linalg import dot
-from priorlens.data.problem import Penalty
+from priorlens.numerics.arrays import Array, Vector
+from priorlens.numerics.jit import compiled
+from priorlens.numerics.linalg import dot
 from priorlens.priors.laplace import Laplace, laplace_local, one_norm
 from priorlens.priors.mixture import Mixture
+from priorlens.quadratic.problem import Penalty
 
 
 @compiled
@@ -69,8 +69,11 @@ class ElasticNetMixture(NamedTuple):
     def is_scale_family(self) -> bool:
         return self.unit_free
 
+    def is_heavy_tailed(self) -> bool:
+        return False
+
     def draw_heavy_tail(self, rng: np.random.Generator) -> float:
-        return 0.0
+        return math.nan
 
 
 @dataclass(frozen=True)
@@ -80,8 +83,8 @@ class ElasticNet(Laplace):
     name = "elastic-net"
     family = "Laplace × Normal"
     colour = "#009E73"
-    statement = "density ∝ exp(−(l1_ratio·|w| + (1 − l1_ratio)·w²/2) / (sigma·tau))"
-    objective = "RSS/(2n) + alpha·(l1_ratio·‖w‖₁ + (1 − l1_ratio)·‖w‖²/2)"
+    statement = "density ∝ exp(−(l1_ratio·|w| + (1 − l1_ratio)·w²/2) / ({width}))"
+    objective = "{loss}/(2n) + alpha·(l1_ratio·‖w‖₁ + (1 − l1_ratio)·‖w‖²/2)"
 
     def __post_init__(self) -> None:
         if not (isinstance(self.l1_ratio, Real) and 0 < self.l1_ratio <= 1):
@@ -131,8 +134,8 @@ class UnitFreeElasticNet(ElasticNet):
 
     anchor: float = 1.0
 
-    statement = "density ∝ exp(−r·|u| − (1 − r)·u²/2), with u = w/(sigma·tau) and r the l1_ratio given"
-    alpha_formula = "(r·sigma/tau + (1 − r)/tau²)/n"
+    statement = "density ∝ exp(−r·|u| − (1 − r)·u²/2), with u = w/({width}) and r the l1_ratio given"
+    alpha_formula = "(r·{sigma}/tau + (1 − r)/tau²)/n"
 
     def anchored(self, width: float) -> "UnitFreeElasticNet":
         return replace(self, anchor=width)

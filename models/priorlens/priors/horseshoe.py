@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from priorlens.base.arrays import Vector
 from priorlens.base.errors import InputError
-from priorlens.data.design import Design
+from priorlens.numerics.arrays import Vector
 from priorlens.priors.base import Prior
 from priorlens.priors.mixture import Mixture
+from priorlens.quadratic.design import Design
 
 
 class HorseshoeMixture(NamedTuple):
@@ -62,6 +62,9 @@ class HorseshoeMixture(NamedTuple):
     def is_scale_family(self) -> bool:
         return True
 
+    def is_heavy_tailed(self) -> bool:
+        return True
+
     def draw_heavy_tail(self, rng: np.random.Generator) -> float:
         return math.tan(math.pi / 2 * (1 - rng.random())) ** 2
 
@@ -72,8 +75,9 @@ class Horseshoe(Prior):
 
     name = "horseshoe"
     family = "horseshoe"
+    heavy_tailed = True
     colour = "#CC79A7"
-    statement = "Normal(0, sigma·tau·lambda[j]), with lambda[j] ~ HalfCauchy(1)"
+    statement = "Normal(0, {width}·lambda[j]), with lambda[j] ~ HalfCauchy(1)"
 
     def __post_init__(self) -> None:
         if self.relevant is not None and not (isinstance(self.relevant, Real) and self.relevant > 0):

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from priorlens.base.arrays import Array, Vector
-from priorlens.base.jit import compiled, vectorised
-from priorlens.data.problem import Penalty
+from priorlens.numerics.arrays import Array, Vector
+from priorlens.numerics.jit import compiled, vectorised
 from priorlens.priors.base import PenalisedPrior
 from priorlens.priors.mixture import Mixture
+from priorlens.quadratic.problem import Penalty
 
 
 @compiled
@@ -56,17 +56,20 @@ class LaplaceMixture(NamedTuple):
     def is_scale_family(self) -> bool:
         return True
 
+    def is_heavy_tailed(self) -> bool:
+        return False
+
     def draw_heavy_tail(self, rng: np.random.Generator) -> float:
-        return 0.0
+        return math.nan
 
 
 class Laplace(PenalisedPrior):
     name = "lasso"
     family = "Laplace"
     colour = "#D55E00"
-    statement = "Laplace(0, sigma·tau)"
-    objective = "RSS/(2n) + alpha·‖w‖₁"
-    alpha_formula = "sigma/(n·tau)"
+    statement = "Laplace(0, {width})"
+    objective = "{loss}/(2n) + alpha·‖w‖₁"
+    alpha_formula = "{sigma}/(n·tau)"
 
     def variable(self, name: str, width: Any, centred: bool = True, **shape: Any) -> Any:
         import pymc as pm

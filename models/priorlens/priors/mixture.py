@@ -1,13 +1,11 @@
 """Priors as scale mixtures of Normals, in the form that the compiled samplers call."""
 
-from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
-from numba.extending import overload
 
-from priorlens.base.arrays import Vector
-from priorlens.base.jit import compiled
+from priorlens.numerics.arrays import Vector
+from priorlens.numerics.jit import compiled, dispatched
 
 
 class Mixture(Protocol):
@@ -42,28 +40,22 @@ class Mixture(Protocol):
     def is_scale_family(self) -> bool:
         """Whether w/width has the same distribution at every width. It must, if tau is to be learned."""
 
+    def is_heavy_tailed(self) -> bool:
+        """Whether terms switch between shrunk and free."""
+
     def draw_heavy_tail(self, rng: np.random.Generator) -> float:
-        """A local variable from the prior if terms can switch between shrunk and free; otherwise 0."""
+        """If they do, a local variable from the prior."""
 
 
-def _method[F: Callable[..., Any]](method: F) -> F:
-    """In compiled code, `method(mixture, ...)` becomes that mixture's own method of the same name."""
-
-    def resolve(self: Any, *arguments: Any) -> Any:
-        return getattr(self.instance_class, method.__name__)
-
-    overload(method, strict=False, jit_options={"error_model": "numpy"})(resolve)
-    return method
-
-
-variance = _method(Mixture.variance)
-log_local = _method(Mixture.log_local)
-log_normaliser = _method(Mixture.log_normaliser)
-draw_local = _method(Mixture.draw_local)
-log_width = _method(Mixture.log_width)
-spread = _method(Mixture.spread)
-is_scale_family = _method(Mixture.is_scale_family)
-draw_heavy_tail = _method(Mixture.draw_heavy_tail)
+variance = dispatched(Mixture.variance)
+log_local = dispatched(Mixture.log_local)
+log_normaliser = dispatched(Mixture.log_normaliser)
+draw_local = dispatched(Mixture.draw_local)
+log_width = dispatched(Mixture.log_width)
+spread = dispatched(Mixture.spread)
+is_scale_family = dispatched(Mixture.is_scale_family)
+is_heavy_tailed = dispatched(Mixture.is_heavy_tailed)
+draw_heavy_tail = dispatched(Mixture.draw_heavy_tail)
 
 
 @compiled

@@ -1,19 +1,53 @@
 """The Normal prior, whose mode is Ridge."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
-from priorlens.base.arrays import Array, Vector
-from priorlens.data.problem import Penalty
+import numpy as np
+
+from priorlens.numerics.arrays import Array, Vector
+from priorlens.numerics.linalg import dot
 from priorlens.priors.base import PenalisedPrior
+from priorlens.quadratic.problem import Penalty
+
+
+class NoMixture(NamedTuple):
+    """The Normal prior for a sampler that takes a mixture: every local variance is 1."""
+
+    def variance(self, local: float, width: float) -> float:
+        return 1.0
+
+    def log_local(self, local: float, width: float) -> float:
+        return 0.0
+
+    def log_normaliser(self, width: float) -> float:
+        return 0.0
+
+    def draw_local(self, rng: np.random.Generator, w: float, width: float, local: float) -> float:
+        return 1.0
+
+    def log_width(self, w: Vector, local: Vector, current: float, width: float) -> float:
+        return -len(w) * math.log(width) - dot(w, w) / (2 * width * width)
+
+    def spread(self, width: float) -> float:
+        return width
+
+    def is_scale_family(self) -> bool:
+        return True
+
+    def is_heavy_tailed(self) -> bool:
+        return False
+
+    def draw_heavy_tail(self, rng: np.random.Generator) -> float:
+        return math.nan
 
 
 class Normal(PenalisedPrior):
     name = "ridge"
     family = "Normal"
     colour = "#0072B2"
-    statement = "Normal(0, sigma·tau)"
-    objective = "RSS + alpha·‖w‖²"
+    statement = "Normal(0, {width})"
+    objective = "{loss} + alpha·‖w‖²"
     alpha_formula = "1/tau²"
 
     def variable(self, name: str, width: Any, centred: bool = True, **shape: Any) -> Any:

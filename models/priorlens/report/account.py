@@ -4,17 +4,19 @@ from dataclasses import asdict
 
 import numpy as np
 
-from priorlens.analysis.result import Fit
-from priorlens.base.errors import counted, listed, quoted
 from priorlens.base.formats import number, share
+from priorlens.base.options import options_of
+from priorlens.base.wording import counted, listed, quoted
 from priorlens.data.dataset import Dataset
 from priorlens.data.from_files import Source
 from priorlens.data.preparation import gap_lines, left_out_lines
-from priorlens.priors import options_of
+from priorlens.fitting.training import Trained
+from priorlens.priors.strength import Learned
 
 SAMPLERS = {
     "exact": "exact, independent draws",
     "gibbs": "collapsed Gibbs",
+    "split-hmc": "split Hamiltonian Monte Carlo",
     "nuts": "NUTS",
     "none": "none needed",
 }
@@ -26,7 +28,8 @@ def what_was_read(source: Source | None, data: Dataset) -> list[str]:
     lines += [*account.notes, *gap_lines(account)]
     numeric = [column.name for column in encoding.columns if not column.levels]
     categorical = [f'"{column.name}" ({len(column.levels)} levels)' for column in encoding.columns if column.levels]
-    lines.append(f'Target: "{data.target}".')
+    event = f' The event is "{data.classes[1]}", against "{data.classes[0]}".' if data.classes else ""
+    lines.append(f'Target: "{data.target}".{event}')
     if numeric:
         lines.append(f"{counted(len(numeric), 'numeric column')}: {quoted(numeric, 20)}.")
     if categorical:
@@ -34,50 +37,64 @@ def what_was_read(source: Source | None, data: Dataset) -> list[str]:
     return lines + left_out_lines(data.left_out)
 
 
-def model_lines(fit: Fit) -> list[tuple[str, str]]:
+def model_lines(fit: Trained) -> list[tuple[str, str]]:
     """The model as pairs of a quantity and what it is."""
-    settings, prior, layout = fit.settings, fit.settings.prior, fit.layout
-    scaling = (
-        listed(
-            ["centred"] * layout.intercept
-            + ["scaled to unit variance"] * layout.standardize
-            + ["scaled as in the pipeline"] * (layout.scales is not None)
-        )
-        or "as given"
-    )
-    rows = fit.trained("The model").data.rows
-    weighted, precise = bool(np.any(rows.weights != 1)), bool(np.any(rows.precisions != 1))
-    lines = [
-        ("y", f"~ Normal({'intercept + ' * layout.intercept}X·w, sigma), with the columns of X {scaling}"),
-        *[("", "each row counted as often as its frequency weight says")] * weighted,
-        *[("", f"each row's variance is sigma² over its precision, which averages {number(fit.precision)}")] * precise,
-        *[("intercept", "~ flat")] * layout.intercept,
-        (
-            "sigma",
-            "~ density ∝ 1/sigma" if settings.sigma is None else f"= {number(settings.sigma, 6)}, as given",
-        ),
-        ("w[j]", "~ flat" if fit.alpha == 0 else f"~ {prior.statement}"),
-    ]
+    settings, layout, rows, strength = fit.settings, fit.layout, fit.training.data.rows, fit.training.strength
+    prior, likelihood = settings.prior, settings.likelihood
+    steps = {
+        "centred": layout.intercept,
+        "scaled to unit variance": layout.standardize,
+        "scaled as in the pipeline": layout.scales is not None,
+    }
+    scaling = listed([step for step, taken in steps.items() if taken]) or "as given"
+    distribution = likelihood.statement.format(eta="intercept + X·w" if layout.intercept else "X·w")
+    lines = [("y", f"~ {distribution}, and the columns of X {scaling}")]
+    if classes := fit.training.data.classes:
+        lines.append(("", f'y is 1 where {fit.target} is "{classes[1]}", and 0 where it is "{classes[0]}"'))
+    if np.any(rows.weights != 1):
+        lines.append(("", "each row counted as often as its frequency weight says"))
+    if np.any(rows.precisions != 1):
+        lines.append(("", f"each row's variance is sigma² over its precision, which averages {number(fit.precision)}"))
+    if layout.intercept:
+        lines.append(("intercept", "~ flat"))
+    for name in likelihood.parameters:
+        given = likelihood.fixed.get(name)
+        lines.append((name, f"~ density ∝ 1/{name}" if given is None else f"= {number(given, 6)}, as given"))
+    lines.append(("w[j]", "~ flat" if fit.alpha == 0 else f"~ {likelihood.formula(prior.statement)}"))
     if exempt := [term for term, penalised in zip(fit.terms, layout.penalised, strict=True) if not penalised]:
         lines.append(("", f"except for {listed(exempt)}: flat"))
+    if strength.damping:
+        lines.append(("", f"times exp(−{number(strength.damping / 2)}·Σ eta²), which bounds the tails"))
     lines += [
-        (name, f"= {value:g}") for name, value in asdict(prior).items() if value and name in options_of(fit.prior)
+        (name, f"= {value:g}") for name, value in asdict(prior).items() if value and name in options_of(type(prior))
     ]
     if fit.alpha != 0:
-        if settings.learned:
-            hyper = fit.trained("The model").hyper
-            tau = f"~ HalfCauchy(c), with c = {number(hyper.cauchy, 6)}"
-            if hyper.outsized:
-                tau += f", times (tau/√(tau² + c²))^{hyper.outsized:g} for the columns in outsized units"
-        elif settings.scale is not None:
-            tau = f"= {number(settings.scale, 6)}, as given"
-        else:
-            origin = "chosen by cross-validation" if settings.alpha == "cv" else "given"
-            tau = f"such that {prior.penalised().alpha_formula} is the alpha that was {origin}"
-        lines.append(("tau", tau))
+        lines.append(("tau", _tau(fit)))
     if not fit.has_mode:
         return [*lines, ("MAP", "none: the density is infinite wherever a coefficient is zero")]
-    objective, formula = prior.penalised().objective, prior.penalised().alpha_formula
-    lines.append(("MAP", f"the mode in w at sigma = {number(fit.sigma, 6)} and tau = {number(fit.scale, 6)}"))
+    objective, formula = map(likelihood.formula, (prior.penalised().objective, prior.penalised().alpha_formula))
+    held = listed(
+        [f"{name} = {number(value, 6)}" for name, value in (fit.point.parameters | {"tau": fit.scale}).items()]
+    )
     solved = f"minimises {objective}, with alpha = {formula} = {number(fit.alpha, 6)}"
-    return [*lines, ("", f"{solved} and l1_ratio = {share(fit.l1_ratio)}" if 0 < fit.l1_ratio < 1 else solved)]
+    if 0 < fit.l1_ratio < 1:
+        solved += f" and l1_ratio = {share(fit.l1_ratio)}"
+    return [*lines, ("MAP", f"the mode in w at {held}"), ("", solved)]
+
+
+def _tau(fit: Trained) -> str:
+    settings, tau = fit.settings, fit.training.strength.tau
+    if isinstance(tau, Learned):
+        text = f"~ HalfCauchy(c), with c = {number(tau.cauchy, 6)}"
+        if tau.outsized:
+            text += f", times (tau/√(tau² + c²))^{tau.outsized} for the columns in outsized units"
+        if tau.fall:
+            text += f", times (1 + (tau/{number(tau.reach)})²)^−{tau.fall / 2:g} for a lighter tail"
+        return text
+    if settings.scale is not None:
+        return f"= {number(settings.scale, 6)}, as given"
+    origin = "chosen by cross-validation" if settings.alpha == "cv" else "given"
+    return (
+        f"such that {settings.likelihood.formula(settings.prior.penalised().alpha_formula)} is the alpha that was "
+        f"{origin}"
+    )

@@ -2,20 +2,20 @@
 
 import re
 from functools import cache
+from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
 import jinja2
 from markupsafe import Markup, escape
 
-import priorlens
 from priorlens.base.formats import level_name, printable
 
 if TYPE_CHECKING:
-    from priorlens.plots.style import Canvas
+    from priorlens.figures.style import Canvas
 
 
 def render(template: str, **values: Any) -> str:
-    return _environment().get_template(template).render(version=priorlens.__version__, **values)
+    return _environment().get_template(template).render(version=version("priorlens"), **values)
 
 
 def inline_svg(figure: "Canvas", name: str) -> Markup:

@@ -1,36 +1,29 @@
 """report.html, and a fit's display in a notebook."""
 
 from itertools import batched
-from pathlib import Path
 from typing import Any
 
-from priorlens.analysis.discarded import NEGLIGIBLE_EFFECT, PAIR_CANDIDATES
-from priorlens.analysis.result import Fit
-from priorlens.analysis.verification import TOLERANCE
-from priorlens.base.errors import counted, listed
+from priorlens.assessment.discarded import NEGLIGIBLE_EFFECT, PAIR_CANDIDATES
 from priorlens.base.formats import number
-from priorlens.base.writing import write_file
-from priorlens.comparison.study import Review, Study, study
+from priorlens.base.wording import counted, listed
+from priorlens.check.verdict import TOLERANCE
 from priorlens.data.from_files import Source
-from priorlens.inference.posterior import MAX_R_HAT, MIN_ESS
+from priorlens.fitting.result import Result
 from priorlens.report import tables
 from priorlens.report.account import model_lines, what_was_read
-from priorlens.report.findings import findings, held_out_verdict
 from priorlens.report.html import inline_svg, render
+from priorlens.samplers.posterior import MAX_R_HAT, MIN_ESS
+from priorlens.workflow.findings import held_out_verdict
+from priorlens.workflow.records import Review, Study
 
 MOST_ROWS = 30
 MOST_LEVELS = 60
 MOST_ROWS_FOLDED = 5000
 
 
-def write_report(fit: Fit, path: str | Path) -> Path:
-    fit.trained("A report")
-    return write_file(path, report_page(study([fit])).encode())
-
-
 def report_page(whole: Study, source: Source | None = None) -> str:
     reviews, fits, level = whole.reviews, whole.fits, whole.reviews[0].level
-    first = fits[0]
+    first, likelihood = fits[0], fits[0].settings.likelihood
 
     def coefficients(most: int) -> list[tables.Table]:
         terms = tables.leading_terms(fits, most)
@@ -42,7 +35,14 @@ def report_page(whole: Study, source: Source | None = None) -> str:
         size=f"{counted(first.count, 'row')}, {counted(len(first.terms), 'term')}",
         source=source,
         level=level,
-        findings=findings(whole),
+        findings=whole.findings,
+        likelihood=likelihood,
+        eta=likelihood.eta_name(first.target),
+        ratios=[
+            tables.ratio_table(pair, tables.leading_terms(fits, MOST_ROWS), level)
+            for pair in batched(fits, 2)
+            if likelihood.ratio
+        ],
         term_count=len(first.terms),
         shown=min(len(first.terms), MOST_ROWS),
         folded=min(len(first.terms), MOST_ROWS_FOLDED),
@@ -55,7 +55,7 @@ def report_page(whole: Study, source: Source | None = None) -> str:
         check=tables.check_table(checked) if (checked := [fit for fit in fits if fit.has_mode]) else None,
         **_joint_sections(whole, level),
         diagnostics=tables.diagnostics_table(fits),
-        read=what_was_read(source, first.trained("A report").data),
+        read=what_was_read(source, first.training.data),
         limits={
             "tolerance": number(TOLERANCE, 1),
             "r_hat": MAX_R_HAT,
@@ -67,15 +67,15 @@ def report_page(whole: Study, source: Source | None = None) -> str:
 
 
 def _sections(found: Review) -> dict[str, Any]:
-    from priorlens.plots.coefficient_plot import coefficients
-    from priorlens.plots.held_out_plot import draw_held_out
-    from priorlens.plots.pair_plot import draw_pair
-    from priorlens.plots.penalty_plot import draw_penalty
-    from priorlens.plots.typicality_plot import draw_typicality
+    from priorlens.figures.coefficient_plot import draw_coefficients
+    from priorlens.figures.held_out_plot import draw_held_out
+    from priorlens.figures.pair_plot import draw_pair
+    from priorlens.figures.penalty_plot import draw_penalty
+    from priorlens.figures.typicality_plot import draw_typicality
 
     fit, level, scores = found.fit, found.level, found.held_out
     figures = {
-        "zeros": found.zeros and coefficients(fit, level=level),
+        "zeros": found.zeros and draw_coefficients(fit, found.zeros, None, level),
         "pair": found.pair and draw_pair(fit, found.pair),
         "penalty": found.penalty and draw_penalty(fit, found.penalty, level),
         "held_out": scores and draw_held_out(fit, scores),
@@ -98,8 +98,8 @@ def _sections(found: Review) -> dict[str, Any]:
 
 
 def _joint_sections(whole: Study, level: float) -> dict[str, Any]:
-    from priorlens.plots.comparison_plot import comparison, draw_projection
-    from priorlens.plots.model_check_plot import draw_model_check
+    from priorlens.figures.comparison_plot import comparison, draw_projection
+    from priorlens.figures.model_check_plot import draw_model_check
 
     compared, short, checked = whole.comparison, whole.projection, whole.model_check
     figures = {
@@ -122,7 +122,7 @@ def _joint_sections(whole: Study, level: float) -> dict[str, Any]:
     }
 
 
-def notebook_view(fit: Fit) -> str:
+def notebook_view(fit: Result) -> str:
     terms = tables.leading_terms([fit], 20)
     return render(
         "notebook.html",

@@ -1,14 +1,12 @@
 """The report of `select`."""
 
 import json
-from pathlib import Path
 
 import numpy as np
 
-from priorlens.base.errors import counted
 from priorlens.base.formats import number
-from priorlens.base.writing import write_file
-from priorlens.complexity.selection import CRITERIA, Selection
+from priorlens.base.wording import counted
+from priorlens.complexity.selection import CRITERIA, Scores
 from priorlens.report.html import inline_svg, render
 from priorlens.report.tables import Table
 
@@ -16,7 +14,7 @@ MOST_ROWS = 15
 SCORES = ("train_error", "df", "cv", "loo", "aic", "bic", "evidence", "mdl", "srm")
 
 
-def choices_table(found: Selection) -> Table:
+def choices_table(found: Scores) -> Table:
     rows = []
     for name in CRITERIA:
         if (choice := found.chosen[name]) is None:
@@ -26,10 +24,10 @@ def choices_table(found: Selection) -> Table:
             rows.append(
                 [name, found.shown(choice), number(line["df"]), *(number(line[k], 4) for k in ("train_error", "cv"))]
             )
-    return Table(["criterion", found.over, "df", "training MSE", "cv MSE"], rows)
+    return Table(["criterion", found.over, "df", f"training {found.loss}", f"cv {found.loss}"], rows)
 
 
-def scores_table(found: Selection, most: int | None = MOST_ROWS) -> Table:
+def scores_table(found: Scores, most: int | None = MOST_ROWS) -> Table:
     """The chosen candidates, and evenly spaced others. Each criterion's choice is emphasised."""
     table = found.table
     if most is not None and len(table) > most:
@@ -51,15 +49,15 @@ def scores_table(found: Selection, most: int | None = MOST_ROWS) -> Table:
             ]
         )
         strong |= {(row, 1 + SCORES.index(name)) for name in SCORES if found.chosen.get(name) == value}
-    return Table([found.over, "training MSE", *SCORES[1:]], rows, strong=frozenset(strong))
+    return Table([found.over, f"training {found.loss}", *SCORES[1:]], rows, strong=frozenset(strong))
 
 
-def remarks(found: Selection) -> list[str]:
+def remarks(found: Scores) -> list[str]:
     return [*(f"{name} is undefined: {why}." for name, why in found.undefined.items()), *found.notes]
 
 
-def selection_page(found: Selection, read: list[str]) -> str:
-    from priorlens.plots.selection_plot import polynomials, selection
+def selection_page(found: Scores, read: list[str]) -> str:
+    from priorlens.figures.selection_plot import polynomials, selection
 
     return render(
         "selection.html",
@@ -76,7 +74,7 @@ def selection_page(found: Selection, read: list[str]) -> str:
     )
 
 
-def selection_json(found: Selection) -> str:
+def selection_json(found: Scores) -> str:
     rows = json.loads(found.table.reset_index().to_json(orient="records", double_precision=15))
     record = {
         "over": found.over,
@@ -86,7 +84,3 @@ def selection_json(found: Selection) -> str:
         "table": rows,
     }
     return json.dumps(record, indent=1, ensure_ascii=False) + "\n"
-
-
-def write_selection(found: Selection, path: str | Path) -> Path:
-    return write_file(path, selection_page(found, []).encode())

@@ -2,28 +2,28 @@
 
 import json
 import math
+from importlib.metadata import version
 from typing import Any
 
 import numpy as np
 
-import priorlens
-from priorlens.comparison.study import Review, Study
 from priorlens.data.from_files import Source
-from priorlens.report.findings import findings
+from priorlens.workflow.records import Review, Study
 
 
 def summary_json(study: Study, source: Source) -> str:
     reviews, compared, short, checked = study.reviews, study.comparison, study.projection, study.model_check
     first = reviews[0].fit
     record = {
-        "version": priorlens.__version__,
+        "version": version("priorlens"),
         "level": reviews[0].level,
-        "findings": [finding.text for finding in findings(study)],
+        "findings": [finding.text for finding in study.findings],
         "data": {
             "source": source.name,
             "target": first.target,
             "rows_read": source.account.rows_read,
             "rows_used": source.account.rows_used,
+            "event": (first.training.data.classes or [None])[-1],
             "terms": first.terms,
             "categorical": {column.name: column.levels for column in first.encoding.columns if column.levels},
             "missing": source.account.lost | source.account.gaps,
@@ -56,9 +56,10 @@ def _of_fit(found: Review) -> dict[str, Any]:
     fit, check, posterior = found.fit, found.fit.check, found.fit.posterior
     zeros, pair, spread, scores, drops = found.zeros, found.pair, found.penalty, found.held_out, found.drops
     return {
+        "likelihood": fit.likelihood,
         "alpha": fit.alpha,
         "l1_ratio": fit.l1_ratio,
-        "sigma": fit.sigma,
+        **fit.point.parameters,
         "scale": fit.scale,
         "converged": fit.converged,
         "notes": fit.notes,
@@ -70,8 +71,8 @@ def _of_fit(found: Review) -> dict[str, Any]:
         },
         "sampling": {
             "method": posterior.method,
-            "chains": posterior.sigma.shape[0],
-            "draws": posterior.sigma.shape[1],
+            "chains": posterior.scale.shape[0],
+            "draws": posterior.scale.shape[1],
             "thin": posterior.thin,
             "seed": fit.settings.sampling.seed,
             "largest_r_hat": posterior.largest_r_hat,
@@ -98,6 +99,7 @@ def _of_fit(found: Review) -> dict[str, Any]:
         and {"rows": len(scores.weights), "converged": scores.converged, **scores.table.to_dict("index")},
         "density_drop": None if drops is None else {"median": np.median(drops), "least": drops.min()},
         "terms": fit.summary(found.level).to_dict("index"),
+        "ratios": fit.ratios(found.level).to_dict("index") if fit.settings.likelihood.ratio else None,
         "contrasts": fit.contrasts(found.level).to_dict("index"),
     }
 

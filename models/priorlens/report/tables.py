@@ -6,13 +6,16 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from priorlens.analysis.discarded import NEGLIGIBLE_EFFECT, Zeros, by_importance
-from priorlens.analysis.held_out import METHODS, HeldOut
-from priorlens.analysis.result import Fit
+from priorlens.assessment.discarded import NEGLIGIBLE_EFFECT, Zeros, by_importance
+from priorlens.assessment.held_out import HeldOut
+from priorlens.assessment.projection import Projection
+from priorlens.assessment.ranking import Comparison
 from priorlens.base.formats import level_name, number, percent, probability, share, to_precision
-from priorlens.comparison.projection import Projection
-from priorlens.comparison.ranking import Comparison
+from priorlens.fitting.result import Result
 from priorlens.report.account import SAMPLERS
+
+PARAMETERS = {"sigma": "noise sd, sigma"}
+ERRORS = {"rmse": ("RMSE", "MSE"), "brier": ("Brier score", "Brier")}
 
 
 class Table(NamedTuple):
@@ -24,7 +27,7 @@ class Table(NamedTuple):
     strong: frozenset[tuple[int, int]] = frozenset()
 
 
-def leading_terms(fits: Sequence[Fit], most: int) -> list[int]:
+def leading_terms(fits: Sequence[Result], most: int) -> list[int]:
     """All terms in the table's own order if they are few, or else the largest effects under any prior."""
     if len(fits[0].terms) <= most:
         return list(range(len(fits[0].terms)))
@@ -32,13 +35,13 @@ def leading_terms(fits: Sequence[Fit], most: int) -> list[int]:
     return list(dict.fromkeys(in_turn))[:most]
 
 
-def coefficient_table(fits: Sequence[Fit], terms: Sequence[int], level: float, brief: bool = False) -> Table:
+def coefficient_table(fits: Sequence[Result], terms: Sequence[int], level: float, brief: bool = False) -> Table:
     """These terms and the intercept, with the fits side by side."""
     positions = [*terms, *[len(fits[0].terms)] * fits[0].layout.intercept]
     return _side_by_side("term", fits, [fit.summary(level).iloc[positions] for fit in fits], level, brief)
 
 
-def contrast_table(fits: Sequence[Fit], most: int, level: float, brief: bool = False) -> Table:
+def contrast_table(fits: Sequence[Result], most: int, level: float, brief: bool = False) -> Table:
     """The levels of each category against their average: all of them, or the `most` that are clearest."""
     contrasts = [fit.contrasts(level) for fit in fits]
     clearest = np.sort(np.argsort(-(contrasts[0]["mean"] / contrasts[0]["sd"]).abs().to_numpy())[:most])
@@ -46,7 +49,7 @@ def contrast_table(fits: Sequence[Fit], most: int, level: float, brief: bool = F
 
 
 def _side_by_side(
-    title: str, fits: Sequence[Fit], summaries: Sequence[pd.DataFrame], level: float, brief: bool
+    title: str, fits: Sequence[Result], summaries: Sequence[pd.DataFrame], level: float, brief: bool
 ) -> Table:
     rows, strong = [[name] for name in summaries[0].index], set()
     for fit, summary in zip(fits, summaries, strict=True):
@@ -62,29 +65,46 @@ def _side_by_side(
     return Table([title, *head * len(fits)], rows, groups, frozenset(strong))
 
 
-def hyper_table(fits: Sequence[Fit], level: float) -> Table:
+def hyper_table(fits: Sequence[Result], level: float) -> Table:
     def described(point: float, draws: np.ndarray) -> str:
         if draws.max() <= draws.min() * (1 + 1e-9):
             return f"{number(point)} (fixed)" if point else "0"
         lower, upper = np.quantile(draws, [(1 - level) / 2, (1 + level) / 2])
         return f"{number(point)} ({number(lower)} to {number(upper)})"
 
-    def penalty(fit: Fit) -> str:
+    def penalty(fit: Result) -> str:
         if not fit.has_mode:
             return "none"
         alpha = described(fit.alpha, fit.alpha_draws)
         return f"{alpha} at l1_ratio {share(fit.l1_ratio)}" if 0 < fit.l1_ratio < 1 else alpha
 
+    own, interval = fits[0].settings.likelihood.parameters, f"({level_name(level)} interval)"
     rows = [
         [
             fit.settings.prior.label,
-            described(fit.sigma, fit.posterior.sigma),
+            *(described(fit.point.parameters[name], fit.posterior.parameters[name]) for name in own),
             penalty(fit),
         ]
         for fit in fits
     ]
-    interval = f"({level_name(level)} interval)"
-    return Table(["", f"noise sd, sigma {interval}", f"penalty, alpha {interval}"], rows)
+    return Table(["", *(f"{PARAMETERS[name]} {interval}" for name in own), f"penalty, alpha {interval}"], rows)
+
+
+def ratio_table(fits: Sequence[Result], terms: Sequence[int], level: float) -> Table:
+    """exp of these terms' effects, with the fits side by side."""
+
+    def shown(ratio: float, lower: float, upper: float) -> str:
+        return to_precision(ratio, min(ratio, (upper - lower) / 3))
+
+    rows, strong = [[fits[0].terms[term]] for term in terms], set()
+    for fit in fits:
+        for index, (mode, median, lower, upper) in enumerate(fit.ratios(level).iloc[list(terms)].to_numpy()):
+            if fit.converged and (lower > 1 or upper < 1):
+                strong.add((index, len(rows[index]) + 2))
+            cells = [shown(value, lower, upper) for value in (mode, median, lower, upper)]
+            rows[index] += [*cells[:2], f"{cells[2]} to {cells[3]}"]
+    head = [fits[0].settings.likelihood.ratio, *["MAP", "median", f"{level_name(level)} interval"] * len(fits)]
+    return Table(head, rows, [fit.settings.prior.label for fit in fits], frozenset(strong))
 
 
 def zeros_table(zeros: Zeros, level: float, most: int = 10) -> Table:
@@ -107,19 +127,23 @@ def held_out_table(scores: HeldOut) -> Table:
         gain = scores.advantage(method, score)
         return "" if method == "posterior" else _noisy(-gain.value, gain.se)
 
-    rows = [
-        [
-            METHODS[row.Index],
-            f"{percent(row.coverage)} ± {100 * row.coverage_se:.1f}",
-            number(row.width),
-            _noisy(row.log_score, row.log_score_se),
-            behind(row.Index, "log_score"),
-            _noisy(row.rmse, row.rmse_se),
-            behind(row.Index, "squared_error"),
-        ]
-        for row in scores.table.itertuples()
-    ]
-    return Table(["", "coverage", "width", "log score", "minus posterior's", "RMSE", "MSE minus posterior's"], rows)
+    error, squared = ERRORS[scores.likelihood.error]
+    rows = []
+    for method, line in scores.table.iterrows():
+        cells = {"": scores.labels[str(method)]}
+        if "coverage" in line:
+            cells |= {
+                "coverage": f"{percent(line['coverage'])} ± {100 * line['coverage_se']:.1f}",
+                "width": number(line["width"]),
+            }
+        cells |= {
+            "log score": _noisy(line["log_score"], line["log_score_se"]),
+            "minus posterior's": behind(str(method), "log_score"),
+        }
+        cells[error] = _noisy(line[scores.likelihood.error], line[f"{scores.likelihood.error}_se"])
+        cells[f"{squared} minus posterior's"] = behind(str(method), "squared_error")
+        rows.append(list(cells.values()))
+    return Table(list(cells), rows)
 
 
 def comparison_table(found: Comparison) -> Table:
@@ -150,10 +174,11 @@ def _noisy(value: float, se: float) -> str:
     return f"{to_precision(value, se)} ± {number(se, 2)}"
 
 
-def check_table(fits: Sequence[Fit]) -> Table:
+def check_table(fits: Sequence[Result]) -> Table:
     columns = []
     for fit in fits:
-        check = fit.verify()
+        check = fit.check
+        assert check is not None
         zeros = int((check.solver.iloc[: len(fit.terms)] == 0).sum())
         columns.append(
             {
@@ -179,11 +204,11 @@ def check_table(fits: Sequence[Fit]) -> Table:
     return _by_prior(fits, columns)
 
 
-def diagnostics_table(fits: Sequence[Fit]) -> Table:
+def diagnostics_table(fits: Sequence[Result]) -> Table:
     columns = []
     for fit in fits:
         posterior = fit.posterior
-        chains, draws = posterior.sigma.shape
+        chains, draws = posterior.scale.shape
         columns.append(
             {
                 "sampler": SAMPLERS[posterior.method],
@@ -199,7 +224,7 @@ def diagnostics_table(fits: Sequence[Fit]) -> Table:
     return _by_prior(fits, columns)
 
 
-def _by_prior(fits: Sequence[Fit], columns: list[dict[str, str]]) -> Table:
+def _by_prior(fits: Sequence[Result], columns: list[dict[str, str]]) -> Table:
     rows = [[name, *(column[name] for column in columns)] for name in columns[0]]
     verdicts = frozenset((len(rows) - 1, 1 + index) for index in range(len(fits)))
     return Table(["", *(fit.settings.prior.label for fit in fits)], rows, strong=verdicts)

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from priorlens.base.arrays import Indices, Mask, Matrix, Vector
-from priorlens.base.jit import compiled
-from priorlens.base.linalg import add_multiple, copy, dot, largest
-from priorlens.data.optimality import NEGLIGIBLE
+from priorlens.numerics.arrays import Indices, Mask, Matrix, Vector
+from priorlens.numerics.jit import compiled
+from priorlens.numerics.linalg import add_multiple, copy, dot, largest
+from priorlens.quadratic.optimality import NEGLIGIBLE
 from priorlens.solvers.support import Support, admit, minimise, remove_zeros
 
 MAX_ROUNDS = 200
@@ -13,7 +13,9 @@ MAX_ROUNDS = 200
 LONGEST_STEP = 0.5
 
 
-def lasso_path(a: Matrix, b: Vector, l1: Vector, l2: Vector, tolerance: float = 1e-14) -> Matrix:
+def lasso_path(
+    a: Matrix, b: Vector, l1: Vector, l2: Vector, tolerance: float = 1e-14, start: Vector | None = None
+) -> Matrix:
     """Minimise ‖b - Aw‖²/2 + l1 ‖w‖₁ + l2 ‖w‖²/2 for each pair of l1 > 0 and l2, given in falling order.
 
     Each solve stops when the duality gap is below `tolerance` times the objective at zero, or when no
@@ -25,6 +27,9 @@ def lasso_path(a: Matrix, b: Vector, l1: Vector, l2: Vector, tolerance: float = 
     support, size = _empty_support(len(w), min(a.shape)), 0
     coef = np.empty((len(l1), len(w)))
     reached, factored_l2 = float(np.abs(pull).max()), 0.0
+    if start is not None and start.any():
+        w, residual, reached = start.copy(), b - a @ start, 0.0
+        pull = columns @ residual
     for index, (target, ridge) in enumerate(zip(l1.tolist(), l2.tolist(), strict=True)):
         if ridge != factored_l2:
             size, factored_l2 = 0, ridge

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from priorlens.base.arrays import Matrix, Vector
-from priorlens.data.problem import ThinSVD
+from priorlens.numerics.arrays import Matrix, Vector
+from priorlens.quadratic.problem import ThinSVD
 
 
 def ridge_path(svd: ThinSVD, b: Vector, l2: Vector) -> Matrix:

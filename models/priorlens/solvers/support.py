@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from priorlens.base.arrays import Indices, Mask, Matrix, Vector
-from priorlens.base.jit import compiled
-from priorlens.base.linalg import add_multiple, dot, solve_lower, solve_lower_transposed
+from priorlens.numerics.arrays import Indices, Mask, Matrix, Vector
+from priorlens.numerics.jit import compiled
+from priorlens.numerics.linalg import add_multiple, dot, solve_lower, solve_lower_transposed
 
 
 class Support(NamedTuple):

@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from priorlens.base.arrays import Indices, Mask, Vector
 from priorlens.base.errors import InputError
 from priorlens.base.names import label, loose, tidy, unambiguous
 from priorlens.files.body import plain_numbers
+from priorlens.numerics.arrays import Indices, Mask, Vector
 from priorlens.terms.labels import FEW_LABELS, MARKERS, SPREADSHEET_ERROR
 from priorlens.terms.numbers import is_symbol, read_number
 

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from priorlens.base.arrays import Array, Indices, Mask, Matrix
-from priorlens.base.errors import InputError, counted, quoted
+from priorlens.base.errors import InputError
 from priorlens.base.names import label
+from priorlens.base.wording import counted, quoted
+from priorlens.numerics.arrays import Array, Indices, Mask, Matrix
 from priorlens.terms.filling import Filling
 from priorlens.terms.frames import as_frame, has_names
 from priorlens.terms.labels import EMPTY

@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from priorlens.base.arrays import Indices, Mask, Matrix, Vector
-from priorlens.base.jit import compiled
-from priorlens.base.threads import blocks, in_threads
+from priorlens.numerics.arrays import Indices, Mask, Matrix, Vector
+from priorlens.numerics.jit import compiled
+from priorlens.numerics.threads import blocks, in_threads
 
 NEIGHBOURS, CANDIDATES = 16, 64
 # EM converges on this many rows. Each pass over all rows then shrinks its error by about the share of gaps.

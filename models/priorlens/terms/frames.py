@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 import scipy.sparse
 
-from priorlens.base.arrays import Matrix, Vector
-from priorlens.base.errors import InputError, counted, quoted
+from priorlens.base.errors import InputError
 from priorlens.base.limits import LARGEST_VALUE, check_size
+from priorlens.base.wording import counted, quoted
+from priorlens.numerics.arrays import Matrix, Vector
 
 type Place = Callable[[int], str]
 """Says where a row is, given its position: "row 3" in a frame, "line 5" in a file."""
@@ -69,8 +70,14 @@ def require_aligned(given: dict[str, Any]) -> None:
             )
 
 
-def as_vector(values: Any, what: str, frame: pd.DataFrame, gaps: bool = False) -> Vector:
-    """One finite number for each row of `frame` or, if `gaps` are allowed, NaN."""
+def as_target(values: Any, what: str, frame: pd.DataFrame) -> Any:
+    """Numbers as floats. Booleans and text stay as they are, since they may be the labels of two classes."""
+    array = _one_for_each_row(values, what, frame)
+    is_label = array.dtype.kind == "b" or (array.dtype.kind == "O" and any(isinstance(v, str | bool) for v in array))
+    return pd.Series(array, frame.index, dtype=object) if is_label else as_vector(array, what, frame, gaps=True)
+
+
+def _one_for_each_row(values: Any, what: str, frame: pd.DataFrame) -> Any:
     if isinstance(values, str):
         raise InputError(f'{what} is given as the name "{values}". Pass that column itself, and leave it out of X.')
     array = _as_array(values, what)
@@ -80,7 +87,12 @@ def as_vector(values: Any, what: str, frame: pd.DataFrame, gaps: bool = False) -
         raise InputError(f"{what} must be one column of numbers, but its shape is {array.shape}.")
     if len(array) != len(frame):
         raise InputError(f"{what} has {counted(len(array), 'value')}, but X has {counted(len(frame), 'row')}.")
-    place = place_in(frame)
+    return array
+
+
+def as_vector(values: Any, what: str, frame: pd.DataFrame, gaps: bool = False) -> Vector:
+    """One finite number for each row of `frame` or, if `gaps` are allowed, NaN."""
+    array, place = _one_for_each_row(values, what, frame), place_in(frame)
     if array.dtype.kind in "cmM":
         raise InputError(f"{what} must hold real numbers, not {array.dtype}.")
     if array.dtype.kind not in "biuf":

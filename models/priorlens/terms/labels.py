@@ -7,8 +7,9 @@ from collections.abc import Collection, Sequence
 import numpy as np
 import pandas as pd
 
-from priorlens.base.errors import InputError, quoted
+from priorlens.base.errors import InputError
 from priorlens.base.names import loose, tidy
+from priorlens.base.wording import quoted
 
 # Up to this many different labels are a category, however seldom each occurs.
 FEW_LABELS = 12

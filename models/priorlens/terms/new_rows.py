@@ -7,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from priorlens.base.arrays import Indices, Matrix, Vector
-from priorlens.base.errors import InputError, counted, listed, quoted
+from priorlens.base.errors import InputError
 from priorlens.base.limits import LARGEST_VALUE
 from priorlens.base.names import Names
+from priorlens.base.wording import counted, listed, quoted
+from priorlens.numerics.arrays import Indices, Matrix, Vector
 from priorlens.terms.cells import Cells, Style, Writing, distinct_texts, numbers_in, stray_cell, styles_of, text_counts
 from priorlens.terms.encoding import Column, Encoding
 from priorlens.terms.frames import missing_value, place_in, too_large

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from priorlens.base.arrays import Mask
 from priorlens.base.errors import InputError
+from priorlens.numerics.arrays import Mask
 
 NEEDS_DASK = 'So large a folder, or a cluster, needs Dask. Install priorlens with its extra: pip install ".[dask]".'
 

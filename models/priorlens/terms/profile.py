@@ -7,21 +7,24 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from priorlens.base.arrays import Vector
 from priorlens.base.errors import InputError
+from priorlens.numerics.arrays import Vector
 from priorlens.terms.frames import place_in, require_finite
 from priorlens.terms.parts import Part
 from priorlens.terms.roles import Wholes, whole_columns
 
 
 class Profile(NamedTuple):
-    """`observations` sums the weights, and `weight` the weights times the precisions. The vectors follow `numeric`."""
+    """`observations` sums the weights, and `weight` the weights times the precisions. The vectors follow `numeric`.
+
+    `target` has its least and greatest values, and a third if there is one.
+    """
 
     rows: list[int]
     lost: Counter[str]
     observations: float
     weight: float
-    target: tuple[float, float]
+    target: set[float]
     numeric: list[str]
     lowest: Vector
     highest: Vector
@@ -60,7 +63,8 @@ def profile(judged: bool, part: Part) -> Profile:
         tallies = (np.bincount(cells.codes, each, len(cells.categories)).tolist() for each in (None, weights))
         labels[name], shares[name] = (+Counter(dict(zip(cells.categories, tally, strict=True))) for tally in tallies)
     y = reserved["target"].to_numpy()
-    ends = (y.min(initial=np.inf), y.max(initial=-np.inf))
+    ends = {float(y.min()), float(y.max())} if len(y) else set()
+    ends.update(y[(y > min(ends, default=0)) & (y < max(ends, default=0))][:1].tolist())
     wholes = whole_columns(numeric, values) if judged else {}
     totals = float(weights.sum()), float(weights @ precisions)
     return Profile([len(x)], Counter(part.lost), *totals, ends, numeric, lowest, highest, gaps, wholes, labels, shares)
@@ -79,7 +83,7 @@ def merged(profiles: Sequence[Profile]) -> Profile:
         sum((Counter(each.lost) for each in profiles), Counter()),
         sum(each.observations for each in filled),
         sum(each.weight for each in filled),
-        (min(each.target[0] for each in filled), max(each.target[1] for each in filled)),
+        set[float]().union(*(each.target for each in filled)),
         filled[0].numeric,
         np.vstack([each.lowest for each in filled]).min(axis=0),
         np.vstack([each.highest for each in filled]).max(axis=0),

@@ -2,15 +2,16 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from priorlens.base.arrays import Matrix
-from priorlens.base.errors import InputError, listed
+from priorlens.base.errors import InputError
+from priorlens.base.wording import listed
+from priorlens.numerics.arrays import Matrix
 from priorlens.terms.cells import (
     MOST_LABELS,
     NUMERIC_OBJECTS,
@@ -22,6 +23,7 @@ from priorlens.terms.cells import (
     unit_note,
 )
 from priorlens.terms.labels import FEW_LABELS, common_spellings, spelled, why_not_a_category
+from priorlens.terms.target import TargetRule
 
 _NAMES_AN_ID = re.compile(r"(?i:(.*[ _.-])?id)|.*[a-z](Id|ID)")
 _NAMES_A_COUNTER = re.compile(r"(?i)index|idx|order|row.*|(.*[ _.])?(no|nr)\.?|#|unnamed: \d+|번호|순번")
@@ -41,6 +43,7 @@ class Rules:
     keep: Collection[str] = ()
     categorical: Collection[str] = ()
     literal: bool = False
+    target: TargetRule = TargetRule()  # noqa: RUF009  (a NamedTuple cannot change)
     writing: Writing = field(default_factory=Writing)
 
     def __post_init__(self) -> None:
@@ -48,10 +51,10 @@ class Rules:
             raise InputError(f'missing must be "refuse", "fill", "drop" or "auto", not {self.missing!r}.')
 
     @staticmethod
-    def given(missing: str, intercept: bool, *keep: Any) -> "Rules":
+    def given(missing: str, intercept: bool, target: TargetRule, *keep: Sequence[str | int] | str) -> "Rules":
         """From a public function's arguments. Each of `keep` is a column's name, or several."""
         names = [name for each in keep for name in ([each] if isinstance(each, str | int) else each)]
-        return Rules(missing, intercept, frozenset(map(str, names)))
+        return Rules(missing, intercept, frozenset(map(str, names)), target=target)
 
     def judges(self, name: str) -> bool:
         return not (self.literal or name in self.keep)

@@ -9,7 +9,7 @@ from itertools import pairwise, product
 import numpy as np
 import pandas as pd
 
-from priorlens.base.arrays import Array, Mask, Matrix, Vector
+from priorlens.numerics.arrays import Array, Mask, Matrix, Vector
 
 COLUMNS, LONGEST_BLOCK, LONGEST_GROUP = 12, 9, 20_000
 # A row is a summary if a row of data would match as well with a probability below this.

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from priorlens.base.arrays import Mask, Vector, is_constant
-from priorlens.base.errors import InputError, counted, listed, quoted
+from priorlens.base.errors import InputError
 from priorlens.base.names import label
+from priorlens.base.wording import counted, listed, quoted
+from priorlens.numerics.arrays import Mask, Vector, is_constant
 from priorlens.terms.cells import MOST_LABELS, Style, distinct_texts, numbers_in, stray_cell, text_counts
 from priorlens.terms.encoding import Column, Encoding
 from priorlens.terms.frames import missing_value, place_in, require_finite
@@ -20,12 +21,14 @@ from priorlens.terms.parts import Part, Parts
 from priorlens.terms.profile import Profile, merged, profile
 from priorlens.terms.roles import Plan, Rules, kinds_of, plan_for, why_not_a_term
 from priorlens.terms.summaries import COLUMNS, summary_rows
+from priorlens.terms.target import Labelled, labelled_target
 
 MIN_ROWS = 3
 # With missing="auto", incomplete rows are left out up to this share.
 FEW = 0.05
 # A column with more gaps than this is left out. Labels need no filling, so they stay if this many rows have one.
 MOSTLY, ENOUGH_LABELS = 0.9, 30
+TARGET = "\0"  # among the surveyed columns, where its own name might be a predictor's too
 NUMERIC_ROLES = ("target", "weight", "precision")
 
 
@@ -50,6 +53,7 @@ class Usable(NamedTuple):
     encoding: Encoding
     left_out: dict[str, str]
     account: Account
+    labelled: Labelled | None
 
 
 class Survey(NamedTuple):
@@ -62,8 +66,20 @@ def usable_rows(parts: Parts[Part], names: Mapping[str, str], named: bool, rules
     """`names` has the name of the column in each reserved role."""
     survey = _merged_surveys(parts.collect(partial(_survey, names, rules)))
     inputs, read = list(survey.kinds), survey.rows
-    numeric = [name for name in survey.texts if name not in survey.kinds]
-    plan = plan_for(survey.kinds | dict.fromkeys(numeric, "text"), survey.texts, numeric, read, rules)
+    labelled = (
+        labelled_target(names["target"], survey.texts[TARGET], rules.target, rules.writing)
+        if TARGET in survey.texts
+        else None
+    )
+    texts = {
+        names["target"] if name == TARGET else name: counts
+        for name, counts in survey.texts.items()
+        if name != TARGET or not labelled
+    }
+    numeric = [name for name in texts if name not in survey.kinds]
+    plan = plan_for(survey.kinds | dict.fromkeys(numeric, "text"), texts, numeric, read, rules)
+    if labelled:
+        parts = parts.map(partial(_coded, labelled))
     notes = list(plan.notes)
     searched = not parts.lazy and any(map(rules.judges, inputs))
     if searched and (summaries := _summaries(parts.items[0], plan, names, rules)).any():
@@ -110,7 +126,7 @@ def usable_rows(parts: Parts[Part], names: Mapping[str, str], named: bool, rules
     if repeated := [term for term, count in Counter(encoding.terms).items() if count > 1]:
         raise InputError(f"{quoted(repeated)} is both a column and a term of another. Rename the column.")
     account = Account(read, sum(found.rows), dict(lost), gaps, bool(gaps) and sum(found.rows) == rows, tuple(notes))
-    return Usable(parts, found, encoding, left_out, account)
+    return Usable(parts, found, encoding, left_out, account, labelled)
 
 
 def require_rows(count: int) -> None:
@@ -122,12 +138,13 @@ def _survey(names: Mapping[str, str], rules: Rules, part: Part) -> Survey:
     kinds = kinds_of(part.x)
     texts = {name: text_counts(part.x[name]) for name, kind in kinds.items() if rules.may_be_labels(name, kind)}
     for role, kind in kinds_of(part.reserved).items():
-        if role in NUMERIC_ROLES and kind != "number":
+        is_boolean = role == "target" and pd.api.types.infer_dtype(part.reserved[role]) == "boolean"
+        if role in NUMERIC_ROLES and (kind != "number" or is_boolean):
             if kind in ("date", "other"):
                 raise InputError(
                     f'"{names[role]}" must hold numbers, but holds {"dates" if kind == "date" else "other things"}.'
                 )
-            texts[names[role]] = text_counts(part.reserved[role])
+            texts[TARGET if role == "target" else names[role]] = text_counts(part.reserved[role])
     return Survey(len(part.x), kinds, texts)
 
 
@@ -141,6 +158,13 @@ def _merged_surveys(surveys: list[Survey]) -> Survey:
             if len(first.texts[name]) < MOST_LABELS:
                 first.texts[name].update(counts)
     return first._replace(rows=sum(survey.rows for survey in surveys))
+
+
+def _coded(labelled: Labelled, part: Part) -> Part:
+    texts, codes = distinct_texts(part.reserved["target"])
+    return part._replace(
+        reserved=part.reserved.assign(target=np.array([labelled.codes.get(text, np.nan) for text in texts])[codes])
+    )
 
 
 def _summaries(part: Part, plan: Plan, names: Mapping[str, str], rules: Rules) -> Mask:

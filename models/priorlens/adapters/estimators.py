@@ -1,0 +1,206 @@
+"""priorlens as scikit-learn estimators."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.multiclass import check_classification_targets, type_of_target
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from priorlens.api.fitting import fit
+from priorlens.base.errors import InputError
+from priorlens.base.wording import quoted
+from priorlens.fitting.prediction import predictive
+from priorlens.fitting.settings import Alpha
+from priorlens.numerics.arrays import Matrix, Vector
+from priorlens.terms.frames import as_frame
+from priorlens.terms.training import MIN_ROWS
+
+_NUMBERS = {"dtype": np.float64, "accept_sparse": "csr"}
+
+
+class _Bayesian(BaseEstimator):  # type: ignore[misc]
+    """scikit-learn reads an estimator's parameters from its own signature, so each lists them."""
+
+    def _validated(self, X: Any, y: Any, y_numeric: bool) -> tuple[Any, Any]:
+        if isinstance(X, pd.DataFrame) and len(text := X.select_dtypes("string").columns):
+            raise InputError(
+                f"{type(self).__name__} takes numbers, and {quoted(list(map(str, text)))} holds labels. Put a "
+                "OneHotEncoder before it, or call priorlens.fit, which encodes them itself."
+            )
+        X, y = validate_data(self, X, y, **_NUMBERS, y_numeric=y_numeric, ensure_min_samples=MIN_ROWS)
+        return X, y
+
+    def _fit(self, X: Any, y: Vector, sample_weight: Any, likelihood: str) -> tuple[Vector, float, Vector]:
+        """Gives the posterior means of the coefficients and of the intercept, and the mode's coefficients."""
+        keywords = self.get_params()
+        state = keywords.pop("random_state")
+        keywords["seed"] = (
+            state if isinstance(state, int | np.integer) else int(check_random_state(state).randint(2**31 - 1))
+        )
+        keywords["keep"] = list(getattr(self, "feature_names_in_", ()))
+        keywords["intercept"] = keywords.pop("fit_intercept")
+        frame = as_frame(X).set_axis(getattr(self, "feature_names_in_", range(X.shape[1])), axis=1)
+        weights = None if sample_weight is None else np.asarray(sample_weight)
+        self.fit_ = result = fit(frame, y, likelihood=likelihood, weights=weights, **keywords)
+
+        # A constant column is left out of the fit, and has a coefficient of zero here.
+        self._used = pd.Index(result.encoding.inputs).get_indexer(result.terms)
+        mean, mode = np.zeros((2, X.shape[1]))
+        mean[self._used], mode[self._used] = result.coef_draws.mean(axis=0), result.point.coef
+        self.alpha_, self.l1_ratio_ = result.alpha, result.l1_ratio
+        return mean, float(result.posterior.intercept.mean()), mode
+
+    def predict_interval(self, X: Any, level: float = 0.9) -> Matrix:
+        """For each row, the ends of an interval for a new observation or, from a classifier, for the probability."""
+        x = self._checked(X)
+        return np.asarray(self.fit_.predict(x, level)[["lower", "upper"]])
+
+    def _predictive(self, x: Matrix, y: Vector | None = None) -> dict[str, Vector]:
+        likelihood, posterior = self.fit_.settings.likelihood, self.fit_.posterior
+        return predictive(
+            likelihood, posterior.points, posterior.parameter_draws, x[:, self._used], np.ones(len(x)), y=y
+        )
+
+    def _checked(self, X: Any) -> Matrix:
+        check_is_fitted(self)
+        return np.asarray(as_frame(validate_data(self, X, **_NUMBERS, reset=False)))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+class BayesianRegressor(RegressorMixin, _Bayesian):  # type: ignore[misc]
+    """Linear regression that predicts with the posterior mean. The parameters are those of `priorlens.fit`.
+
+    After fitting, `coef_` and `intercept_` are posterior means, `map_coef_` is the point estimate, and `fit_` is
+    the whole `Fit`. `sample_weight` holds frequency weights.
+    """
+
+    def __init__(
+        self,
+        prior: str = "lasso",
+        *,
+        alpha: Alpha = None,
+        scale: float | None = None,
+        sigma: float | None = None,
+        l1_ratio: float | None = None,
+        relevant: float | None = None,
+        standardize: bool = True,
+        fit_intercept: bool = True,
+        unpenalized: Sequence[str | int] = (),
+        sampler: str = "auto",
+        draws: int = 1000,
+        chains: int = 4,
+        max_thin: int = 64,
+        cores: int | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.prior = prior
+        self.alpha = alpha
+        self.scale = scale
+        self.sigma = sigma
+        self.l1_ratio = l1_ratio
+        self.relevant = relevant
+        self.standardize = standardize
+        self.fit_intercept = fit_intercept
+        self.unpenalized = unpenalized
+        self.sampler = sampler
+        self.draws = draws
+        self.chains = chains
+        self.max_thin = max_thin
+        self.cores = cores
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        X, y = self._validated(X, y, y_numeric=True)
+        self.coef_, self.intercept_, self.map_coef_ = self._fit(X, y.astype(float), sample_weight, "normal")
+        self.sigma_ = self.fit_.sigma
+        return self
+
+    def predict(self, X: Any, return_std: bool = False) -> Vector | tuple[Vector, Vector]:
+        """The posterior mean and, if asked, the standard deviation of a new observation."""
+        x = self._checked(X)
+        mean: Vector = x @ self.coef_ + self.intercept_
+        return (mean, self._predictive(x)["sd"]) if return_std else mean
+
+
+class BayesianClassifier(ClassifierMixin, _Bayesian):  # type: ignore[misc]
+    """Logistic regression for two classes, whose probabilities are averaged over the posterior.
+
+    Its parameters and attributes are `BayesianRegressor`'s, without sigma, and in the shapes of LogisticRegression's.
+    """
+
+    def __init__(
+        self,
+        prior: str = "lasso",
+        *,
+        alpha: Alpha = None,
+        scale: float | None = None,
+        l1_ratio: float | None = None,
+        relevant: float | None = None,
+        standardize: bool = True,
+        fit_intercept: bool = True,
+        unpenalized: Sequence[str | int] = (),
+        sampler: str = "auto",
+        draws: int = 1000,
+        chains: int = 4,
+        max_thin: int = 64,
+        cores: int | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.prior = prior
+        self.alpha = alpha
+        self.scale = scale
+        self.l1_ratio = l1_ratio
+        self.relevant = relevant
+        self.standardize = standardize
+        self.fit_intercept = fit_intercept
+        self.unpenalized = unpenalized
+        self.sampler = sampler
+        self.draws = draws
+        self.chains = chains
+        self.max_thin = max_thin
+        self.cores = cores
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        X, y = self._validated(X, y, y_numeric=False)
+        check_classification_targets(y)
+        if (kind := type_of_target(y, input_name="y", raise_unknown=True)) != "binary":
+            raise InputError(f"Only binary classification is supported. The type of the target is {kind}.")
+        self.classes_, events = np.unique(y, return_inverse=True)
+        counts = np.ones(len(y)) if sample_weight is None else np.asarray(sample_weight)
+        present = events[counts != 0] if counts.shape == y.shape else events
+        if len(set(present.tolist())) == 1:
+            raise InputError("The rows are all of one class, and two classes are needed.")
+        mean, intercept, mode = self._fit(X, events.astype(float), sample_weight, "logistic")
+        self.coef_, self.intercept_, self.map_coef_ = mean[None], np.array([intercept]), mode[None]
+        return self
+
+    def predict_log_proba(self, X: Any) -> Matrix:
+        x = self._checked(X)
+        logs = np.column_stack([self._predictive(x, np.full(len(x), value))["log_density"] for value in (0.0, 1.0)])
+        # Beside a sure class's logarithm, the other's has the digits.
+        return np.where(logs > logs[:, ::-1], np.log1p(-np.exp(logs.min(axis=1, keepdims=True))), logs)
+
+    def predict_proba(self, X: Any) -> Matrix:
+        return np.exp(self.predict_log_proba(X))
+
+    def decision_function(self, X: Any) -> Vector:
+        """The log odds of the averaged probability."""
+        return np.diff(self.predict_log_proba(X))[:, 0]
+
+    def predict(self, X: Any) -> Any:
+        is_event = self.decision_function(X) > 0
+        return self.classes_[is_event.astype(int)]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags

@@ -1,0 +1,95 @@
+"""What each scikit-learn model minimises."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn import linear_model as lm
+from sklearn.utils.class_weight import compute_class_weight
+
+from priorlens.base.errors import InputError
+from priorlens.base.formats import number
+from priorlens.base.names import label
+from priorlens.base.wording import listed
+from priorlens.numerics.arrays import Vector
+from priorlens.priors import Prior, prior_named
+
+_RIDGE = (lm.Ridge, lm.RidgeCV, lm.LinearRegression)
+_LASSO = (lm.Lasso, lm.LassoCV, lm.LassoLars, lm.LassoLarsCV, lm.LassoLarsIC)
+_LOGISTIC = (lm.LogisticRegression, lm.LogisticRegressionCV)
+_SUPPORTED: Sequence[type] = (*_RIDGE, *_LASSO, lm.ElasticNet, lm.ElasticNetCV, *_LOGISTIC)
+
+
+class Objective(NamedTuple):
+    """Half the weighted loss, plus `strength` times the elastic net's penalty at `ratio`.
+
+    If `per_row`, the loss is divided by the sum of the weights. `event` is the label that a classifier models.
+    """
+
+    strength: float
+    ratio: float
+    per_row: bool
+    event: str | None = None
+
+    @property
+    def prior(self) -> Prior:
+        if 0 < self.ratio < 1:
+            return prior_named("elastic-net", l1_ratio=self.ratio)
+        return prior_named("lasso" if self.ratio else "ridge")
+
+    def alpha(self, weight: float, unit: float) -> float:
+        """Ours, if the weights were divided by `unit`, and then sum to `weight`."""
+        per_row = self.strength if self.per_row else self.strength / (unit * weight)
+        return per_row if self.ratio else self.strength * weight if self.per_row else self.strength / unit
+
+    def setting(self, alpha: float) -> str:
+        if self.event is None or not self.strength:
+            return f"alpha of {number(alpha)}"
+        return f"C of {number(1 / self.strength)}, which is an alpha of {number(alpha)} here,"
+
+
+def objective_of(model: Any) -> Objective:
+    name = type(model).__name__
+    if isinstance(model, _LOGISTIC) and len(getattr(model, "classes_", ())) > 2:
+        raise InputError(f"This {name} has {len(model.classes_)} classes, and priorlens fits two.")
+    if name.startswith("MultiTask") or (np.ndim(getattr(model, "coef_", 0)) > 1 and len(model.coef_) > 1):
+        raise InputError(f"This {name} has several targets, which priorlens cannot represent. Fit one at a time.")
+    if not isinstance(model, tuple(_SUPPORTED)):
+        known = listed([kind.__name__ for kind in _SUPPORTED], 14)
+        raise InputError(f"{name} is not a model that priorlens can represent. It takes {known}.")
+    if not hasattr(model, "coef_"):
+        raise InputError(f"This {name} is not fitted. Call its fit method first.")
+    if getattr(model, "positive", False):
+        raise InputError(f"This {name} has positive=True, a constraint that none of the priors represents.")
+    if isinstance(model, _LOGISTIC):
+        return _logistic(model, name)
+    alpha = float(np.ravel(getattr(model, "alpha_", getattr(model, "alpha", 0.0)))[0])
+    if isinstance(model, _RIDGE):
+        return Objective(alpha, 0.0, per_row=alpha == 0)
+    return Objective(alpha, float(getattr(model, "l1_ratio_", getattr(model, "l1_ratio", 1.0))), per_row=True)
+
+
+def class_weights(model: Any, y: Any, weights: Vector) -> Vector:
+    """Each row's, by which the model multiplied its sample weight."""
+    by_class = compute_class_weight(model.class_weight, classes=model.classes_, y=np.ravel(y), sample_weight=weights)
+    return np.asarray(by_class[(np.ravel(y) == model.classes_[1]).astype(int)])
+
+
+def _logistic(model: Any, name: str) -> Objective:
+    if getattr(model, "solver_", model.solver) == "liblinear" and model.fit_intercept:
+        raise InputError(
+            f"This {name} uses liblinear, which penalises the intercept, and no prior here does. Fit it with "
+            'solver="saga" or "lbfgs".'
+        )
+    if not getattr(model, "refit", True):
+        raise InputError(f"This {name} has refit=False, so its coefficients are an average of fits. Use refit=True.")
+    # From scikit-learn 1.10 the penalty is alpha, which is 1/C, and `penalty` is gone.
+    own: Any = vars(model)
+    if "alpha_" in own or own.get("C") == "deprecated":
+        strength = float(np.ravel(own.get("alpha_", own.get("alpha")))[0])
+    else:
+        strength = 1 / float(np.ravel(own.get("C_", own.get("C")))[0])
+    ratio = float(np.ravel(own.get("l1_ratio_", own.get("l1_ratio")))[0] or 0.0)
+    penalty = own.get("penalty", "deprecated")
+    ratio = {"l1": 1.0, "l2": 0.0}.get(penalty, ratio)
+    return Objective(0.0 if penalty is None else strength, ratio, per_row=False, event=label(model.classes_[1]))

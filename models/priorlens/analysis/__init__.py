@@ -1,1 +1,0 @@
-"""The analyses: fitting, verifying, predicting and storing."""

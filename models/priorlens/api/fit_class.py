@@ -1,0 +1,164 @@
+"""`Fit`: a result with the methods that users call. Each hands its work down."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from priorlens.base.checks import checked_level
+from priorlens.base.errors import InputError, PriorlensWarning
+from priorlens.base.formats import share
+from priorlens.base.writing import write_file
+from priorlens.check.verdict import Verification
+from priorlens.data.preparation import warn_of
+from priorlens.fitting.prediction import predict_rows
+from priorlens.fitting.result import Result
+from priorlens.fitting.training import Trained, Training
+from priorlens.fitting.verification import verify, with_check
+from priorlens.terms.frames import as_vector, place_in, require_aligned
+from priorlens.terms.new_rows import new_rows
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Fit(Result):
+    """The result of `priorlens.fit` or `priorlens.load`. Everything is in the units of the user's data.
+
+    A fit from `from_sklearn` has an `origin` and, if the model's pipeline cannot be stored as data, that as its
+    `front`.
+    """
+
+    training: Training | None = None
+    front: Callable[[Any], pd.DataFrame] | None = None
+
+    @property
+    def sigma(self) -> float:
+        """The noise's standard deviation: its posterior median, or the value given. NaN if the likelihood has none."""
+        return self.point.parameters.get("sigma", np.nan)
+
+    @property
+    def event(self) -> str | None:
+        """Of a target with two values, the one whose probability is modelled."""
+        return getattr(self.settings.likelihood, "event", None)
+
+    def predict(self, X: Any, level: float = 0.9, *, precisions: Any = None) -> pd.DataFrame:
+        """At each row: the mode's prediction, and the posterior's mean and interval.
+
+        The interval is for a new observation or, under the logistic likelihood, for the event's probability.
+        `precisions` are in the terms of those in training. Without them, each row is as precise as the average one.
+        A level never seen is taken as the average row's, and a gap is filled if the fit can. Both widen the interval.
+        """
+        frame = self.encoding.align(X) if self.front is None else self.front(X)
+        rows, own = new_rows(self.encoding, frame), None
+        if rows.error:
+            raise rows.error
+        if precisions is not None:
+            require_aligned({"X": X, "The precision": precisions})
+            if not np.all((own := as_vector(precisions, "The precision", frame)) > 0):
+                raise InputError(f"The precision in {place_in(frame)(int(own.argmin()))} must be positive.")
+        for sentence in rows.sentences():
+            warnings.warn(sentence, PriorlensWarning, stacklevel=2)
+        return predict_rows(self, rows, checked_level(level), own).set_axis(frame.index)
+
+    def verify(self) -> Verification:
+        """Run `find_MAP` on the PyMC model, and judge its answer and the solver's."""
+        return self.check or self._verification
+
+    def verified(self) -> "Fit":
+        """This fit with its check attached and, if that agrees, PyMC's estimate as its `map`."""
+        return with_check(self, self.verify()) if self.has_mode else self
+
+    @cached_property
+    def idata(self) -> "xr.DataTree":
+        """The draws for ArviZ: coef (by term), intercept, scale and any sigma."""
+        import xarray as xr
+
+        chains, draws = self.posterior.scale.shape
+        drawn = {"intercept": self.posterior.intercept, **self.posterior.parameters, "scale": self.posterior.scale}
+        variables = {name: (("chain", "draw"), values) for name, values in drawn.items()}
+        posterior = xr.Dataset(
+            {"coef": (("chain", "draw", "term"), self.posterior.coef), **variables},
+            coords={
+                "chain": np.arange(chains),
+                "draw": np.arange(draws),
+                "term": np.array(self.terms, dtype=object),
+            },
+            attrs={"inference_library": "priorlens"},
+        )
+        return xr.DataTree.from_dict({"posterior": posterior})
+
+    def pymc_model(self) -> Any:
+        """A new `pm.Model` of this posterior on the training rows, to inspect, sample or extend.
+
+        For a Dask table it is on the reduced rows, with `w` on the fitted scale.
+        """
+        training = self.trained("pymc_model").training
+        return training.model.pymc_model(training.data, self.settings, training.strength)
+
+    def report(self, path: str | Path = "report.html") -> Path:
+        """Verify the mode, measure what it throws away, and write one self-contained page."""
+        from priorlens.report.page import report_page
+        from priorlens.workflow.study import study
+
+        return write_file(path, report_page(study([self.trained("A report")])).encode())
+
+    def save(self, path: str | Path) -> Path:
+        """Write the draws and the column encoding, but no training rows, as netCDF."""
+        from priorlens.fitting.storage import save
+
+        if self.front is not None:
+            raise InputError(
+                "This fit predicts through your scikit-learn pipeline, which is code, and a saved fit holds only data. "
+                "Each column must become one term, or one indicator for each level. Fit the transformed columns."
+            )
+        return save(self, path)
+
+    def trained(self, purpose: str) -> Trained:
+        """The way down to whatever needs the training rows."""
+        if self._trained is None:
+            raise InputError(f"{purpose} needs the training rows, and a saved fit holds none. Fit the data again.")
+        return self._trained
+
+    @cached_property
+    def _trained(self) -> Trained | None:
+        return None if self.training is None else Trained(**self.record(), training=self.training)
+
+    @cached_property
+    def _verification(self) -> Verification:
+        return verify(self.trained("verify"))
+
+    def __repr__(self) -> str:
+        shown = {
+            "prior": repr(self.prior),
+            "rows": f"{self.count:.12g}",
+            "terms": len(self.terms),
+            "alpha": f"{self.alpha:.4g}",
+        }
+        if 0 < self.l1_ratio < 1:
+            shown["l1_ratio"] = share(self.l1_ratio)
+        if self.event is not None:
+            shown |= {"likelihood": repr(self.likelihood), "event": repr(self.event)}
+        shown |= {name: f"{value:.4g}" for name, value in self.point.parameters.items()} | {"converged": self.converged}
+        text = f"Fit({', '.join(f'{name}={value}' for name, value in shown.items())})"
+        return text if self.origin is None else f"{text}\n{self.origin}"
+
+    def _repr_html_(self) -> str:
+        from priorlens.report.page import notebook_view
+
+        return notebook_view(self)
+
+
+def announced(fit: Trained, more: Sequence[str] = (), front: Callable[[Any], pd.DataFrame] | None = None) -> Fit:
+    """The public form of a new fit, once its caller has been warned of what they must know."""
+    messages = [*fit.notes, *more]
+    if not fit.converged:
+        messages.insert(0, f"Sampling did not converge: {fit.posterior.problems}. Do not rely on the intervals.")
+    warn_of(fit.training.data, messages, depth=4)
+    return Fit(**fit.record(), training=fit.training, front=front)

@@ -1,0 +1,133 @@
+"""`fit`, `path` and `load`: the ways in to the library."""
+
+from collections.abc import Sequence
+from pathlib import Path as FilePath
+from typing import Any
+
+import numpy as np
+
+from priorlens.api.fit_class import Fit, announced
+from priorlens.data.preparation import dataset_of, factor_of_clean_arrays, prepare, role_names, warn_of
+from priorlens.data.rows import Weighting
+from priorlens.fitting.paths import Path, path_of
+from priorlens.fitting.reduced import Reduced
+from priorlens.fitting.settings import Alpha, checked_sampling, checked_settings
+from priorlens.fitting.training import fit_dataset, model_of
+from priorlens.likelihoods import requested
+from priorlens.numerics.arrays import Vector
+from priorlens.numerics.threads import serial_blas
+from priorlens.priors import prior_named
+from priorlens.quadratic.design import Layout
+from priorlens.terms.frames import array_names
+from priorlens.terms.roles import Rules
+
+
+def fit(
+    X: Any,
+    y: Any,
+    prior: str = "lasso",
+    *,
+    likelihood: str = "auto",
+    alpha: Alpha = None,
+    scale: float | None = None,
+    standardize: bool = True,
+    intercept: bool = True,
+    weights: Any = None,
+    precisions: Any = None,
+    unpenalized: Sequence[str | int] = (),
+    missing: str = "refuse",
+    keep: Sequence[str] = (),
+    sampler: str = "auto",
+    draws: int = 1000,
+    chains: int = 4,
+    seed: int | None = 0,
+    max_thin: int = 64,
+    cores: int | None = None,
+    **options: float | str | None,
+) -> Fit:
+    """Sample the posterior of a linear model, and find its mode. By default y ~ Normal(intercept + Xw, sigma).
+
+    With prior="ridge" (or "normal"), w_j ~ Normal(0, sigma·tau), and the mode minimises RSS + alpha ‖w‖².
+    With prior="lasso" (or "laplace"), w_j ~ Laplace(0, sigma·tau), and it minimises RSS/(2n) + alpha ‖w‖₁.
+    "elastic-net" has scikit-learn's ElasticNet as its mode, and "horseshoe" has no mode.
+    Under the logistic likelihood the deviance takes the place of RSS, and sigma is 1.
+    Results are in the units of X and y.
+
+    Args:
+        X: a dense, sparse or Dask array, or a pandas, Polars or Dask frame with numeric and categorical columns.
+        y: a number for each row, or one of two labels. With a Dask frame, a Series partitioned like X, or the name of a
+            column.
+        likelihood: "normal", "logistic", or "auto", which is logistic if y has two values and sigma is not given.
+        alpha: scikit-learn's penalty, as a number (0 for least squares) or "cv". By default it is learned.
+        scale: tau, in place of alpha.
+        standardize: put the prior on columns scaled to unit variance.
+        intercept: fit one. It is never penalised.
+        weights: frequency weights: a row of weight 3 counts as three rows.
+        precisions: relative weights: a row's noise variance is sigma²/precision. Unless the strength or sigma
+            is given, they are rescaled to average 1.
+        unpenalized: columns, by name or position, that get a flat prior.
+        missing: "refuse" NaN; "fill" each gap from the row's other columns; "drop" incomplete rows; or "auto",
+            which drops them if they are at most 5% of the rows, and otherwise fills.
+        keep: columns to use even if they look like identifiers, counters or codes.
+        sampler: "auto" for the fast sampler that suits the prior, or "nuts" for NUTS on the PyMC model.
+        draws: how many to keep from each of `chains`.
+        seed: fixes the draws and the folds, on any number of cores. None draws a fresh one.
+        max_thin: chains that have not converged go on, with up to this many sweeps for each kept draw.
+        cores: how many chains run at once. By default, one on each core.
+        options: those of the prior (l1_ratio, relevant) and of the likelihood (sigma, event). See docs/python.md.
+    """
+    sampling, (asked, rule) = (
+        checked_sampling(sampler, draws, chains, seed, max_thin, cores),
+        requested(likelihood, options),
+    )
+    settings = checked_settings(prior_named(prior, **options), asked, alpha, scale, sampling)
+    weighting = Weighting(weights, precisions, relative=settings.scale_free)
+    rules = Rules.given(missing, intercept, rule, keep, unpenalized)
+    if hasattr(X, "to_delayed"):
+        from priorlens.data.distributed import parts_of
+
+        parts, target, named = parts_of(X, y, weighting)
+        data = dataset_of(parts, role_names(target), named, weighting.relative, rules, sampling.seed)
+    else:
+        data = prepare(X, y, weighting, rules)
+    return announced(fit_dataset(data, Layout(data.penalised(unpenalized), standardize, intercept), settings))
+
+
+def path(
+    X: Any,
+    y: Any,
+    prior: str = "lasso",
+    alphas: Sequence[float] | Vector | None = None,
+    *,
+    likelihood: str = "auto",
+    standardize: bool = True,
+    intercept: bool = True,
+    weights: Any = None,
+    precisions: Any = None,
+    unpenalized: Sequence[str | int] = (),
+    missing: str = "refuse",
+    keep: Sequence[str] = (),
+    **options: float | str | None,
+) -> Path:
+    """The penalised fit at each alpha, in the order given.
+
+    Ridge minimises RSS + alpha ‖w‖², and the Lasso RSS/(2n) + alpha ‖w‖₁. By default there are 100 alphas,
+    falling from one that leaves (for Ridge, almost) nothing. The other arguments are those of `fit`.
+    """
+    chosen, (asked, rule) = prior_named(prior, **options).penalised(), requested(likelihood, options)
+    is_plain = weights is None and precisions is None and np.size(unpenalized) == 0 and rule.reads != "classes"
+    with serial_blas():
+        if is_plain and (factor := factor_of_clean_arrays(X, y)):
+            layout = Layout(np.ones(X.shape[1], dtype=bool), standardize, intercept)
+            return path_of(Reduced(factor, asked, layout), array_names(X.shape[1]), chosen, alphas)
+        data = prepare(X, y, Weighting(weights, precisions), Rules.given(missing, intercept, rule, keep, unpenalized))
+        warn_of(data)
+        model = model_of(data, Layout(data.penalised(unpenalized), standardize, intercept), asked)
+        return path_of(model, data.encoding.terms, chosen, alphas)
+
+
+def load(path: str | FilePath) -> Fit:
+    """Reopen a saved fit. It gives the same summary and predictions as the one that was saved."""
+    from priorlens.fitting import storage
+
+    return Fit(**storage.load(path).record())

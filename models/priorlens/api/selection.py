@@ -1,0 +1,67 @@
+"""`select`, and its result."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from priorlens.base.checks import checked_seed
+from priorlens.base.writing import write_file
+from priorlens.complexity.selection import Scores, checked_family, select_dataset, target_rule
+from priorlens.data.preparation import prepare, warn_of
+from priorlens.data.rows import Weighting
+from priorlens.numerics.arrays import Vector
+from priorlens.priors import prior_named
+from priorlens.quadratic.design import Layout
+from priorlens.terms.roles import Rules
+
+
+class Selection(Scores):
+    """`table` has a row for each candidate, and `chosen` each criterion's choice. See docs/complexity.md."""
+
+    def report(self, path: str | Path = "selection.html") -> Path:
+        from priorlens.report.selection_page import selection_page
+
+        return write_file(path, selection_page(self, []).encode())
+
+
+def select(
+    X: Any,
+    y: Any,
+    over: str = "alpha",
+    prior: str = "ridge",
+    *,
+    likelihood: str = "auto",
+    values: Sequence[float] | Vector | None = None,
+    column: str | None = None,
+    cv: Any = 5,
+    groups: Any = None,
+    precisions: Any = None,
+    missing: str = "refuse",
+    keep: Sequence[str] = (),
+    standardize: bool = True,
+    intercept: bool = True,
+    precision: float | None = None,
+    seed: int | None = 0,
+    **options: float | str | None,
+) -> Selection:
+    """Score a family of models by cv, cv_1se, loo, aic, bic, evidence, mdl and srm.
+
+    Args:
+        over: "alpha" for the penalised fits of `prior`; "degree" for least-squares polynomials in one column;
+            "terms" for least squares on the terms in the order the Lasso admits them.
+        likelihood, options: as in `fit`. "degree" and "terms" are least squares, whatever the target.
+        values: the alphas, degrees or numbers of terms to try. By default, a range that suits the data.
+        column: for "degree", the column to use if X has several.
+        cv: a number of shuffled folds, or any scikit-learn splitter.
+        groups: a label for each row. Rows with the same label stay in one fold, or are handed to the splitter.
+        precisions: relative weights, as in `fit`. Errors are weighted by them.
+        missing, keep: as in `fit`. The filling, which never sees y, is fitted once.
+        precision: the step to which y is sent, for mdl. It adds the same to every candidate.
+    """
+    rules = Rules.given(missing, intercept, target_rule(checked_family(over), likelihood, options), keep, column or ())
+    data = prepare(X, y, Weighting(precisions=precisions), rules, groups)
+    warn_of(data)
+    layout, chosen = Layout(data.penalised(()), standardize, intercept), prior_named(prior, **options)
+    return Selection(
+        **vars(select_dataset(data, layout, over, chosen, values, column, cv, precision, checked_seed(seed)))
+    )

@@ -1,0 +1,41 @@
+"""The point estimate that a posterior is measured against, tuned without the rows that it is scored on."""
+
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from priorlens.data.folds import Fold
+from priorlens.fitting.cross_validation import leave_each_out, tuned
+from priorlens.fitting.model import Model
+from priorlens.fitting.training import Training
+from priorlens.likelihoods.base import Parameters
+from priorlens.priors import PenalisedPrior
+from priorlens.quadratic.design import Points
+
+
+class Baseline(NamedTuple):
+    """Cross-validation's choice among the other folds, its fit to them, and the ways to make that a distribution."""
+
+    prior: PenalisedPrior
+    alpha: float
+    point: Points
+    plug_ins: dict[str, Parameters]
+
+
+_KNOWN: WeakKeyDictionary[Training, dict[tuple[int, int], Baseline]] = WeakKeyDictionary()
+
+
+def baseline(training: Training, seed: int, k: int, fold: Fold[Model]) -> Baseline:
+    """For fold number k at this seed."""
+    known = _KNOWN.setdefault(training, {})
+    if (seed, k) not in known:
+        model = training.model.joined(fold.others)
+        design, likelihood = model.design, model.likelihood
+        # The fit's own balance of L1 and L2, if it learned one, has seen every row.
+        noise = dict.fromkeys(likelihood.parameters, float(np.sqrt(design.problem.total / design.problem.dof)))
+        prior = training.settings.prior.penalised().anchored(float(likelihood.unit(noise) * design.prior_width) or 1.0)
+        curve, point = tuned(model, prior, leave_each_out(fold.others))
+        losses = float(model.loss(point)[0]), float(curve.mean[curve.best_index])
+        known[seed, k] = Baseline(prior, curve.best, point, likelihood.plug_ins(*losses, design.factor.precision))
+    return known[seed, k]

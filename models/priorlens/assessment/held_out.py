@@ -1,0 +1,167 @@
+"""Plug-in against posterior prediction intervals, on rows that the fit has not seen."""
+
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import pandas as pd
+
+from priorlens.assessment.baseline import baseline
+from priorlens.base.checks import checked_level
+from priorlens.base.errors import InputError
+from priorlens.data.folds import Fold
+from priorlens.data.rows import Rows
+from priorlens.fitting.cross_validation import leave_each_out
+from priorlens.fitting.estimation import estimate
+from priorlens.fitting.model import Model
+from priorlens.fitting.prediction import predictive
+from priorlens.fitting.training import Trained, Training
+from priorlens.likelihoods.base import Likelihood, Parameters
+from priorlens.numerics.arrays import Vector
+from priorlens.numerics.measured import Measured, weighted_mean
+from priorlens.numerics.threads import Progress, serial_blas, silent
+from priorlens.quadratic.design import Points
+
+MIN_ROWS = 15
+REFIT_DRAWS = 250
+WATCHED_ROWS = 10
+
+
+class Refit(NamedTuple):
+    """A fit without one fold: the model of its predictions, its posterior mean, and the rows it is scored on."""
+
+    imitation: Model
+    mean: Points
+    rows: Rows
+    scores: dict[str, pd.DataFrame]
+    converged: bool
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """Scores of ways to predict, each refitted without the rows that it is scored on.
+
+    posterior: the posterior predictive distribution.
+    map: the likelihood at the mode, with its own parameters at their posterior medians.
+    cv: the likelihood at the cross-validated point estimate; a Normal has the sd of its training residuals.
+    cv_error: a Normal with its cross-validated error as the sd.
+
+    A prior without a mode has only the first. `scores[method]` has a row for each scored row: mean, lower, upper,
+    residual, log_score, loss and squared_error. If the interval is for a new observation, it also has covered, width
+    and pit, the probability below the target. A loss or a squared error is weighted by its row's precision, over the
+    average one.
+    """
+
+    scores: dict[str, pd.DataFrame]
+    level: float
+    likelihood: Likelihood
+    refits: list[Refit] = field(repr=False)
+
+    @property
+    def labels(self) -> dict[str, str]:
+        if "cv_error" in self.scores:
+            return {
+                "posterior": "posterior",
+                "map": "MAP ± sigma",
+                "cv": "CV fit ± residual sd",
+                "cv_error": "CV fit ± CV error",
+            }
+        return {"posterior": "posterior", "map": "MAP", "cv": "CV fit"}
+
+    @property
+    def rows(self) -> Rows:
+        return Rows.joined([refit.rows for refit in self.refits])
+
+    @property
+    def weights(self) -> Vector:
+        return np.concatenate([refit.rows.weights for refit in self.refits])
+
+    @property
+    def converged(self) -> bool:
+        return all(refit.converged for refit in self.refits)
+
+    def advantage(self, method: str, score: str) -> Measured:
+        """The posterior's score minus this method's, paired by row."""
+        return weighted_mean(self.scores["posterior"][score] - self.scores[method][score], self.weights)
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """A row for each method: coverage, mean log score and error with their standard errors, and mean width.
+
+        The error is the rmse or, for two classes, the Brier score; these have no coverage or width.
+        """
+        rows, name = {}, self.likelihood.error
+        for method, scores in self.scores.items():
+            means = {score: weighted_mean(values, self.weights) for score, values in scores.items()}
+            error = means["squared_error"]
+            if name == "rmse":
+                error = Measured(error.value**0.5, error.se / (2 * error.value**0.5 or 1.0))
+            measured = {"coverage": means.get("covered"), "log_score": means["log_score"], name: error}
+            rows[method] = {
+                score + end: each[k] for score, each in measured.items() if each for k, end in enumerate(("", "_se"))
+            }
+            rows[method] |= {"width": means["width"].value} if "width" in means else {}
+        return pd.DataFrame.from_dict(rows, orient="index")
+
+
+_KNOWN: WeakKeyDictionary[Training, dict[tuple[int, float], HeldOut]] = WeakKeyDictionary()
+
+
+def held_out(fit: Trained, level: float = 0.9, progress: Progress = silent, seed: int | None = None) -> HeldOut:
+    training, level = fit.training, checked_level(level)
+    seed, known = training.seed if seed is None else seed, _KNOWN.setdefault(training, {})
+    if (seed, level) in known:
+        return known[seed, level]
+    folds = training.model.folds(training.data, seed)
+    if sum(len(fold.scored.y) for fold in folds) < MIN_ROWS:
+        raise InputError(f"Scoring on held-out rows needs at least {MIN_ROWS} rows.")
+    if fit.unit == 0:
+        raise InputError("Without noise there are no prediction intervals to score.")
+    refits = []
+    for k, fold in enumerate(folds):
+        progress("refitting without each fold", k / len(folds))
+        with serial_blas():
+            refits.append(_refit(fit, seed, k, fold, level))
+    scores = {
+        method: pd.concat([refit.scores[method] for refit in refits], ignore_index=True) for method in refits[0].scores
+    }
+    known[seed, level] = HeldOut(scores, level, fit.settings.likelihood, refits)
+    return known[seed, level]
+
+
+def any_held_out(fit: Trained, progress: Progress = silent, seed: int | None = None) -> HeldOut:
+    """For uses that do not depend on the level: whichever has been computed already."""
+    seed = fit.training.seed if seed is None else seed
+    levels = (level for known, level in _KNOWN.get(fit.training, {}) if known == seed)
+    return held_out(fit, next(levels, 0.9), progress, seed)
+
+
+def _refit(fit: Trained, seed: int, k: int, fold: Fold[Model], level: float) -> Refit:
+    rows, model, likelihood = fold.scored, fit.training.model.joined(fold.others), fit.settings.likelihood
+    if model.design.factor.constant[-1]:
+        raise InputError("The target is constant without one of the folds, so held-out rows cannot be scored.")
+    sampling = replace(fit.settings.sampling, sampler="auto", draws=REFIT_DRAWS, chains=4)
+    settings = replace(fit.settings, sampling=sampling)
+    found = estimate(model, settings, lambda: leave_each_out(fold.others), silent, rows.x[:WATCHED_ROWS])
+    if likelihood.unit(found.point.parameters) == 0:
+        raise InputError("Without one of the folds the target is fitted exactly, so there are no intervals to score.")
+
+    def scored(points: Points, parameters: Parameters) -> pd.DataFrame:
+        table = pd.DataFrame(predictive(likelihood, points, parameters, rows.x, rows.precisions, level, rows.y))
+        table, relative = table.rename(columns={"log_density": "log_score"}), rows.precisions / fit.precision
+        table["residual"] = rows.y - table["mean"]
+        table["squared_error"] = relative * table["residual"] ** 2
+        table["loss"] = relative * likelihood.loss(rows.y, table["mean"].to_numpy(), table["log_score"].to_numpy())
+        if likelihood.predicts_observations:
+            table["covered"] = ((table["lower"] <= rows.y) & (rows.y <= table["upper"])).astype(float)
+            table["width"] = table["upper"] - table["lower"]
+        return table
+
+    draws = found.posterior.points
+    scores = {"posterior": scored(draws, found.posterior.parameter_draws)}
+    if fit.has_mode:
+        scores["map"] = scored(found.point.points, found.point.parameters)
+        tuned = baseline(fit.training, seed, k, fold)
+        scores |= {method: scored(tuned.point, parameters) for method, parameters in tuned.plug_ins.items()}
+    return Refit(model.imitation(draws), draws.mean, rows, scores, not found.posterior.problems)

@@ -1,0 +1,163 @@
+"""`compare`: which fit predicts new rows best, and is the difference more than noise?"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from priorlens.assessment.baseline import baseline
+from priorlens.assessment.held_out import any_held_out
+from priorlens.assessment.leverage import left_out_eta
+from priorlens.assessment.psis import leave_one_out, pareto_limit
+from priorlens.base.errors import InputError
+from priorlens.base.formats import number
+from priorlens.base.wording import counted, listed
+from priorlens.data.rows import Rows
+from priorlens.fitting.training import Trained
+from priorlens.marginal.bayes_factors import bayes_factor_table
+from priorlens.numerics.arrays import Vector
+from priorlens.numerics.measured import weighted_mean
+from priorlens.numerics.threads import Progress, serial_blas, silent
+
+# Below this difference in summed log density, its standard error is itself unreliable (Sivula and others 2020).
+SMALLEST_DIFFERENCE = 4.0
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison:
+    """`table` has the fits, best first, and then the cross-validated point estimates. See docs/priors.md.
+
+    `best` names the fit that is clearly ahead of every other, or is None. `method` is "psis-loo" or "folds".
+    """
+
+    table: pd.DataFrame
+    best: str | None
+    verdict: str
+    method: str
+    notes: tuple[str, ...]
+
+    def __repr__(self) -> str:
+        return "\n".join([self.table.to_string(float_format="{:.3f}".format), "", self.verdict, *self.notes])
+
+
+def compare(fits: Mapping[str, Trained], *, bayes_factors: bool = True, progress: Progress = silent) -> Comparison:
+    _require_comparable(fits)
+    first = next(iter(fits.values()))
+    seed = first.training.seed
+    progress("leaving out each row", 0.0)
+    with serial_blas():
+        samples = {name: fit.training.data.sample(seed) for name, fit in fits.items()}
+        scores = {
+            name: leave_one_out(fit.settings.likelihood, fit.posterior, samples[name]) for name, fit in fits.items()
+        }
+        largest_k = {name: found["pareto_k"].max() for name, found in scores.items()}
+        high = {
+            name: np.sum(scores[name]["pareto_k"] > pareto_limit(fit.posterior.scale.size))
+            for name, fit in fits.items()
+        }
+        owners = {
+            f"{fit.prior}, cross-validated point": name for name, fit in reversed(list(fits.items())) if fit.has_mode
+        }
+        notes, sound = [], True
+        # Left out alone, a row would be predicted from its own copies, or from the rest of its group.
+        together = any(fit.training.data.together is not None for fit in fits.values())
+        by_folds = together or any(high.values())
+        if by_folds:
+            refits = {name: any_held_out(fit, progress, seed) for name, fit in fits.items()}
+            scores = {name: found.scores["posterior"] for name, found in refits.items()}
+            scores |= {label: [*refits[name].scores.values()][-1] for label, name in owners.items()}
+            weights, sound = next(iter(refits.values())).weights, all(found.converged for found in refits.values())
+            reason = f"Pareto k is too high for up to {counted(max(high.values()), 'row')}"
+            if together:
+                reason = "Rows that are repeated or grouped must be left out together"
+            notes.append(f"{reason}, so each fit was refitted without each of five folds instead.")
+        else:
+            scores |= {label: _baseline(fits[name], samples[name], seed) for label, name in owners.items()}
+            sample = next(iter(samples.values()))
+            weights, relative = sample.weights, sample.precisions / first.precision
+            scores = {
+                name: each.assign(squared_error=relative * each["residual"] ** 2) for name, each in scores.items()
+            }
+        if weights.sum() < first.count * (1 - 1e-9):
+            notes.append(f"{len(weights):,} random rows were scored, and the totals scaled up.")
+        table = _ranked(scores, list(fits), weights, first.count).assign(pareto_k=pd.Series(largest_k))
+        table.insert(0, "prior", [fits[owners.get(name, name)].prior for name in table.index])
+        if bayes_factors:
+            progress("estimating Bayes factors", 0.0)
+            table = table.join(bayes_factor_table(fits, seed, notes))
+    best, verdict = _verdict(table) if sound else (None, "A refit did not converge, so there is no verdict.")
+    return Comparison(table, best, verdict, "folds" if by_folds else "psis-loo", tuple(notes))
+
+
+def _require_comparable(fits: Mapping[str, Trained]) -> None:
+    (first_name, first), *_ = fits.items()
+    ours = first.training.data.rows
+    for name, fit in fits.items():
+        theirs = fit.training.data.rows
+        fit.training.data.require_no_leak()
+        _, here, there = np.intersect1d(first.terms, fit.terms, return_indices=True)
+        same = fit.count == first.count and all(map(np.array_equal, ours[1:3], theirs[1:3]))
+        if not (
+            same
+            and (
+                ours.x is theirs.x
+                or all(np.array_equal(ours.x[:, i], theirs.x[:, j]) for i, j in zip(here, there, strict=True))
+            )
+        ):
+            raise InputError(f'"{first_name}" and "{name}" were fitted to different data, so they cannot be compared.')
+        if fit.likelihood != first.likelihood:
+            raise InputError(
+                f'"{first_name}" is {first.likelihood} and "{name}" is {fit.likelihood}: their scores are not alike.'
+            )
+        if not fit.converged:
+            raise InputError(f'Sampling did not converge for "{name}", so it cannot be compared.')
+        if fit.unit == 0:
+            raise InputError("The target is fitted exactly, so there are no predictive densities to compare.")
+
+
+def _baseline(fit: Trained, rows: Rows, seed: int) -> pd.DataFrame:
+    """The cross-validated fit without each row. Its alpha, and any noise sd, come from outside the row's fold."""
+    model, likelihood = fit.training.model, fit.settings.likelihood
+    scores = np.empty((len(rows.y), 2))
+    for k, fold in enumerate(model.folds(fit.training.data, seed)):
+        own, (prior, alpha, _, plug_ins) = rows.take(fold.sampled), baseline(fit.training, seed, k, fold)
+        eta = left_out_eta(model, own, prior.penalty(alpha, model.weight), model.modes(prior, [alpha]))
+        log_score = likelihood.log_density(own.y, eta, [*plug_ins.values()][-1], own.precisions)
+        scores[fold.sampled] = np.column_stack([log_score, own.y - likelihood.mean(eta)])
+    return pd.DataFrame(scores, columns=["log_score", "residual"])
+
+
+def _ranked(scores: dict[str, pd.DataFrame], fits: list[str], weights: Vector, count: float) -> pd.DataFrame:
+    totals = {name: weighted_mean(count * found["log_score"], weights) for name, found in scores.items()}
+    order = sorted(scores, key=lambda name: (name not in fits, -totals[name].value))
+    rows = [
+        [
+            "posterior" if name in fits else "point",
+            *totals[name],
+            *weighted_mean(count * (scores[name]["log_score"] - scores[order[0]]["log_score"]), weights),
+            np.sqrt(weighted_mean(scores[name]["squared_error"], weights).value),
+        ]
+        for name in order
+    ]
+    return pd.DataFrame(rows, order, ["kind", "elpd", "elpd_se", "difference", "difference_se", "rmse"])
+
+
+def _verdict(table: pd.DataFrame) -> tuple[str | None, str]:
+    size = table["difference"].abs()
+    clear = (size > 2 * table["difference_se"]) & (size > SMALLEST_DIFFERENCE)
+    posterior = table["kind"] == "posterior"
+
+    def gap(name: str) -> str:
+        return f"{number(size[name], 2)} ± {number(table['difference_se'][name], 2)}"
+
+    leader, *others = table.index[posterior]
+    level, behind = [name for name in others if not clear[name]], [name for name in others if clear[name]]
+    if level:
+        text = f"There is no clear difference between {listed([leader, *level])} in predicting new rows"
+        text += f"; {listed(behind)} {'is' if len(behind) == 1 else 'are'} clearly worse." if behind else "."
+    else:
+        text = f"The {leader} fit predicts new rows best, by {gap(others[0])} in log density over {others[0]}."
+    for name in table.index[~posterior & clear & (table["difference"] > 0)]:
+        text += f" The point estimate wins: {name}, is ahead of every posterior, by {gap(name)}."
+    return None if level else leader, text

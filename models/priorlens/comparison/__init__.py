@@ -1,1 +1,0 @@
-"""Which prior? Comparing fits, projecting one onto few terms, and checking the model itself."""

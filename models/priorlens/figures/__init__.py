@@ -1,0 +1,1 @@
+"""Drawing finished results. Nothing statistical is computed here."""

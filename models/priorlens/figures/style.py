@@ -1,0 +1,98 @@
+"""The look that all figures share, without touching matplotlib's global state."""
+
+import io
+import textwrap
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+from cycler import cycler
+from matplotlib import font_manager
+from matplotlib.axis import Axis
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, NullFormatter
+from scipy.ndimage import gaussian_filter1d
+
+from priorlens.base.formats import printable
+from priorlens.fitting.result import Result
+from priorlens.numerics.arrays import Vector
+
+WIDTH = 8.0
+INK, GREY, PALE = "#1a1a1a", "#666666", "#c8c8c8"
+# Okabe and Ito's palette, which colour-blind readers can tell apart.
+PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+_CJK_FONTS = ("Noto Sans CJK KR", "Noto Sans CJK JP", "Malgun Gothic", "Apple SD Gothic Neo")
+
+
+@cache
+def _style() -> dict[Any, Any]:
+    installed = {font.name for font in font_manager.fontManager.ttflist}
+    return {
+        "font.family": ["DejaVu Sans", *[name for name in _CJK_FONTS if name in installed][:1], "sans-serif"],
+        "font.size": 9,
+        "text.usetex": False,
+        "text.parse_math": True,
+        "axes.titlesize": 9,
+        "axes.titlelocation": "left",
+        "axes.spines.top": False,
+        "axes.spines.right": False,
+        "axes.edgecolor": GREY,
+        "axes.prop_cycle": cycler(color=PALETTE),
+        "legend.frameon": False,
+        "legend.fontsize": 8.5,
+        "savefig.dpi": 150,
+        "svg.fonttype": "none",  # the browser then draws any script
+        "svg.hashsalt": "priorlens",
+    }
+
+
+class Canvas(Figure):
+    """A Figure that keeps its style when saved, and shows itself in a notebook."""
+
+    def savefig(self, *args: Any, **kwargs: Any) -> None:
+        with mpl.rc_context(_style()), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph .* missing from font")
+            super().savefig(*args, **kwargs)
+
+    def _repr_svg_(self) -> str:
+        text = io.StringIO()
+        self.savefig(text, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"]))
+        return text.getvalue()
+
+
+@contextmanager
+def canvas(title: str, height: float, fit: Result | None = None) -> Iterator[Canvas]:
+    """A figure whose title states its finding, unless the `fit` that it shows has not converged."""
+    if fit is not None:
+        finding = title if fit.converged else "sampling did not converge, so this figure supports no conclusion"
+        title = f"{fit.settings.prior.label}: {finding}"
+    with mpl.rc_context(_style()):
+        figure = Canvas(figsize=(WIDTH, height), layout="constrained")
+        figure.suptitle(plain(textwrap.fill(title, 88), None), x=0.01, ha="left", fontsize=10.5, fontweight="bold")
+        yield figure
+
+
+def plain(text: str, most: int | None = 36) -> str:
+    """A user's name as matplotlib will draw it: two dollar signs would start a formula."""
+    return printable(text, most).replace("$", r"\$")
+
+
+def log_ticks(axis: Axis) -> None:
+    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    low, high = sorted(axis.get_view_interval())
+    axis.set_minor_formatter(NullFormatter() if high > 10 * low else axis.get_major_formatter())
+
+
+def density(draws: Vector, points: int = 100) -> tuple[Vector, Vector]:
+    """A smoothed histogram of all but the outermost draws, with a peak of 1."""
+    low, high = np.quantile(draws, [0.002, 0.998])
+    if high - low <= 1e-12 * abs(high):
+        return np.array([low, high]), np.zeros(2)
+    counts, edges = np.histogram(draws, points, (low, high))
+    spread = np.subtract(*np.quantile(draws, [0.75, 0.25])) / 1.35
+    smooth = gaussian_filter1d(counts.astype(float), max(spread * len(draws) ** -0.2 / (edges[1] - edges[0]), 0.5))
+    return (edges[1:] + edges[:-1]) / 2, smooth / smooth.max()

@@ -1,0 +1,1 @@
+"""From a model and rows to a plain record of draws and mode; its predictions and its storage."""

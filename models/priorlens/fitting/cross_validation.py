@@ -1,0 +1,109 @@
+"""Choosing alpha by cross-validation, with the scaling refitted inside each fold."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from priorlens.base.errors import InputError
+from priorlens.data.dataset import Dataset
+from priorlens.fitting.model import Model
+from priorlens.numerics.arrays import Matrix, Vector
+from priorlens.numerics.threads import in_threads
+from priorlens.priors import PenalisedPrior
+from priorlens.quadratic.design import Points
+
+MAX_EXTENSIONS = 12
+
+
+class Split(NamedTuple):
+    train: Model
+    test: Model
+
+
+@dataclass(frozen=True)
+class Curve:
+    """Held-out mean loss, by split and candidate. Candidates run from simple to complex.
+
+    One that some split cannot fit has NaN.
+    """
+
+    values: Vector
+    errors: Matrix
+    counts: Vector
+
+    @property
+    def mean(self) -> Vector:
+        return np.asarray(np.average(self.errors, axis=0, weights=self.counts))
+
+    @property
+    def standard_error(self) -> Vector:
+        if len(self.errors) == 1:  # one split has no spread, so this is that of a mean of squared Normal errors
+            return np.asarray(self.mean * np.sqrt(2 / self.counts[0]))
+        spread = np.average((self.errors - self.mean) ** 2, axis=0, weights=self.counts)
+        return np.asarray(np.sqrt(spread / (len(self.errors) - 1)))
+
+    @property
+    def best_index(self) -> int:
+        return int(np.nanargmin(self.mean))
+
+    @property
+    def best(self) -> float:
+        return float(self.values[self.best_index])
+
+    @property
+    def one_se_index(self) -> int:
+        """The simplest candidate within one standard error of the best."""
+        return int(np.argmax(self.mean <= (self.mean + self.standard_error)[self.best_index]))
+
+    @property
+    def limit(self) -> str:
+        """For a curve over alpha: "infinity" or "zero" if the error is still falling at that end, else ""."""
+        return {0: "infinity", len(self.values) - 1: "zero"}.get(self.best_index, "")
+
+
+class Tuned(NamedTuple):
+    """The curve, and the mode at its best alpha."""
+
+    curve: Curve
+    point: Points
+
+
+def leave_each_out(folds: Sequence[Model]) -> list[Split]:
+    if len(folds) < 2:
+        raise InputError("There are too few rows, or groups of rows, to cross-validate within each fold.")
+    return [Split(test.joined([*folds[:k], *folds[k + 1 :]]), test) for k, test in enumerate(folds)]
+
+
+def fold_splits(model: Model, data: Dataset, seed: int) -> list[Split]:
+    """The caller's own splits if there are any, and otherwise the shuffled folds."""
+    data.require_no_leak()
+    if data.splits is None:
+        return [Split(model.joined(fold.others), fold.own) for fold in model.folds(data, seed)]
+    if not data.splits:
+        raise InputError("Shuffled folds do not suit these rows. Give from_sklearn the model's groups, or its cv.")
+    return [Split(model.part(data, train), model.part(data, test)) for train, test in data.splits]
+
+
+def tuned(model: Model, prior: PenalisedPrior, splits: Sequence[Split]) -> Tuned:
+    curve = cross_validate(model, prior, splits)
+    return Tuned(curve, model.modes(prior, [curve.best]))
+
+
+def cross_validate(model: Model, prior: PenalisedPrior, splits: Sequence[Split], alphas: Vector | None = None) -> Curve:
+    """The loss at `alphas`, or on a grid that is extended downwards for as long as the loss falls."""
+    counts = np.array([split.test.weight / model.design.factor.precision for split in splits])
+
+    def errors(grid: Vector) -> Matrix:
+        return np.array(in_threads(lambda split: split.test.loss(split.train.modes(prior, grid, exact=False)), splits))
+
+    grid = model.alpha_grid(prior) if alphas is None else alphas
+    curve = Curve(grid, errors(grid), counts)
+    for _ in range(MAX_EXTENSIONS if alphas is None else 0):
+        last_decade = curve.mean[curve.values <= 10.01 * curve.values[-1]]
+        if curve.limit != "zero" or last_decade[0] - last_decade[-1] < 1e-3 * last_decade[0]:
+            break
+        more = curve.values[-1] * np.logspace(0, -1, 21)[1:]
+        curve = Curve(np.append(curve.values, more), np.hstack([curve.errors, errors(more)]), counts)
+    return curve

@@ -1,0 +1,72 @@
+"""From a model and settings to a posterior and its mode."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from priorlens.base.errors import InputError
+from priorlens.fitting.cross_validation import Split, cross_validate
+from priorlens.fitting.model import Model
+from priorlens.fitting.result import Point
+from priorlens.fitting.settings import Settings
+from priorlens.numerics.arrays import Matrix
+from priorlens.numerics.threads import Progress
+from priorlens.priors import Prior
+from priorlens.priors.strength import FLAT, Strength, Tied
+from priorlens.samplers.posterior import Posterior, until_converged
+
+
+@dataclass(frozen=True)
+class Estimate:
+    prior: Prior
+    point: Point
+    posterior: Posterior
+    strength: Strength
+    notes: tuple[str, ...]
+
+
+def estimate(
+    model: Model,
+    settings: Settings,
+    splits: Callable[[], Sequence[Split]],
+    progress: Progress,
+    watched: Matrix | None = None,
+) -> Estimate:
+    """`splits` is called only if alpha is to be cross-validated. `watched` is as in `until_converged`."""
+    prior, sampling, notes = settings.prior, settings.sampling, []
+    if settings.alpha == "cv":
+        progress("cross-validating", 0.0)
+        curve = cross_validate(model, prior.penalised(), splits())
+        alpha: float | None = curve.best
+        if curve.limit:
+            notes.append(
+                f"Cross-validation's optimum is at {curve.limit}: its error is least at the end of the range, "
+                f"where the fit has stopped changing. That end, alpha = {alpha:.3g}, is used."
+            )
+    else:
+        alpha = settings.alpha
+    strength, remarks = model.strength(settings, alpha)
+    # Each chain has its own random stream, so the draws do not depend on the number of cores.
+    own_rng, *rngs = np.random.default_rng(sampling.seed).spawn(sampling.chains + 1)
+    sampler = model.sampler(settings, strength, rngs)
+    posterior = until_converged(sampler, partial(model.to_user, rng=own_rng), sampling, progress, watched)
+
+    parameters = {name: float(np.median(draws)) for name, draws in posterior.parameters.items()}
+    unit = float(model.likelihood.unit(parameters))
+    scale = unit / strength.tau.ratio if isinstance(strength.tau, Tied) else float(np.median(posterior.scale))
+    if strength.tau == FLAT:
+        alpha = 0.0
+    elif 0 < unit * scale < np.inf:
+        prior = prior.anchored(unit * scale)
+    else:
+        raise InputError("Sampling broke down: the draws of sigma or tau are not finite. Try fixing sigma.")
+    if prior.has_mode:
+        if alpha is None:
+            alpha = float(prior.penalised().alpha(np.asarray(unit), np.asarray(scale), model.weight))
+        coef, intercept = model.modes(prior.penalised(), [alpha])
+        point = Point(coef[0], float(intercept[0]), alpha, scale, parameters)
+    else:
+        point = Point(np.full(len(model.layout.penalised), np.nan), np.nan, np.nan, scale, parameters)
+    return Estimate(prior, point, posterior, strength, (*notes, *remarks))

@@ -1,0 +1,111 @@
+"""Rows under a likelihood, behind one interface. Whether they reduce to a factor shows nowhere else."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from priorlens.data.dataset import Dataset
+from priorlens.data.folds import Fold
+from priorlens.data.rows import Rows
+from priorlens.fitting.settings import Settings
+from priorlens.likelihoods import Likelihood
+from priorlens.numerics.arrays import Indices, Vector
+from priorlens.priors import PenalisedPrior
+from priorlens.priors.strength import Strength
+from priorlens.quadratic.design import Design, Layout, Points
+from priorlens.quadratic.problem import Penalty
+from priorlens.samplers.protocol import Draws, Sampler
+
+
+class FoundMode(NamedTuple):
+    """PyMC's mode and then the point where `find_MAP` stopped, with the work that each stage did."""
+
+    points: Points
+    iterations: int
+    newton_steps: int
+
+
+class Model(ABC):
+    """Coefficients come and go in the user's units. Where one of some `Points` is needed, it is the first."""
+
+    likelihood: Likelihood
+    layout: Layout
+
+    @property
+    @abstractmethod
+    def weight(self) -> float:
+        """The n of the Lasso's objective."""
+
+    @property
+    @abstractmethod
+    def design(self) -> Design:
+        """The rows as a least-squares problem. Its scales and prior width serve any likelihood."""
+
+    @abstractmethod
+    def quadratic(self, at: Points) -> Design:
+        """The least-squares problem that has the likelihood's gradient and curvature there."""
+
+    @abstractmethod
+    def working(self, rows: Rows, at: Points) -> Rows:
+        """These rows as they stand in that problem."""
+
+    @abstractmethod
+    def loss(self, points: Points) -> Vector:
+        """The mean over the rows, at each point."""
+
+    @abstractmethod
+    def part(self, data: Dataset, which: Indices) -> Self:
+        """The same model of some of the rows of `data`."""
+
+    @abstractmethod
+    def folds(self, data: Dataset, seed: int) -> Sequence[Fold[Self]]: ...
+
+    @abstractmethod
+    def joined(self, parts: Sequence[Self]) -> Self: ...
+
+    @abstractmethod
+    def alpha_grid(self, prior: PenalisedPrior) -> Vector:
+        """Falling alphas that span the range in which the estimate changes."""
+
+    @abstractmethod
+    def minimisers(self, penalties: Sequence[Penalty], exact: bool = True) -> Points:
+        """Where there are many, the shortest. Unless `exact`, they need only predict as the minimisers do."""
+
+    def modes(self, prior: PenalisedPrior, alphas: Sequence[float] | Vector, exact: bool = True) -> Points:
+        return self.minimisers([prior.penalty(alpha, self.weight) for alpha in np.asarray(alphas).tolist()], exact)
+
+    @abstractmethod
+    def duality_gap(self, penalty: Penalty, at: Points) -> float:
+        """Over the objective at zero."""
+
+    @abstractmethod
+    def pymc_mode(self, prior: PenalisedPrior, unit: float, scale: float) -> FoundMode:
+        """At the prior's width `unit`·`scale`."""
+
+    @abstractmethod
+    def pymc_model(self, data: Dataset, settings: Settings, strength: Strength) -> Any: ...
+
+    @abstractmethod
+    def strength(self, settings: Settings, alpha: float | None) -> tuple[Strength, list[str]]:
+        """What sets tau, given any chosen alpha, and what the user must know. Refuses an improper posterior."""
+
+    @abstractmethod
+    def sampler(self, settings: Settings, strength: Strength, rngs: list[np.random.Generator]) -> Sampler: ...
+
+    @abstractmethod
+    def to_user(self, draws: Draws, rng: np.random.Generator) -> Points:
+        """It may overwrite them."""
+
+    @abstractmethod
+    def imitation(self, draws: Points) -> Self:
+        """The same rows, with the mean prediction of these draws for a target."""
+
+    @abstractmethod
+    def nested(self, order: Sequence[int], sizes: Sequence[int]) -> Points:
+        """For each size, the unpenalised fit of that many of these penalised terms, and of the free ones."""
+
+
+def first_of(points: Points, index: int = 0) -> Points:
+    return Points(points.coef[index : index + 1], points.intercept[index : index + 1])

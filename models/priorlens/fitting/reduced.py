@@ -1,0 +1,153 @@
+"""The model of Normal rows, which reduce to a factor: after that, nothing depends on their number."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from priorlens.base.errors import InputError
+from priorlens.data.dataset import Dataset
+from priorlens.data.folds import Fold
+from priorlens.data.rows import Rows
+from priorlens.fitting.model import FoundMode, Model
+from priorlens.fitting.settings import Settings
+from priorlens.likelihoods import Likelihood
+from priorlens.numerics.arrays import Indices, Vector
+from priorlens.priors import PenalisedPrior, Prior
+from priorlens.priors.strength import FLAT, Fixed, Learned, Strength, Tied
+from priorlens.quadratic.design import Design, Layout, Points, build_design
+from priorlens.quadratic.factor import Factor, merge
+from priorlens.quadratic.optimality import duality_gap
+from priorlens.quadratic.problem import Penalty
+from priorlens.samplers.exact import Certainty, ExactSampler
+from priorlens.samplers.gibbs import GibbsChains
+from priorlens.samplers.protocol import Draws, Sampler
+from priorlens.solvers.minimisers import alpha_grid, minimisers, shortest_minimisers
+
+
+@dataclass(frozen=True, eq=False)
+class Reduced(Model):
+    factor: Factor
+    likelihood: Likelihood
+    layout: Layout
+
+    @property
+    def weight(self) -> float:
+        return self.factor.weight
+
+    @cached_property
+    def design(self) -> Design:
+        return build_design(self.factor, self.layout)
+
+    def quadratic(self, at: Points) -> Design:
+        return self.design
+
+    def working(self, rows: Rows, at: Points) -> Rows:
+        return rows
+
+    def loss(self, points: Points) -> Vector:
+        return self.factor.mean_squared_error(*points)
+
+    def part(self, data: Dataset, which: Indices) -> Self:
+        return replace(self, factor=data.factor_of(which))
+
+    def folds(self, data: Dataset, seed: int) -> list[Fold[Self]]:
+        return [fold.map(lambda factor: replace(self, factor=factor)) for fold in data.folds(seed)]
+
+    def joined(self, parts: Sequence[Self]) -> Self:
+        return replace(self, factor=merge([part.factor for part in parts]))
+
+    def alpha_grid(self, prior: PenalisedPrior) -> Vector:
+        return alpha_grid(self.design.problem, prior.penalty(1.0, self.weight))
+
+    def minimisers(self, penalties: Sequence[Penalty], exact: bool = True) -> Points:
+        return self.design.to_user((shortest_minimisers if exact else minimisers)(self.design.problem, penalties))
+
+    def duality_gap(self, penalty: Penalty, at: Points) -> float:
+        return duality_gap(self.design.problem, penalty, self.design.to_fitted(at.coef[0]))
+
+    def pymc_mode(self, prior: PenalisedPrior, unit: float, scale: float) -> FoundMode:
+        from priorlens.check.pymc_mode import reduced_mode
+
+        # Without noise the prior is flat, and the mode is the same for every sigma.
+        mode = reduced_mode(self.design.problem, prior, unit or float(self.factor.sd[-1]), scale)
+        return FoundMode(self.design.to_user(np.array([mode.w, mode.found])), mode.iterations, mode.newton_steps)
+
+    def pymc_model(self, data: Dataset, settings: Settings, strength: Strength) -> Any:
+        from priorlens.check.pymc_models import model_on_rows, reduced_model
+
+        if not data.whole:
+            return reduced_model(self.design.problem, settings.prior, strength, centred=True)
+        level = float(self.factor.mean[-1])
+        return model_on_rows(
+            data.rows, data.encoding.terms, self.design, self.likelihood, settings.prior, strength, level
+        )
+
+    def strength(self, settings: Settings, alpha: float | None) -> tuple[Strength, list[str]]:
+        problem, sigma, notes = self.design.problem, self.likelihood.fixed.get("sigma"), []
+        if alpha == 0 and problem.saturates and (problem.wide or sigma is None):
+            raise InputError(
+                f"With alpha 0, {problem.size:,} terms fit these {self.factor.distinct:,.0f} rows exactly whatever the "
+                "target is, so there is no posterior. Give a positive alpha, or leave it out to have it learned."
+            )
+        if self.factor.distinct < self.factor.count and sigma is None:
+            notes.append(
+                "Repeated rows add weight, but with so few distinct rows for the terms they say nothing of sigma."
+            )
+        if self._is_noiseless:
+            notes.append("The target is an exact linear function of the columns: there is no noise to infer.")
+            if sigma is None and (settings.learned or alpha == 0):
+                return Strength(FLAT), notes
+            notes[-1] += " The intervals reflect only the penalty or sigma that was given."
+        if settings.scale is not None:
+            return Strength(Fixed(settings.scale), sigma), notes
+        if alpha is None:
+            return Strength(learned_on(self.design, settings.prior), sigma), notes
+        constant, power = settings.prior.penalised().scale(alpha, self.weight) if alpha else (np.inf, 0)
+        tau = Tied(1 / constant) if power and sigma is None else Fixed(float(constant * (sigma or 1.0) ** power))
+        return Strength(tau, sigma), notes
+
+    def sampler(self, settings: Settings, strength: Strength, rngs: list[np.random.Generator]) -> Sampler:
+        problem, prior, cores = self.design.problem, settings.prior, settings.sampling.cores
+        if strength == Strength(FLAT) and self._is_noiseless:
+            return Certainty(minimisers(problem, [Penalty(0.0, 0.0)])[0], len(rngs))
+        if settings.sampling.sampler == "nuts":
+            from priorlens.samplers.nuts import reduced_nuts
+
+            return reduced_nuts(problem, prior, strength, rngs, cores)
+        if prior.mixture is None or strength.tau == FLAT:
+            return ExactSampler(problem, strength, rngs, cores)
+        return GibbsChains(problem, strength, prior.mixture, rngs, cores)
+
+    def to_user(self, draws: Draws, rng: np.random.Generator) -> Points:
+        return self.design.to_user(draws.w.reshape(draws.scale.size, -1), draws.parameters["sigma"].ravel(), rng)
+
+    def imitation(self, draws: Points) -> Self:
+        coef, root, mean = draws.coef.mean(axis=0), self.factor.root[:, :-1], self.factor.mean[:-1]
+        level = mean @ coef + draws.intercept.mean()
+        return replace(
+            self, factor=replace(self.factor, root=np.column_stack([root, root @ coef]), mean=np.append(mean, level))
+        )
+
+    def nested(self, order: Sequence[int], sizes: Sequence[int]) -> Points:
+        problem, w = self.design.problem, np.zeros((len(sizes), self.design.problem.size))
+        for row, size in enumerate(sizes):
+            norms = problem.column_norms[list(order[:size])]
+            w[row, list(order[:size])] = np.linalg.lstsq(problem.a[:, list(order[:size])] / norms, problem.b)[0] / norms
+        return self.design.to_user(w)
+
+    @cached_property
+    def _is_noiseless(self) -> bool:
+        return self.design.fits_exactly() and not self.design.problem.saturates
+
+
+def learned_on(design: Design, prior: Prior) -> Learned:
+    return Learned(prior.cauchy_width(design), int(design.outsized.sum()))
+
+
+def normal_design(model: Model, purpose: str) -> Design:
+    if not isinstance(model, Reduced):
+        raise InputError(f"{purpose} is for the Normal likelihood only, and this fit is {model.likelihood.name}.")
+    return model.design

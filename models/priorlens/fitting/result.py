@@ -1,0 +1,202 @@
+"""A fit as a plain record: its posterior, its mode, and tables of them."""
+
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from priorlens.base.checks import checked_level
+from priorlens.base.errors import InputError
+from priorlens.check.verdict import Verification
+from priorlens.fitting.settings import Settings
+from priorlens.numerics.arrays import Matrix, Vector
+from priorlens.numerics.threads import blocks, in_threads
+from priorlens.quadratic.design import Layout, Points
+from priorlens.samplers.posterior import Posterior
+from priorlens.terms.encoding import Encoding
+
+_DESCRIBED = ["mean", "sd", "median", "lower", "upper", "p_positive"]
+
+
+@dataclass(frozen=True)
+class Point:
+    """The mode in the user's units, the alpha it solves, and the scale and other parameters that it holds."""
+
+    coef: Vector
+    intercept: float
+    alpha: float
+    scale: float
+    parameters: dict[str, float]
+
+    @property
+    def points(self) -> Points:
+        return Points(self.coef[None], np.array([self.intercept]))
+
+
+@dataclass(frozen=True)
+class Origin:
+    """`distance` is the largest error of the model's coefficients over the largest coefficient, as fitted.
+
+    `lower` and `upper` bound the 95% interval of alpha when it is learned. `supported` says that the model's
+    alpha is inside it, or that its cross-validated error is within one standard error of the best.
+
+    Learning assumes independent rows. If the model's splitter says that they are not, there is no interval and only
+    its splits judge alpha. If those cannot be repeated, `supported` is None.
+    """
+
+    estimator: str
+    distance: float
+    duality_gap: float
+    lower: float
+    upper: float
+    supported: bool | None
+    sentences: tuple[str, ...]
+
+    def __str__(self) -> str:
+        return "\n".join(self.sentences)
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Result:
+    """All that is saved of a fit. Everything is in the units of the user's data.
+
+    The user's precisions were divided by `precision_unit`, after which the average row has `precision`.
+    """
+
+    settings: Settings
+    layout: Layout
+    encoding: Encoding
+    target: str
+    count: float
+    precision: float
+    precision_unit: float
+    term_sd: Vector
+    target_sd: float
+    left_out: dict[str, str]
+    point: Point
+    posterior: Posterior
+    notes: tuple[str, ...]
+    check: Verification | None = None
+    origin: Origin | None = None
+    _summaries: dict[float, pd.DataFrame] = field(default_factory=dict, init=False)
+    _contrasts: dict[float, pd.DataFrame] = field(default_factory=dict, init=False)
+
+    def record(self) -> dict[str, Any]:
+        """The fields, to make another kind of result from."""
+        return {each.name: getattr(self, each.name) for each in fields(Result) if each.init}
+
+    @property
+    def likelihood(self) -> str:
+        return self.settings.likelihood.name
+
+    @property
+    def unit(self) -> float:
+        """The prior's width over tau: sigma, or 1 if there is none. It is 0 for a target without noise."""
+        return float(self.settings.likelihood.unit(self.point.parameters))
+
+    @property
+    def prior(self) -> str:
+        return self.settings.prior.name
+
+    @property
+    def terms(self) -> list[str]:
+        return self.encoding.terms
+
+    @property
+    def alpha(self) -> float:
+        """The penalty that the mode solves, as scikit-learn defines it."""
+        return self.point.alpha
+
+    @property
+    def l1_ratio(self) -> float:
+        """The l1_ratio that the mode solves, with `alpha`: 0 for Ridge and 1 for the Lasso."""
+        return self.settings.prior.penalised().penalty(1.0, 1.0).l1 if self.has_mode else np.nan
+
+    @property
+    def scale(self) -> float:
+        """Tau: its posterior median, or the value given."""
+        return self.point.scale
+
+    @property
+    def has_mode(self) -> bool:
+        """False for the horseshoe, whose `map` and `alpha` are then NaN."""
+        return self.settings.prior.has_mode
+
+    @property
+    def converged(self) -> bool:
+        return not self.posterior.problems
+
+    @property
+    def coef_draws(self) -> Matrix:
+        """A row for each draw of every chain, and a column for each term."""
+        return self.posterior.coef.reshape(-1, len(self.terms))
+
+    @property
+    def alpha_draws(self) -> Vector:
+        """The alpha that each draw of sigma and the scale amounts to."""
+        prior, weight = self.settings.prior.penalised(), self.count * self.precision
+        return prior.alpha(
+            self.settings.likelihood.unit(self.posterior.parameters), self.posterior.scale, weight
+        ).ravel()
+
+    def summary(self, level: float = 0.9) -> pd.DataFrame:
+        """A row for each term and the intercept. `lower` and `upper` bound an equal-tailed interval."""
+        level = checked_level(level)
+        if level not in self._summaries:
+            parts = [self.coef_draws[:, part] for part in blocks(len(self.terms), 128)]
+            parts.append(self.posterior.intercept.reshape(-1, 1))
+            table = pd.DataFrame(
+                np.vstack(in_threads(lambda draws: _describe(draws, level), parts)),
+                index=pd.Index([*self.terms, self.encoding.intercept_label], name="term"),
+                columns=_DESCRIBED,
+            )
+            table.insert(0, "map", np.append(self.point.coef, self.point.intercept) + 0.0)
+            table["ess"], table["r_hat"] = (
+                self.posterior.mixing.ess[: len(table)],
+                self.posterior.mixing.r_hat[: len(table)],
+            )
+            self._summaries[level] = table if self.layout.intercept else table.iloc[:-1]
+        return self._summaries[level].copy()
+
+    def contrasts(self, level: float = 0.9) -> pd.DataFrame:
+        """Each level against its column's average level, where every level has an indicator. Columns as in `summary`.
+
+        The data cannot tell a shift in all of a column's indicators from one in the intercept, so their own
+        intervals are mostly the prior's. These differences are what the data do determine.
+        """
+        if (level := checked_level(level)) not in self._contrasts:
+            self._contrasts[level] = self._contrasts_at(level)
+        return self._contrasts[level].copy()
+
+    def ratios(self, level: float = 0.9) -> pd.DataFrame:
+        """exp of each term's map, median, lower and upper: its odds ratio. A level's is against the average level."""
+        if not self.settings.likelihood.ratio:
+            raise InputError(f"Under the {self.likelihood} likelihood effects are differences, not ratios.")
+        table = self.effects(level)[["map", "median", "lower", "upper"]]
+        with np.errstate(over="ignore"):
+            return np.exp(table)
+
+    def effects(self, level: float = 0.9) -> pd.DataFrame:
+        """The terms' rows of `summary`, with its contrast in place of each level that has one."""
+        table = self.summary(level).iloc[: len(self.terms)]
+        table.update(self.contrasts(level))
+        return table
+
+    def _contrasts_at(self, level: float) -> pd.DataFrame:
+        parts = []
+        columns = ["map", *_DESCRIBED]
+        for column, span in self.encoding.categories:
+            draws, mode = column.by_level(self.coef_draws[:, span]), column.by_level(self.point.coef[span])
+            described = _describe(draws - draws.mean(axis=1, keepdims=True), level)
+            parts.append(np.column_stack([mode - mode.mean(), described]))
+        names = [f"{column.name}[{name}]" for column, _ in self.encoding.categories for name in column.levels]
+        return pd.DataFrame(np.vstack([np.empty((0, len(columns))), *parts]), pd.Index(names, name="term"), columns)
+
+
+def _describe(draws: Matrix, level: float) -> Matrix:
+    ordered = np.sort(np.ascontiguousarray(draws.T), axis=1)
+    quantiles = np.quantile(ordered, [0.5, (1 - level) / 2, (1 + level) / 2], axis=1)
+    spread = ordered - quantiles[0][:, None]  # so that constant draws have a mean and an sd without rounding
+    mean, sd = quantiles[0] + spread.mean(axis=1), spread.std(axis=1, ddof=1)
+    return np.column_stack([mean, sd, *quantiles, np.mean(ordered > 0, axis=1)])

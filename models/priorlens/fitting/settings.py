@@ -1,0 +1,70 @@
+"""What a user can ask of a fit, checked once."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from priorlens.base.checks import checked_seed, positive, whole
+from priorlens.base.errors import InputError
+from priorlens.likelihoods import Likelihood
+from priorlens.priors import Prior
+from priorlens.samplers.posterior import Sampling
+
+type Alpha = float | Literal["cv"] | None
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The prior and the likelihood, what sets the prior's strength (None: the data), and how to sample."""
+
+    prior: Prior
+    likelihood: Likelihood
+    alpha: Alpha
+    scale: float | None
+    sampling: Sampling
+
+    @property
+    def learned(self) -> bool:
+        return self.alpha is None and self.scale is None
+
+    @property
+    def scale_free(self) -> bool:
+        """Whether no number was given whose meaning depends on the total of the precisions."""
+        return self.learned and not self.likelihood.fixed
+
+    def learning(self) -> "Settings":
+        """The same model with its strength learned, and sampled in the usual way."""
+        sampling = Sampling(seed=self.sampling.seed, cores=self.sampling.cores)
+        return replace(self, prior=self.prior.learned(), alpha=None, scale=None, sampling=sampling)
+
+
+def checked_settings(
+    prior: Prior, likelihood: Likelihood, alpha: float | str | None, scale: float | None, sampling: Sampling
+) -> Settings:
+    if alpha is not None and scale is not None:
+        raise InputError("Give alpha or scale, not both: each sets the prior's strength.")
+    if alpha is not None:
+        prior.penalised()
+    if isinstance(alpha, str) and alpha != "cv":
+        raise InputError(f'alpha must be a number or "cv", not "{alpha}".')
+    return Settings(
+        prior.learned() if alpha is None and scale is None else prior,
+        likelihood,
+        None if alpha is None else "cv" if isinstance(alpha, str) else positive("alpha", alpha, or_zero=True),
+        None if scale is None else positive("scale", scale),
+        sampling,
+    )
+
+
+def checked_sampling(
+    sampler: str | None, draws: int, chains: int, seed: int | None, max_thin: int, cores: int | None
+) -> Sampling:
+    if sampler not in (None, "auto", "nuts"):
+        raise InputError(f'sampler must be "auto" or "nuts", not "{sampler}".')
+    return Sampling(
+        sampler or "auto",
+        whole("draws", draws, 8),
+        whole("chains", chains, 1),
+        checked_seed(seed),
+        whole("max_thin", max_thin, 1),
+        None if cores is None else whole("cores", cores, 1),
+    )

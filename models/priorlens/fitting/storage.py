@@ -1,0 +1,187 @@
+"""Saved fits: netCDF that ArviZ opens, with everything else in one JSON attribute. See docs/files.md."""
+
+import io
+import json
+import math
+from dataclasses import asdict, fields
+from pathlib import Path
+from typing import Any
+
+import h5netcdf
+import h5py
+import numpy as np
+import pandas as pd
+
+from priorlens.base.errors import InputError
+from priorlens.base.writing import write_file
+from priorlens.check.verdict import Verification
+from priorlens.fitting.result import Origin, Point, Result
+from priorlens.fitting.settings import Settings
+from priorlens.likelihoods import LIKELIHOODS
+from priorlens.priors import Prior, prior_named
+from priorlens.quadratic.design import Layout
+from priorlens.samplers.diagnostics import Mixing
+from priorlens.samplers.posterior import Posterior, Sampling
+from priorlens.terms.encoding import Column, Encoding
+from priorlens.terms.filling import Filling, Neighbourhood
+
+FORMAT_VERSION = 2
+DIMENSIONS = ("chain", "draw", "term")
+DRAWN = ("coef", "intercept", "scale")
+_SCALARS = ("target", "count", "precision", "precision_unit", "target_sd", "left_out")
+
+
+def save(fit: Result, path: str | Path) -> Path:
+    return write_file(path, to_bytes(fit))
+
+
+def to_bytes(fit: Result) -> bytes:
+    """Built in memory: HDF5 can crash the process when a disk fills, where a plain write only fails."""
+    posterior, check = fit.posterior, fit.check
+    prior = {"name": fit.prior, **asdict(fit.settings.prior)}
+    likelihood = {"name": fit.likelihood, **asdict(fit.settings.likelihood)}
+    record = {
+        "format_version": FORMAT_VERSION,
+        "settings": {
+            **vars(fit.settings),
+            "prior": prior,
+            "likelihood": likelihood,
+            "sampling": asdict(fit.settings.sampling),
+        },
+        "layout": asdict(fit.layout),
+        "encoding": asdict(fit.encoding),
+        "point": asdict(fit.point),
+        "run": {"method": posterior.method, "thin": posterior.thin, "divergences": posterior.divergences},
+        "mixing": posterior.mixing._asdict(),
+        "origin": fit.origin and asdict(fit.origin),
+        "check": None if check is None else vars(check),
+        **{name: getattr(fit, name) for name in (*_SCALARS, "term_sd", "notes")},
+    }
+    content = io.BytesIO()
+    # Not through xarray, which looks for a lock on the cluster whenever a Dask client is open.
+    with h5netcdf.File(content, "w") as file:
+        file.attrs["priorlens"] = json.dumps(_plain(record), allow_nan=False)
+        group = file.create_group("posterior")
+        group.dimensions = dict(zip(DIMENSIONS, posterior.coef.shape, strict=True))
+        for name, size in zip(DIMENSIONS[:2], posterior.scale.shape, strict=True):
+            group.create_variable(name, (name,), data=np.arange(size))
+        group.create_variable("term", ("term",), h5py.string_dtype(), data=np.array(fit.terms, dtype=object))
+        for name, values in ({name: getattr(posterior, name) for name in DRAWN} | posterior.parameters).items():
+            group.create_variable(name, DIMENSIONS[: values.ndim], data=values, fletcher32=True)
+    return content.getvalue()
+
+
+def load(path: str | Path) -> Result:
+    """Reopen a saved fit. It gives the same summary and predictions as the one that was saved."""
+    if not Path(path).is_file():
+        raise InputError(f'There is no file "{path}".')
+    try:
+        with h5py.File(path) as file:
+            text = file.attrs.get("priorlens")
+            draws = {} if text is None else {name: values[...] for name, values in file["posterior"].items()}
+    except (OSError, ValueError, KeyError, RuntimeError, TypeError) as error:
+        raise InputError(f'"{path}" is not a saved fit, or it is truncated or damaged.') from error
+    if text is None:
+        raise InputError(f'"{path}" is a netCDF file, but not a fit saved by priorlens.')
+    try:
+        record = json.loads(text)
+        if record["format_version"] > FORMAT_VERSION:
+            raise InputError(
+                f'"{path}" has format version {record["format_version"]}, and this priorlens reads up to '
+                f"{FORMAT_VERSION}. Upgrade priorlens."
+            )
+        return _from_record(_upgraded(record), draws)
+    except InputError:
+        raise
+    except (KeyError, TypeError, ValueError, AttributeError) as error:
+        raise InputError(f'"{path}" is a saved fit, but it is damaged or incomplete.') from error
+
+
+def _from_record(record: dict[str, Any], draws: dict[str, Any]) -> Result:
+    settings, layout, point, coded = (record[name] for name in ("settings", "layout", "point", "encoding"))
+    encoding = _encoding(coded)
+    if not len(encoding.terms) == len(point["coef"]) == draws["coef"].shape[-1]:
+        raise ValueError("the draws and the encoding have different terms")
+    likelihood = LIKELIHOODS[settings["likelihood"].pop("name")](**settings["likelihood"])
+    own = {name: draws[name] for name in likelihood.parameters}
+    check = record["check"]
+    if check is not None:
+        index = [*encoding.terms, encoding.intercept_label][: len(check["pymc"])]
+        answers = {name: pd.Series(np.array(check[name], dtype=float), index, name=name) for name in ("pymc", "solver")}
+        names = {name: tuple(check[name]) for name in ("undetermined", "ill_conditioned")}
+        check = _with_floats(Verification, {**check, **answers, **names})
+    origin = record["origin"]
+    origin = origin and _with_floats(Origin, {**origin, "sentences": tuple(origin["sentences"])})
+    scales = layout["scales"] and np.array(layout["scales"], dtype=float)
+    mixing = Mixing(**{name: np.array(values, dtype=float) for name, values in record["mixing"].items()})
+    return Result(
+        settings=Settings(
+            **{
+                **settings,
+                "prior": _prior(**settings["prior"]),
+                "likelihood": likelihood,
+                "sampling": Sampling(**settings["sampling"]),
+            }
+        ),
+        layout=Layout(**{**layout, "penalised": np.array(layout["penalised"], dtype=bool), "scales": scales}),
+        encoding=encoding,
+        point=_with_floats(Point, {**point, "coef": np.array(point["coef"], dtype=float)}),
+        posterior=Posterior(**{name: draws[name] for name in DRAWN}, parameters=own, mixing=mixing, **record["run"]),
+        term_sd=np.array(record["term_sd"], dtype=float),
+        notes=tuple(record["notes"]),
+        check=check,
+        origin=origin,
+        **{name: record[name] for name in _SCALARS},
+    )
+
+
+def _encoding(coded: dict[str, Any]) -> Encoding:
+    columns = tuple(
+        Column(**{**each, "levels": tuple(each["levels"]), "shares": tuple(each["shares"])})
+        for each in coded["columns"]
+    )
+    filling = coded["filling"] and Filling(
+        tuple(Neighbourhood(*map(np.array, each)) for each in coded["filling"]["models"])
+    )
+    return Encoding(
+        **{**coded, "columns": columns, "filling": filling, **{k: tuple(coded[k]) for k in ("inputs", "missing")}}
+    )
+
+
+def _upgraded(record: dict[str, Any]) -> dict[str, Any]:
+    """The record of an earlier format, with what the present one adds."""
+    if record["format_version"] == 1:
+        record |= {"precision": 1.0, "precision_unit": 1.0}
+        record["encoding"]["filling"] = None
+        record["settings"]["likelihood"] = {"name": "normal", "sigma": record["settings"].pop("sigma")}
+        record["point"]["parameters"] = {"sigma": record["point"].pop("sigma")}
+        for column in record["encoding"]["columns"]:
+            levels = column["levels"]
+            column |= {"shares": [1 / len(levels) for _ in levels], "baseline": levels[0] if len(levels) == 2 else None}
+        record["check"] = record["check"] and {**record["check"], "ill_conditioned": []}
+    return record
+
+
+def _prior(name: str, anchor: float | None = None, **options: float | None) -> Prior:
+    prior = prior_named(name, **options)
+    return prior if anchor is None else prior.learned().anchored(anchor)
+
+
+def _plain(value: Any) -> Any:
+    """As JSON can hold it: NaN is null, and an infinity is the text "inf" or "-inf"."""
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None if math.isnan(value) else str(value)
+    return value
+
+
+def _with_floats[T: (Point, Origin, Verification)](kind: type[T], values: dict[str, Any]) -> T:
+    """Undoes `_plain` for the fields that are floats."""
+    floats = [field.name for field in fields(kind) if field.type is float]
+    read: dict[str, Any] = {name: math.nan if values[name] is None else float(values[name]) for name in floats}
+    return kind(**values | read)

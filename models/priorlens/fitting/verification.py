@@ -1,0 +1,63 @@
+"""The check of a fit: is the PyMC model's mode the penalised fit?"""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from priorlens.check.on_rows import breach_on_rows
+from priorlens.check.verdict import Verification, difference, ill_conditioning, judge
+from priorlens.fitting.model import first_of
+from priorlens.fitting.result import Result
+from priorlens.fitting.training import Trained
+from priorlens.numerics.threads import serial_blas
+from priorlens.quadratic.design import Points
+from priorlens.quadratic.optimality import shortest_equivalent
+
+
+def verify(fit: Trained) -> Verification:
+    """PyMC is given the prior, its width and the rows; the solver is given alpha. Neither sees the other's answer."""
+    model, prior, point = fit.training.model, fit.settings.prior.penalised(), fit.point
+    penalty = prior.penalty(point.alpha, model.weight)
+    with serial_blas():
+        solver, mode = model.minimisers([penalty]), model.pymc_mode(prior, fit.unit, point.scale)
+        pymc, design = first_of(mode.points), model.quadratic(solver)
+        problem, solved, (finished, found) = (
+            design.problem,
+            design.to_fitted(solver.coef[0]),
+            design.to_fitted(mode.points.coef),
+        )
+        gap = max(model.duality_gap(penalty, each) for each in (pymc, solver))
+        judgement = replace(judge(problem, penalty, finished, solved), duality_gap=gap)
+        undetermined = shortest_equivalent(problem, penalty, solved)[1]
+        if undetermined.any():
+            pymc = design.to_user(shortest_equivalent(problem, penalty, finished)[0][None].copy())
+        candidates = Points(*map(np.concatenate, zip(pymc, solver, point.points, strict=True)))
+        row_violation = breach_on_rows(fit.training.data, fit.layout, model.likelihood, prior, point.alpha, candidates)
+        worst = max(judgement.max_error, gap, judgement.violation, row_violation)
+        condition, dependent = ill_conditioning(design, penalty, solver.coef[0] != 0, worst)
+    terms = np.array(fit.terms, dtype=object)
+    answers = pd.DataFrame(np.column_stack(candidates).T + 0.0, [*terms, fit.encoding.intercept_label])
+    answers = answers if fit.layout.intercept else answers.iloc[:-1]
+    return Verification(
+        **vars(judgement),
+        pymc=answers[0].rename("pymc"),
+        solver=answers[1].rename("solver"),
+        undetermined=tuple(terms[fit.layout.penalised][undetermined]),
+        # find_MAP's own stopping point is measured from the member of the solution set that it was heading for.
+        find_map_error=difference(problem, penalty, found, finished if undetermined.any() else solved),
+        find_map_iterations=mode.iterations,
+        newton_steps=mode.newton_steps,
+        row_violation=row_violation,
+        ill_conditioned=tuple(terms[dependent]),
+        condition=condition if dependent.any() else None,
+    )
+
+
+def with_check[T: Result](fit: T, check: Verification) -> T:
+    """With the check attached and, if that agrees, PyMC's estimate as its mode."""
+    point = fit.point
+    if check.agrees:
+        values = np.append(check.pymc.to_numpy(), 0.0)
+        point = replace(point, coef=values[: len(fit.terms)], intercept=float(values[len(fit.terms)]))
+    return replace(fit, check=check, point=point)

@@ -1,0 +1,154 @@
+"""y ~ Normal(eta, sigma/√precision). Its loss is the residual sum of squares, so its rows reduce to a factor."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.optimize import newton
+from scipy.optimize.elementwise import find_root
+from scipy.special import logsumexp, ndtr, ndtri
+
+from priorlens.base.checks import positive
+from priorlens.data.rows import Rows
+from priorlens.likelihoods.base import Likelihood, Parameters
+from priorlens.numerics.arrays import Array, Indices, Matrix, Vector
+from priorlens.numerics.jit import compiled
+from priorlens.quadratic.factor import Factor
+
+
+def normal_log_density(residual: Array, sd: Array | float) -> Array:
+    return np.asarray(-((residual / sd) ** 2) / 2 - np.log(sd) - math.log(2 * math.pi) / 2)
+
+
+def total_log_density(factor: Factor, rss: Array, sigma: Array | float) -> Array:
+    """Of all the summarised rows, at coefficients that leave this RSS."""
+    return factor.count * normal_log_density(np.sqrt(rss / factor.count), sigma) + factor.log_precision / 2
+
+
+@dataclass(frozen=True)
+class Normal(Likelihood):
+    sigma: float | None = None
+
+    name = "normal"
+    statement = "Normal({eta}, sigma)"
+    parameters = ("sigma",)
+    width_parameter = "sigma"
+    fit_name = "least-squares"
+    assumption = "a linear mean, and Normal noise of constant size"
+    total_loss = "RSS"
+    mean_loss = "MSE"
+    error = "rmse"
+
+    def __post_init__(self) -> None:
+        if self.sigma is not None:
+            object.__setattr__(self, "sigma", positive("sigma", self.sigma))
+
+    @property
+    def fixed(self) -> dict[str, float]:
+        return {} if self.sigma is None else {"sigma": self.sigma}
+
+    def shown_loss(self, loss: Array) -> tuple[str, Array]:
+        return "RMSE", np.sqrt(loss)
+
+    def mean(self, eta: Array) -> Array:
+        return eta
+
+    def log_density(self, y: Array, eta: Array, parameters: Parameters, precisions: Array) -> Array:
+        return normal_log_density(y - eta, parameters["sigma"] / np.sqrt(precisions))
+
+    def slope(self, y: Array, eta: Array, offset: Array | float = 0.0) -> Array:
+        return (y - offset) - eta
+
+    def loss(self, y: Array, mean: Array, log_density: Array) -> Array:
+        return (y - mean) ** 2
+
+    def predictive(
+        self,
+        eta: Matrix,
+        parameters: Parameters,
+        precisions: Vector,
+        doubt: Matrix | None,
+        level: float | None,
+        y: Vector | None,
+    ) -> dict[str, Vector]:
+        """An even mixture of one Normal for each draw. The interval solves its own distribution function."""
+        mean = eta.mean(axis=1)
+        centres, noise = eta - mean[:, None], parameters["sigma"] / np.sqrt(precisions[:, None])
+        if doubt is not None:
+            noise = np.sqrt(noise**2 + doubt)
+        sd = np.sqrt(np.mean(centres**2, axis=1) + np.mean(noise**2, axis=1))
+        result = {"mean": mean, "sd": sd}
+        if level is not None:
+            tail, is_mixture = (1 - level) / 2, eta.shape[1] > 1 and np.all(parameters["sigma"])
+            for name, side in (("lower", 1.0), ("upper", -1.0)):
+                result[name] = mean + side * sd * (
+                    _quantiles(side * centres, noise, sd, tail) if is_mixture else ndtri(tail)
+                )
+        if y is not None:
+            residuals = (y - mean)[:, None] - centres
+            result["log_density"] = logsumexp(normal_log_density(residuals, noise), axis=1) - np.log(eta.shape[1])
+            result["pit"] = ndtr(residuals / noise).mean(axis=1)
+        return result
+
+    def plug_ins(self, training_loss: float, held_out_loss: float, precision: float) -> dict[str, Parameters]:
+        least = 1e-30 * held_out_loss or 1e-300  # an interpolating fit has no residual
+        losses = {"cv": training_loss, "cv_error": held_out_loss}
+        return {name: {"sigma": math.sqrt(max(loss, least) * precision)} for name, loss in losses.items()}
+
+    def simulate(self, rng: np.random.Generator, eta: Array, parameters: Parameters, precisions: Vector) -> Array:
+        return np.asarray(eta + parameters["sigma"] / np.sqrt(precisions) * rng.standard_normal(eta.shape))
+
+    def distribution(self, eta: Any, parameters: Mapping[str, Any], rows: Rows) -> tuple[Any, dict[str, Any]]:
+        import pymc as pm
+
+        sigma = parameters["sigma"]
+        return pm.Normal, {
+            "mu": eta,
+            "sigma": sigma if np.all(rows.precisions == 1) else sigma / np.sqrt(rows.precisions),
+        }
+
+
+def _quantiles(centres: Matrix, noise: Matrix, sd: Vector, tail: float) -> Vector:
+    """Solve mean Φ((q·sd - centre)/noise) = tail for each row's q.
+
+    Halley's method from the Normal quantile nearly always needs one step. Rows where it strays are bracketed.
+    """
+    at, usual = np.empty((3, len(sd))), np.ones(len(sd), dtype=bool)
+
+    def excess(q: Vector) -> Vector:
+        _mixture_cdf(q, centres, noise, sd, at)
+        usual[np.abs((at[0] - tail) * at[2]) >= 0.5 * at[1] ** 2] = False
+        usual[np.abs(at[0] - tail) >= at[1]] = False
+        at[:, ~usual] = [[tail], [1.0], [0.0]]
+        return np.asarray(at[0] - tail)
+
+    def excess_of(q: Vector, rows: Indices) -> Vector:
+        return np.asarray(ndtr(((q * sd[rows])[:, None] - centres[rows]) / noise[rows]).mean(axis=1) - tail)
+
+    q, strayed = np.full(len(sd), ndtri(tail)), np.ones(len(sd), dtype=bool)
+    if len(sd) > 1:  # for one row SciPy takes another path
+        q = newton(excess, q, lambda _: at[1], tol=1e-3, maxiter=50, fprime2=lambda _: at[2])
+        strayed = ~usual
+    if len(rows := np.flatnonzero(strayed)):
+        ends = (centres[rows] + ndtri(tail) * noise[rows]) / sd[rows, None]
+        q[rows] = find_root(excess_of, (ends.min(axis=1) - 1e-6, ends.max(axis=1) + 1e-6), args=(rows,)).x
+    return q
+
+
+@compiled
+def _mixture_cdf(q: Vector, centres: Matrix, noise: Matrix, sd: Vector, out: Matrix) -> None:
+    """Each row's distribution function at q·sd, and its first two derivatives in q."""
+    draws = centres.shape[1]
+    for row in range(len(q)):
+        below = density = slope = 0.0
+        for draw in range(draws):
+            steepness = sd[row] / noise[row, draw]
+            t = (q[row] * sd[row] - centres[row, draw]) / noise[row, draw]
+            height = math.exp(-t * t / 2) * steepness
+            below += math.erfc(-t / math.sqrt(2)) / 2
+            density += height
+            slope -= t * height * steepness
+        out[0, row] = below / draws
+        out[1, row], out[2, row] = density / (draws * math.sqrt(2 * math.pi)), slope / (draws * math.sqrt(2 * math.pi))

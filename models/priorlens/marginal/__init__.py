@@ -1,0 +1,1 @@
+"""The marginal likelihood, under Normal noise."""

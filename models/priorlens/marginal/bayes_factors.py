@@ -1,0 +1,67 @@
+"""Bayes factors between fits, with each prior's scale integrated out."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from priorlens.base.errors import InputError
+from priorlens.fitting.reduced import Reduced, learned_on
+from priorlens.fitting.training import Trained
+from priorlens.marginal.of_fits import require_estimable
+from priorlens.marginal.path_sampling import log_evidence
+from priorlens.numerics.measured import Measured
+from priorlens.priors.strength import Strength
+from priorlens.samplers.gibbs import sweep_cost
+
+LARGEST_EVIDENCE_ERROR = 0.5
+DEAREST_SWEEP = 1e8
+
+
+def bayes_factor_table(fits: Mapping[str, Trained], seed: int, notes: list[str]) -> pd.DataFrame:
+    """Each against the fit with the greatest evidence."""
+    columns = ["log_evidence", "log_bayes_factor", "log_bayes_factor_se"]
+    if not all(isinstance(fit.training.model, Reduced) for fit in fits.values()):
+        notes.append("There are no Bayes factors: they are for the Normal likelihood only.")
+        return pd.DataFrame(columns=columns, dtype=float)
+    flat_parts = {
+        (
+            fit.training.strength.sigma is None,
+            fit.layout.intercept,
+            fit.training.model.design.problem.dof,
+            *np.array(fit.terms)[~fit.layout.penalised],
+            *fit.training.model.design.scales[~fit.layout.penalised],
+        )
+        for fit in fits.values()
+    }
+    if len(flat_parts) > 1:
+        notes.append("There are no Bayes factors: the fits differ in which parameters have flat priors.")
+        return pd.DataFrame(columns=columns, dtype=float)
+    found: dict[str, Measured] = {}
+    for name, fit in fits.items():
+        try:
+            found[name] = _integrated_evidence(fit, seed)
+        except InputError as reason:
+            notes.append(f"There is no Bayes factor for {name}. {reason}")
+    if len(found) < 2:
+        return pd.DataFrame(columns=columns, dtype=float)
+    top = max(found.values())
+    rows = {
+        name: [one.value, one.value - top.value, np.hypot(one.se, top.se) * (one is not top)]
+        for name, one in found.items()
+    }
+    return pd.DataFrame.from_dict(rows, orient="index", columns=columns)
+
+
+def _integrated_evidence(fit: Trained, seed: int) -> Measured:
+    design, prior = fit.training.model.design, fit.settings.prior.learned()
+    if fit.alpha == 0:
+        raise InputError("Its prior is flat.")
+    require_estimable(design, prior)
+    if prior.mixture is not None and sweep_cost(design.problem) > DEAREST_SWEEP:
+        raise InputError("At this size it takes many minutes: call priorlens.evidence on a fit with a learned scale.")
+    strength = Strength(learned_on(design, prior), fit.training.strength.sigma)
+    found = log_evidence(design, prior.mixture, strength, seed)
+    if not found.se <= LARGEST_EVIDENCE_ERROR:
+        raise InputError(f"Its Monte Carlo error, {found.se:.2g} on the log scale, is too large.")
+    return found

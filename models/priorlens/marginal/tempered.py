@@ -1,0 +1,61 @@
+"""A path of priors from the Normal to any scale mixture, along which the evidence can be integrated."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from priorlens.numerics.arrays import Vector
+from priorlens.numerics.jit import compiled
+from priorlens.priors.mixture import Mixture, is_scale_family, log_local, log_normaliser, spread, variance
+
+
+@compiled
+def _log_joint(base: Mixture, power: float, w: float, local: float, width: float) -> float:
+    log_variance = power * math.log(variance(base, local, width))
+    return log_local(base, local, width) - (log_variance + (w / width) ** 2 * math.exp(-log_variance)) / 2
+
+
+class Tempered(NamedTuple):
+    """The variances of the mixture `base`, raised to `power`: Normal at 0, and `base` at 1."""
+
+    base: Any
+    power: float
+
+    def variance(self, local: float, width: float) -> float:
+        return math.pow(variance(self.base, local, width), self.power)
+
+    def log_local(self, local: float, width: float) -> float:
+        return log_local(self.base, local, width)
+
+    def log_normaliser(self, width: float) -> float:
+        return log_normaliser(self.base, width)
+
+    def draw_local(self, rng: np.random.Generator, w: float, width: float, local: float) -> float:
+        """A few Metropolis steps in its logarithm."""
+        height = _log_joint(self.base, self.power, w, local, width)
+        for _ in range(4):
+            proposal = local * math.exp(2.5 * rng.standard_normal())
+            new_height = _log_joint(self.base, self.power, w, proposal, width)
+            if new_height > height - rng.standard_exponential():
+                local, height = proposal, new_height
+        return local
+
+    def log_width(self, w: Vector, local: Vector, current: float, width: float) -> float:
+        """Given the local variables, which `draw_local` then moves on from."""
+        total = -len(w) * (math.log(width) + log_normaliser(self.base, width))
+        for j in range(len(w)):
+            total += _log_joint(self.base, self.power, w[j], local[j], width)
+        return total
+
+    def spread(self, width: float) -> float:
+        return width * math.pow(spread(self.base, width) / width, self.power)
+
+    def is_scale_family(self) -> bool:
+        return is_scale_family(self.base)
+
+    def is_heavy_tailed(self) -> bool:
+        return False
+
+    def draw_heavy_tail(self, rng: np.random.Generator) -> float:
+        return math.nan

@@ -1,0 +1,1 @@
+"""Array types, compilation, threads, and linear algebra for compiled loops."""

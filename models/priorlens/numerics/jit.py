@@ -1,0 +1,66 @@
+"""Compilation with numba: cached on disk, and free of the interpreter lock so that threads use all cores."""
+
+import atexit
+import hashlib
+import os
+import shutil
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from itertools import takewhile
+from pathlib import Path
+from typing import Any, cast
+
+import numba
+from numba.extending import overload
+
+# Compiled code in one of these folders may use those before it. Code elsewhere may use them all.
+FOLDERS = ("numerics", "terms", "quadratic", "data", "likelihoods", "priors", "solvers", "samplers")
+
+
+def compiled[F: Callable[..., Any]](function: F, **options: Any) -> F:
+    # numba notices a change only in a function's own file, and would keep stale copies of what it calls.
+    # Its cache files are named after the function, so the name carries a digest of all that it may use.
+    function.__qualname__ += f"_{source_digest(Path(function.__code__.co_filename).parent)}"
+    dispatcher = numba.njit(nogil=True, error_model="numpy", **options)(function)
+    if not numba.config.DISABLE_JIT:
+        with suppress(RuntimeError):  # no folder can be written, so each process compiles afresh
+            dispatcher.enable_caching()
+    return cast(F, dispatcher)
+
+
+def vectorised[F: Callable[..., Any]](function: F) -> F:
+    """Like `compiled`, but sums may be reordered, which lets loops use the processor's vector units."""
+    return compiled(function, fastmath={"reassoc", "contract"})
+
+
+def inlined[F: Callable[..., Any]](function: F) -> F:
+    """For functions that take a function: numba can cache their callers only if they are inlined."""
+    return cast(F, numba.njit(inline="always", error_model="numpy")(function))
+
+
+@cache
+def source_digest(folder: Path) -> str:
+    names = [*takewhile(lambda name: name != folder.name, FOLDERS), folder.name]
+    files = (file for name in names for file in sorted((folder.parent / name).rglob("*.py")))
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:8]
+
+
+def give_pytensor_a_folder() -> None:
+    """It compiles into the home folder, and stops if it cannot. Then it gets a folder that lasts for this process."""
+    home = Path(os.path.expanduser("~"))  # noqa: PTH111  (pathlib raises for a user who has none)
+    if not any(folder.is_dir() and os.access(folder, os.W_OK) for folder in (home, home / ".pytensor")):
+        scratch = tempfile.mkdtemp(prefix="priorlens-")
+        atexit.register(shutil.rmtree, scratch, ignore_errors=True)
+        os.environ["PYTENSOR_FLAGS"] = f"base_compiledir={scratch},{os.environ.get('PYTENSOR_FLAGS', '')}"
+
+
+def dispatched[F: Callable[..., Any]](method: F) -> F:
+    """In compiled code, `method(owner, ...)` becomes that NamedTuple's own method of the same name."""
+
+    def resolve(self: Any, *arguments: Any) -> Any:
+        return getattr(self.instance_class, method.__name__)
+
+    overload(method, strict=False, jit_options={"error_model": "numpy"})(resolve)
+    return method

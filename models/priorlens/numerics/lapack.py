@@ -1,0 +1,104 @@
+"""BLAS and LAPACK routines for compiled code, which numba's own np.linalg does not offer.
+
+They are SciPy's, bound by name so that their callers can be cached. Arrays are C-ordered, so what Fortran
+calls the upper triangle is the lower one here.
+"""
+
+from typing import Any
+
+import llvmlite.binding
+import numpy as np
+from numba import types
+from numba.extending import get_cython_function_address
+
+from priorlens.numerics.arrays import Matrix, Vector
+from priorlens.numerics.jit import compiled
+
+
+def _bind(library: str, name: str, arguments: int) -> Any:
+    address = get_cython_function_address(f"scipy.linalg.cython_{library}", name)
+    llvmlite.binding.add_symbol(f"priorlens_{name}", address)
+    return types.ExternalFunction(f"priorlens_{name}", types.void(*[types.voidptr] * arguments))
+
+
+_dgemm = _bind("blas", "dgemm", 13)
+_dpotrf = _bind("lapack", "dpotrf", 5)
+_dpotri = _bind("lapack", "dpotri", 5)
+_dsytrd = _bind("lapack", "dsytrd", 10)
+_UPPER, _PLAIN, _TRANSPOSED = (np.array([ord(letter)], np.uint8) for letter in "UNT")
+_ONE = np.ones(1)
+
+
+@compiled
+def cross_product_buffer(size: int) -> Matrix:
+    """Room for as many rows of this length as suit `add_cross_product`, each padded to start on a cache line."""
+    rows, width = 4 * _strip(size), (size + 7) // 8 * 8
+    room = np.zeros(rows * width + 8)
+    skip = 8 - np.int64(room.ctypes.data) // 8 % 8
+    return room[skip : skip + rows * width].reshape(rows, width)
+
+
+@compiled
+def _strip(size: int) -> int:
+    return 16 * (1 + size // 256)
+
+
+@compiled
+def add_cross_product(gram: Matrix, rows: Matrix) -> None:
+    """Add rowsᵀ rows to the lower triangle of `gram`. `rows` are the first of a `cross_product_buffer`.
+
+    It goes in strips because OpenBLAS multiplies small matrices in place, twice as fast as its dsyrk.
+    """
+    sizes = np.array((0, 0, len(rows), rows.shape[1], len(gram)), np.int32)
+    m, n, k, stride, order = sizes.ctypes, sizes[1:].ctypes, sizes[2:].ctypes, sizes[3:].ctypes, sizes[4:].ctypes
+    plain, transposed, one = _PLAIN.ctypes, _TRANSPOSED.ctypes, _ONE.ctypes
+    strip = _strip(len(gram))
+    for start in range(0, len(gram), strip):
+        sizes[0] = min(start + strip, len(gram))
+        sizes[1] = sizes[0] - start
+        part, out = rows[0, start:].ctypes, gram[start].ctypes
+        _dgemm(plain, transposed, m, n, k, one, rows.ctypes, stride, part, stride, one, out, order)
+
+
+@compiled
+def cholesky(matrix: Matrix) -> bool:
+    """Overwrite the lower triangle with its Cholesky factor. Says whether it was positive definite."""
+    numbers = np.array((len(matrix), 0), np.int32)
+    _dpotrf(_UPPER.ctypes, numbers.ctypes, matrix.ctypes, numbers.ctypes, numbers[1:].ctypes)
+    return bool(numbers[1] == 0)
+
+
+@compiled
+def invert(matrix: Matrix) -> bool:
+    """Overwrite a symmetric matrix, given by its lower triangle, with its whole inverse. Says whether it could."""
+    if not cholesky(matrix):
+        return False
+    numbers = np.array((len(matrix), 0), np.int32)
+    _dpotri(_UPPER.ctypes, numbers.ctypes, matrix.ctypes, numbers.ctypes, numbers[1:].ctypes)
+    for i in range(len(matrix)):
+        for k in range(i):
+            matrix[k, i] = matrix[i, k]
+    return bool(numbers[1] == 0)
+
+
+@compiled
+def tridiagonalise(matrix: Matrix, diagonal: Vector, beside: Vector, betas: Vector) -> None:
+    """Write a symmetric matrix as Q T Qᵀ. T goes into `diagonal` and `beside`, and Q into `matrix` and `betas`."""
+    work = np.empty(32 * len(matrix))
+    numbers = np.array((len(matrix), len(work), 0), np.int32)
+    n, room, status = numbers.ctypes, numbers[1:].ctypes, numbers[2:].ctypes
+    _dsytrd(_UPPER.ctypes, n, matrix.ctypes, n, diagonal.ctypes, beside.ctypes, betas.ctypes, work.ctypes, room, status)
+
+
+@compiled
+def rotate(matrix: Matrix, betas: Vector, x: Vector, transposed: bool) -> None:
+    """Overwrite x with Qx or Qᵀx, for the Q that `tridiagonalise` left: a product of Householder reflections."""
+    for step in range(len(x) - 1):
+        i = len(x) - 2 - step if transposed else step
+        along = x[i]
+        for k in range(i):
+            along += matrix[i + 1, k] * x[k]
+        along *= betas[i]
+        x[i] -= along
+        for k in range(i):
+            x[k] -= along * matrix[i + 1, k]

@@ -1,0 +1,62 @@
+"""Dense linear algebra for compiled loops, where a call into BLAS would cost more than the arithmetic."""
+
+import numpy as np
+
+from priorlens.numerics.arrays import Indices, Matrix, Vector
+from priorlens.numerics.jit import compiled, vectorised
+
+
+@vectorised
+def dot(x: Vector, y: Vector) -> float:
+    total = 0.0
+    for i in range(len(x)):
+        total += x[i] * y[i]
+    return total
+
+
+@vectorised
+def copy(y: Vector, x: Vector) -> None:
+    """y[:] = x, which takes numba seconds to compile."""
+    for i in range(len(x)):
+        y[i] = x[i]
+
+
+@vectorised
+def add_multiple(y: Vector, factor: float, x: Vector) -> None:
+    """y += factor x."""
+    for i in range(len(x)):
+        y[i] += factor * x[i]
+
+
+@vectorised
+def solve_lower(lower: Matrix, x: Vector) -> None:
+    """Overwrite x with L⁻¹x, where L is the leading len(x) rows of `lower`."""
+    for i in range(len(x)):
+        total = 0.0
+        for k in range(i):
+            total += lower[i, k] * x[k]
+        x[i] = (x[i] - total) / lower[i, i]
+
+
+@vectorised
+def solve_lower_transposed(lower: Matrix, x: Vector) -> None:
+    """Overwrite x with L⁻ᵀx, where L is the leading len(x) rows of `lower`."""
+    for i in range(len(x) - 1, -1, -1):
+        row = lower[i]
+        solved = x[i] / row[i]
+        x[i] = solved
+        for k in range(i):
+            x[k] -= solved * row[k]
+
+
+@compiled
+def largest(values: Vector, count: int) -> Indices:
+    """The positions of the largest values, largest first, by insertion into a short list."""
+    best, filled = np.empty(count + 1, np.intp), 0
+    for j in range(len(values)):
+        place = filled
+        while place > 0 and values[best[place - 1]] < values[j]:
+            best[place] = best[place - 1]
+            place -= 1
+        best[place], filled = j, min(filled + 1, count)
+    return best[:filled]

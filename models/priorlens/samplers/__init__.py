@@ -1,0 +1,1 @@
+"""The samplers of a posterior, behind one protocol, and their diagnostics."""

@@ -1,0 +1,81 @@
+"""Independent draws from the posterior under a Normal or a flat prior: one SVD, and no Markov chain."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from priorlens.numerics.arrays import Vector
+from priorlens.numerics.threads import Progress, blocks, in_threads
+from priorlens.priors.strength import FLAT, Fixed, Strength
+from priorlens.quadratic.problem import Problem
+from priorlens.samplers.peaks import scale_posterior
+from priorlens.samplers.protocol import Draws
+from priorlens.samplers.spectrum import spectrum_of
+
+
+@dataclass(frozen=True)
+class ExactSampler:
+    problem: Problem
+    strength: Strength
+    rngs: list[np.random.Generator]
+    cores: int | None
+
+    method = "exact"
+    most_thin = 1
+
+    def draw(self, draws: int, thin: int, progress: Progress) -> Draws:
+        """Draw tau from its grid, sigma given tau, and w given both."""
+        problem, strength, rngs, tau = self.problem, self.strength, self.rngs, self.strength.tau
+        _, s, vt = problem.svd
+        spectrum = spectrum_of(problem)
+        result = Draws.empty(len(rngs), draws, problem.size, "sigma")
+        if not isinstance(tau, Fixed):
+            grid, log_density = scale_posterior(spectrum, strength)
+            density = np.exp(log_density - log_density.max())
+            cumulative = np.append(0.0, np.cumsum(density[1:] + density[:-1]))
+        flat = tau == FLAT
+        dof = problem.dof - flat * len(s)
+
+        def fill(chain: int) -> None:
+            rng = rngs[chain]
+            for rows in blocks(draws, 2_000_000 // problem.size):
+                count = rows.stop - rows.start
+                if isinstance(tau, Fixed):
+                    scale = np.full(count, tau.scale)
+                else:
+                    scale = np.exp(np.interp(cumulative[-1] * rng.random(count), cumulative, grid))
+                l2 = scale[:, None] ** -2.0
+                precision = s**2 + l2
+                rss = spectrum.floor + (l2 / precision) @ spectrum.b**2
+                sigma = (
+                    np.sqrt(rss / rng.chisquare(dof, count))
+                    if strength.sigma is None
+                    else np.full(count, strength.sigma)
+                )
+                w = result.w[chain, rows]
+                rng.standard_normal(out=w)
+                noise = w @ vt.T
+                along = s * spectrum.b / precision + sigma[:, None] * noise / np.sqrt(precision)
+                # In directions that the data do not see, the prior is all there is. A flat one is left at zero.
+                width = (sigma * (0.0 if flat or len(s) == problem.size else scale))[:, None]
+                w *= width
+                w += (along - width * noise) @ vt
+                result.parameters["sigma"][chain, rows], result.scale[chain, rows] = sigma, scale
+
+        in_threads(fill, range(len(rngs)), self.cores)
+        return result
+
+
+@dataclass(frozen=True)
+class Certainty:
+    """As sigma goes to zero, the posterior closes in on the least-squares fit `w`."""
+
+    w: Vector
+    chains: int
+
+    method = "none"
+    most_thin = 1
+
+    def draw(self, draws: int, thin: int, progress: Progress) -> Draws:
+        shape = (self.chains, draws)
+        return Draws(np.tile(self.w, (*shape, 1)), np.full(shape, np.inf), {"sigma": np.zeros(shape)})

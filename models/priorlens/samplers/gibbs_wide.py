@@ -1,0 +1,150 @@
+"""Collapsed Gibbs for a Normal scale mixture, when there are more terms than rows. A sweep costs n²p."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from priorlens.numerics.arrays import Matrix, Vector
+from priorlens.numerics.jit import compiled
+from priorlens.priors.mixture import (
+    Mixture,
+    draw_local,
+    is_heavy_tailed,
+    is_scale_family,
+    log_locals,
+    variance,
+)
+from priorlens.quadratic.problem import Problem
+from priorlens.samplers.hyper import Hyper, Kept, draw_sigma, keep, slice_step
+from priorlens.samplers.jumps import RIVALS, Wide, jump_locals
+from priorlens.samplers.peaks import Peaks, propose
+from priorlens.samplers.spectrum import (
+    Spectrum,
+    determinant_and_rss,
+    log_joint,
+    log_marginal,
+    reduce,
+    solve,
+    weighted_gram,
+)
+
+
+class Reduced(NamedTuple):
+    """The variances Λ at some width, and A Λ Aᵀ as `reduce` leaves it."""
+
+    variances: Vector
+    gram: Matrix
+    betas: Vector
+    spectrum: Spectrum
+
+
+def prepare(problem: Problem) -> Wide:
+    rivals = np.full((problem.size, min(RIVALS, problem.size)), -1, dtype=np.intp)
+    # In the basis of the singular vectors the draws do not depend on the order of the rows. The largest come last,
+    # so that a column in outsized units fills only the last row, and cannot round the others away in A Λ Aᵀ.
+    basis = problem.svd.u[:, ::-1] if problem.svd.s.size else np.eye(len(problem.b))
+    b = problem.b @ basis
+    floor = problem.floor + float(np.sum((problem.b - basis @ b) ** 2))
+    return Wide(problem.a.T @ basis, b, floor, float(problem.dof), problem.column_norms, rivals)
+
+
+@compiled
+def sweep(
+    rng: np.random.Generator,
+    data: Wide,
+    hyper: Hyper,
+    peaks: Peaks,
+    mixture: Mixture,
+    local: Vector,
+    sigma: float,
+    scale: float,
+    thin: int,
+    kept: Kept,
+) -> None:
+    """Fill `kept` with every `thin`-th state of the chain that starts at `local`, `sigma` and `scale`.
+
+    Each sweep takes one reduction of the n×n matrix A Λ Aᵀ. From it come tau and sigma with w integrated
+    out, and w by Bhattacharya, Chakraborty and Mallick (2016). Then come the local variables.
+    """
+    size, rows = data.columns.shape
+    w = np.empty(size)
+    for step in range(thin * len(kept.sigma)):
+        variances, gram = _variances_and_gram(data, mixture, local, sigma * scale)
+        if is_heavy_tailed(mixture):
+            jump_locals(rng, data, hyper, mixture, scale, local, gram)
+            variances = local
+        at = _reduced(data, variances, gram)
+        if is_scale_family(mixture):
+            if hyper.scale == 0:
+                given = (hyper, at.spectrum)
+                new_scale, gain = propose(rng, peaks, scale)  # here a jump costs so little that each sweep tries one
+                gain += log_marginal(math.log(new_scale), given) - log_marginal(math.log(scale), given)
+                if gain > -rng.standard_exponential():
+                    scale = new_scale
+                scale = math.exp(slice_step(rng, log_marginal, math.log(scale), 2.0, given))
+            sigma = draw_sigma(rng, hyper, scale, data.dof, determinant_and_rss(at.spectrum, scale)[1])
+        else:
+            sigma, scale, at = _move_width(rng, data, hyper, peaks, mixture, local, sigma, scale, at)
+
+        # w = u + τ²ΛAᵀ(I + τ²AΛAᵀ)⁻¹(b − Au − σz), with u from the prior and z standard Normal.
+        for j in range(size):
+            w[j] = sigma * scale * math.sqrt(at.variances[j]) * rng.standard_normal()
+        shortfall = w @ data.columns
+        for i in range(rows):
+            shortfall[i] = data.b[i] - shortfall[i] - sigma * rng.standard_normal()
+        solve(at.gram, at.betas, at.spectrum, scale, shortfall)
+        pull = data.columns @ shortfall
+        for j in range(size):
+            w[j] += scale * scale * at.variances[j] * pull[j]
+            local[j] = draw_local(mixture, rng, w[j], sigma * scale, local[j])
+        keep(kept, step, thin, w, local, sigma, scale)
+
+
+@compiled
+def _variances_and_gram(data: Wide, mixture: Mixture, local: Vector, width: float) -> tuple[Vector, Matrix]:
+    variances, gram = np.empty(len(local)), np.empty((len(data.b), len(data.b)))
+    for j in range(len(local)):
+        variances[j] = variance(mixture, local[j], width)
+    weighted_gram(data.columns, variances, gram)
+    return variances, gram
+
+
+@compiled
+def _reduced(data: Wide, variances: Vector, gram: Matrix) -> Reduced:
+    betas = np.empty(len(gram))
+    return Reduced(variances, gram, betas, reduce(gram, betas, data.b, data.floor, data.dof))
+
+
+@compiled
+def _move_width(
+    rng: np.random.Generator,
+    data: Wide,
+    hyper: Hyper,
+    peaks: Peaks,
+    mixture: Mixture,
+    local: Vector,
+    sigma: float,
+    scale: float,
+    at: Reduced,
+) -> tuple[float, float, Reduced]:
+    """Sigma, and tau if it is tied to sigma, for a prior whose shape changes with its width.
+
+    Each new width needs a reduction of its own, so they take one Metropolis step.
+    """
+    if hyper.sigma > 0:
+        return sigma, scale, at
+    # The width is known to about 1/√n when the data are strong, and hardly at all when they are weak.
+    factor = math.exp(rng.standard_normal() * 2 / data.dof ** (0.5 if rng.random() < 0.7 else 0.1))
+    gain = 0.0
+    if rng.random() < peaks.chance / 2:
+        distant, gain = propose(rng, peaks, scale)
+        factor = distant / scale
+    new_sigma, new_scale = sigma * factor, scale if hyper.scale > 0 else scale * factor
+    variances, gram = _variances_and_gram(data, mixture, local, new_sigma * new_scale)
+    proposed = _reduced(data, variances, gram)
+    gain += log_joint(hyper, proposed.spectrum, new_sigma, new_scale) - log_joint(hyper, at.spectrum, sigma, scale)
+    gain += log_locals(mixture, local, new_sigma * new_scale) - log_locals(mixture, local, sigma * scale)
+    if gain > -rng.standard_exponential():
+        return new_sigma, new_scale, proposed
+    return sigma, scale, at

@@ -1,0 +1,112 @@
+"""The pieces with which compiled samplers draw sigma and the scale tau."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from priorlens.numerics.arrays import Matrix, Vector
+from priorlens.numerics.jit import compiled, inlined
+from priorlens.numerics.linalg import copy
+from priorlens.priors.strength import Fixed, Learned, Strength, Tied
+
+
+class Hyper(NamedTuple):
+    """A `Strength` as compiled code takes it. What does not apply is 0, and one of the first three is positive."""
+
+    cauchy: float
+    scale: float
+    tie: float
+    sigma: float
+    outsized: float
+    reach: float
+    fall: float
+
+    @staticmethod
+    def of(strength: Strength) -> "Hyper":
+        sigma = float(strength.sigma or 0)
+        match strength.tau:
+            case Learned(cauchy, outsized, reach, fall):
+                return Hyper(float(cauchy), 0.0, 0.0, sigma, float(outsized), float(reach), float(fall))
+            case Fixed(scale):
+                return Hyper(0.0, float(scale), 0.0, sigma, 0.0, 0.0, 0.0)
+            case Tied(ratio):
+                return Hyper(0.0, 0.0, float(ratio), sigma, 0.0, 0.0, 0.0)
+
+
+class Kept(NamedTuple):
+    """Where one chain stores its draws. `vectors` takes the local variables if `local`, and otherwise w."""
+
+    vectors: Matrix
+    sigma: Vector
+    scale: Vector
+    local: bool
+
+
+@compiled
+def log_hyperprior(hyper: Hyper, scale: float) -> float:
+    """The density of log tau. When tau is tied to sigma it is flat, as that of log sigma is."""
+    if hyper.cauchy == 0:
+        return 0.0
+    density = math.log(2 / math.pi / (scale / hyper.cauchy + hyper.cauchy / scale))
+    k = hyper.outsized
+    if k > 0:
+        density += math.lgamma(k / 2 + 1) - math.lgamma(k / 2 + 0.5) + math.log(math.pi) / 2
+        density -= k * math.log(math.hypot(1, hyper.cauchy / scale))
+    if hyper.fall > 0:  # not normalised, since no evidence is computed with it
+        density -= hyper.fall * math.log(math.hypot(1, scale / hyper.reach))
+    return density
+
+
+@compiled
+def log_likelihood(dof: float, rss: float, sigma: float) -> float:
+    """Up to a constant. Sigma is integrated out if it is given as 0."""
+    if sigma == 0:
+        return -dof / 2 * math.log(rss)
+    return -dof * math.log(sigma) - rss / (2 * sigma * sigma)
+
+
+@compiled
+def draw_sigma(rng: np.random.Generator, hyper: Hyper, scale: float, dof: float, rss: float) -> float:
+    """Sigma given tau, with w integrated out, where `rss` is the least penalised RSS."""
+    if hyper.sigma + hyper.tie > 0:
+        return hyper.sigma + hyper.tie * scale
+    return math.sqrt(rss / (2 * rng.standard_gamma(dof / 2)))
+
+
+@compiled
+def keep(kept: Kept, step: int, thin: int, w: Vector, local: Vector, sigma: float, scale: float) -> None:
+    """Store the state after every `thin`-th sweep."""
+    if (step + 1) % thin == 0:
+        copy(kept.vectors[step // thin], local if kept.local else w)
+        kept.sigma[step // thin], kept.scale[step // thin] = sigma, scale
+
+
+@inlined
+def slice_step(
+    rng: np.random.Generator, density: Callable[[float, Any], float], x: float, width: float, given: Any
+) -> float:
+    """One update of x under the log density `density(x, given)`, by stepping out and shrinking (Neal 2003)."""
+    height = density(x, given) - rng.standard_exponential()
+    left = x - width * rng.random()
+    right = left + width
+    steps_left = int(32 * rng.random())
+    steps_right = 31 - steps_left
+    while steps_left > 0 and density(left, given) > height:
+        left, steps_left = left - width, steps_left - 1
+    while steps_right > 0 and density(right, given) > height:
+        right, steps_right = right + width, steps_right - 1
+    result = x
+    while right - left > 1e-15 * width:
+        proposal = left + (right - left) * rng.random()
+        if density(proposal, given) > height:
+            result = proposal
+            break
+        if proposal < x:
+            left = proposal
+        elif proposal > x:
+            right = proposal
+        else:
+            break
+    return result

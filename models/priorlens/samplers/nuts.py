@@ -1,0 +1,95 @@
+"""NUTS on the PyMC model: the slow, general reference that the fast samplers are tested against."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import nutpie
+
+from priorlens.base.errors import InputError
+from priorlens.check.pymc_models import reduced_model
+from priorlens.numerics.arrays import Array
+from priorlens.numerics.threads import Progress, available_cores
+from priorlens.priors import Prior
+from priorlens.priors.strength import FLAT, Fixed, Strength, Tied
+from priorlens.quadratic.problem import Problem
+from priorlens.samplers.peaks import scan
+from priorlens.samplers.protocol import Draws
+from priorlens.samplers.spectrum import spectrum_of
+
+# In log density below the highest peak.
+NEGLIGIBLE_PEAK = 10
+
+
+def require_proper(strength: Strength, rank: int, size: int) -> None:
+    if strength.tau == FLAT and rank < size:
+        raise InputError(
+            "With alpha=0 and columns that repeat each other the posterior is improper, so NUTS cannot "
+            "sample it. Use the default sampler, or a positive alpha."
+        )
+
+
+def reduced_nuts(
+    problem: Problem, prior: Prior, strength: Strength, rngs: list[np.random.Generator], cores: int | None
+) -> "NutsChains":
+    require_proper(strength, len(problem.svd.s), problem.size)
+    # Where the data say little, w follows its width, and the centred form is a funnel that NUTS cannot enter.
+    explained = problem.total - problem.least_rss
+    strong = explained * (problem.dof - problem.size) > 10 * problem.size * problem.least_rss
+    starts: list[dict[str, float]] = [{}]
+    if not isinstance(tau := strength.tau, Fixed):
+        # NUTS cannot cross between the modes of tau. Started in each that may hold mass, chains at least disagree.
+        centres, heights = scan(spectrum_of(problem), strength)
+        starts = [
+            {"log_sigma": centre + np.log(tau.ratio)} if isinstance(tau, Tied) else {"scale": np.exp(centre)}
+            for centre in centres[heights > heights[0] - NEGLIGIBLE_PEAK][: len(rngs)]
+        ]
+    return NutsChains(reduced_model(problem, prior, strength, centred=strong), "w", ["sigma"], starts, rngs, cores)
+
+
+class NutsChains:
+    """A model compiled once, and sampled afresh with smaller steps if its first run fails."""
+
+    method = "nuts"
+    most_thin = 4
+
+    def __init__(
+        self,
+        model: Any,
+        coefficients: str,
+        parameters: Sequence[str],
+        starts: Sequence[dict[str, float]],
+        rngs: list[np.random.Generator],
+        cores: int | None,
+    ) -> None:
+        self._models = [
+            (nutpie.compile_pymc_model(model, initial_points=start), len(rngs[k :: len(starts)]))
+            for k, start in enumerate(starts)
+        ]
+        self._coefficients, self._parameters = coefficients, parameters
+        self._rng, self._cores = rngs[0], cores or available_cores()
+
+    def draw(self, draws: int, thin: int, progress: Progress) -> Draws:
+        progress("sampling with NUTS", 0.0)
+        traces = [
+            nutpie.sample(
+                model,
+                draws=draws * thin,
+                tune=1000,
+                chains=chains,
+                cores=self._cores,
+                seed=int(self._rng.integers(2**31)),
+                target_accept=0.9 if thin == 1 else 0.99,
+                save_warmup=False,
+                progress_bar=False,
+            )
+            for model, chains in self._models
+        ]
+
+        def kept(name: str) -> Array:
+            return np.concatenate([trace.posterior[name].values[:, ::thin] for trace in traces], dtype=float)
+
+        divergences = sum(int(trace.sample_stats["diverging"].sum()) for trace in traces)
+        return Draws(
+            kept(self._coefficients), kept("scale"), {name: kept(name) for name in self._parameters}, divergences
+        )

@@ -1,0 +1,120 @@
+"""Sampling until the diagnostics pass."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from priorlens.base.wording import counted, listed
+from priorlens.numerics.arrays import Array, Matrix
+from priorlens.numerics.threads import Progress
+from priorlens.quadratic.design import Points
+from priorlens.samplers.diagnostics import Mixing, mixing
+from priorlens.samplers.protocol import Draws, Sampler
+
+MAX_R_HAT = 1.01
+MIN_ESS = 400
+# Enough for refits whose predictions are only averaged into a score.
+ROUGH_R_HAT, ROUGH_ESS = 1.05, 100
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """How to sample. A chain that has not converged goes on, with up to `max_thin` sweeps per kept draw."""
+
+    sampler: str = "auto"
+    draws: int = 1000
+    chains: int = 4
+    seed: int = 0
+    max_thin: int = 64
+    cores: int | None = None
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """Draws in the user's units, by chain and draw, and how far they can be trusted.
+
+    `mixing` has a value for each term, then for the intercept, the likelihood's own `parameters` and the scale.
+    """
+
+    coef: Array
+    intercept: Array
+    scale: Array
+    parameters: dict[str, Array]
+    mixing: Mixing
+    method: str
+    thin: int = 1
+    divergences: int = 0
+    rough: bool = False
+
+    @property
+    def points(self) -> Points:
+        """A row for each draw of every chain."""
+        return Points(self.coef.reshape(self.scale.size, -1), self.intercept.ravel())
+
+    @property
+    def parameter_draws(self) -> dict[str, Array]:
+        return {name: draws.ravel() for name, draws in self.parameters.items()}
+
+    @property
+    def limits(self) -> tuple[float, int]:
+        return (ROUGH_R_HAT, ROUGH_ESS) if self.rough else (MAX_R_HAT, MIN_ESS)
+
+    @property
+    def largest_r_hat(self) -> float:
+        return float(np.fmax.reduce(self.mixing.r_hat))
+
+    @property
+    def smallest_ess(self) -> float:
+        """Over the bulk and both 5% tails of every quantity."""
+        return float(np.fmin.reduce(np.fmin(self.mixing.ess, self.mixing.ess_tail)))
+
+    @cached_property
+    def problems(self) -> str:
+        """Why the draws cannot be trusted, or "" if they can."""
+        if not (np.isfinite(self.coef.sum()) and all(np.isfinite(each.sum()) for each in self.parameters.values())):
+            return "some draws are not finite"
+        if self.method == "none":
+            return ""
+        found, (most, least) = [], self.limits
+        if self.method == "exact":
+            # Independent draws have nothing to converge to, and estimates of R-hat would only raise false alarms.
+            if self.scale.size < least:
+                found.append(f"there are only {self.scale.size} draws, and {least} are needed")
+        else:
+            if not self.largest_r_hat <= most:
+                found.append(f"R-hat reaches {self.largest_r_hat:.3f} (limit {most})")
+            if not self.smallest_ess >= least:
+                found.append(f"the effective sample size falls to {self.smallest_ess:.0f} ({least} needed)")
+        if self.divergences:
+            found.append(f"there were {counted(self.divergences, 'divergent transition')}")
+        return listed(found)
+
+
+def until_converged(
+    sampler: Sampler, to_user: Callable[[Draws], Points], sampling: Sampling, progress: Progress, watched: Matrix | None
+) -> Posterior:
+    """Each failed run becomes warm-up for one that is thinned more, so memory stays as it was.
+
+    If only predictions are wanted, those at the rows `watched` are diagnosed, roughly, in place of the coefficients.
+    """
+    thin, most = 1, min(sampling.max_thin, sampler.most_thin)
+    while True:
+        draws = sampler.draw(sampling.draws, thin, progress)
+        shape, points = draws.scale.shape, to_user(draws)
+        coef, intercept = points.coef.reshape(*shape, -1), points.intercept.reshape(shape)
+        progress("checking convergence", 0.0)
+        judged = coef if watched is None else coef @ watched.T + intercept[..., None]
+        others = np.dstack([intercept, *draws.parameters.values(), draws.scale])
+        measured = Mixing(*np.hstack([mixing(judged, sampling.cores), mixing(others)]))
+        run = (sampler.method, thin, draws.divergences, watched is not None)
+        posterior = Posterior(coef, intercept, draws.scale, draws.parameters, measured, *run)
+        count, least = posterior.scale.size, posterior.limits[1]
+        if not posterior.problems or thin >= most or count < least:
+            return posterior
+        # R-hat needs several times the least effective size to stay under its limit for every term.
+        shortfall = min(4 * least, count) / np.fmax(posterior.smallest_ess, 1.0)
+        thin = int(min(thin * min(max(math.ceil(shortfall), 2), 8), most))
+        del posterior, draws, points, coef, judged

@@ -1,0 +1,35 @@
+"""What every sampler can do."""
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from priorlens.numerics.arrays import Array
+from priorlens.numerics.threads import Progress
+
+
+class Draws(NamedTuple):
+    """On the fitted scale, by chain and draw. `parameters` are the likelihood's own."""
+
+    w: Array
+    scale: Array
+    parameters: dict[str, Array]
+    divergences: int = 0
+
+    @staticmethod
+    def empty(chains: int, draws: int, size: int, *parameters: str) -> "Draws":
+        own = {name: np.empty((chains, draws)) for name in parameters}
+        return Draws(np.empty((chains, draws, size)), np.empty((chains, draws)), own)
+
+
+class Sampler(Protocol):
+    """`most_thin` is the most sweeps a draw that it is worth asking for."""
+
+    @property
+    def method(self) -> str: ...
+
+    @property
+    def most_thin(self) -> float: ...
+
+    def draw(self, draws: int, thin: int, progress: Progress) -> Draws:
+        """Every `thin`-th state of each chain, going on from the last call. The first call warms up."""

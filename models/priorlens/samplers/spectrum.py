@@ -1,0 +1,116 @@
+"""The likelihood with w integrated out, b ~ Normal(0, sigma² (I + tau² A Λ Aᵀ)), at O(n) for each tau."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from priorlens.numerics.arrays import Matrix, Vector
+from priorlens.numerics.jit import compiled, vectorised
+from priorlens.numerics.lapack import add_cross_product, cross_product_buffer, rotate, tridiagonalise
+from priorlens.numerics.linalg import copy
+from priorlens.quadratic.problem import Problem
+from priorlens.samplers.hyper import Hyper, log_hyperprior, log_likelihood
+
+
+class Spectrum(NamedTuple):
+    """The data b in a basis where A Λ Aᵀ is tridiagonal, which is much quicker to reach than diagonal."""
+
+    diagonal: Vector
+    beside: Vector
+    b: Vector
+    floor: float
+    dof: float
+
+
+def spectrum_of(problem: Problem) -> Spectrum:
+    """For Λ = I."""
+    u, s, _ = problem.svd
+    return Spectrum(s**2, np.zeros(len(s)), u.T @ problem.b, problem.least_rss, float(problem.dof))
+
+
+@vectorised
+def weighted_gram(columns: Matrix, weights: Vector, gram: Matrix) -> None:
+    """The lower triangle of A diag(weights) Aᵀ, in blocks that stay in the processor's cache."""
+    size, rows = columns.shape
+    scaled = cross_product_buffer(rows)
+    gram.fill(0.0)
+    for start in range(0, size, len(scaled)):
+        count = min(len(scaled), size - start)
+        for j in range(count):
+            root, column, out = math.sqrt(weights[start + j]), columns[start + j], scaled[j]
+            for i in range(rows):
+                out[i] = root * column[i]
+        add_cross_product(gram, scaled[:count])
+
+
+@compiled
+def reduce(gram: Matrix, betas: Vector, b: Vector, floor: float, dof: float) -> Spectrum:
+    """The spectrum of `gram`. The change of basis is left in `gram` and `betas`, for `solve`."""
+    spectrum = Spectrum(np.empty(len(b)), np.zeros(len(b)), np.empty(len(b)), floor, dof)
+    tridiagonalise(gram, spectrum.diagonal, spectrum.beside, betas)
+    copy(spectrum.b, b)
+    rotate(gram, betas, spectrum.b, True)
+    return spectrum
+
+
+@compiled
+def solve(gram: Matrix, betas: Vector, spectrum: Spectrum, scale: float, x: Vector) -> None:
+    """Overwrite x with (I + tau² A Λ Aᵀ)⁻¹ x."""
+    rotate(gram, betas, x, True)
+    square = scale * scale
+    pivots = np.empty(len(x))
+    pivots[0] = 1 + square * spectrum.diagonal[0]
+    for i in range(1, len(x)):
+        link = square * spectrum.beside[i - 1]
+        x[i] -= link / pivots[i - 1] * x[i - 1]
+        pivots[i] = _next_pivot(square * spectrum.diagonal[i], link, pivots[i - 1])
+    x[-1] /= pivots[-1]
+    for i in range(len(x) - 2, -1, -1):
+        x[i] = (x[i] - square * spectrum.beside[i] * x[i + 1]) / pivots[i]
+    rotate(gram, betas, x, False)
+
+
+@compiled
+def determinant_and_rss(spectrum: Spectrum, scale: float) -> tuple[float, float]:
+    """With M = I + tau² A Λ Aᵀ: log det M, and floor + bᵀM⁻¹b, which is the least penalised RSS."""
+    log_determinant, product, rss = 0.0, 1.0, spectrum.floor
+    pivot, link, carried = 1.0, 0.0, 0.0
+    for i in range(len(spectrum.b)):
+        carried = spectrum.b[i] - link / pivot * carried
+        pivot = _next_pivot(scale * scale * spectrum.diagonal[i], link, pivot)
+        link = scale * scale * spectrum.beside[i]
+        rss += carried * carried / pivot
+        product *= pivot
+        if product > 1e100:  # one logarithm serves many factors
+            log_determinant, product = log_determinant + math.log(product), 1.0
+    return log_determinant + math.log(product), rss
+
+
+@compiled
+def _next_pivot(diagonal: float, link: float, pivot: float) -> float:
+    """A step of the LDLᵀ factorisation of I + T. Only rounding could take a pivot below 1."""
+    return 1 + max(diagonal - link * link / pivot, 0.0)
+
+
+@compiled
+def log_joint(hyper: Hyper, spectrum: Spectrum, sigma: float, scale: float) -> float:
+    """The posterior of log tau and log sigma, up to a constant. Sigma is integrated out if given as 0."""
+    log_determinant, rss = determinant_and_rss(spectrum, scale)
+    return log_hyperprior(hyper, scale) - log_determinant / 2 + log_likelihood(spectrum.dof, rss, sigma)
+
+
+@compiled
+def log_marginal(log_scale: float, given: tuple[Hyper, Spectrum]) -> float:
+    """The posterior of log tau, up to a constant, with any free sigma integrated out."""
+    hyper, spectrum = given
+    scale = math.exp(log_scale)
+    return log_joint(hyper, spectrum, hyper.sigma + hyper.tie * scale, scale)
+
+
+@compiled
+def on_grid(log_scales: Vector, hyper: Hyper, spectrum: Spectrum) -> Vector:
+    density = np.empty(len(log_scales))
+    for i in range(len(log_scales)):
+        density[i] = log_marginal(log_scales[i], (hyper, spectrum))
+    return density

@@ -1,0 +1,1 @@
+"""All the analyses of a run, and the findings that they lead to."""

@@ -1,0 +1,33 @@
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+
+import priorlens
+from priorlens.workflow.findings import findings
+from priorlens.workflow.study import study
+
+
+@pytest.fixture(scope="module")
+def table():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"x": rng.normal(size=300), "g": rng.choice(["a", "b", "c"], 300)})
+    return table.assign(y=5 * table["x"] + table["g"].map({"a": -1, "b": 0, "c": 1}) + 0.3 * rng.normal(size=300))
+
+
+def test_contrasts_are_the_classical_deviations_where_single_levels_say_nothing(table):
+    fit = priorlens.fit(table[["x", "g"]], table["y"], "ridge")
+    classical = smf.ols("y ~ x + C(g, Sum)", table).fit()
+    np.testing.assert_allclose(fit.contrasts()[["lower", "upper"]][:2], classical.conf_int(0.1)[1:3], atol=0.005)
+    assert fit.summary()["lower"]["g[c]"] < 0
+    assert "higher with x and g[c], and lower with g[a]" in findings(study([fit]))[0].text
+
+
+def test_one_row_may_be_a_series(table):
+    fit = priorlens.fit(table[["x", "g"]], table["y"], "ridge")
+    pd.testing.assert_frame_equal(fit.predict(table.iloc[7]), fit.predict(table.iloc[[7]]), check_index_type=False)
+
+
+def test_the_elastic_nets_path_reaches_least_squares_in_any_units(table):
+    path = priorlens.path(table[["x"]], 1e6 * table["y"], "elastic-net")
+    assert path.coef[-1, 0] == pytest.approx(1e6 * np.polyfit(table["x"], table["y"], 1)[0], rel=0.01)
