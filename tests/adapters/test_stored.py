@@ -76,3 +76,12 @@ def test_the_estimator_takes_a_column_transformers_sparse_output(table):
         for share in (1.0, 0.0)
     )
     np.testing.assert_allclose(sparse.predict(x), dense.predict(x))
+
+
+def test_a_marker_of_gaps_and_a_coded_column_of_two_numbers_are_not_extrapolated(table):
+    x, y = table
+    marked = make_pipeline(SimpleImputer(missing_values=-999), lm.Ridge()).fit(x[["bmi"]], y)
+    new = pd.DataFrame({"bmi": [-999.0]})
+    assert from_sklearn(marked, x[["bmi"]], y).predict(new)["map"][0] == pytest.approx(marked.predict(new)[0])
+    coded = make_pipeline(pre.OneHotEncoder(drop="first"), lm.Ridge()).fit(x[["sex"]], y)
+    assert from_sklearn(coded, x[["sex"]], y).terms == ["sex[2]"]

@@ -91,3 +91,10 @@ def test_new_rows_in_another_unit_or_with_a_doubtful_mark_are_refused(run):
     assert "Pass --decimal" in predict("1.200\t70 kg\t5%")
     assert "is in lb, but the fit was trained on kg" in predict("1200\t154 lb\t5%")
     assert "trained on percentages" in predict("1200\t70 kg\t5")
+
+
+def test_a_suffix_is_not_dropped_and_one_stray_comma_does_not_set_the_files_mark(run, fit):
+    Path("new.csv").write_text("a,mean,g\n1.2k,2,C\n")
+    assert "is in k, but the fit was trained on bare numbers" in run("predict", "fit.nc", "new.csv")[2]
+    Path("new.csv").write_text('a,mean,g\n"1,200",2.5,C\n3,"20,5",C\n4,"21,5",C\n')
+    assert "--decimal" in run("predict", "fit.nc", "new.csv")[2]

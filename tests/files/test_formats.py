@@ -153,3 +153,16 @@ def test_a_folder_has_the_rows_that_pyarrow_reads(on_cluster, tmp_path):
     (tmp_path / "_delta_log").mkdir()
     with pytest.raises(InputError, match="Delta table"):
         saved()
+
+
+def test_a_folder_may_have_files_without_an_ending_and_codes_for_keys(tmp_path):
+    for code, rows in (("01", TABLE[:15]), ("10", TABLE[15:])):
+        (tmp_path / f"zone={code}").mkdir()
+        rows.to_parquet(tmp_path / f"zone={code}/000001_0")
+    assert read(tmp_path).encoding.terms[-1] == "zone[10]" and read(tmp_path).factor.count == 30
+
+
+def test_a_dotted_label_does_not_turn_european_thousands_into_decimals(tmp_path):
+    (tmp_path / "t.csv").write_text("x;version;y\n1;1.2;1.715\n4;2.5;691\n2;1.2;2.730\n3;2.5;1.100\n")
+    with pytest.raises(InputError, match="--decimal"):
+        read(tmp_path / "t.csv")

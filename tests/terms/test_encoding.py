@@ -89,7 +89,7 @@ def test_dates_and_identifiers_are_left_out(mixed):
         (lambda x, y: (x, 0 * y + 3), "3 in every row"),
         (lambda x, y: (x[:2], y[:2]), "Too few rows"),
         (lambda x, y: (x, np.column_stack([y, y])), "one column"),
-        (lambda x, y: (x, x["group"]), 'must hold numbers, but has "A"'),
+        (lambda x, y: (x, x["group"]), "has 4 labels"),
         (lambda x, y: (x[::-1], y), "another order"),
         (lambda x, y: (x[["a", "a"]], y), 'More than one column is named "a"'),
         (lambda x, y: (x[[]], y), "No column is left"),

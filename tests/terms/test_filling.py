@@ -50,7 +50,7 @@ def test_intervals_cover_with_a_quarter_of_a_correlated_column_missing(columns, 
     for seed in range(300):
         x, y, _, rng = chain(300, columns, seed)
         x = gaps_in_the_first(x, rng, informative)
-        found = priorlens.fit(x, y, alpha=0, missing="fill", draws=200).summary().loc[["x0", "x1"]]
+        found = priorlens.fit(x, y, alpha=0, missing="fill", draws=200, seed=seed).summary().loc[["x0", "x1"]]
         covered.append((found["lower"] < [2, -1]) & (found["upper"] > [2, -1]))
     assert np.mean(covered, axis=0).min() >= 0.85
 
@@ -152,3 +152,34 @@ def test_over_five_splits_of_ames_the_error_is_no_worse_than_a_pipelines(referen
         theirs = peer.fit(numeric.loc[train], y[train]).predict(numeric.loc[test])
         errors.append([np.sqrt(np.mean((each - y[test]) ** 2)) for each in (ours, theirs)])
     assert np.diff(np.mean(errors, axis=0)) >= 0
+
+
+def by_many_levels(rng, rows):
+    levels = rng.integers(30, size=rows)
+    u = levels / 7 + rng.normal(0, 0.3, rows)
+    return pd.DataFrame({"u": u, "k": "k" + levels.astype(str)}), 3 * u, {"u": 3}
+
+
+def by_many_columns(rng, rows):
+    x = pd.DataFrame(rng.normal(size=(rows, 40))).add_prefix("x")
+    u = 0.8 * x.sum(axis=1) / 40**0.5 + 0.6 * rng.normal(size=rows)
+    return x.assign(u=u), 3 * u, {"u": 3}
+
+
+def skewed(rng, rows):
+    u, v = np.exp(rng.multivariate_normal([0, 0], [[1, 0.7], [0.7, 1]], rows).T)
+    return pd.DataFrame({"u": u, "v": v}), 3 * u + v, {"u": 3, "v": 1}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("make", [by_many_levels, by_many_columns, skewed])
+def test_intervals_cover_when_a_gap_depends_on_many_terms_or_is_skewed(make):
+    covered = []
+    for seed in range(300):
+        rng = np.random.default_rng(seed)
+        x, mean, truth = make(rng, 600)
+        x["u"] = x["u"].mask(rng.random(600) < 0.25)
+        y = mean + rng.normal(size=600)
+        found = priorlens.fit(x, y, "ridge", alpha=1e-9, missing="fill", draws=200, seed=seed).summary()
+        covered.append([found["lower"][term] < value < found["upper"][term] for term, value in truth.items()])
+    assert np.mean(covered, axis=0).min() >= 0.85

@@ -38,6 +38,9 @@ COLUMNS = [
     ("year", np.arange(1950, 1950 + ROWS), NUMBER),
     ("week", np.arange(1, ROWS + 1), NUMBER),
     ("paid", rng.choice(900_000, ROWS, replace=False), NUMBER),
+    ("dose_mg", np.arange(1, ROWS + 1), NUMBER),
+    ("amount_paid", 10**6 + rng.choice(10**7, ROWS, replace=False), NUMBER),
+    ("rooms", ["-", *"12345" * 11, *"1234"], NUMBER),
     ("S.No", np.arange(1, ROWS + 1), IDENTIFIERS),
     ("case", rng.permutation(75)[:ROWS] + 1, IDENTIFIERS),
     ("PID", 526_301_100 + rng.choice(10**8, ROWS, replace=False), IDENTIFIERS),
@@ -66,7 +69,7 @@ def test_a_column_has_one_role_by_every_way(name, cells, expected, tmp_path):
     first, *others = found = list(by_every_way(BASE.assign(**{name: cells}), tmp_path))
     for data in found:
         roles = {column.name: list(column.levels) or NUMBER for column in data.encoding.columns} | data.left_out
-        assert roles == {"size": NUMBER, name: expected} and data.factor.count == ROWS
+        assert roles == {"size": NUMBER, name: expected} and data.factor.count == ROWS - (name == "rooms")
     for data in others:
         np.testing.assert_allclose(data.factor.mean, first.factor.mean)
 

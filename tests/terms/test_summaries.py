@@ -89,3 +89,45 @@ def test_rows_of_data_are_not_taken_for_summaries(seed, rows, columns, kind):
         "sorted": np.sort(10 + 2 * values, axis=0).round(),
     }[kind]
     assert not summary_rows(values, pd.DataFrame({"who": [f"p{k}" for k in range(rows)]})).any()
+
+
+def totalled(kind):
+    numbers = SHOPS.iloc[:, 1:]
+    groups = [SHOPS[start : start + 5] for start in range(0, 30, 5)]
+
+    def row(rows, label, how="sum"):
+        return rows.iloc[:, 1:].agg([how]).round(2).assign(shop=label)
+
+    subtotals = [part for k, rows in enumerate(groups) for part in (rows, row(rows, f"Area {k} Total"))]
+    return {
+        "variance too": [SHOPS, *(row(SHOPS, how, how) for how in ("sum", "mean", "var"))],
+        "percentiles": [SHOPS, numbers.describe(percentiles=[0.05, 0.5, 0.95]).reset_index(names="shop")],
+        "a budget below": [SHOPS, row(SHOPS, "Total"), row(SHOPS[3:], "Budget")],
+        "a recomputed rate": [row(SHOPS, "All").assign(y=301.7), SHOPS],
+        "a block of groups": [SHOPS, *(row(rows, f"Area {k}") for k, rows in enumerate(groups))],
+        "two levels": [*subtotals[:6], row(SHOPS[:15], "West Total"), *subtotals[6:], row(SHOPS[15:], "East Total")],
+        "sums and means": [p for rows in groups for p in (rows, row(rows, "Subtotal"), row(rows, "Average", "mean"))],
+        "sorted": [pd.concat(subtotals).sort_values("ads")],
+    }[kind]
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [
+        "variance too",
+        "percentiles",
+        "a budget below",
+        "a recomputed rate",
+        "a block of groups",
+        "two levels",
+        "sums and means",
+        "sorted",
+    ],
+)
+def test_summaries_in_other_arrangements_are_not_data(kind, tmp_path):
+    np.testing.assert_array_equal(np.sort(read(pd.concat(totalled(kind)), tmp_path)[0].rows.y), np.sort(SHOPS["y"]))
+
+
+def test_the_last_of_a_doubling_series_is_data(tmp_path):
+    x = 2.0 ** np.arange(15)
+    assert read(pd.DataFrame({"dose": x, "y": (1.7 * x).round(1)}), tmp_path)[1].rows_used == 15

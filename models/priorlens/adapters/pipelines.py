@@ -132,7 +132,7 @@ def in_order(x: Any, inputs: tuple[str, ...] | None) -> Any:
         return frame.set_axis(list(inputs), axis=1)
     if absent := [name for name in inputs if name not in frame.columns]:
         raise InputError(f"The rows lack {quoted(absent)}, which the model was trained on.")
-    return frame[list(inputs)]
+    return (x.set_axis(frame.columns, axis=1) if isinstance(x, pd.DataFrame) else frame)[list(inputs)]
 
 
 def _through(steps: tuple[Any, ...], x: Any, names: list[str] | None = None) -> tuple[Matrix, list[str]]:

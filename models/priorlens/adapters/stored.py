@@ -4,6 +4,7 @@ Such steps treat each column by itself. So one row is passed through them with o
 what becomes of each column; and the result must then reproduce the pipeline on every training row.
 """
 
+import warnings
 from collections import Counter
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -40,6 +41,8 @@ def as_encoding(
     leaves = [leaf for step in steps for leaf in leaves_of(step)]
     if not all(type(leaf) in _BY_COLUMN and not getattr(leaf, "clip", False) for leaf in leaves):
         return None
+    if not all(pd.isna(getattr(leaf, "missing_values", None)) for leaf in leaves):  # such as -999
+        return None
     seen = through(frame)
     varies = np.ptp(seen, axis=0) > 0
     every_value = any(isinstance(part, pre.OneHotEncoder) for part in leaves)
@@ -52,9 +55,10 @@ def as_encoding(
         if len(firsts) <= MOST_LEVELS:
             values, made = _probed(frame, name, firsts, through)
             own = np.flatnonzero(varies & (np.ptp(made[: len(firsts)], axis=0) > 0))
-            if len(own) and (
-                found := _numeric(name, values, made[:, own]) or _categorical(cells, values, made[:, own], len(firsts))
-            ):
+            # Any two values lie on a line, so only one between them tells a number from a category.
+            is_coded = every_value and firsts.count() == 2 and not _takes_the_middle(frame, name, firsts, through)
+            found = None if is_coded or not len(own) else _numeric(name, values, made[:, own])
+            if found := found or (_categorical(cells, values, made[:, own], len(firsts)) if len(own) else None):
                 columns.append(found[0])
                 outputs += own[found[1]].tolist()
     if sorted(outputs) != np.flatnonzero(varies).tolist() or not outputs or (not intercept and seen[0, ~varies].any()):
@@ -85,6 +89,18 @@ def _probed(
         return changed(values if values.hasnans else values.reindex([*values.index, -1]))
     except InputError:
         return changed(values)
+
+
+def _takes_the_middle(
+    frame: pd.DataFrame, name: str, values: pd.Series, through: Callable[[pd.DataFrame], Matrix]
+) -> bool:
+    try:
+        ends = values.dropna().astype(float)
+        with warnings.catch_warnings(action="ignore"):  # of an unknown category
+            made = _probed(frame, name, pd.Series([*ends, ends.mean()]), through)[1]
+    except ValueError:
+        return False
+    return bool(np.allclose(made[2], made[:2].mean(axis=0)))
 
 
 def _numeric(name: str, values: pd.Series, made: Matrix) -> tuple[Column, list[int]] | None:

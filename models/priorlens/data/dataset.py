@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,9 +24,16 @@ from priorlens.terms.training import Account
 BLOCK_VALUES = 1_000_000
 
 
+class Precisions(NamedTuple):
+    """The caller's were divided by `unit`, after which the average row has `average`, before any gap lowers it."""
+
+    unit: float
+    average: float
+
+
 @dataclass(frozen=True)
 class Dataset:
-    """The caller's precisions were divided by `precision_unit`, and `kept` has each of their rows' place here, or -1.
+    """`kept` has the place here of each of the caller's rows, or -1.
 
     Rows with the same number in `groups` share a fold. `splits` are the caller's own way to cross-validate, and are
     empty if that is known not to be shuffled folds, but cannot be repeated. `leak` names a step that made the terms
@@ -37,7 +45,7 @@ class Dataset:
     target: str
     left_out: dict[str, str]
     account: Account
-    precision_unit: float = 1.0
+    precisions: Precisions
     kept: Indices | None = None
     groups: Indices | None = None
     splits: Splits | None = None

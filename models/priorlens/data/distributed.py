@@ -15,7 +15,7 @@ import pandas as pd
 from priorlens.base.errors import InputError
 from priorlens.base.wording import counted
 from priorlens.data.copies import counted_once, find_copies
-from priorlens.data.dataset import Dataset
+from priorlens.data.dataset import Dataset, Precisions
 from priorlens.data.folds import FOLDS, Fold, assign_folds, fold_of, sampled_positions
 from priorlens.data.gaps import fillings_by_fold, refilled
 from priorlens.data.rows import Rows, Weighting, checked_part, target_name
@@ -123,9 +123,9 @@ def distributed_dataset(
     target: str,
     left_out: dict[str, str],
     account: Account,
-    unit: float,
+    precisions: Precisions,
 ) -> Dataset:
-    described = (encoding, target, left_out, account, unit)
+    described = (encoding, target, left_out, account, precisions)
     if sum(counts) > 2 * len(encoding.terms):
         folds, sample, total = _reduce(encoding, parts, counts, seed)
         if find_copies(sample) is None:

@@ -13,34 +13,45 @@ from priorlens.terms.filling import SAMPLED_ROWS, Filling, fit_filling
 from priorlens.terms.parts import Parts
 
 
-def filling_of(encoding: Encoding, parts: Parts[Rows], counts: list[int]) -> Filling:
+def filling_of(encoding: Encoding, parts: Parts[Rows], counts: list[int], has_noise: bool) -> Filling:
     """For every numeric term, since new rows may have gaps where these have none."""
 
     def over_parts(function: Callable[[Matrix, Vector], list[Matrix]]) -> list[list[Matrix]]:
         return parts.collect(partial(_of_rows, function))
 
-    sample, more = sample_of(parts, counts, 0), sum(counts) > SAMPLED_ROWS
-    return fit_filling(
-        sample.x, sample.weights, encoding.numeric_terms, _usable(encoding), over_parts if more else None
-    )
+    sample, more = sample_of(parts, counts, 0), over_parts if sum(counts) > SAMPLED_ROWS else None
+    filling = fit_filling(sample.x, sample.weights, encoding.numeric_terms, _usable(encoding), more)
+    return filling.with_effects(*sample) if has_noise else filling
 
 
 def fillings_by_fold(encoding: Encoding, sample: Rows, assigned: Indices) -> dict[int, Filling]:
     """Each from the sampled rows outside that fold. There are none if no gap was filled."""
     if encoding.filling is None or len(encoding.flags) == 0:
         return {}
-    outside = {int(k): sample.take(assigned != k) for k in np.unique(assigned)}
-    return {
-        k: fit_filling(_with_gaps(encoding, rows.x), rows.weights, encoding.flags - 1, _usable(encoding))
-        for k, rows in outside.items()
-    }
+    sample, fillings = _unfilled(encoding, encoding.filling, sample), {}
+    for k in np.unique(assigned).tolist():
+        rows = sample.take(assigned != k)
+        filling = fit_filling(rows.x, rows.weights, encoding.flags - 1, _usable(encoding))
+        fillings[k] = filling.with_effects(*rows) if encoding.filling.effects else filling
+    return fillings
+
+
+def filled(filling: Filling, rows: Rows) -> Rows:
+    """Overwrites the gaps."""
+    added = filling.added_variance(filling.fill(rows.x), len(rows.y))
+    return rows._replace(precisions=rows.precisions / (1 + added * rows.precisions))
 
 
 def refilled(encoding: Encoding, filling: Filling | None, rows: Rows) -> Rows:
-    if filling is None or len(encoding.flags) == 0:
+    """Rows that have the encoding's own filling, with another in its place."""
+    if filling is None or encoding.filling is None:
         return rows
-    filling.fill(x := _with_gaps(encoding, rows.x))
-    return rows._replace(x=x)
+    return filled(filling, _unfilled(encoding, encoding.filling, rows))
+
+
+def _unfilled(encoding: Encoding, filling: Filling, rows: Rows) -> Rows:
+    added = filling.added_variance(filling.fill(_with_gaps(encoding, rows.x)), len(rows.y))
+    return rows._replace(x=_with_gaps(encoding, rows.x), precisions=rows.precisions / (1 - added * rows.precisions))
 
 
 def _with_gaps(encoding: Encoding, x: Matrix) -> Matrix:

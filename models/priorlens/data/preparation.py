@@ -12,9 +12,9 @@ import numpy as np
 from priorlens.base.errors import InputError, PriorlensWarning
 from priorlens.base.limits import LARGEST_VALUE, MAX_SMALLER_SIDE, check_size
 from priorlens.base.wording import counted, listed, quoted
-from priorlens.data.dataset import Dataset
+from priorlens.data.dataset import Dataset, Precisions
 from priorlens.data.folds import checked_groups
-from priorlens.data.gaps import filling_of, refilled
+from priorlens.data.gaps import filled, filling_of
 from priorlens.data.rows import Rows, Weighting, checked_part, encoded, target_name
 from priorlens.numerics.arrays import is_constant
 from priorlens.quadratic.design import Design, Layout, build_design
@@ -64,9 +64,15 @@ def dataset_of(
     usable = replace(usable, items=[part for part, count in zip(usable.items, found.rows, strict=True) if count])
     rows = usable.map(partial(encoded, encoding, unit, event))
     if account.gaps or rules.missing == "fill":
-        encoding = replace(encoding, filling=filling_of(encoding, rows, counts))
-        rows = rows.map(partial(refilled, encoding, encoding.filling))
-    described = (encoding, names["target"], left_out, account, unit)
+        filling = filling_of(encoding, rows, counts, has_noise=classes is None)
+        encoding, rows = replace(encoding, filling=filling), rows.map(partial(filled, filling))
+    described = (
+        encoding,
+        names["target"],
+        left_out,
+        account,
+        Precisions(unit, found.weight / found.observations / unit),
+    )
     if parts.lazy and not stays_lazy:
         return Dataset(Rows.joined(rows.collect(partial(Rows.take, which=slice(None)))), *described, classes=classes)
     if parts.lazy:

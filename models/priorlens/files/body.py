@@ -81,7 +81,7 @@ def with_plain_numbers(table: Table, comma: bool) -> Table:
 
     def is_settled(j: int) -> bool:
         if columns[j].str.contains(".", regex=False).any():
-            return j in shown or (points and not commas)
+            return j in shown or (points and not commas and table.delimiter != ";")
         return not (columns[j].str.lstrip().str.startswith("0") & (numbers[j] >= 1)).any()
 
     settled = {j: numbers[j] for j, yes in zip(numbers, in_threads(is_settled, list(numbers)), strict=True) if yes}

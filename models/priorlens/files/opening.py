@@ -25,7 +25,7 @@ from priorlens.files.workbook import read_workbook
 _ZIP, _OLD_OFFICE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _PACKED: dict[bytes, Callable[[Path], IO[bytes] | gzip.GzipFile]] = {
     b"\x1f\x8b": gzip.GzipFile,
-    b"BZh9": bz2.BZ2File,
+    **{b"BZh%d1AY&" % level: bz2.BZ2File for level in range(1, 10)},
     b"\xfd7zXZ": lzma.LZMAFile,
     b"\x28\xb5\x2f\xfd": lambda path: pa.input_stream(path, "zstd"),
 }

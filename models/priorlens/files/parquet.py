@@ -1,5 +1,6 @@
 """Parquet, as one file or as a folder of them."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -81,6 +82,13 @@ def open_parquet(path: Path) -> Parquet:
     with _readable(path):
         base = str((path if path.is_dir() else path.parent).absolute())
         dataset = ds.dataset(files, format="parquet", partitioning="hive", partition_base_dir=base)
+        # A key such as zip=02134 is a code, which PyArrow would turn into a number.
+        if codes := {key for file in files for key in re.findall(r"([^/\\=]+)=0\d+[/\\]", file.removeprefix(base))}:
+            keys = [
+                (each.name, pa.string() if each.name in codes else each.type) for each in dataset.partitioning.schema
+            ]
+            hive = ds.partitioning(pa.schema(keys), flavor="hive")
+            dataset = ds.dataset(files, format="parquet", partitioning=hive, partition_base_dir=base)
         fragments = list(dataset.get_fragments())
         schemas = [dataset.schema, *(fragment.physical_schema for fragment in fragments)]
         plain = [pa.schema([(field.name, _plain(field.type)) for field in schema]) for schema in schemas]
@@ -111,12 +119,17 @@ def _files_in(folder: Path) -> list[str]:
     files = [
         str(file.absolute())
         for file in sorted(folder.rglob("*"))
-        if file.suffix.lower() in (".parquet", ".parq", ".pq") and file.is_file()
+        if file.is_file() and (file.suffix.lower() in (".parquet", ".parq", ".pq") or _starts_as_parquet(file))
         if not any(part.startswith(("_", ".")) for part in file.relative_to(folder).parts)
     ]
     if not files:
         raise InputError(f'The folder "{folder}" holds no Parquet files.')
     return files
+
+
+def _starts_as_parquet(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(4) == b"PAR1"
 
 
 def _pieces(fragments: list[Any], width: int) -> Iterator[Piece]:

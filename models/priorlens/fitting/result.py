@@ -62,6 +62,7 @@ class Result:
     """All that is saved of a fit. Everything is in the units of the user's data.
 
     The user's precisions were divided by `precision_unit`, after which the average row has `precision`.
+    `weight` is the n of the Lasso's objective.
     """
 
     settings: Settings
@@ -69,6 +70,7 @@ class Result:
     encoding: Encoding
     target: str
     count: float
+    weight: float
     precision: float
     precision_unit: float
     term_sd: Vector
@@ -135,7 +137,7 @@ class Result:
     @property
     def alpha_draws(self) -> Vector:
         """The alpha that each draw of sigma and the scale amounts to."""
-        prior, weight = self.settings.prior.penalised(), self.count * self.precision
+        prior, weight = self.settings.prior.penalised(), self.weight
         return prior.alpha(
             self.settings.likelihood.unit(self.posterior.parameters), self.posterior.scale, weight
         ).ravel()

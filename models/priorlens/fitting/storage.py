@@ -23,12 +23,12 @@ from priorlens.quadratic.design import Layout
 from priorlens.samplers.diagnostics import Mixing
 from priorlens.samplers.posterior import Posterior, Sampling
 from priorlens.terms.encoding import Column, Encoding
-from priorlens.terms.filling import Filling, Neighbourhood
+from priorlens.terms.filling import Correction, Filling, Neighbourhood
 
 FORMAT_VERSION = 2
 DIMENSIONS = ("chain", "draw", "term")
 DRAWN = ("coef", "intercept", "scale")
-_SCALARS = ("target", "count", "precision", "precision_unit", "target_sd", "left_out")
+_SCALARS = ("target", "count", "weight", "precision", "precision_unit", "target_sd", "left_out")
 
 
 def save(fit: Result, path: str | Path) -> Path:
@@ -140,9 +140,13 @@ def _encoding(coded: dict[str, Any]) -> Encoding:
         Column(**{**each, "levels": tuple(each["levels"]), "shares": tuple(each["shares"])})
         for each in coded["columns"]
     )
-    filling = coded["filling"] and Filling(
-        tuple(Neighbourhood(*map(np.array, each)) for each in coded["filling"]["models"])
-    )
+    if filling := coded["filling"]:
+        models = tuple(Neighbourhood(*map(np.array, each)) for each in filling["models"])
+        corrections = (
+            Correction(term, np.array(centre), np.array(slopes), share)
+            for term, centre, slopes, share in filling["corrections"]
+        )
+        filling = Filling(models, tuple(corrections), tuple(filling["effects"]))
     return Encoding(
         **{**coded, "columns": columns, "filling": filling, **{k: tuple(coded[k]) for k in ("inputs", "missing")}}
     )
@@ -151,7 +155,7 @@ def _encoding(coded: dict[str, Any]) -> Encoding:
 def _upgraded(record: dict[str, Any]) -> dict[str, Any]:
     """The record of an earlier format, with what the present one adds."""
     if record["format_version"] == 1:
-        record |= {"precision": 1.0, "precision_unit": 1.0}
+        record |= {"weight": record["count"], "precision": 1.0, "precision_unit": 1.0}
         record["encoding"]["filling"] = None
         record["settings"]["likelihood"] = {"name": "normal", "sigma": record["settings"].pop("sigma")}
         record["point"]["parameters"] = {"sigma": record["point"].pop("sigma")}

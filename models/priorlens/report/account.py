@@ -54,7 +54,14 @@ def model_lines(fit: Trained) -> list[tuple[str, str]]:
     if np.any(rows.weights != 1):
         lines.append(("", "each row counted as often as its frequency weight says"))
     if np.any(rows.precisions != 1):
-        lines.append(("", f"each row's variance is sigma² over its precision, which averages {number(fit.precision)}"))
+        why = ", and is lower where a gap was filled" if fit.encoding.filling and fit.encoding.filling.effects else ""
+        lines.append(
+            (
+                "",
+                f"each row's variance is sigma² over its precision, which averages "
+                f"{number(fit.weight / fit.count)}{why}",
+            )
+        )
     if layout.intercept:
         lines.append(("intercept", "~ flat"))
     for name in likelihood.parameters:

@@ -40,6 +40,7 @@ class Writing:
 class Style(NamedTuple):
     mark: str = "."
     unit: str = ""
+    bare: bool = False
 
 
 def distinct_texts(column: pd.Series) -> tuple[list[str], Indices]:
@@ -59,9 +60,14 @@ def text_counts(column: pd.Series) -> Counter[str]:
 
 
 class Cells:
-    """Different texts, each with its value under either decimal mark. They are in `unit`, or else in the commonest."""
+    """Different texts, each with its value under either decimal mark. They are in `unit`, or else in the commonest.
 
-    def __init__(self, texts: Sequence[str], counts: Vector, own: Collection[str], unit: str | None = None) -> None:
+    With `bare`, a number without a unit is taken to be in it too.
+    """
+
+    def __init__(
+        self, texts: Sequence[str], counts: Vector, own: Collection[str], unit: str | None = None, bare: bool = False
+    ) -> None:
         self.texts, self.counts = [tidy(text) for text in texts], counts
         blanks = MARKERS | {"none", "nil", "missing", *map(loose, own)}
         self.absent = np.array([loose(t) in blanks or bool(SPREADSHEET_ERROR.fullmatch(t)) for t in self.texts], bool)
@@ -74,7 +80,7 @@ class Cells:
         self.unit = max(tally, key=tally.__getitem__, default="") if unit is None else unit
         if not self.unit:  # a spreadsheet may show only some cells as money
             self.unit = next((each for each, _ in tally.most_common() if each and is_symbol(each)), "")
-        fits = (units == self.unit) | ((units == "") & (zero | is_symbol(self.unit)))
+        fits = (units == self.unit) | ((units == "") & (zero | is_symbol(self.unit) | bare))
         self.values[self.absent | ~fits] = np.nan
         self.readable = ~np.isnan(self.values).all(axis=1)
 
@@ -100,6 +106,17 @@ class Cells:
         point, comma = (self.counts @ (lacking[:, 1 - k] & ~lacking[:, k]) for k in (0, 1))
         return "" if point == comma == 0 else "." if point >= comma else ","
 
+    @property
+    def has_two_marks(self) -> bool:
+        lacking = np.isnan(self.values)
+        return bool(np.all((lacking & ~lacking[:, ::-1]).any(axis=0)))
+
+    @property
+    def looks_grouped(self) -> bool:
+        """Whether values like 1.234 stand beside whole hundreds, as grouped thousands would."""
+        doubtful = (self.values[:, 0] != self.values[:, 1]) & ~np.isnan(self.values).any(axis=1)
+        return bool(doubtful.any() and np.any(np.abs(self.values[~doubtful, 0]) >= 100))
+
     def only_sensible_mark(self, name: str, wary: bool) -> str:
         """With nothing else to go by, 1.234 is a decimal, unless it is money or stands beside whole hundreds."""
         doubtful = (self.values[:, 0] != self.values[:, 1]) & ~np.isnan(self.values).any(axis=1)
@@ -107,7 +124,7 @@ class Cells:
             return "."
         text, (with_point, with_comma) = self.texts[int(doubtful.argmax())], self.values[doubtful.argmax()]
         is_money = bool(self.unit) and is_symbol(self.unit)
-        if "." in text and not (wary or is_money or np.any(np.abs(self.values[~doubtful, 0]) >= 100)):
+        if "." in text and not (wary or is_money or self.looks_grouped):
             return "."
         raise InputError(
             f'Column "{name}" has "{text}", which is {with_point:g} with a decimal point and {with_comma:g} with a '
@@ -117,14 +134,15 @@ class Cells:
 
 def styles_of(columns: dict[str, Cells], writing: Writing) -> dict[str, Style]:
     """A column that shows no decimal mark has the one that all the others agree on."""
-    marks = {cells.shown_mark for cells in columns.values()} - {""} | ({"."} if writing.points else set())
+    marks = {cells.shown_mark for cells in columns.values() if not cells.has_two_marks} - {""}
+    marks |= {"."} if writing.points else set()
     agreed = marks.pop() if len(marks) == 1 else ""
-    return {
-        name: Style(
-            writing.decimal or cells.shown_mark or agreed or cells.only_sensible_mark(name, writing.wary), cells.unit
-        )
-        for name, cells in columns.items()
-    }
+    styles = {}
+    for name, cells in columns.items():
+        borrowed = "" if agreed == "." and writing.wary and cells.looks_grouped else agreed
+        mark = writing.decimal or cells.shown_mark or borrowed or cells.only_sensible_mark(name, writing.wary)
+        styles[name] = Style(mark, cells.unit)
+    return styles
 
 
 def numbers_in(column: pd.Series, style: Style, own: Collection[str]) -> tuple[Vector, Mask]:
@@ -138,7 +156,7 @@ def numbers_in(column: pd.Series, style: Style, own: Collection[str]) -> tuple[V
         or (values := plain_numbers(column, style.mark)) is None
     ):
         texts, codes = distinct_texts(column)
-        cells = Cells(texts, np.ones(len(texts)), own, style.unit)
+        cells = Cells(texts, np.ones(len(texts)), own, style.unit, style.bare)
         values = cells.values[codes, ".,".index(style.mark)]
         strays = np.isnan(values) & ~cells.absent[codes]
     # "-200" also stands for "-200,0".

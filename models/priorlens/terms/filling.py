@@ -1,12 +1,13 @@
 """Filling a gap with its expected value given the row's other terms.
 
 Each numeric term has a Normal model of itself and at most NEIGHBOURS others, fitted by EM (Dempster, Laird and Rubin
-1977), so what is stored grows as p. The target plays no part: given the filled values, the mean of y is still linear
-with the same coefficients.
+1977), and the gappiest terms also have a Ridge regression of what that misses on every other term. So what is stored
+grows as p. The target plays no part in a value: given the filled values, the mean of y is still linear with the same
+coefficients. Its variance is larger by coefficient² times the variance of each gap, so such rows get less precision.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -22,6 +23,7 @@ SAMPLED_ROWS, PASSES = 5000, 3
 MAX_STEPS, TOLERANCE = 200, 1e-4
 # With more terms than this, one that had no gaps gets no neighbours: finding them all would cost p².
 MOST_TERMS = 2000
+MOST_CORRECTED = 64
 
 
 class Neighbourhood(NamedTuple):
@@ -38,6 +40,16 @@ class Neighbourhood(NamedTuple):
         _expect(np.ascontiguousarray(x[:, self.terms] - self.mean), weights, self.precision, products, first)
         return products, first + np.array([self.mean[0], 0.0])
 
+    def guesses(self, x: Matrix) -> Matrix:
+        """For each row, the first term's mean and variance. A value filled far out is less certain than a Normal model
+        says: the slopes that led there are estimates, and skewed columns vary more in their tails.
+        """
+        moments = self.expected(x, np.zeros(len(x)))[1]
+        whole = np.linalg.inv(self.precision)[0, 0]
+        distance = (moments[:, 0] - self.mean[0]) ** 2 / np.maximum(whole - moments[:, 1], 1e-6 * whole)
+        moments[:, 1] *= np.maximum((2 + distance) / 3, 1.0)
+        return moments
+
     def updated(self, products: Matrix) -> "Neighbourhood":
         """The M step. One row's worth of independence keeps it regular when terms are collinear."""
         count, shift = products[0, 0], products[0, 1:] / products[0, 0]
@@ -48,19 +60,63 @@ class Neighbourhood(NamedTuple):
         return Neighbourhood(self.terms, self.mean + shift, np.linalg.inv(correlation) / np.outer(sd, sd))
 
 
+class Correction(NamedTuple):
+    """Added to a term's local fill: `slopes`·(x - `centre`), with other gaps at the centre. It leaves this `share` of
+    the variance.
+    """
+
+    term: int
+    centre: Vector
+    slopes: Vector
+    share: float
+
+
+type Filled = dict[int, tuple[Indices, Vector]]
+"""By term, the rows that were filled and the variance of what was there."""
+
+
 @dataclass(frozen=True)
 class Filling:
-    models: tuple[Neighbourhood, ...]
+    """`effects` has, for each term, coefficient² over the noise's variance, from a pilot fit; or is empty."""
 
-    def fill(self, x: Matrix) -> dict[int, tuple[Indices, Vector]]:
-        """Overwrite each NaN. Gives, by term, the rows that were filled and the variance of what was there."""
+    models: tuple[Neighbourhood, ...]
+    corrections: tuple[Correction, ...] = ()
+    effects: tuple[float, ...] = ()
+
+    def fill(self, x: Matrix) -> Filled:
+        """Overwrite each NaN."""
         gaps, done = np.isnan(x), {}
         for model in self.models:
             if len(rows := np.flatnonzero(gaps[:, model.terms[0]])):
-                done[int(model.terms[0])] = rows, model.expected(x[rows], np.zeros(len(rows)))[1]
+                done[int(model.terms[0])] = rows, model.guesses(x[rows])
+        for term, centre, slopes, share in self.corrections:
+            if term in done:
+                rows, moments = done[term]
+                moments[:, 0] += np.nan_to_num(x[rows] - centre) @ slopes
+                moments[:, 1] *= share
         for term, (rows, moments) in done.items():
             x[rows, term] = moments[:, 0]
         return {term: (rows, moments[:, 1]) for term, (rows, moments) in done.items()}
+
+    def added_variance(self, filled: Filled, count: int) -> Vector:
+        """Of each of `count` rows' targets, over the noise's."""
+        added = np.zeros(count)
+        for term, (rows, variances) in filled.items() if self.effects else ():
+            added[rows] += self.effects[term] * variances
+        return added
+
+    def with_effects(self, x: Matrix, y: Vector, weights: Vector, precisions: Vector) -> "Filling":
+        """From a few rounds of a Ridge fit to these rows, each weighted by the last one's effects."""
+        x, y, weights, precisions = (each[:SAMPLED_ROWS].copy() for each in (x, y, weights, precisions))
+        filled, filling = self.fill(x), self
+        sd = np.sqrt(np.average((x - weights @ x / weights.sum()) ** 2, axis=0, weights=weights))
+        sd = np.where(sd > 1e-13 * np.abs(x[0]), sd, np.inf)
+        for _ in range(3 if filled and min(x.shape) <= MOST_TERMS else 0):
+            trust = 1 / (1 / precisions + filling.added_variance(filled, len(y)))
+            slopes, noise = _ridge(x / sd, y, weights * trust, weights.sum())
+            effects = (slopes / sd) ** 2 / (max(noise, 1e-6 * float(y.var())) or np.inf)
+            filling = replace(self, effects=tuple(effects.tolist()))
+        return filling
 
 
 type Totals = Callable[[Callable[[Matrix, Vector], list[Matrix]]], Sequence[list[Matrix]]]
@@ -98,7 +154,47 @@ def fit_filling(x: Matrix, weights: Vector, terms: Indices, usable: Mask, over_p
             parts = over_parts(partial(_products, [models[k] for k in gappy]))
             for k, products in zip(gappy, zip(*parts, strict=True), strict=True):
                 models[k] = models[k].updated(np.sum(products, axis=0))
-    return Filling(tuple(models))
+    lacking = sorted(
+        (models[k] for k in gappy if len(models[k].terms) < usable.sum()), key=lambda m: seen[:, m.terms[0]].sum()
+    )
+    centred = np.where(seen, x - mean, 0.0) / sd * (usable & varies)
+
+    def corrected(model: Neighbourhood) -> Correction:
+        term = int(model.terms[0])
+        rows = np.flatnonzero(seen[:, term])
+        hidden, others = x[rows], centred[rows]
+        hidden[:, term], others[:, term] = np.nan, 0.0
+        missed = x[rows, term] - model.expected(hidden, weights[rows])[1][:, 0]
+        slopes, left = _ridge(others, missed, weights[rows], weights[rows].sum())
+        centre = mean + sd * np.average(others, axis=0, weights=weights[rows])
+        return Correction(
+            term, centre, slopes / sd, min(left / (float(np.average(missed**2, weights=weights[rows])) or 1.0), 1.0)
+        )
+
+    corrections = in_threads(
+        corrected, [m for m in lacking if counts[m.terms[0]] > 8][: MOST_CORRECTED * (min(x.shape) <= MOST_TERMS)]
+    )
+    return Filling(tuple(models), tuple(each for each in corrections if each.slopes.any()))
+
+
+def _ridge(x: Matrix, y: Vector, weights: Vector, count: float) -> tuple[Vector, float]:
+    """The slopes at the penalty that generalised cross-validation picks, and the noise's variance at weight 1."""
+    roots = np.sqrt(weights)
+    a, b = (x - weights @ x / weights.sum()) * roots[:, None], (y - weights @ y / weights.sum()) * roots
+    tall = len(a) > a.shape[1]
+    squares, basis = np.linalg.eigh(a.T @ a if tall else a @ a.T)
+    squares, basis = squares[kept := squares > 1e-10 * squares[-1]], basis[:, kept]
+    along = (b @ a @ basis) / np.sqrt(squares) if tall else b @ basis
+    penalties = squares.sum() / max(len(squares), 1) * np.logspace(3, -5, 33)
+    resolved = np.vstack([np.zeros(len(squares)), squares / (squares + penalties[:, None])])
+    rss, dof = (
+        np.maximum(b @ b - (resolved * (2 - resolved)) @ along**2, 0.0),
+        min(count, len(a)) - 1 - resolved.sum(axis=1),
+    )
+    best = int(np.argmin(np.where(dof >= 2, rss / np.maximum(dof, 2) ** 2, np.inf)))
+    rotated = resolved[best] * along / np.sqrt(squares)
+    slopes = basis @ rotated if tall else (basis @ (rotated / np.sqrt(squares))) @ a
+    return slopes, float(rss[best] / max(dof[best], 1) * min(count, len(a)) / count)
 
 
 def _products(models: Sequence[Neighbourhood], x: Matrix, weights: Vector) -> list[Matrix]:

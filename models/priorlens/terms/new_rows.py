@@ -16,6 +16,7 @@ from priorlens.terms.cells import Cells, Style, Writing, distinct_texts, numbers
 from priorlens.terms.encoding import Column, Encoding
 from priorlens.terms.frames import missing_value, place_in, too_large
 from priorlens.terms.labels import EMPTY, NAN, gaps_among, spelled
+from priorlens.terms.numbers import is_symbol
 from priorlens.terms.roles import kinds_of
 
 # What was done about a cell, and how a row's note says it. The last two leave the row without a prediction.
@@ -101,8 +102,11 @@ def new_rows(encoding: Encoding, frame: pd.DataFrame, writing: Writing | None = 
             remarks += found
         elif writing.missing or dtype.kind not in "biuf" or encoding.units.get(name) == "%":
             style = styles.get(name, Style())
-            typed[name], strays = numbers_in(frame[name], style, writing.missing)
-            _require_unit(name, style.unit, encoding.units.get(name, ""), typed[name])
+            trained = encoding.units.get(name, "")
+            # Bare numbers are in the training unit, unless that is %.
+            read_as = style._replace(unit=style.unit or trained, bare=True) if trained not in ("", "%") else style
+            typed[name], strays = numbers_in(frame[name], read_as, writing.missing)
+            _require_unit(name, style.unit, trained, typed[name])
             if len(rows := np.flatnonzero(strays)):
                 remarks.append(Remark("stray", name, rows, list(map(str, frame[name].iloc[rows]))))
                 errors.append(
@@ -167,7 +171,7 @@ def _levels(column: Column, cells: pd.Series, writing: Writing) -> tuple[pd.Cate
 
 def _require_unit(name: str, unit: str, trained: str, values: Vector) -> None:
     """Bare numbers are taken to be in the training unit. A percentage is a fraction, so there that is in doubt."""
-    if unit and unit != trained and (trained or unit == "%"):
+    if unit and unit != trained and (trained or not is_symbol(unit)):
         raise InputError(
             f'Column "{name}" is in {unit}, but the fit was trained on {trained or "bare numbers"}. Convert it.'
         )

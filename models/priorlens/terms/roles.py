@@ -26,11 +26,13 @@ from priorlens.terms.labels import FEW_LABELS, common_spellings, spelled, why_no
 from priorlens.terms.target import TargetRule
 
 _NAMES_AN_ID = re.compile(r"(?i:(.*[ _.-])?id)|.*[a-z](Id|ID)")
-_NAMES_A_COUNTER = re.compile(r"(?i)index|idx|order|row.*|(.*[ _.])?(no|nr)\.?|#|unnamed: \d+|번호|순번")
+_NAMES_A_COUNTER = re.compile(
+    r"(?i)index|idx|order|row([ _.]?(names?|num(ber)?))?|(.*[ _.])?(no|nr)\.?|#|unnamed: \d+|번호|순번"
+)
 _NAMES_A_DATE = re.compile(r"(?i)(?!.*to.date)(.*[ _.-])?(date|datum|timestamp|날짜|일자)([ _.-].*)?")
 # A design or a calendar also gives each row the next whole number.
 _NAMES_A_STEP = re.compile(
-    r"(?i)[a-z]\d*|(.*[ _.-])?(time|trend|hour|day|week|month|quarter|year|period|age|dose|rank)s?\b.*"
+    r"(?i)[a-z]\d*|(.*[ _.-])?(time|trend|hour|day|week|month|quarter|year|period|age|dose|rank)s?([ _.(-].*)?"
 )
 
 
@@ -104,7 +106,9 @@ def plan_for(
             for text, count in counts.items():
                 tally[spelling[text]] += count
             is_exact = kinds[name] == "category" or (len(tally) > max(FEW_LABELS, rows / 2) and not as_told)
-            renamed = {} if is_exact else common_spellings(name, tally, as_told, rules.writing.guessed)
+            renamed = (
+                {} if is_exact else common_spellings(name, tally, as_told or name in rules.keep, rules.writing.guessed)
+            )
             spellings[name] = {text: renamed.get(level, level) for text, level in spelling.items()}
             if renamed:
                 changes = listed([f'"{old}" as "{new}"' for old, new in renamed.items()], 4)
@@ -122,7 +126,7 @@ def _are_labels(name: str, kind: str, counts: Counter[str], cells: Cells, rules:
     if name in rules.keep or cells.unit or np.any(np.nan_to_num(cells.values[:, 0], posinf=0, neginf=0) % 1):
         return False
     # A file's plain numbers arrive as numbers, so a few that are still text were stored as text on purpose.
-    on_purpose = len(counts) <= FEW_LABELS and all(re.fullmatch(r"-?[0-9]*", text) for text in counts)
+    on_purpose = len(counts) <= FEW_LABELS and all(re.fullmatch(r"(-?[0-9]+)?", text) for text in counts)
     return bool(on_purpose or _NAMES_AN_ID.fullmatch(name) or is_zero_padded(counts))
 
 
@@ -157,15 +161,15 @@ def why_not_a_term(name: str, wholes: Wholes, lowest: float, highest: float, cou
     ):
         return "it holds dates"
     span = highest - lowest + 1
-    if not wholes.distinct or span < count:
+    if not wholes.distinct or span < count or _NAMES_A_STEP.fullmatch(name):
         return ""
     # Measurements that filled half their range would collide. Years fill it too, but start far from 1.
-    starts_like_a_count = lowest <= 1 + 20 * (span / count - 1) or (lowest >= 1000 and not 1500 < lowest < 2100)
-    counts_rows = count >= 15 and span <= 2 * count and starts_like_a_count and not _NAMES_A_STEP.fullmatch(name)
-    is_long_code = name.lower().endswith("id") and lowest > 1e6
+    starts_like_a_count = lowest <= 1 + 20 * (span / count - 1) or (lowest >= 100 and not 1500 < lowest < 2100)
+    counts_rows = count >= 15 and span <= 2 * count and starts_like_a_count
+    is_long_code = re.fullmatch(r"(?i)(?!bid|.*(aid|acid))[a-z]+id", name) and lowest > 1e6
     return (
         "it holds identifiers"
-        if counts_rows or is_long_code or (_NAMES_A_COUNTER.fullmatch(name) and span <= 20 * count)
+        if counts_rows or is_long_code or (_NAMES_A_COUNTER.fullmatch(name) and count >= 8)
         else ""
     )
 

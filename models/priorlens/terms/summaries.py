@@ -4,6 +4,7 @@
 """
 
 import re
+from functools import cache, partial
 from itertools import pairwise, product
 
 import numpy as np
@@ -16,7 +17,7 @@ COLUMNS, LONGEST_BLOCK, LONGEST_GROUP = 12, 9, 20_000
 CHANCE = 1e-3
 # Beside one that is, this will do. It is also all that an extreme or a median of few values can show.
 WEAK = 0.1
-SUM, MEAN, MIN, MAX, SD = range(5)
+SUM, MEAN, MIN, MAX, SD, VARIANCE = 0, 1, 2, 3, 4, 6
 _TOTAL = r"(?:grand |sub-?)?(?:totals?|totaal|totale|sum|summe|gesamt|합계|총계|총합계|소계)"
 _HINT = rf"(?i)(?:^| )(?:{_TOTAL}|mean|average|avg|median|min|max|minimum|maximum|sd|std|stdev|평균)(?:$|[ :.])"
 
@@ -26,31 +27,45 @@ def summary_rows(values: Matrix, text: pd.DataFrame) -> Mask:
     if len(values) > 5:
         with np.errstate(all="ignore"):
             found = _subtotals(values, text) | _subtotals(values[::-1], text.iloc[::-1])[::-1]
+            found |= _restated(values, text)
             rest = np.flatnonzero(~found)
             found[rest[_overall(values[rest], text.iloc[rest]) if found.any() else _overall(values, text)]] = True
     return found
 
 
 def _overall(values: Matrix, text: pd.DataFrame) -> list[int]:
-    """Summaries spoil each other's arithmetic, so suspects are set aside together. The largest sound set wins."""
-    for rows in sorted(_suspects(values, text), key=len, reverse=True):
+    """Summaries spoil each other's arithmetic, so suspects are set aside together. The smallest set with the most
+    matches wins.
+    """
+    best, most, usualness = list[int](), 0, cache(partial(_usualness, text))
+    for rows in sorted(_suspects(values, text), key=len):
         summaries = [row for row in rows if np.isfinite(values[row, 0])]
-        if not summaries or len(values) - len(rows) < 4:
+        if len(summaries) <= most or len(values) - len(rows) < 4:
             continue
-        of_target = _statistics(np.delete(values[:, :1], rows, 0))
-        if not all(_matches(values[row, :1], of_target).any() for row in summaries):
+        leading = _matches(values[summaries, :3], _statistics(np.delete(values[:, :3], rows, 0)))
+        if np.sum(leading[:, :, 0].any(axis=1) | leading[:, SUM].any(axis=1)) <= most:
             continue
-        others = np.delete(values, rows, 0)
-        chances = []
-        for row in summaries:
+        others, chances, proof = np.delete(values, rows, 0), [], np.inf
+        matches = _matches(values[summaries], statistics := _statistics(others))
+        is_exact = matches[:, [SUM, MEAN]].sum(axis=2).max(axis=1) > 1
+        is_whole = np.any(np.mean(matches | np.isnan(values[summaries, None]), axis=2) > 0.8, axis=1)
+        if not (is_exact.any() or np.all(is_whole | matches[:, SUM].any(axis=1))):
+            continue
+        for row, exact in zip(summaries, is_exact, strict=True):
             at_an_end = rows.index(row) == row or rows[::-1].index(row) == len(values) - 1 - row
-            chance = _chance(values[row], others, 1 if at_an_end else len(others), len(summaries) > 1)
-            chances.append(chance * _usualness(text, row) if chance < np.inf else chance)
-            if chances[-1] > (WEAK if at_an_end or row - 1 in rows or row + 1 in rows else CHANCE):
-                break
-        else:
-            if min(chances) <= CHANCE:
-                return list(rows)
+            chance = _chance(values[row], others, statistics, 1 if at_an_end else len(others), len(summaries) > 1)
+            chance *= usualness(row) if chance < np.inf else 1.0
+            chances.append(
+                chance if chance <= (WEAK if at_an_end or row - 1 in rows or row + 1 in rows else CHANCE) else np.inf
+            )
+            if exact:
+                proof = min(proof, chance)
+        # A sum or a mean that is right only without some rows shows that they are not data either.
+        matched = int(np.isfinite(chances).sum())
+        if matched > most and (proof <= CHANCE / 100 or (matched == len(chances) and min(chances) <= CHANCE)):
+            best, most = list(rows), matched
+    if best:
+        return best
     # A total that no longer adds up is still one, if it is so called, ends the table, and is bare or exceeds every row.
     last = [cell.strip() if isinstance(cell, str) else "" for cell in text.iloc[-1]]
     if any(re.fullmatch(rf"(?i){_TOTAL}:?", cell) for cell in last) and _usualness(text, len(text) - 1) < 0.01 + 1e-9:
@@ -69,12 +84,21 @@ def _suspects(values: Matrix, text: pd.DataFrame) -> set[tuple[int, ...]]:
     def is_plausible(row: int) -> bool:
         cells, filled = values[row], np.isfinite(values[row])
         near = np.abs(cells - rough) <= reach
+        near[VARIANCE] = np.abs(np.sqrt(cells) - rough[SD]) <= reach
         near[MIN], near[MAX] = cells <= rough[MIN], cells >= rough[MAX]
-        near[SUM] = 2 * np.sum(near[MIN] | near[MAX]) >= filled.sum() and not rough[MIN, 0] <= cells[0] <= rough[MAX, 0]
+        near[SUM] = 2 * np.sum(near[MIN] | near[MAX]) >= filled.sum() and np.any(
+            (cells < rough[MIN] - rough[SD]) | (cells > rough[MAX] + rough[SD])
+        )
         return bool(not filled[0] or np.ptp(cells[filled]) == 0 or near[:, filled].mean(axis=1).max() >= 0.75)
 
-    top = next((k for k in range(edge) if not is_plausible(k)), edge)
-    bottom = next((k for k in range(edge) if not is_plausible(count - 1 - k)), edge)
+    def extent(rows: range) -> int:
+        """To the innermost plausible row, past at most two others in a run."""
+        last = 0
+        for k, row in enumerate(rows):
+            last = k + 1 if k - last < 3 and is_plausible(row) else last
+        return min(last + (0 < last < edge), edge)
+
+    top, bottom = extent(range(edge)), extent(range(count - 1, count - 1 - edge, -1))
     # A lone total is half the sum of all rows, and a lone mean is their mean.
     centres = [np.nansum(values[:, :1], axis=0) / 2]
     middles: set[tuple[int, ...]] = {()}
@@ -92,16 +116,15 @@ def _suspects(values: Matrix, text: pd.DataFrame) -> set[tuple[int, ...]]:
 
 
 def _statistics(values: Matrix) -> Matrix:
-    """A row for each statistic. After SD come the other sd, the count and the quartiles."""
+    """A row for each statistic. After SD come the other sd, the variance, the count and the quartiles."""
     ordered = np.sort(values, axis=0)
     count, sums = np.sum(~np.isnan(values), axis=0), np.nansum(values, axis=0)
     squares = np.nansum((values - sums / count) ** 2, axis=0)
     places = np.maximum(count - 1, 0) * np.array([[0], [1], [0.25], [0.5], [0.75]])
     below, above = (np.take_along_axis(ordered, side(places).astype(np.intp), 0) for side in (np.floor, np.ceil))
     least, most, *quartiles = below + places % 1 * (above - below)
-    return np.array(
-        [sums, sums / count, least, most, *np.sqrt([squares / (count - 1), squares / count]), count, *quartiles]
-    )
+    spreads = [*np.sqrt([squares / (count - 1), squares / count]), squares / (count - 1)]
+    return np.array([sums, sums / count, least, most, *spreads, count, *quartiles])
 
 
 def _rounding(cells: Array) -> Array:
@@ -111,20 +134,22 @@ def _rounding(cells: Array) -> Array:
     return np.asarray(np.where(shown.any(axis=-1), steps[shown.argmax(axis=-1)], 0.0) * 0.5001 + 1e-9 * np.abs(cells))
 
 
-def _matches(cells: Vector, statistics: Matrix) -> Mask:
-    # The rows may show fewer digits than went into their sum.
-    slack = np.zeros(statistics.shape)
-    slack[SUM], slack[[MEAN, SD, SD + 1]] = 3e-4 * np.abs(cells), 1e-3 * statistics[SD]
-    return np.asarray(np.abs(cells - statistics) <= _rounding(cells) + slack)
+def _matches(rows: Matrix, statistics: Matrix) -> Mask:
+    """By row, statistic and column. The others may show fewer digits than went into their sum."""
+    slack = np.zeros((len(rows), *statistics.shape))
+    slack[:, SUM], slack[:, [MEAN, SD, SD + 1]] = 3e-4 * np.abs(rows), 1e-3 * statistics[SD]
+    slack[:, VARIANCE] = 2e-3 * statistics[VARIANCE]
+    rounding = _rounding(rows)[:, None]
+    slack *= np.where(rounding > 2e-9 * np.abs(rows[:, None]), 1.0, 3e-3)  # unless this row shows all of its own
+    return np.asarray(np.abs(rows[:, None] - statistics) <= rounding + slack)
 
 
-def _chance(cells: Vector, others: Matrix, places: int, in_a_block: bool) -> float:
+def _chance(cells: Vector, others: Matrix, statistics: Matrix, places: int, in_a_block: bool) -> float:
     """That some row of data, in this many places, would match one statistic so well. Infinite if this row does not."""
     filled = np.isfinite(cells)
-    cells, others = cells[filled], others[:, filled]
-    statistics = _statistics(others)
-    matches, alike = _matches(cells, statistics), np.abs(others - cells) <= _rounding(cells)
-    towering = matches[SUM] & (np.abs(cells) > 1.5 * np.abs(statistics[[MIN, MAX]]).max(axis=0))
+    cells, others, statistics = cells[filled], others[:, filled], statistics[:, filled]
+    matches, alike = _matches(cells[None], statistics)[0], np.abs(others - cells) <= _rounding(cells)
+    towering = matches[SUM] & (np.abs(cells) > 2.1 * np.abs(statistics[[MIN, MAX]]).max(axis=0))
     if towering.any() and (matches[SUM] | matches[MEAN]).mean() >= 0.5:  # a total may average or recompute its rates
         return float(np.prod(np.sort(np.maximum(2 * _rounding(cells) / np.abs(cells), CHANCE)[towering])[:3]))
     if alike.all(axis=1).any() and not in_a_block:  # a repeated row
@@ -133,7 +158,7 @@ def _chance(cells: Vector, others: Matrix, places: int, in_a_block: bool) -> flo
     ties, chances = alike.mean(axis=0), [np.inf]
     is_coarse = len(np.unique(others[:1000, 0])) < 0.8 * len(others[:1000])
     for kind in np.flatnonzero(matches[:, 0] & (np.sum(~matches, axis=1) <= len(cells) // 6)):
-        is_smooth = kind in (MEAN, SD, SD + 1)
+        is_smooth = kind in (MEAN, SD, SD + 1, VARIANCE)
         shares = np.maximum(ties, _share_within_rounding(cells, statistics[SD]) if is_smooth else 1 / len(others))
         chance = places * float(np.prod(np.sort(shares[matches[kind]])[:3]))
         chances.append(WEAK if is_coarse and not is_smooth else chance)
@@ -168,6 +193,41 @@ def _subtotals(values: Matrix, text: pd.DataFrame) -> Mask:
                 marked[rows] = True
                 break
     return marked
+
+
+def _restated(values: Matrix, text: pd.DataFrame) -> Mask:
+    """Group totals in any arrangement: rows that together add up to the rest, or to it once for each level of totals.
+
+    They are tried as a block at either end, and as the rows so labelled. A labelled row may also sum the run above it.
+    """
+    count, cells = len(values), np.nan_to_num(values[:, :4])
+    total, found = cells.sum(axis=0), np.zeros(count, dtype=bool)
+
+    def adds_up(sums: Matrix, wanted: Vector) -> Mask:
+        close = (np.abs(sums - wanted) <= 1e-5 * np.abs(wanted)) & (np.abs(wanted) > 0)
+        return np.asarray(
+            close[:, 0] & (2 * close.sum(axis=1) > cells.shape[1]) & (np.abs(wanted[0]) > 100 or wanted[0] % 1 > 0)
+        )
+
+    for order in (np.arange(count), np.arange(count)[::-1]) if cells.shape[1] > 1 else ():
+        block = order[: min(count // 3, LONGEST_GROUP)]
+        for size in np.flatnonzero(adds_up(np.cumsum(cells[block], axis=0), total / 2)[1:])[:1]:
+            found[block[: size + 2]] = True
+    for _, column in text.items() if count <= 10 * LONGEST_GROUP else ():
+        labels = column.astype(str)
+        if 1 < (hinted := labels.str.contains(_HINT).to_numpy(bool, na_value=False)).sum() < count / 2:
+            totals = hinted & labels.str.contains(f"(?i){_TOTAL}").to_numpy(bool, na_value=False)
+            sums, rest = cells[totals].sum(axis=0)[None], cells[~hinted].sum(axis=0)
+            found |= totals & any(adds_up(sums, levels * rest)[0] for levels in range(1, 5))
+            for row in np.flatnonzero(hinted & ~found)[:200] if totals.any() else ():
+                found[row] = _sums_the_run_above(values[row, :4], cells[:row][~hinted[:row]])
+    return found
+
+
+def _sums_the_run_above(cells: Vector, above: Matrix) -> bool:
+    sums, filled = np.cumsum(above[::-1][:2000], axis=0)[1:], np.isfinite(cells)
+    made = np.vstack([sums, sums / np.arange(2, len(sums) + 2)[:, None]])
+    return bool(filled[0] and np.all(np.abs(made - cells)[:, filled] <= _rounding(cells[filled]), axis=1).any())
 
 
 def _share_within_rounding(cells: Array, sd: Vector) -> Array:
