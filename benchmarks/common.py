@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import psutil
-from sklearn.datasets import load_diabetes
+from sklearn.datasets import load_breast_cancer, load_diabetes
 from sklearn.preprocessing import PolynomialFeatures, scale
 
 type Row = dict[str, str]
@@ -44,6 +44,19 @@ def data(name: str) -> tuple[np.ndarray, np.ndarray]:
     elif name != "diabetes":
         x, y = simulated(*{"tall": (20_000, 100), "wide": (70, 4000)}.get(name) or map(int, name.split("×")))
     return np.ascontiguousarray(scale(x)), y
+
+
+def binary_sets() -> dict[str, tuple[np.ndarray, np.ndarray]]:
+    """Standardised too."""
+    sets = {}
+    if folder := os.environ.get("PRIORLENS_REFERENCE_DATA"):
+        heart = pd.get_dummies(pd.read_csv(Path(folder, "likelihoods", "saheart.csv")), drop_first=True)
+        sets["heart disease, 462 × 9"] = heart.drop(columns="chd").to_numpy(float), heart["chd"].to_numpy()
+    sets["breast cancer, 569 × 30"] = load_breast_cancer(return_X_y=True)
+    x, latent = simulated(10_000, 60)
+    for share in (0.5, 0.01):
+        sets[f"10,000 × 60, {share:.0%} events"] = x, latent > np.quantile(latent, 1 - share)
+    return {name: (np.ascontiguousarray(scale(x)), y.astype(int)) for name, (x, y) in sets.items()}
 
 
 def timed(call: Callable[[], Any]) -> tuple[float, Any]:

@@ -43,6 +43,13 @@ SECTIONS = {
         "samplers.measure horseshoe",
         cores=1,
     ),
+    "logistic": Section(
+        "Effective draws a second: logistic regression",
+        "The same, with the Laplace prior and a learned scale. The real tables have four chains and the median of "
+        "7 runs. On the simulated ones nutpie has one chain, and there are 3 runs.",
+        "samplers.logistic",
+        cores=1,
+    ),
     "fits": Section(
         "A posterior against a cross-validated point",
         "A converged default `fit`, with a new seed each time, against `LassoCV()` and `RidgeCV` with 100 alphas.",

@@ -1,7 +1,7 @@
 """Effective draws a second, against nutpie on one core."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from statistics import median
 from typing import Any
@@ -12,7 +12,9 @@ import pymc as pm
 from arviz_stats.base import array_stats
 
 import priorlens
-from common import SETS, Row, against, data, seconds, timed
+from common import SETS, Row, against, binary_sets, data, seconds, timed
+
+type Model = Callable[[np.ndarray, np.ndarray, float], Any]
 
 TARGETS = {"lasso": [100, 25, 700, 200], "horseshoe": [20] * 4}
 RUNS = dict(zip(SETS, (11, 5, 1, 1), strict=True))
@@ -37,6 +39,13 @@ def plain_model(prior: str, x: np.ndarray, y: np.ndarray, cauchy: float) -> Any:
     return model
 
 
+def plain_logistic_model(x: np.ndarray, y: np.ndarray, cauchy: float) -> Any:
+    with pm.Model() as model:
+        w = pm.Laplace("w", 0, pm.HalfCauchy("scale", cauchy), shape=x.shape[1])
+        pm.Bernoulli("y", logit_p=pm.Flat("intercept") + x @ w, observed=y)
+    return model
+
+
 def nutpie_rate(compiled: Any, chains: int, seed: int) -> tuple[float, str]:
     """Stopped after PATIENCE seconds, it is judged on the draws that it has."""
     start = time.perf_counter()
@@ -50,7 +59,9 @@ def nutpie_rate(compiled: Any, chains: int, seed: int) -> tuple[float, str]:
     elapsed = time.perf_counter() - start
     if trace.posterior.sizes.get("draw", 0) < 20:
         return 0.0, f"still tuning at {PATIENCE} s"
-    ess = smallest_ess(*(trace.posterior[name].to_numpy() for name in ("w", "sigma", "scale")))
+    ess = smallest_ess(
+        *(trace.posterior[name].to_numpy() for name in ("w", "sigma", "scale") if name in trace.posterior)
+    )
     diverged = int(trace.sample_stats["diverging"].sum())
     return ess / elapsed, ", ".join(
         filter(None, [f"{ess:.0f} in {seconds(elapsed)}", remark, f"{diverged} divergences" * bool(diverged)])
@@ -61,28 +72,32 @@ def own_rate(prior: str, x: np.ndarray, y: np.ndarray, seed: int) -> float:
     cut_short = prior == "horseshoe" and x.shape[1] > len(y)
     elapsed, fit = timed(lambda: priorlens.fit(x, y, prior, seed=seed, max_thin=8 if cut_short else 64))
     assert fit.converged or cut_short
-    return smallest_ess(fit.posterior.coef, fit.posterior.parameters["sigma"], fit.posterior.scale) / elapsed
+    return smallest_ess(fit.posterior.coef, *fit.posterior.parameters.values(), fit.posterior.scale) / elapsed
+
+
+def race(prior: str, x: np.ndarray, y: np.ndarray, model: Model, runs: int, chains: int, target: float) -> Row:
+    warm = priorlens.fit(x, y, prior, max_thin=1, draws=10)
+    compiling, compiled = timed(partial(nutpie.compile_pymc_model, model(x, y, warm.training.strength.tau.cauchy)))
+    turns = [(own_rate(prior, x, y, seed), nutpie_rate(compiled, chains, seed)) for seed in range(runs)]
+    ours = median(own for own, _ in turns)
+    theirs, remark = sorted(peer for _, peer in turns)[len(turns) // 2]
+    verdict = against(ours / theirs, target) if theirs else {"ratio": "–", "target": "the peer gave no draws"}
+    return {
+        "priorlens": f"{ours:,.0f}",
+        "nutpie": f"{theirs:,.0f}" if theirs >= 100 else f"{theirs:.3g}",
+        **verdict,
+        "nutpie's run": remark,
+        "its compilation": seconds(compiling),
+    }
 
 
 def measure(prior: str) -> Iterator[Row]:
     for name, target in zip(SETS, TARGETS[prior], strict=True):
-        x, y = data(name)
-        small = name in SETS[:2]
-        warm = priorlens.fit(x, y, prior, max_thin=1, draws=10)
-        compiling, compiled = timed(
-            partial(nutpie.compile_pymc_model, plain_model(prior, x, y, warm.training.strength.tau.cauchy))
-        )
-        turns = [
-            (own_rate(prior, x, y, seed), nutpie_rate(compiled, 4 if small else 1, seed)) for seed in range(RUNS[name])
-        ]
-        ours = median(own for own, _ in turns)
-        theirs, remark = sorted(peer for _, peer in turns)[len(turns) // 2]
-        verdict = against(ours / theirs, target) if theirs else {"ratio": "–", "target": "the peer gave no draws"}
-        yield {
-            "data": name,
-            "priorlens": f"{ours:,.0f}",
-            "nutpie": f"{theirs:,.0f}" if theirs >= 100 else f"{theirs:.3g}",
-            **verdict,
-            "nutpie's run": remark,
-            "its compilation": seconds(compiling),
-        }
+        chains = 4 if name in SETS[:2] else 1
+        yield {"data": name, **race(prior, *data(name), partial(plain_model, prior), RUNS[name], chains, target)}
+
+
+def logistic() -> Iterator[Row]:
+    for name, (x, y) in binary_sets().items():
+        runs, chains = (7, 4) if len(y) < 1000 else (3, 1)
+        yield {"data": name, **race("lasso", x, y, plain_logistic_model, runs, chains, 10)}
