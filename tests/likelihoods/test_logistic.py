@@ -43,12 +43,11 @@ def test_the_leukemia_lasso_is_glmnets(reference):
     assert mode[mode != 0].to_dict() == pytest.approx(expected | {"g3441": -0.0366, "intercept": -0.7465}, abs=2e-4)
 
 
-@pytest.mark.parametrize("share", [0.5, 0.02, 0.001])
+@pytest.mark.parametrize(("share", "event"), [(0.5, 1), (0.02, 0), (0.001, 0), (0.001, 1)])
 @pytest.mark.parametrize("prior", ["ridge", "lasso", "elastic-net"])
-def test_find_map_agrees_along_the_path_of_the_breast_cancer_data(prior, share):
-    assert_agrees(
-        point_fit(*load_breast_cancer(return_X_y=True), prior, alpha=share * (100 if prior == "ridge" else 0.4))
-    )
+def test_find_map_agrees_along_the_path_of_the_breast_cancer_data(prior, share, event):
+    x, y = load_breast_cancer(return_X_y=True)
+    assert_agrees(point_fit(x, y, prior, alpha=share * (100 if prior == "ridge" else 0.4), event=event))
 
 
 @pytest.mark.parametrize("shape", [(120, 6), (30, 60)])

@@ -81,7 +81,8 @@ def compare(fits: Mapping[str, Trained], *, bayes_factors: bool = True, progress
             }
         if weights.sum() < first.count * (1 - 1e-9):
             notes.append(f"{len(weights):,} random rows were scored, and the totals scaled up.")
-        table = _ranked(scores, list(fits), weights, first.count).assign(pareto_k=pd.Series(largest_k))
+        table = _ranked(scores, list(fits), weights, first.count, first.settings.likelihood.error)
+        table["pareto_k"] = pd.Series(largest_k)
         table.insert(0, "prior", [fits[owners.get(name, name)].prior for name in table.index])
         if bayes_factors:
             progress("estimating Bayes factors", 0.0)
@@ -128,7 +129,9 @@ def _baseline(fit: Trained, rows: Rows, seed: int) -> pd.DataFrame:
     return pd.DataFrame(scores, columns=["log_score", "residual"])
 
 
-def _ranked(scores: dict[str, pd.DataFrame], fits: list[str], weights: Vector, count: float) -> pd.DataFrame:
+def _ranked(
+    scores: dict[str, pd.DataFrame], fits: list[str], weights: Vector, count: float, error: str
+) -> pd.DataFrame:
     totals = {name: weighted_mean(count * found["log_score"], weights) for name, found in scores.items()}
     order = sorted(scores, key=lambda name: (name not in fits, -totals[name].value))
     rows = [
@@ -136,11 +139,11 @@ def _ranked(scores: dict[str, pd.DataFrame], fits: list[str], weights: Vector, c
             "posterior" if name in fits else "point",
             *totals[name],
             *weighted_mean(count * (scores[name]["log_score"] - scores[order[0]]["log_score"]), weights),
-            np.sqrt(weighted_mean(scores[name]["squared_error"], weights).value),
+            weighted_mean(scores[name]["squared_error"], weights).value ** (0.5 if error == "rmse" else 1),
         ]
         for name in order
     ]
-    return pd.DataFrame(rows, order, ["kind", "elpd", "elpd_se", "difference", "difference_se", "rmse"])
+    return pd.DataFrame(rows, order, ["kind", "elpd", "elpd_se", "difference", "difference_se", error])
 
 
 def _verdict(table: pd.DataFrame) -> tuple[str | None, str]:

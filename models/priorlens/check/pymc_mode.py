@@ -12,6 +12,7 @@ import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
+from pymc.pytensorf import rewrite_pregrad
 from pytensor.compile.mode import Mode
 from pytensor.graph.replace import graph_replace
 
@@ -106,7 +107,8 @@ def _derivatives(model: Any) -> Derivatives:
         variable: pt.specify_shape(point[start:stop], stop - start)
         for variable, (start, stop) in zip(model.value_vars, pairwise(ends), strict=True)
     }
-    loss = graph_replace(-model.logp(jacobian=False), pieces)
+    # As written, a sure row's log density is log(1 - 1). PyMC's own rewrites make it stable.
+    loss = graph_replace(-rewrite_pregrad(model.logp(jacobian=False)), pieces)
     gradient = pt.grad(loss, point)
     product = pt.grad(pt.dot(gradient, direction), point)
     return Derivatives(

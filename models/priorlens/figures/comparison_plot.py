@@ -45,6 +45,6 @@ def draw_projection(fit: Result, found: Projection) -> Canvas:
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         axes.set(
             xlabel="number of terms",
-            ylabel=f"held-out {fit.settings.likelihood.mean_loss} above the\nposterior's, ± 1 se",
+            ylabel=f"held-out {fit.settings.likelihood.mean_loss}\nabove the posterior's, ± 1 se",
         )
     return figure

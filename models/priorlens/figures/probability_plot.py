@@ -18,10 +18,10 @@ EXTREME = 1e-6
 
 def draw_probabilities(fit: Result, found: HeldOut) -> Canvas:
     sure, colour = sure_rows(found), fit.settings.prior.colour
-    finding = f"the posterior is {percent(SURE)} sure of {counted(sure['rows']['posterior'], 'held-out row')}"
+    finding = f"the posterior is {percent(SURE)} sure of {counted(sure['rows']['posterior'], 'row')}"
     finding += f" ({sure['wrong']['posterior']:,.0f} wrong)"
     if fit.has_mode:
-        finding += f", and the MAP of {sure['rows']['map']:,.0f} ({sure['wrong']['map']:,.0f} wrong)"
+        finding += f", the MAP of {sure['rows']['map']:,.0f} ({sure['wrong']['map']:,.0f} wrong)"
     if not found.converged:
         finding = "a refit did not converge, so these scores support no conclusion"
     with canvas(finding, 4.3, fit) as figure:
@@ -55,7 +55,6 @@ def draw_calibration(axes: Axes, fit: Result, bins: pd.DataFrame, colour: str, l
         title="Calibration (grey: ± 2 se)",
         xlabel=f"predicted {event}",
         ylabel="share of held-out rows with it",
-        box_aspect=1,
     )
 
 
@@ -72,7 +71,7 @@ def _draw_rows(axes: Axes, found: HeldOut, colour: str) -> None:
     ticks = np.array(
         [1e-5, 1e-3, 0.05, 0.5, 0.95, 0.999, 0.99999]
         if np.ptp(point) > 9
-        else [0.001, 0.01, 0.1, 0.5, 0.9, 0.99, 0.999]
+        else [0.001, 0.01, 0.05, 0.2, 0.5, 0.8, 0.95, 0.99, 0.999]
     )
     for axis in (axes.xaxis, axes.yaxis):
         low, high = axis.get_view_interval()
@@ -81,6 +80,4 @@ def _draw_rows(axes: Axes, found: HeldOut, colour: str) -> None:
             shown = 1 / (1 + np.exp(-np.linspace(low, high, 5)[1:-1]))
         axis.set_ticks(logit(shown), [f"{100 * tick:.{5 if tick > 0.99 else 2}g}%" for tick in shown], size=8)
     axes.legend(loc="upper left")
-    axes.set(
-        title="Each row, on a scale of log odds", xlabel="the MAP's probability", ylabel="the posterior's", box_aspect=1
-    )
+    axes.set(title="Each row, on a scale of log odds", xlabel="the MAP's probability", ylabel="the posterior's")

@@ -123,7 +123,7 @@ class Kernel(Protocol):
         """Summed over the rows."""
 
     def derivatives(self, y: float, eta: float) -> tuple[float, float]:
-        """Of one row's log density: the first, and minus the second."""
+        """Of one row's log density: the first, and minus the second. They only steer proposals, so close will do."""
 
 
 log_likelihood = dispatched(Kernel.log_likelihood)

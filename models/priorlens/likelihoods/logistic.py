@@ -30,8 +30,11 @@ class LogisticKernel(NamedTuple):
         return total - math.log(product)
 
     def derivatives(self, y: float, eta: float) -> tuple[float, float]:
-        p = 1 / (1 + math.exp(-eta))
-        return y - p, p * (1 - p)
+        """exp(|eta|) is the 32nd power of a short series, which unlike a call lets the loop over rows be vectorised."""
+        t = abs(eta) / 32
+        odds = (1 + t * (1 + t * (1 / 2 + t * (1 / 6 + t * (1 / 24))))) ** 32
+        rarer = 1 / (1 + odds)
+        return y - (1 - rarer if eta > 0 else rarer), rarer * (1 - rarer)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Tables as rows of text, for the page and the terminal alike."""
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -147,7 +148,7 @@ def held_out_table(scores: HeldOut) -> Table:
 
 
 def comparison_table(found: Comparison) -> Table:
-    rows = []
+    rows, error = [], next(name for name in ERRORS if name in found.table)
     for name, line in found.table.iterrows():
         behind = _noisy(line["difference"], line["difference_se"]) if line["difference_se"] else "0"
         log_factor, factor = line.get("log_bayes_factor", np.nan), ""
@@ -158,8 +159,10 @@ def comparison_table(found: Comparison) -> Table:
                 else number(log_factor)
             )
         k = f"{line['pareto_k']:.2f}" if np.isfinite(line["pareto_k"]) else ""
-        rows.append([str(name), _noisy(line["elpd"], line["elpd_se"]), behind, number(line["rmse"], 4), k, factor])
-    return Table(["", "log density", "difference", "RMSE", "largest Pareto k", "log Bayes factor"], rows)
+        rows.append([str(name), _noisy(line["elpd"], line["elpd_se"]), behind, number(line[error], 4), k, factor])
+    head = ["", "log density", "difference", ERRORS[error][0], "largest Pareto k", "log Bayes factor"]
+    shown = [any(cells) for cells in zip(*rows, strict=True)]
+    return Table(list(compress(head, shown)), [list(compress(row, shown)) for row in rows])
 
 
 def projection_table(found: Projection, level: float) -> Table:

@@ -231,9 +231,7 @@ def _trajectory(
         solve_lower_transposed(lower, new)
         np.dot(new, columns.x, new_eta)
         if step < steps:
-            for i in range(len(eta)):
-                slope = derivatives(kernel, target.y[i], new_eta[i])[0] - target.damping * new_eta[i]
-                new_eta[i] = target.weights[i] * slope - target.pull[i] + target.curvature[i] * new_eta[i]
+            _remainder_slope(kernel, target, new_eta)
             np.dot(columns.x, new_eta, new)
             solve_lower(lower, new)
             add_multiple(v, angle, new)
@@ -306,6 +304,15 @@ def _log_likelihood(kernel: Kernel, target: Target, eta: Vector) -> float:
         for i in range(len(eta)):
             total -= target.damping * target.weights[i] * eta[i] ** 2 / 2
     return total
+
+
+@vectorised
+def _remainder_slope(kernel: Kernel, target: Target, eta: Vector) -> None:
+    """Overwrites eta."""
+    y, weights, damping, curvature, pull = target
+    for i in range(len(eta)):
+        slope = derivatives(kernel, y[i], eta[i])[0] - damping * eta[i]
+        eta[i] = weights[i] * slope - pull[i] + curvature[i] * eta[i]
 
 
 @vectorised

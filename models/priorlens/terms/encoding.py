@@ -136,16 +136,15 @@ class Encoding:
         """A new array of the terms, from numbers and levels. Gaps stay NaN; an unknown level is the average."""
         numeric = [column.name for column in self.columns if not column.levels]
         chosen = frame if numeric == frame.columns.tolist() else frame.take(frame.columns.get_indexer(numeric), axis=1)
-        values: Matrix = chosen.to_numpy(dtype=float, na_value=np.nan, copy=True)
-        matrix = values
+        matrix: Matrix = chosen.to_numpy(dtype=float, na_value=np.nan, copy=len(numeric) == len(self.terms))
         if len(numeric) < len(self.terms):
-            matrix = np.empty((len(frame), len(self.terms)))
-            matrix[:, self.numeric_terms] = values
+            values, matrix = matrix, np.empty((len(frame), len(self.terms)), order="F")
+            matrix.T[self.numeric_terms] = values.T
             matrix[:, self.flags] = np.isnan(matrix[:, self.flags - 1])
         for column, span in zip(self.columns, self.spans, strict=True):
             if column.levels:
                 codes = column.codes(frame[column.name])
-                matrix[:, span] = codes[:, None] == np.flatnonzero(column.indicated)
+                matrix.T[span] = codes == np.flatnonzero(column.indicated)[:, None]
                 matrix[codes < 0, span] = np.array(column.shares)[column.indicated]
             elif column.fill is not None:
                 matrix[np.isnan(matrix[:, span.start]), span.start] = column.fill

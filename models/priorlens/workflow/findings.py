@@ -155,7 +155,7 @@ def _coverage(scored: dict[str, HeldOut]) -> str:
     if not scored:
         return ""
     if not next(iter(scored.values())).likelihood.predicts_observations:
-        return " ".join(_probabilities(name, scores) for name, scores in scored.items())
+        return _probabilities(*max(scored.items(), key=lambda item: item[1].table["log_score"]["posterior"]))
     level = level_name(next(iter(scored.values())).level)
     text = f"On held-out rows, the posterior's {level} prediction intervals cover {span('posterior')}."
     if any("map" in scores.scores for scores in scored.values()):
@@ -169,9 +169,11 @@ def _coverage(scored: dict[str, HeldOut]) -> str:
 def _probabilities(name: str, scores: HeldOut) -> str:
     table, sure = scores.table, sure_rows(scores)
     width = float(np.median(scores.scores["posterior"]["upper"] - scores.scores["posterior"]["lower"]))
+    share = float(np.average(scores.rows.y, weights=scores.weights))
     text = (
-        f"For {name}, a held-out row's probability is typically known to within a {level_name(scores.level)} interval "
-        f"{100 * width:.0f} points wide, and the Brier score is {number(table['brier']['posterior'])}."
+        f"On held-out rows {name} has a Brier score of {number(table['brier']['posterior'])}, where giving every row "
+        f"the share of events has {number(share * (1 - share))}. A typical row's probability has a "
+        f"{level_name(scores.level)} interval {number(100 * width, 2)} points wide."
     )
     if "map" in sure.index and sure["rows"].max() > 0:
         calls = {
