@@ -7,7 +7,8 @@ posterior, so their rank among a correct sampler's draws is uniform (Talts and o
 
 That needs a proper prior. Here $\sigma$ and $\tau$ have their default priors, cut to finite ranges, and draws outside
 those ranges are dropped. The flat intercept needs no cut, since shifting $y$ only shifts it. Tall data are 20 rows by
-5 columns, and wide data 8 by 16, so each prior goes through both of its samplers.
+5 columns, and wide data 8 by 16, so each prior goes through both of its samplers. Under the logistic likelihood they are
+40 by 4 and 14 by 24, and the intercept is cut to a range too.
 """
 
 import numpy as np
@@ -15,38 +16,40 @@ import pandas as pd
 from scipy import stats
 
 from page import COLOURS, Page
-from ranks import SHAPES, p_values, ranks
+from ranks import SHAPES, logistic_ranks, p_values, ranks
 
 page = Page(__file__, __doc__)
 count = page.size(600, 20)
 found = {(prior, shape): ranks(prior, shape, count) for shape in SHAPES for prior in COLOURS}
+found |= {(prior, f"logistic {shape}"): logistic_ranks(prior, shape, count) for shape in SHAPES for prior in COLOURS}
 table = pd.DataFrame({f"{prior}, {shape}": p_values(each) for (prior, shape), each in found.items()}).T
+tests = int(table.count().sum())
 
 with page.figure(
     "ranks",
     "The distribution of the truth's rank, less the uniform: a line for each quantity",
-    4.2,
-    2,
+    7.6,
+    4,
     4,
     sharex=True,
     sharey=True,
 ) as axes:
-    reach = stats.kstwo.isf(0.05 / table.size, count)
+    reach = stats.kstwo.isf(0.05 / tests, count)
     for each, ((prior, shape), values) in zip(axes.ravel(), found.items(), strict=True):
         ordered = np.sort(values, axis=0)
         each.axhspan(-reach, reach, color="#eeeeee")
         each.plot(ordered, (np.arange(count)[:, None] + 0.5) / count - ordered, color=COLOURS[prior], lw=0.7)
-        each.set(title=f"{prior}, {shape}", ylim=(-1.5 * reach, 1.5 * reach))
-    axes[1, 0].set(xlabel="rank", ylabel="excess share")
+        each.set(title=f"{prior},\n{shape}", ylim=(-1.5 * reach, 1.5 * reach))
+    axes[-1, 0].set(xlabel="rank", ylabel="excess share")
 
 page.text(
     "Correct samplers keep every line inside the grey band in 95% of runs. These are the Kolmogorov–Smirnov p-values:"
 )
 page.table(table.rename_axis("sampler"), "{:.3f}")
-least = table.min(axis=None)
+least = table.min().min()
 page.claim(
-    least > 0.01 / table.size,
-    f"With {count:,} data sets for each sampler, the least of {table.size} p-values is {least:.3f}. "
-    f"Chance alone would give about {1 / (table.size + 1):.3f}.",
+    least > 0.01 / tests,
+    f"With {count:,} data sets for each sampler, the least of {tests} p-values is {least:.3f}. "
+    f"Chance alone would give about {1 / (tests + 1):.3f}.",
 )
 page.finish()

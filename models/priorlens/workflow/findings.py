@@ -168,12 +168,14 @@ def _coverage(scored: dict[str, HeldOut]) -> str:
 
 def _probabilities(name: str, scores: HeldOut) -> str:
     table, sure = scores.table, sure_rows(scores)
-    width = float(np.median(scores.scores["posterior"]["upper"] - scores.scores["posterior"]["lower"]))
+    width = float(
+        np.average(scores.scores["posterior"]["upper"] - scores.scores["posterior"]["lower"], weights=scores.weights)
+    )
     share = float(np.average(scores.rows.y, weights=scores.weights))
     text = (
         f"On held-out rows {name} has a Brier score of {number(table['brier']['posterior'])}, where giving every row "
-        f"the share of events has {number(share * (1 - share))}. A typical row's probability has a "
-        f"{level_name(scores.level)} interval {number(100 * width, 2)} points wide."
+        f"the share of events has {number(share * (1 - share))}. A row's probability has a "
+        f"{level_name(scores.level)} interval {number(100 * width, 2)} points wide on average."
     )
     if "map" in sure.index and sure["rows"].max() > 0:
         calls = {
