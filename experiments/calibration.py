@@ -7,7 +7,8 @@ posterior, so their rank among a correct sampler's draws is uniform (Talts and o
 
 That needs a proper prior. Here $\sigma$ and $\tau$ have their default priors, cut to finite ranges, and draws outside
 those ranges are dropped. The flat intercept needs no cut, since shifting $y$ only shifts it. Tall data are 20 rows by
-5 columns, and wide data 8 by 16, so each prior goes through both of its samplers. Under the logistic likelihood they are
+5 columns, and wide data 8 by 16, so each prior goes through both of its samplers. Under the logistic likelihood they
+are
 40 by 4 and 14 by 24, and the intercept is cut to a range too.
 """
 

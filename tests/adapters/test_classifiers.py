@@ -56,8 +56,19 @@ def test_what_cannot_be_represented_is_refused_and_a_regressor_stays_normal():
     assert from_sklearn(lm.Ridge().fit(x, y), x, y).likelihood == "normal"
 
 
-@pytest.mark.parametrize(("prior", "alpha", "scale"), [("ridge", 4.0, 0.5), ("lasso", 0.04, 0.25)])
+@pytest.mark.parametrize(("prior", "alpha", "scale"), [("ridge", 4.0, 0.5), ("lasso", 4.0, 0.25)])
 def test_convert_knows_c_and_glmnets_binomial_lambda(prior, alpha, scale):
     found = [convert(0.25, "C", to, prior, n=100).value for to in ("alpha", "scale", "glmnet-binomial", "glmnet")]
     assert found == pytest.approx([alpha, scale, 0.04, 0.04])
     assert convert(0.04, "glmnet", "C", prior, n=100).value == pytest.approx(0.25)
+
+
+@pytest.mark.parametrize("labels", [("EU", "NA"), ("00", "01")])
+def test_a_models_classes_are_taken_at_their_word(labels):
+    x, y = two_classes(80, 3)
+    y = np.where(y, labels[1], labels[0])
+    model = lm.LogisticRegression(**TIGHT).fit(x, y)
+    fit = from_sklearn(model, x, y)
+    assert fit.event == labels[1] and fit.predict(x)["map"].to_numpy() == pytest.approx(
+        model.predict_proba(x)[:, 1], abs=1e-6
+    )

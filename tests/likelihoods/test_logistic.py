@@ -225,3 +225,34 @@ def test_the_command_reports_odds_ratios_and_predicts_probabilities_from_labels_
     assert predicted[["map", "mean", "lower", "upper"]].stack().between(0, 1).all()
     assert predicted["mean"].mean() == pytest.approx(y.mean(), abs=0.01)
     assert priorlens.load("priorlens-out/lasso.nc").event == "yes"
+
+
+def test_a_table_of_counts_is_scored_as_its_rows_are():
+    doses, outcomes = np.repeat(np.arange(5.0), 2)[:, None], np.tile([0, 1], 5)
+    counts = np.array([55, 5, 48, 12, 33, 27, 20, 40, 6, 54])
+    short = priorlens.fit(doses, outcomes, "ridge", weights=counts, draws=300)
+    long = priorlens.fit(doses.repeat(counts, axis=0), outcomes.repeat(counts), "ridge", draws=300)
+    pd.testing.assert_frame_equal(priorlens.held_out(short).table, priorlens.held_out(long).table)
+    assert priorlens.fit(doses, outcomes, "ridge", weights=1_000_003 * counts).count == 300_000_900
+
+
+def test_probabilities_that_are_all_too_high_fail_the_check():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(500, 2))
+    y = rng.random(500) < expit(x[:, 0] - 2)
+    assert (
+        "of the rows are events" in priorlens.check_model(priorlens.fit(x, y, intercept=False)).problems["calibration"]
+    )
+    assert not priorlens.check_model(priorlens.fit(x, y)).problems
+
+
+def test_the_default_event_does_not_depend_on_capitals():
+    x, y = two_classes(60, 2)
+    assert point_fit(x, np.where(y, "Positive", "negative"), "ridge", alpha=1).event == "Positive"
+
+
+@pytest.mark.slow
+def test_a_horseshoe_with_an_unpenalised_column_has_a_report_whose_ratios_are_for_sensible_steps(tmp_path):
+    x, y = two_classes(80, 3)
+    page = priorlens.fit(x * [1, 1, 1e-4], y, "horseshoe", unpenalized=[0]).report(tmp_path / "report.html")
+    assert "x2, per 0.0001" in page.read_text(encoding="utf-8")

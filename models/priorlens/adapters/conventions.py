@@ -15,13 +15,13 @@ from priorlens.quadratic.problem import Penalty
 
 CONVENTIONS = {
     "scale": "the prior's scale, tau",
-    "sklearn": "alpha of Ridge, Lasso or ElasticNet",
+    "sklearn": "alpha of Ridge, Lasso, ElasticNet or LogisticRegression",
     "C": "C of LogisticRegression",
     "glmnet": "lambda",
     "glmnet-binomial": "lambda, with family binomial",
-    "statsmodels": "alpha of OLS.fit_regularized",
+    "statsmodels": "alpha of fit_regularized, in OLS or GLM",
     "textbook": "lambda in MSE + lambda·penalty",
-    "weight-decay": "decay with the loss MSE/2, as in SGDRegressor",
+    "weight-decay": "decay with the loss MSE/2 or the log loss, as in SGDRegressor or SGDClassifier",
     "pytorch": "weight_decay of SGD with MSELoss",
 }
 _ALIASES = {
@@ -103,9 +103,9 @@ def convert(
         noise = facts.need("sigma", "scale") if ratio else 1.0
         value = float(chosen.alpha(np.asarray(noise), np.asarray(value), facts.need("n", "scale") if ratio else 1.0))
 
-    per_unit = _per_unit(source, ratio, facts)
+    per_unit = _per_unit(source, ratio, facts, is_logistic)
     penalty = Penalty(value * ratio * per_unit.l1, value * (1 - ratio) * per_unit.l2)
-    per_unit = _per_unit(to, ratio, facts)
+    per_unit = _per_unit(to, ratio, facts, is_logistic)
     l1, l2 = penalty.l1 / per_unit.l1, penalty.l2 / per_unit.l2
     value, ratio = l1 + l2, l1 / (l1 + l2) if l1 + l2 else ratio
     if to == "scale":
@@ -123,9 +123,9 @@ def convention_named(name: str) -> str:
     return key
 
 
-def _per_unit(convention: str, ratio: float, facts: Facts) -> Penalty:
+def _per_unit(convention: str, ratio: float, facts: Facts, is_logistic: bool) -> Penalty:
     """The l1 and l2 that one unit of each part of the tool's penalty amounts to."""
-    if convention == "C" or (convention in ("sklearn", "scale") and ratio == 0):
+    if (is_logistic and convention in ("C", "sklearn")) or (convention in ("sklearn", "scale") and ratio == 0):
         return Penalty(1.0, 1.0)  # these do not divide the loss by n
     if convention in ("weight-decay", "pytorch") and ratio > 0:
         raise InputError("Weight decay is a Ridge penalty, and cannot express an L1 part.")

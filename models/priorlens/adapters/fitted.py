@@ -13,16 +13,17 @@ from priorlens.adapters.pipelines import Front, in_order, learn_front, supervise
 from priorlens.adapters.stored import Stored, as_encoding
 from priorlens.api.fit_class import Fit, announced
 from priorlens.base.errors import InputError
+from priorlens.base.names import label
 from priorlens.base.wording import quoted
 from priorlens.data.dataset import Dataset
 from priorlens.data.folds import Splits, as_groups, make_splits
 from priorlens.data.preparation import prepare
-from priorlens.data.rows import Weighting
+from priorlens.data.rows import Weighting, target_name
 from priorlens.fitting.settings import checked_sampling, checked_settings
 from priorlens.fitting.training import fit_dataset
 from priorlens.likelihoods import requested
 from priorlens.likelihoods.normal import Normal
-from priorlens.numerics.arrays import Matrix
+from priorlens.numerics.arrays import Matrix, Vector
 from priorlens.quadratic.design import Layout
 from priorlens.terms.frames import as_frame, as_vector, has_names, require_aligned
 from priorlens.terms.roles import Rules
@@ -88,9 +89,7 @@ def from_sklearn(
     stored = None if plain else _stored(front, X, bool(model.fit_intercept))
     terms = front(X) if stored is None else pd.DataFrame(stored.x, columns=stored.encoding.terms)
     require_aligned({"X": X, "The target": y, "The weight": weights})
-    likelihood, rule = requested(
-        "normal" if objective.event is None else "logistic", {"event": objective.event, "sigma": sigma}
-    )
+    likelihood, rule = requested("normal" if objective.event is None else "logistic", {"sigma": sigma})
     unit, notes = 1.0, []
     if objective.event is None:
         # scikit-learn rescales the weights of an L1 fit. Ridge's alpha is for the weights as they were given.
@@ -103,7 +102,15 @@ def from_sklearn(
         notes += [_REWEIGHTED] if np.ptp(used_weights[given > 0] / given[given > 0]) > 0 else []
     labelled = next((each for each in (X, y, weights) if isinstance(each, pd.Series | pd.DataFrame)), terms)
     terms = terms.set_axis(labelled.index) if len(labelled) == len(terms) else terms
-    data = prepare(terms, y, weighting, Rules(intercept=model.fit_intercept, literal=True, target=rule), groups)
+    data = prepare(
+        terms,
+        y if objective.event is None else _events(model, y),
+        weighting,
+        Rules(intercept=model.fit_intercept, literal=True, target=rule),
+        groups,
+    )
+    if data.classes:
+        data = replace(data, classes=(label(model.classes_[0]), label(model.classes_[1])), target=target_name(y))
     used = terms.columns.get_indexer(data.encoding.terms)
     outputs, slope = (used, front.slope[used]) if stored is None else (stored.outputs[used], stored.slope[used])
     encoding = replace(data.encoding, named=not plain or front.inputs is not None or has_names(X))
@@ -128,6 +135,14 @@ def from_sklearn(
         origin = replace(origin, sentences=(*origin.sentences, _IMPUTED.format(quoted(gappy))))
     fit = replace(fit, origin=origin, notes=(*fit.notes, *notes))
     return announced(fit, origin.sentences[1:2] if origin.distance > CLOSE else (), None if plain or stored else front)
+
+
+def _events(model: Any, y: Any) -> Vector:
+    """By the model's own classes, whatever they look like."""
+    labels = np.ravel(np.asarray(y, dtype=object))
+    if not (known := pd.Series(labels).isin(model.classes_.tolist()).to_numpy()).all():
+        raise InputError(f'The target has "{labels[known.argmin()]}", which is not one of the model\'s classes.')
+    return np.asarray(labels == model.classes_[1], dtype=float)
 
 
 def _given(front: Front, x: Any) -> pd.DataFrame:

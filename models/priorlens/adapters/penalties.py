@@ -45,7 +45,10 @@ class Objective(NamedTuple):
     def setting(self, alpha: float) -> str:
         if self.event is None or not self.strength:
             return f"alpha of {number(alpha)}"
-        return f"C of {number(1 / self.strength)}, which is an alpha of {number(alpha)} here,"
+        return (
+            f"C of {number(1 / self.strength)} (1/C is {number(self.strength)}), which is an alpha of "
+            f"{number(alpha)} here,"
+        )
 
 
 def objective_of(model: Any) -> Objective:

@@ -50,7 +50,7 @@ def fit(
     With prior="ridge" (or "normal"), w_j ~ Normal(0, sigma·tau), and the mode minimises RSS + alpha ‖w‖².
     With prior="lasso" (or "laplace"), w_j ~ Laplace(0, sigma·tau), and it minimises RSS/(2n) + alpha ‖w‖₁.
     "elastic-net" has scikit-learn's ElasticNet as its mode, and "horseshoe" has no mode.
-    Under the logistic likelihood the deviance takes the place of RSS, and sigma is 1.
+    Under the logistic likelihood the deviance takes the place of RSS, and the priors have 1 in place of sigma.
     Results are in the units of X and y.
 
     Args:

@@ -160,8 +160,8 @@ def density_drops(fit: Trained) -> Vector:
     """
     require_spread(fit)
     model = fit.training.model
-    design = model.quadratic(fit.point.points)  # it puts the unpenalised terms at their best
     penalty = fit.settings.prior.penalised().penalty(fit.alpha, model.weight)
+    design = model.quadratic(fit.point.points)  # it puts the unpenalised terms at their best
 
     def objective(coef: Matrix) -> Vector:
         w = design.to_fitted(coef)

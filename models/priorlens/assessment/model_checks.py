@@ -9,6 +9,7 @@ from scipy.special import logit, ndtr
 from priorlens.assessment.discarded import by_importance
 from priorlens.assessment.held_out import any_held_out
 from priorlens.assessment.sureness import calibration
+from priorlens.base.formats import percent
 from priorlens.fitting.training import Trained
 from priorlens.numerics.arrays import Matrix, Vector
 
@@ -122,7 +123,14 @@ def _curve(residual: Vector, against: dict[str, Vector]) -> str:
 
 
 def _calibration(y: Vector, p: Vector, weights: Vector) -> str:
-    """Spiegelhalter's test (1986): is the Brier score what these probabilities themselves expect?"""
+    """Are the number of events, and the Brier score (Spiegelhalter 1986), what these probabilities expect?"""
+    seen, foreseen = np.average(y, weights=weights), np.average(p, weights=weights)
+    z = weights @ (y - p) / (np.sqrt(weights**2 @ (p * (1 - p))) or np.inf)
+    if 2 * ndtr(-abs(z)) < SURPRISE and abs(seen - foreseen) > 0.15 * min(seen, 1 - seen):
+        return (
+            f"The probabilities are clearly not calibrated: held out, they average {percent(foreseen)}, but "
+            f"{percent(seen)} of the rows are events."
+        )
     excess = float(weights @ ((y - p) * (1 - 2 * p)))
     spread, expected = float(np.sqrt(weights**2 @ ((1 - 2 * p) ** 2 * p * (1 - p)))), float(weights @ (p * (1 - p)))
     # Without a fold the posterior is vaguer, so mild doubt is expected.

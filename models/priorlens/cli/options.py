@@ -51,7 +51,7 @@ Priors = Annotated[
 ]
 Alpha = Annotated[
     str | None,
-    _option("Model", 'scikit-learn\'s penalty: a number, 0, or "cv". Default: learned.', metavar="A|cv"),
+    _option("Model", 'The penalty, as in Ridge or Lasso: a number, 0, or "cv". Default: learned.', metavar="A|cv"),
 ]
 Likelihood = Annotated[
     str, _option("Model", "normal, logistic, or auto: logistic if the target has two values.", metavar="NAME")

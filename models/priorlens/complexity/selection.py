@@ -153,6 +153,10 @@ def select_dataset(
         for end, limit in ((table.index[0], "infinity"), (table.index[-1], "zero")):
             if at_end := [name for name, value in chosen.items() if value == end]:
                 notes.append(f"For {quoted(at_end)} the optimum is at {limit}: the end of the range is shown.")
+    if not data.classes and len(np.unique(rows.y)) == 2:
+        notes.append(
+            "The target has two values, but this is least squares. A logistic fit is only selected over alpha."
+        )
     if rows is not data.rows:
         notes.append("Each repeated row counts once, with the precision of all its copies.")
     if data.groups is not None or not isinstance(cv, int):

@@ -17,6 +17,7 @@ from priorlens.quadratic.factor import Factor
 
 # Copies are looked for while the distinct rows are at most this many for each term and the intercept.
 ROWS_A_TERM = 4
+SPREAD_ROWS, SPREAD_VALUES = 100_000, 10_000_000
 # In units of a column's sd: values this close are one, or may be; and rounding may be this coarse in X and in y.
 SAME, CLOSE, COARSEST_X, COARSEST_Y = 1e-6, 1e-3, 0.25, 1.0
 
@@ -142,3 +143,14 @@ def counted_once(rows: Rows) -> Rows:
     )
     starts = np.flatnonzero(np.append(True, differs))
     return ordered if differs.all() else ordered.take(starts)._replace(weights=np.add.reduceat(ordered.weights, starts))
+
+
+def spread_out(rows: Rows) -> Rows:
+    """Each row of a whole count as that many rows or, if they would be too many, as a few of near-equal counts."""
+    most = min(SPREAD_ROWS, SPREAD_VALUES // rows.x.shape[1]) // len(rows.y)
+    if most < 2 or rows.weights.max() <= 1 or np.any(rows.weights % 1):
+        return rows
+    pieces = np.minimum(rows.weights, most).astype(np.intp)
+    source = np.repeat(np.arange(len(pieces)), pieces)
+    place = np.arange(len(source)) - (np.cumsum(pieces) - pieces)[source]
+    return rows.take(source)._replace(weights=(rows.weights[source] + place) // pieces[source])

@@ -12,6 +12,7 @@ import numpy as np
 from priorlens.base.errors import InputError, PriorlensWarning
 from priorlens.base.limits import LARGEST_VALUE, MAX_SMALLER_SIDE, check_size
 from priorlens.base.wording import counted, listed, quoted
+from priorlens.data.copies import spread_out
 from priorlens.data.dataset import Dataset, Precisions
 from priorlens.data.folds import checked_groups
 from priorlens.data.gaps import filled, filling_of
@@ -86,7 +87,9 @@ def dataset_of(
         kept[reserved["place"]] = np.arange(len(reserved))
     if "group" in reserved:
         groups = checked_groups(reserved["group"], len(reserved))
-    return Dataset(rows.items[0], *described, kept, groups, classes=classes)
+    # Held out whole, a count of events would be predicted from the count of non-events beside it.
+    own = spread_out(rows.items[0]) if classes and groups is None and not rules.literal else rows.items[0]
+    return Dataset(own, *described, kept, groups, classes=classes)
 
 
 def prepare_design(x: Any, y: Any, standardize: bool, intercept: bool) -> tuple[list[str], Design]:

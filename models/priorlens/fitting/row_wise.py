@@ -57,7 +57,7 @@ class RowWise(Model):
     @cached_property
     def fitted(self) -> Standardised:
         if self.design.factor.constant[-1]:
-            raise InputError("One class has too few rows: without one of the folds it has none.")
+            raise InputError("One class has too few rows to hold any out: refitting and cross-validating need three.")
         rows = standardised(self.distinct, self.design)
         if not self.layout.penalised.all():
             self._refuse_separation(

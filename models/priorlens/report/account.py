@@ -28,7 +28,9 @@ def what_was_read(source: Source | None, data: Dataset) -> list[str]:
     lines += [*account.notes, *gap_lines(account)]
     numeric = [column.name for column in encoding.columns if not column.levels]
     categorical = [f'"{column.name}" ({len(column.levels)} levels)' for column in encoding.columns if column.levels]
-    event = f' The event is "{data.classes[1]}", against "{data.classes[0]}".' if data.classes else ""
+    event = (
+        f' The event is "{data.classes[1]}", against "{data.classes[0]}" (--event swaps them).' if data.classes else ""
+    )
     lines.append(f'Target: "{data.target}".{event}')
     if numeric:
         lines.append(f"{counted(len(numeric), 'numeric column')}: {quoted(numeric, 20)}.")

@@ -92,14 +92,22 @@ def hyper_table(fits: Sequence[Result], level: float) -> Table:
 
 
 def ratio_table(fits: Sequence[Result], terms: Sequence[int], level: float) -> Table:
-    """exp of these terms' effects, with the fits side by side."""
+    """exp of these terms' effects, with the fits side by side. Where one unit is absurd, a power of ten stands in."""
 
     def shown(ratio: float, lower: float, upper: float) -> str:
         return to_precision(ratio, min(ratio, (upper - lower) / 3))
 
-    rows, strong = [[fits[0].terms[term]] for term in terms], set()
+    chosen, encoding = list(terms), fits[0].encoding
+    powers = np.rint(np.log10(fits[0].term_sd[chosen]))
+    steps = np.where(np.isin(chosen, encoding.numeric_terms) & (np.abs(powers) > 1), 10.0**powers, 1.0)
+    rows = [
+        [fits[0].terms[term] + f", per {step:,g}" * (step != 1)]
+        for term, step in zip(chosen, steps.tolist(), strict=True)
+    ]
+    strong = set()
     for fit in fits:
-        for index, (mode, median, lower, upper) in enumerate(fit.ratios(level).iloc[list(terms)].to_numpy()):
+        effects = fit.effects(level)[["map", "median", "lower", "upper"]].to_numpy()[chosen] * steps[:, None]
+        for index, (mode, median, lower, upper) in enumerate(np.exp(effects.clip(max=700))):
             if fit.converged and (lower > 1 or upper < 1):
                 strong.add((index, len(rows[index]) + 2))
             cells = [shown(value, lower, upper) for value in (mode, median, lower, upper)]

@@ -39,11 +39,12 @@ def labelled_target(name: str, counts: Counter[str], rule: TargetRule, writing: 
         tally[spelling[text]] += count * (spelling[text] not in gaps)
     renamed = common_spellings(name, +tally, True, writing.guessed)
     labels = sorted(
-        (level for level in +tally if level not in renamed), key=lambda level: (loose(level) in ("yes", "true"), level)
+        (level for level in +tally if level not in renamed),
+        key=lambda level: (loose(level) in ("yes", "true"), loose(level), level),
     )
     if rule.reads == "numbers" or len(labels) != 2:
         way_out = (
-            "For two labels, use the logistic likelihood."
+            "Two labels need the logistic likelihood, which fit, path and select over alpha have."
             if len(labels) == 2
             else "More than two classes cannot be fitted."
         )

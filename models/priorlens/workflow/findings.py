@@ -199,14 +199,14 @@ def _winner(study: Study) -> str:
 
 def held_out_verdict(scores: HeldOut) -> str:
     """Who wins on each score. A difference counts if it is over two standard errors, and not minute."""
-    verdicts = []
+    verdicts, error = [], "Brier score" if scores.likelihood.error == "brier" else "error"
     for score, sign, least, merit in (
         ("log_score", 1, 0.01, "a better log score"),
         (
             "squared_error",
             -1,
             0.01 * np.average(scores.scores["posterior"]["squared_error"], weights=scores.weights),
-            "a smaller error",
+            f"a smaller {error}",
         ),
     ):
         beaten: list[str] = []
@@ -220,6 +220,6 @@ def held_out_verdict(scores: HeldOut) -> str:
         if winners:
             verdicts.append(f"{listed(winners)} {'has' if len(winners) == 1 else 'have'} {merit} than the posterior")
     if not verdicts:
-        return "Neither the posterior nor a point estimate is clearly better in log score or error."
+        return f"Neither the posterior nor a point estimate is clearly better in log score or {error}."
     text = "; ".join(verdicts)
     return f"{text[0].upper()}{text[1:]}."
