@@ -10,7 +10,7 @@ from itertools import pairwise, product
 import numpy as np
 import pandas as pd
 
-from priorlens.numerics.arrays import Array, Mask, Matrix, Vector
+from priorlens.numerics.arrays import Array, Indices, Mask, Matrix, Vector
 
 COLUMNS, LONGEST_BLOCK, LONGEST_GROUP = 12, 9, 20_000
 # A row is a summary if a row of data would match as well with a probability below this.
@@ -236,21 +236,21 @@ def _share_within_rounding(cells: Array, sd: Vector) -> Array:
 
 
 def _next_subtotal(values: Matrix, mean: bool) -> int | None:
+    """The first row whose target, and most other cells, are the sum or mean of those above."""
+
+    def are_made(rows: Indices, table: Matrix) -> Mask:
+        above, cells = table[: rows[-1]], table[rows]
+        made = np.nancumsum(above, axis=0)[rows - 1] / (np.cumsum(np.isfinite(above), axis=0)[rows - 1] if mean else 1)
+        excess = np.abs(cells - made) - 3e-4 * np.abs(cells) * (not mean)
+        close = excess <= 0.5001
+        close[close] = excess[close] <= _rounding(cells[close])
+        return np.asarray(close)
+
     for size in (64, LONGEST_GROUP) if len(values) > 64 else (64,):
         rows = np.arange(1 + mean, min(size, len(values)))
-        agreed = np.zeros(len(rows))
-        for j in range(values.shape[1]) if len(rows) else ():
-            above, cells = values[: rows[-1], j], values[rows, j]
-            made = np.nancumsum(above)[rows - 1] / (np.cumsum(np.isfinite(above))[rows - 1] if mean else 1)
-            close = np.abs(cells - made) <= 3e-4 * np.abs(cells) * (not mean) + 0.5001
-            close[close] = np.abs(cells - made)[close] <= (
-                _rounding(cells[close]) + 3e-4 * np.abs(cells[close]) * (not mean)
-            )
-            agreed += np.where(np.isfinite(cells), np.where(close, 1, -3 if mean else -1), 0)
-            if j == 0:
-                rows, agreed = rows[close & (cells != 0)], agreed[close & (cells != 0)]
-            if len(rows) == 0:
-                break
+        if len(rows) == 0 or len(rows := rows[are_made(rows, values[:, :1])[:, 0] & (values[rows, 0] != 0)]) == 0:
+            continue
+        agreed = np.sum(np.where(are_made(rows, values), 1, -3 if mean else -1) * np.isfinite(values[rows]), axis=1)
         if (agreed > 0).any():
             return int(rows[np.argmax(agreed > 0)])
     return None
