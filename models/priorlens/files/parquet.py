@@ -72,7 +72,9 @@ class Parquet:
 
     def whole(self) -> Table:
         check_shape(self.rows, len(self.schema.types))
-        return Table(self.schema.frame(*self.pieces), self.head.form, self.head.notes, self.head.unusable)
+        frame = self.schema.frame(*self.pieces)
+        pa.default_memory_pool().release_unused()  # or it keeps as much again as the table
+        return Table(frame, self.head.form, self.head.notes, self.head.unusable)
 
 
 def open_parquet(path: Path) -> Parquet:
