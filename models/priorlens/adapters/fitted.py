@@ -89,9 +89,9 @@ def from_sklearn(
     stored = None if plain else _stored(front, X, bool(model.fit_intercept))
     terms = front(X) if stored is None else pd.DataFrame(stored.x, columns=stored.encoding.terms)
     require_aligned({"X": X, "The target": y, "The weight": weights})
-    likelihood, rule = requested("normal" if objective.event is None else "logistic", {"sigma": sigma})
+    likelihood, rule = requested("logistic" if objective.is_logistic else "normal", {"sigma": sigma})
     unit, notes = 1.0, []
-    if objective.event is None:
+    if not objective.is_logistic:
         # scikit-learn rescales the weights of an L1 fit. Ridge's alpha is for the weights as they were given.
         weighting = Weighting(weights) if counts else Weighting(None, weights, objective.per_row)
     else:
@@ -104,7 +104,7 @@ def from_sklearn(
     terms = terms.set_axis(labelled.index) if len(labelled) == len(terms) else terms
     data = prepare(
         terms,
-        y if objective.event is None else _events(model, y),
+        _events(model, y) if objective.is_logistic else y,
         weighting,
         Rules(intercept=model.fit_intercept, literal=True, target=rule),
         groups,

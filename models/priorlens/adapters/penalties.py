@@ -9,7 +9,6 @@ from sklearn.utils.class_weight import compute_class_weight
 
 from priorlens.base.errors import InputError
 from priorlens.base.formats import number
-from priorlens.base.names import label
 from priorlens.base.wording import listed
 from priorlens.numerics.arrays import Vector
 from priorlens.priors import Prior, prior_named
@@ -23,13 +22,13 @@ _SUPPORTED: Sequence[type] = (*_RIDGE, *_LASSO, lm.ElasticNet, lm.ElasticNetCV, 
 class Objective(NamedTuple):
     """Half the weighted loss, plus `strength` times the elastic net's penalty at `ratio`.
 
-    If `per_row`, the loss is divided by the sum of the weights. `event` is the label that a classifier models.
+    If `per_row`, the loss is divided by the sum of the weights.
     """
 
     strength: float
     ratio: float
     per_row: bool
-    event: str | None = None
+    is_logistic: bool = False
 
     @property
     def prior(self) -> Prior:
@@ -43,7 +42,7 @@ class Objective(NamedTuple):
         return per_row if self.ratio else self.strength * weight if self.per_row else self.strength / unit
 
     def setting(self, alpha: float) -> str:
-        if self.event is None or not self.strength:
+        if not self.is_logistic or not self.strength:
             return f"alpha of {number(alpha)}"
         return (
             f"C of {number(1 / self.strength)} (1/C is {number(self.strength)}), which is an alpha of "
@@ -95,4 +94,4 @@ def _logistic(model: Any, name: str) -> Objective:
     ratio = float(np.ravel(own.get("l1_ratio_", own.get("l1_ratio")))[0] or 0.0)
     penalty = own.get("penalty", "deprecated")
     ratio = {"l1": 1.0, "l2": 0.0}.get(penalty, ratio)
-    return Objective(0.0 if penalty is None else strength, ratio, per_row=False, event=label(model.classes_[1]))
+    return Objective(0.0 if penalty is None else strength, ratio, per_row=False, is_logistic=True)
