@@ -50,6 +50,12 @@ SECTIONS = {
         "samplers.logistic",
         cores=1,
     ),
+    "models": Section(
+        "Effective draws a second: other likelihoods, groups and order",
+        "The same, over the model's own parameters too. nutpie has the groups' intercepts centred.",
+        "samplers.other_models",
+        cores=1,
+    ),
     "fits": Section(
         "A posterior against a cross-validated point",
         "A converged default `fit`, with a new seed each time, against `LassoCV()` and `RidgeCV` with 100 alphas.",

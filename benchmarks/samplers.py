@@ -12,13 +12,14 @@ import pymc as pm
 from arviz_stats.base import array_stats
 
 import priorlens
-from common import SETS, Row, against, binary_sets, data, seconds, timed
+from common import SETS, Row, against, binary_sets, data, model_sets, seconds, timed
 
 type Model = Callable[[np.ndarray, np.ndarray, float], Any]
 
 TARGETS = {"lasso": [100, 25, 700, 200], "horseshoe": [20] * 4}
 RUNS = dict(zip(SETS, (11, 5, 1, 1), strict=True))
 PATIENCE = 300
+DRAWN = ("w", "scale", "sigma", "nu", "theta", "group_sd", "rho")
 
 
 def smallest_ess(*draws: np.ndarray) -> float:
@@ -39,10 +40,41 @@ def plain_model(prior: str, x: np.ndarray, y: np.ndarray, cauchy: float) -> Any:
     return model
 
 
-def plain_logistic_model(x: np.ndarray, y: np.ndarray, cauchy: float) -> Any:
+def plain_model_of(
+    x: np.ndarray, y: np.ndarray, cauchy: float, likelihood: str, group: np.ndarray | None = None, ordered: bool = False
+) -> Any:
+    """With the Laplace prior. Groups are centred if they average ten rows, as NUTS then prefers."""
     with pm.Model() as model:
-        w = pm.Laplace("w", 0, pm.HalfCauchy("scale", cauchy), shape=x.shape[1])
-        pm.Bernoulli("y", logit_p=pm.Flat("intercept") + x @ w, observed=y)
+        level = np.log(y) if likelihood == "log-normal" else y
+        has_sigma, sigma = likelihood in ("normal", "log-normal", "student-t"), 1.0
+        if has_sigma:
+            sigma = pm.Deterministic("sigma", pm.math.exp(pm.Flat("log_sigma", initval=np.log(level.std()))))
+        w = pm.Laplace("w", 0, sigma * pm.HalfCauchy("scale", cauchy), shape=x.shape[1])
+        eta = pm.Flat("intercept", initval=level.mean() * has_sigma) + x @ w
+        if group is not None:
+            sd, size = (
+                pm.Deterministic("group_sd", sigma * pm.HalfStudentT("ratio", 1 if has_sigma else 3, 1)),
+                int(group.max()) + 1,
+            )
+            eta += (pm.Normal("u", 0, sd, shape=size) if len(y) >= 10 * size else sd * pm.Normal("z", shape=size))[
+                group
+            ]
+        if ordered:
+            rho = pm.Uniform("rho", -1, 1)
+            pm.Normal("first", eta[0], sigma / pm.math.sqrt(1 - rho**2), observed=y[0])
+            eta, y = eta[1:] + rho * (y[:-1] - eta[:-1]), y[1:]
+        match likelihood:
+            case "logistic":
+                pm.Bernoulli("y", logit_p=eta, observed=y)
+            case "poisson":
+                pm.Poisson("y", pm.math.exp(eta), observed=y)
+            case "negative-binomial":
+                theta = pm.Deterministic("theta", pm.Exponential("variation", 1) ** -2)
+                pm.NegativeBinomial("y", mu=pm.math.exp(eta), alpha=theta, observed=y)
+            case "student-t":
+                pm.StudentT("y", pm.Gamma("nu", 2, 0.1), mu=eta, sigma=sigma, observed=y)
+            case _:
+                (pm.Normal if likelihood == "normal" else pm.LogNormal)("y", eta, sigma, observed=y)
     return model
 
 
@@ -59,26 +91,26 @@ def nutpie_rate(compiled: Any, chains: int, seed: int) -> tuple[float, str]:
     elapsed = time.perf_counter() - start
     if trace.posterior.sizes.get("draw", 0) < 20:
         return 0.0, f"still tuning at {PATIENCE} s"
-    ess = smallest_ess(
-        *(trace.posterior[name].to_numpy() for name in ("w", "sigma", "scale") if name in trace.posterior)
-    )
+    ess = smallest_ess(*(trace.posterior[name].to_numpy() for name in DRAWN if name in trace.posterior))
     diverged = int(trace.sample_stats["diverging"].sum())
     return ess / elapsed, ", ".join(
         filter(None, [f"{ess:.0f} in {seconds(elapsed)}", remark, f"{diverged} divergences" * bool(diverged)])
     )
 
 
-def own_rate(prior: str, x: np.ndarray, y: np.ndarray, seed: int) -> float:
+def own_rate(prior: str, x: np.ndarray, y: np.ndarray, seed: int, **keywords: Any) -> float:
     cut_short = prior == "horseshoe" and x.shape[1] > len(y)
-    elapsed, fit = timed(lambda: priorlens.fit(x, y, prior, seed=seed, max_thin=8 if cut_short else 64))
+    elapsed, fit = timed(lambda: priorlens.fit(x, y, prior, seed=seed, max_thin=8 if cut_short else 64, **keywords))
     assert fit.converged or cut_short
     return smallest_ess(fit.posterior.coef, *fit.posterior.parameters.values(), fit.posterior.scale) / elapsed
 
 
-def race(prior: str, x: np.ndarray, y: np.ndarray, model: Model, runs: int, chains: int, target: float) -> Row:
-    warm = priorlens.fit(x, y, prior, max_thin=1, draws=10)
+def race(
+    prior: str, x: np.ndarray, y: np.ndarray, model: Model, runs: int, chains: int, target: float, **keywords: Any
+) -> Row:
+    warm = priorlens.fit(x, y, prior, max_thin=1, draws=10, **keywords)
     compiling, compiled = timed(partial(nutpie.compile_pymc_model, model(x, y, warm.training.strength.tau.cauchy)))
-    turns = [(own_rate(prior, x, y, seed), nutpie_rate(compiled, chains, seed)) for seed in range(runs)]
+    turns = [(own_rate(prior, x, y, seed, **keywords), nutpie_rate(compiled, chains, seed)) for seed in range(runs)]
     ours = median(own for own, _ in turns)
     theirs, remark = sorted(peer for _, peer in turns)[len(turns) // 2]
     verdict = against(ours / theirs, target) if theirs else {"ratio": "–", "target": "the peer gave no draws"}
@@ -100,4 +132,11 @@ def measure(prior: str) -> Iterator[Row]:
 def logistic() -> Iterator[Row]:
     for name, (x, y) in binary_sets().items():
         runs, chains = (7, 4) if len(y) < 1000 else (3, 1)
-        yield {"data": name, **race("lasso", x, y, plain_logistic_model, runs, chains, 10)}
+        yield {"data": name, **race("lasso", x, y, partial(plain_model_of, likelihood="logistic"), runs, chains, 10)}
+
+
+def other_models() -> Iterator[Row]:
+    for name, (x, y, keywords) in model_sets().items():
+        runs, chains = (7, 4) if len(y) < 1000 else (3, 1)
+        model, target = partial(plain_model_of, **keywords), 20 if "group" in keywords else 10
+        yield {"model and data": name, **race("lasso", x, y, model, runs, chains, target, **keywords)}

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy import signal, stats
 
 from page import short_fit
 
@@ -59,27 +59,50 @@ def p_values(table: pd.DataFrame) -> pd.Series:
     return table.apply(lambda column: stats.kstest(column, "uniform").pvalue)
 
 
-def logistic_ranks(prior: str, shape: str, count: int) -> pd.DataFrame:
-    """The same under the logistic likelihood. The intercept's flat prior is cut to a range too."""
+def model_ranks(likelihood: str, prior: str, shape: str, count: int, dependence: str = "") -> pd.DataFrame:
+    """The same under any likelihood, with a "group" or "ordered" noise. The intercept's flat prior is cut too."""
     rng = np.random.default_rng(0)
-    n, p = {"tall": (40, 4), "wide": (14, 24)}[shape]
+    n, p = {"tall": (40, 4), "wide": (14, 24 if dependence != "ordered" else 32)}[shape]
     x = rng.normal(size=(n, p)) + rng.normal(size=(n, 1))
-    x = (x - x.mean(axis=0)) / x.std(axis=0)
+    x, group = (x - x.mean(axis=0)) / x.std(axis=0), np.sort(np.append(np.arange(5), rng.integers(5, size=n - 5)))
     unit = min(p**-0.5, n / 10 / (p - n / 10) / np.sqrt(n)) if prior == "horseshoe" and p > n / 10 else p**-0.5
-    rows: list[np.ndarray] = []
+    has_sigma, options = (
+        likelihood in ("normal", "student-t"),
+        {"group": {"group": group}, "ordered": {"ordered": True}},
+    )
+    cuts = {"sigma": SIGMA, "tau": np.multiply(unit, TAU)} if has_sigma else {"intercept": (-2, 2)}
+    rows: list[pd.Series] = []
     while len(rows) < count:
-        tau, level = unit * np.tan(rng.uniform(0, np.pi / 2)), rng.uniform(-2, 2)
-        eta = level + x @ (w := draw_coefficients(rng, prior, tau, p))
-        y = rng.logistic(size=n) < eta
-        # The factors that lighten the tails are met by rejection.
+        sigma = np.exp(rng.uniform(*np.log(SIGMA))) if has_sigma else 1.0
+        tau = unit * np.tan(rng.uniform(*np.arctan(TAU if has_sigma else (0, np.inf))))
+        true = {"sigma": sigma, "nu": rng.gamma(2, 10), "theta": rng.exponential() ** -2, "rho": rng.uniform(-1, 1)}
+        true |= {"group_sd": sigma * abs(rng.standard_t(1 if has_sigma else 3))}
+        u, level = true["group_sd"] * rng.normal(size=5) * (dependence == "group"), rng.uniform(-2, 2)
+        eta = level + u[group] + x @ (w := draw_coefficients(rng, prior, sigma * tau, p))
+        # The factors that lighten the tails are met by rejection. Dropping data sets by their y changes no posterior.
         lighter = (1 + p * (tau / 20) ** 2) ** -2 * np.exp(-(prior == "horseshoe") * np.mean(eta**2) / 800)
-        if rng.random() < lighter and 0 < y.mean() < 1:
-            posterior = short_fit(x, y, prior, draws=1000, seed=len(rows)).posterior
-            drawn = zip((w, level, tau), (posterior.coef, posterior.intercept, posterior.scale), strict=True)
-            coef, intercept, taus = (np.concatenate([[true], draws[0, ::20]]) for true, draws in drawn)
-            deviance = np.logaddexp(0, (1 - 2 * y) * (intercept[:, None] + coef @ x.T)).sum(axis=1)
-            values = np.column_stack([coef[:, 0], np.abs(coef).sum(axis=1), intercept, taus, deviance])[
-                np.abs(intercept) < 2
-            ]
-            rows.append((np.sum(values < values[0], axis=0) + rng.uniform(size=5)) / len(values))
-    return pd.DataFrame(rows, columns=["w[0]", "sum of abs(w)", "intercept", "tau", "deviance"])
+        y = simulated(rng, likelihood, eta, true, dependence == "ordered")
+        if (has_sigma or rng.random() < lighter) and np.ptp(y) > 0 and np.abs(y).max() < 1e4:
+            keywords = {"likelihood": likelihood, "draws": 1500, "seed": len(rows), **options.get(dependence, {})}
+            posterior = short_fit(x, y, prior, **keywords).posterior
+            drawn = {"w[0]": posterior.coef[..., 0], "sum of abs(w)": np.abs(posterior.coef).sum(axis=-1)}
+            drawn |= {"intercept": posterior.intercept, "tau": posterior.scale, **posterior.parameters}
+            drawn |= {"u[0]": posterior.latent[..., 0]} if dependence == "group" else {}
+            true |= {"w[0]": w[0], "sum of abs(w)": np.abs(w).sum(), "intercept": level, "tau": tau, "u[0]": u[0]}
+            table = pd.DataFrame({name: np.append(true[name], draws[0, ::30]) for name, draws in drawn.items()})
+            table = table[np.all([table[name].between(*ends) for name, ends in cuts.items()], axis=0)]
+            rows.append(((table < table.iloc[0]).sum() + rng.uniform(size=table.shape[1])) / len(table))
+    return pd.DataFrame(rows)
+
+
+def simulated(rng: np.random.Generator, likelihood: str, eta: np.ndarray, true: dict, ordered: bool) -> np.ndarray:
+    if likelihood == "logistic":
+        return (rng.logistic(size=len(eta)) < eta).astype(float)
+    if likelihood == "student-t":
+        return eta + true["sigma"] * rng.standard_t(true["nu"], len(eta))
+    if likelihood == "normal":
+        shocks, rho = rng.normal(size=len(eta)), true["rho"] * ordered
+        shocks[0] /= np.sqrt(1 - rho**2)
+        return eta + true["sigma"] * signal.lfilter([1], [1, -rho], shocks)
+    rates = 1.0 if likelihood == "poisson" else rng.gamma(true["theta"], 1 / true["theta"], len(eta))
+    return rng.poisson(rates * np.exp(eta.clip(max=25))).astype(float)

@@ -50,3 +50,30 @@ def z_between(first, second):
 def two_classes(rows, columns, seed=0, strength=0.7):
     x, eta = simulate(rows, columns, seed, noise=0.0)
     return x, (np.random.default_rng(seed + 1).logistic(size=rows) < strength * (eta - 5.5)).astype(int)
+
+
+def noisy(likelihood, rows=120, columns=4, seed=0, groups=0, group_sd=0.6):
+    """A table, a target with this likelihood's noise, and each row's group."""
+    rng = np.random.default_rng(seed + 1000)
+    x, eta = simulate(rows, columns, seed, noise=0.0)
+    group = rng.integers(max(groups, 1), size=rows)
+    eta = 1 + 0.3 * (eta - 5) + group_sd * rng.normal(size=max(groups, 1))[group] * bool(groups)
+    y = {
+        "normal": eta + 0.5 * rng.normal(size=rows),
+        "log-normal": np.exp(eta + 0.5 * rng.normal(size=rows)),
+        "student-t": eta + 0.4 * rng.standard_t(3, rows),
+        "logistic": (rng.logistic(size=rows) < 2 * (eta - 1)).astype(int),
+        "poisson": rng.poisson(np.exp(eta)),
+        "negative-binomial": rng.poisson(np.exp(eta) * rng.gamma(2, 0.5, rows)),
+    }
+    return x, y[likelihood], group
+
+
+def random_walks(seed, rows=150):
+    return np.cumsum(np.random.default_rng(seed).normal(size=(2, rows)), axis=1)
+
+
+def schools(seed, count=25, size=12):
+    """A column that is noise at the level of the school, the school, and a target that differs by school."""
+    rng, school = np.random.default_rng(seed), np.repeat(np.arange(count), size)
+    return rng.normal(size=count)[school], school, rng.normal(size=count)[school] + rng.normal(size=count * size)

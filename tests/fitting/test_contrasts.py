@@ -17,8 +17,10 @@ def table():
 
 def test_contrasts_are_the_classical_deviations_where_single_levels_say_nothing(table):
     fit = priorlens.fit(table[["x", "g"]], table["y"], "ridge")
-    classical = smf.ols("y ~ x + C(g, Sum)", table).fit()
-    np.testing.assert_allclose(fit.contrasts()[["lower", "upper"]][:2], classical.conf_int(0.1)[1:3], atol=0.005)
+    counts = table["g"].value_counts().sort_index().to_numpy()
+    classical = smf.ols("y ~ 0 + g + x", table).fit().t_test(np.column_stack([np.eye(3) - counts / 300, np.zeros(3)]))
+    np.testing.assert_allclose(fit.contrasts()[["lower", "upper"]], classical.conf_int(0.1), atol=0.005)
+    np.testing.assert_array_equal(fit.contrasts()["rows"], counts)
     assert fit.summary()["lower"]["g[c]"] < 0
     assert "higher with x and g[c], and lower with g[a]" in findings(study([fit]))[0].text
 

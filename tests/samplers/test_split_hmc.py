@@ -7,7 +7,7 @@ from scipy.special import softmax
 import priorlens
 from priorlens.samplers import row_chains
 from quadrature import CELLS, L1_RATIO, POINTS, log_prior
-from ranks import logistic_ranks, p_values
+from ranks import model_ranks, p_values
 from support import two_classes, z_between, z_score
 
 PRIORS = ["ridge", "lasso", "elastic-net", "horseshoe"]
@@ -67,15 +67,17 @@ def test_draws_agree_with_nuts(prior, shape, keywords):
 @pytest.mark.parametrize("shape", ["tall", "wide"])
 @pytest.mark.parametrize("prior", PRIORS)
 def test_ranks_are_uniform(prior, shape):
-    assert p_values(logistic_ranks(prior, shape, 100)).min() > 1e-3
+    assert p_values(model_ranks("logistic", prior, shape, 100)).min() > 1e-3
 
 
 def test_ranks_are_not_uniform_if_every_row_counts_thrice(monkeypatch):
     honest = row_chains.Target
     monkeypatch.setattr(
-        row_chains, "Target", lambda y, weights, *rest: honest(y, 3 * weights, rest[0], 3 * rest[1], 3 * rest[2])
+        row_chains,
+        "Target",
+        lambda rows, *rest: honest(rows._replace(weights=3 * rows.weights), *rest[:-2], 3 * rest[-2], 3 * rest[-1]),
     )
-    assert p_values(logistic_ranks("lasso", "tall", 100)).min() < 1e-3
+    assert p_values(model_ranks("logistic", "lasso", "tall", 100)).min() < 1e-3
 
 
 def test_the_draws_do_not_depend_on_the_number_of_cores():

@@ -87,9 +87,11 @@ def convert(
     is_logistic = bool({source, to} & set(_LOGISTIC_ONLY))
     if likelihood != "auto":
         asked = kind_named("likelihood", likelihood, LIKELIHOODS)
-        if is_logistic and asked.width_parameter:
+        if is_logistic and asked.name != "logistic":
             raise InputError(f"C and glmnet-binomial are penalties of a logistic fit, not of a {asked.name} one.")
-        is_logistic = not asked.width_parameter
+        if asked.discrete and asked.name != "logistic":
+            raise InputError(f"convert is for least-squares and logistic penalties, not for {asked.name} ones.")
+        is_logistic = asked.discrete
     if is_logistic:
         if {source, to} & {"textbook", "pytorch"}:
             raise InputError("That convention is for a squared error, not for a logistic fit.")

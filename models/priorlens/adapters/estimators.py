@@ -13,8 +13,10 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from priorlens.api.fitting import fit
 from priorlens.base.errors import InputError
 from priorlens.base.wording import quoted
-from priorlens.fitting.prediction import predictive
+from priorlens.data.rows import Rows
+from priorlens.fitting.prediction import Predictor
 from priorlens.fitting.settings import Alpha
+from priorlens.likelihoods.base import Question
 from priorlens.numerics.arrays import Matrix, Vector
 from priorlens.terms.frames import as_frame
 from priorlens.terms.training import MIN_ROWS
@@ -60,10 +62,8 @@ class _Bayesian(BaseEstimator):  # type: ignore[misc]
         return np.asarray(self.fit_.predict(x, level)[["lower", "upper"]])
 
     def _predictive(self, x: Matrix, y: Vector | None = None) -> dict[str, Vector]:
-        likelihood, posterior = self.fit_.settings.likelihood, self.fit_.posterior
-        return predictive(
-            likelihood, posterior.points, posterior.parameter_draws, x[:, self._used], np.ones(len(x)), y=y
-        )
+        predictor = Predictor.of(self.fit_.settings.likelihood, self.fit_.posterior)
+        return predictor.predict(Rows.plain(x[:, self._used], np.zeros(len(x))), Question(y=y))
 
     def _checked(self, X: Any) -> Matrix:
         check_is_fitted(self)

@@ -8,22 +8,22 @@ import pandas as pd
 from sklearn import model_selection as ms
 
 from priorlens.adapters.origin import CLOSE, judge_origin
-from priorlens.adapters.penalties import class_weights, objective_of
+from priorlens.adapters.penalties import Objective, objective_of
 from priorlens.adapters.pipelines import Front, in_order, learn_front, supervised_step, unwrap
 from priorlens.adapters.stored import Stored, as_encoding
+from priorlens.adapters.targets import Target, class_target, count_target, transformed_likelihood
 from priorlens.api.fit_class import Fit, announced
 from priorlens.base.errors import InputError
 from priorlens.base.names import label
 from priorlens.base.wording import quoted
 from priorlens.data.dataset import Dataset
-from priorlens.data.folds import Splits, as_groups, make_splits
+from priorlens.data.folds import Splits, Splitting, as_groups, make_splits
 from priorlens.data.preparation import prepare
 from priorlens.data.rows import Weighting, target_name
 from priorlens.fitting.settings import checked_sampling, checked_settings
 from priorlens.fitting.training import fit_dataset
 from priorlens.likelihoods import requested
-from priorlens.likelihoods.normal import Normal
-from priorlens.numerics.arrays import Matrix, Vector
+from priorlens.numerics.arrays import Matrix
 from priorlens.quadratic.design import Layout
 from priorlens.terms.frames import as_frame, as_vector, has_names, require_aligned
 from priorlens.terms.roles import Rules
@@ -43,10 +43,6 @@ MOST_SPLITS = 200
 _IMPUTED = (
     "Your pipeline fills the gaps in {} with one constant, which biases their coefficients and those of related "
     'columns. priorlens.fit with missing="fill" does not.'
-)
-_REWEIGHTED = (
-    "Your model has class_weight, so its probabilities, and this fit's, are for classes reweighted in that way. They "
-    "are not the rates in your data."
 )
 _LEAK = (
     "Your pipeline's {} made these terms from the target, so the same rows cannot also vouch for them: the "
@@ -73,8 +69,9 @@ def from_sklearn(
 ) -> Fit:
     """The Fit whose MAP is this model: the same alpha, scaling and intercept, and the same rows for `predict`.
 
-    The estimator is a fitted Ridge, Lasso, LassoLars, ElasticNet, one of their CV forms, LinearRegression, or a binary
-    LogisticRegression or LogisticRegressionCV. It may end a Pipeline or sit inside a search.
+    The estimator is a fitted Ridge, Lasso, LassoLars, ElasticNet, one of their CV forms, LinearRegression,
+    PoissonRegressor, or a binary LogisticRegression or LogisticRegressionCV. It may end a Pipeline, or sit inside a
+    search or a TransformedTargetRegressor that takes a logarithm.
     X, y and `weights` (its sample_weight) are those it was fitted to.
     `fit.origin` says what its alpha means, how well it was solved, and whether the data support it.
 
@@ -83,32 +80,25 @@ def from_sklearn(
         groups: a label for each row, as given to the model's splitter. Rows with one label share a fold.
         cv: the splitter, or the splits, on which to judge alpha. By default, the model's own if it has one.
     """
-    steps, model, splitter = unwrap(estimator)
+    steps, model, splitter, transformer = unwrap(estimator)
     objective = objective_of(model)
     front, plain = learn_front(steps, model, X)
     stored = None if plain else _stored(front, X, bool(model.fit_intercept))
     terms = front(X) if stored is None else pd.DataFrame(stored.x, columns=stored.encoding.terms)
     require_aligned({"X": X, "The target": y, "The weight": weights})
-    likelihood, rule = requested("logistic" if objective.is_logistic else "normal", {"sigma": sigma})
-    unit, notes = 1.0, []
-    if not objective.is_logistic:
-        # scikit-learn rescales the weights of an L1 fit. Ridge's alpha is for the weights as they were given.
-        weighting = Weighting(weights) if counts else Weighting(None, weights, objective.per_row)
-    else:
-        given = np.ones(len(terms)) if weights is None else as_vector(weights, "The weight", terms)
-        used_weights = given * class_weights(model, y, given) if model.class_weight else given
-        unit = float(used_weights.sum() / (given.sum() if counts else np.count_nonzero(used_weights)))
-        weighting = Weighting(used_weights / unit)
-        notes += [_REWEIGHTED] if np.ptp(used_weights[given > 0] / given[given > 0]) > 0 else []
     labelled = next((each for each in (X, y, weights) if isinstance(each, pd.Series | pd.DataFrame)), terms)
     terms = terms.set_axis(labelled.index) if len(labelled) == len(terms) else terms
-    data = prepare(
-        terms,
-        _events(model, y) if objective.is_logistic else y,
-        weighting,
-        Rules(intercept=model.fit_intercept, literal=True, target=rule),
-        groups,
-    )
+    likelihood, stretch = requested(objective.likelihood, {"sigma": sigma})[0], 1.0
+    if transformer is not None:
+        if objective.likelihood != "normal":
+            raise InputError(f"A transformed target is for least squares, and not for a {type(model).__name__}.")
+        likelihood, stretch = transformed_likelihood(
+            transformer, as_vector(y, "The target", terms), model.fit_intercept
+        )
+        objective = objective.rescaled(stretch)
+    target = _target(objective, model, y, weights, counts, terms)
+    rules = Rules(intercept=model.fit_intercept, literal=True, target=likelihood.target_rule)
+    data = prepare(terms, target.y, target.weighting, rules, groups)
     if data.classes:
         data = replace(data, classes=(label(model.classes_[0]), label(model.classes_[1])), target=target_name(y))
     used = terms.columns.get_indexer(data.encoding.terms)
@@ -118,18 +108,20 @@ def from_sklearn(
         if len(used) < len(stored.outputs):
             raise InputError(f"{quoted(data.left_out)} varies only in rows of weight zero. Fit the model without them.")
         encoding = stored.encoding
+    encoding = replace(encoding, offset=data.encoding.offset, per_unit=True)
     data = replace(data, encoding=encoding, splits=_splits(data, splitter, cv), leak=supervised_step(steps))
     if data.splits and data.groups is None:
         data = replace(data, groups=as_groups(data.splits, len(data.rows.y)))
     if sigma is not None:  # of the average row
-        likelihood = Normal(sigma * data.factor.precision**0.5)
+        likelihood = replace(likelihood, sigma=sigma * data.factor.precision**0.5)  # type: ignore[call-arg]
     layout = Layout(data.penalised(()), False, bool(model.fit_intercept), 1 / np.abs(slope) if steps else None)
     sampling = checked_sampling(sampler, draws, chains, seed, max_thin, cores)
-    alpha = objective.alpha(data.factor.weight, unit)
+    alpha = objective.alpha(data.factor.weight, target.unit)
     fit = fit_dataset(data, layout, checked_settings(objective.prior, likelihood, alpha, None, sampling))
-    origin = judge_origin(fit, type(model).__name__, np.ravel(model.coef_)[outputs] * slope, objective.setting(alpha))
-    if data.leak:
-        notes.append(_LEAK.format(data.leak))
+    origin = judge_origin(
+        fit, type(model).__name__, np.ravel(model.coef_)[outputs] * slope / stretch, objective.setting(alpha)
+    )
+    notes = [*target.notes, *([_LEAK.format(data.leak)] if data.leak else [])]
     imputed = [column.name for column in encoding.columns if column.fill is not None]
     if imputed and (gappy := [name for name, cells in _given(front, X)[imputed].items() if cells.hasnans]):
         origin = replace(origin, sentences=(*origin.sentences, _IMPUTED.format(quoted(gappy))))
@@ -137,12 +129,16 @@ def from_sklearn(
     return announced(fit, origin.sentences[1:2] if origin.distance > CLOSE else (), None if plain or stored else front)
 
 
-def _events(model: Any, y: Any) -> Vector:
-    """By the model's own classes, whatever they look like."""
-    labels = np.ravel(np.asarray(y, dtype=object))
-    if not (known := pd.Series(labels).isin(model.classes_.tolist()).to_numpy()).all():
-        raise InputError(f'The target has "{labels[known.argmin()]}", which is not one of the model\'s classes.')
-    return np.asarray(labels == model.classes_[1], dtype=float)
+def _target(objective: Objective, model: Any, y: Any, weights: Any, counts: bool, terms: pd.DataFrame) -> Target:
+    if objective.likelihood == "normal":
+        # scikit-learn rescales the weights of an L1 fit. Ridge's alpha is for the weights as they were given.
+        return Target(y, Weighting(weights) if counts else Weighting(None, weights, objective.per_row))
+    given = np.ones(len(terms)) if weights is None else as_vector(weights, "The weight", terms)
+    return (
+        class_target(model, y, given, counts)
+        if objective.likelihood == "logistic"
+        else count_target(y, given, counts, terms)
+    )
 
 
 def _given(front: Front, x: Any) -> pd.DataFrame:
@@ -172,7 +168,7 @@ def _splits(data: Dataset, splitter: Any, given: Any) -> Splits | None:
     try:
         if hasattr(cv, "split") and data.kept is not None and data.groups is None:
             cv = list(cv.split(data.kept))  # it may refer to the positions of rows that weigh nothing
-        splits = make_splits(data.rows, cv, data.groups, 0, data.kept)
+        splits = make_splits(data.rows, cv, Splitting(data.groups), 0, data.kept)
     except ValueError:
         if given is not None:
             raise

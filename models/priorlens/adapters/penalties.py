@@ -16,7 +16,7 @@ from priorlens.priors import Prior, prior_named
 _RIDGE = (lm.Ridge, lm.RidgeCV, lm.LinearRegression)
 _LASSO = (lm.Lasso, lm.LassoCV, lm.LassoLars, lm.LassoLarsCV, lm.LassoLarsIC)
 _LOGISTIC = (lm.LogisticRegression, lm.LogisticRegressionCV)
-_SUPPORTED: Sequence[type] = (*_RIDGE, *_LASSO, lm.ElasticNet, lm.ElasticNetCV, *_LOGISTIC)
+_SUPPORTED: Sequence[type] = (*_RIDGE, *_LASSO, lm.ElasticNet, lm.ElasticNetCV, *_LOGISTIC, lm.PoissonRegressor)
 
 
 class Objective(NamedTuple):
@@ -28,7 +28,7 @@ class Objective(NamedTuple):
     strength: float
     ratio: float
     per_row: bool
-    is_logistic: bool = False
+    likelihood: str = "normal"
 
     @property
     def prior(self) -> Prior:
@@ -36,13 +36,23 @@ class Objective(NamedTuple):
             return prior_named("elastic-net", l1_ratio=self.ratio)
         return prior_named("lasso" if self.ratio else "ridge")
 
+    def rescaled(self, slope: float) -> "Objective":
+        """The same fit of a target that is 1/`slope` times as large. Only an L1 penalty has its units."""
+        l1, l2 = self.strength * self.ratio / abs(slope), self.strength * (1 - self.ratio)
+        return self._replace(strength=l1 + l2, ratio=l1 / (l1 + l2)) if l1 else self
+
     def alpha(self, weight: float, unit: float) -> float:
-        """Ours, if the weights were divided by `unit`, and then sum to `weight`."""
-        per_row = self.strength if self.per_row else self.strength / (unit * weight)
-        return per_row if self.ratio else self.strength * weight if self.per_row else self.strength / unit
+        """Ours, if the rows weigh `weight` here, and `unit` times that in the model.
+
+        Only exposures give a loss `per_row` a unit: they leave the loss as it was, but not its divisor.
+        """
+        total = self.strength * weight * unit if self.per_row else self.strength / unit
+        return total / weight if self.ratio else total
 
     def setting(self, alpha: float) -> str:
-        if not self.is_logistic or not self.strength:
+        if self.likelihood == "poisson" and self.strength:
+            return f"alpha of {number(self.strength)}, which is an alpha of {number(alpha)} here,"
+        if self.likelihood != "logistic" or not self.strength:
             return f"alpha of {number(alpha)}"
         return (
             f"C of {number(1 / self.strength)} (1/C is {number(self.strength)}), which is an alpha of "
@@ -57,7 +67,7 @@ def objective_of(model: Any) -> Objective:
     if name.startswith("MultiTask") or (np.ndim(getattr(model, "coef_", 0)) > 1 and len(model.coef_) > 1):
         raise InputError(f"This {name} has several targets, which priorlens cannot represent. Fit one at a time.")
     if not isinstance(model, tuple(_SUPPORTED)):
-        known = listed([kind.__name__ for kind in _SUPPORTED], 14)
+        known = listed([kind.__name__ for kind in _SUPPORTED], 15)
         raise InputError(f"{name} is not a model that priorlens can represent. It takes {known}.")
     if not hasattr(model, "coef_"):
         raise InputError(f"This {name} is not fitted. Call its fit method first.")
@@ -66,6 +76,8 @@ def objective_of(model: Any) -> Objective:
     if isinstance(model, _LOGISTIC):
         return _logistic(model, name)
     alpha = float(np.ravel(getattr(model, "alpha_", getattr(model, "alpha", 0.0)))[0])
+    if isinstance(model, lm.PoissonRegressor):
+        return Objective(alpha, 0.0, per_row=True, likelihood="poisson")
     if isinstance(model, _RIDGE):
         return Objective(alpha, 0.0, per_row=alpha == 0)
     return Objective(alpha, float(getattr(model, "l1_ratio_", getattr(model, "l1_ratio", 1.0))), per_row=True)
@@ -94,4 +106,4 @@ def _logistic(model: Any, name: str) -> Objective:
     ratio = float(np.ravel(own.get("l1_ratio_", own.get("l1_ratio")))[0] or 0.0)
     penalty = own.get("penalty", "deprecated")
     ratio = {"l1": 1.0, "l2": 0.0}.get(penalty, ratio)
-    return Objective(0.0 if penalty is None else strength, ratio, per_row=False, is_logistic=True)
+    return Objective(0.0 if penalty is None else strength, ratio, per_row=False, likelihood="logistic")

@@ -2,13 +2,13 @@
 
 from copy import deepcopy
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import scipy.sparse
 from sklearn.base import BaseEstimator
-from sklearn.compose import ColumnTransformer
+from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
 from sklearn.exceptions import NotFittedError
 from sklearn.feature_selection import SelectorMixin, VarianceThreshold
 from sklearn.pipeline import FeatureUnion, Pipeline
@@ -42,18 +42,35 @@ class Front:
         return pd.DataFrame(values, index, self.terms, copy=False)
 
 
-def unwrap(estimator: Any) -> tuple[list[Any], Any, Any]:
-    """The transformers, the model at the end and the outermost `cv`, inside any nest of pipelines and searches."""
+class Unwrapped(NamedTuple):
+    """The transformers, the model at the end, the outermost `cv`, and any transformer of the target."""
+
+    steps: list[Any]
+    model: Any
+    cv: Any
+    target: Any = None
+
+
+def unwrap(estimator: Any) -> Unwrapped:
+    """From any nest of pipelines, searches and transformed targets."""
     if isinstance(estimator, Pipeline):
-        steps, model, cv = unwrap(estimator.steps[-1][1])
-        return [step for _, step in estimator.steps[:-1] if step not in (None, "passthrough")] + steps, model, cv
+        inner = unwrap(estimator.steps[-1][1])
+        return inner._replace(
+            steps=[step for _, step in estimator.steps[:-1] if step not in (None, "passthrough")] + inner.steps
+        )
+    if isinstance(estimator, TransformedTargetRegressor):
+        if not hasattr(estimator, "regressor_"):
+            raise InputError("This TransformedTargetRegressor is not fitted. Call its fit method first.")
+        if (inner := unwrap(estimator.regressor_)).target is not None:
+            raise InputError("The target is transformed twice. Pass the inner regressor, with the target that it saw.")
+        return inner._replace(target=estimator.transformer_)
     cv = getattr(estimator, "cv", None)
     if hasattr(estimator, "best_estimator_"):
-        steps, model, inner = unwrap(estimator.best_estimator_)
-        return steps, model, inner if cv is None else cv
+        inner = unwrap(estimator.best_estimator_)
+        return inner if cv is None else inner._replace(cv=cv)
     if hasattr(estimator, "refit") and hasattr(estimator, "estimator"):
         raise InputError(f"This {type(estimator).__name__} has no best_estimator_. Fit it, with refit=True.")
-    return [], estimator, cv
+    return Unwrapped([], estimator, cv)
 
 
 def leaves_of(step: Any) -> list[Any]:

@@ -21,7 +21,7 @@ from priorlens.fitting.result import Result
 from priorlens.fitting.training import Trained, Training
 from priorlens.fitting.verification import verify, with_check
 from priorlens.terms.frames import as_vector, place_in, require_aligned
-from priorlens.terms.new_rows import new_rows
+from priorlens.terms.new_rows import new_rows, with_roles
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -48,15 +48,24 @@ class Fit(Result):
         """Of a target with two values, the one whose probability is modelled."""
         return getattr(self.settings.likelihood, "event", None)
 
-    def predict(self, X: Any, level: float = 0.9, *, precisions: Any = None) -> pd.DataFrame:
-        """At each row: the mode's prediction, and the posterior's mean and interval.
+    def predict(
+        self, X: Any, level: float = 0.9, *, precisions: Any = None, offset: Any = None, group: Any = None
+    ) -> pd.DataFrame:
+        """At each row, on y's own scale: the mode's prediction, and the posterior's mean and interval.
 
         The interval is for a new observation or, under the logistic likelihood, for the event's probability.
         `precisions` are in the terms of those in training. Without them, each row is as precise as the average one.
         A level never seen is taken as the average row's, and a gap is filled if the fit can. Both widen the interval.
+        The fit's `offset` and `group` are read from X's columns of those names, unless they are given here.
+        The rows of an `ordered` fit are taken to follow its last row, one step apart.
         """
         frame = self.encoding.align(X) if self.front is None else self.front(X)
-        rows, own = new_rows(self.encoding, frame), None
+        require_aligned({"X": X, "The offset": offset, "The group": group})
+        encoding, frame = with_roles(self.encoding, frame, offset, group)
+        if encoding.group is not None and encoding.group.name not in frame:
+            absent = f'The rows have no "{encoding.group.name}", so each is predicted as from a new group.'
+            warnings.warn(absent, PriorlensWarning, stacklevel=2)
+        rows, own = new_rows(encoding, frame), None
         if rows.error:
             raise rows.error
         if precisions is not None:
@@ -79,7 +88,7 @@ class Fit(Result):
 
     @cached_property
     def idata(self) -> "xr.DataTree":
-        """The draws for ArviZ: coef (by term), intercept, scale and any sigma."""
+        """The draws for ArviZ: coef (by term), intercept, scale, and any sigma, nu, theta, group_sd and rho."""
         import xarray as xr
 
         chains, draws = self.posterior.scale.shape
@@ -145,8 +154,9 @@ class Fit(Result):
         }
         if 0 < self.l1_ratio < 1:
             shown["l1_ratio"] = share(self.l1_ratio)
-        if self.event is not None:
-            shown |= {"likelihood": repr(self.likelihood), "event": repr(self.event)}
+        if self.likelihood != "normal":
+            shown["likelihood"] = repr(self.likelihood)
+        shown |= {name: repr(value) for name in ("event", "group", "ordered") if (value := getattr(self, name))}
         shown |= {name: f"{value:.4g}" for name, value in self.point.parameters.items()} | {"converged": self.converged}
         text = f"Fit({', '.join(f'{name}={value}' for name, value in shown.items())})"
         return text if self.origin is None else f"{text}\n{self.origin}"

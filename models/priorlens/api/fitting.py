@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from priorlens.api.fit_class import Fit, announced
-from priorlens.data.preparation import dataset_of, factor_of_clean_arrays, prepare, role_names, warn_of
+from priorlens.data.preparation import factor_of_clean_arrays, prepare, warn_of, with_group
 from priorlens.data.rows import Weighting
 from priorlens.fitting.paths import Path, path_of
 from priorlens.fitting.reduced import Reduced
@@ -28,6 +28,9 @@ def fit(
     prior: str = "lasso",
     *,
     likelihood: str = "auto",
+    group: Any = None,
+    ordered: bool = False,
+    offset: Any = None,
     alpha: Alpha = None,
     scale: float | None = None,
     standardize: bool = True,
@@ -50,14 +53,19 @@ def fit(
     With prior="ridge" (or "normal"), w_j ~ Normal(0, sigma·tau), and the mode minimises RSS + alpha ‖w‖².
     With prior="lasso" (or "laplace"), w_j ~ Laplace(0, sigma·tau), and it minimises RSS/(2n) + alpha ‖w‖₁.
     "elastic-net" has scikit-learn's ElasticNet as its mode, and "horseshoe" has no mode.
-    Under the logistic likelihood the deviance takes the place of RSS, and the priors have 1 in place of sigma.
+    Under the logistic and count likelihoods the deviance takes the place of RSS, and the priors have 1 in place of
+    sigma.
     Results are in the units of X and y.
 
     Args:
         X: a dense, sparse or Dask array, or a pandas, Polars or Dask frame with numeric and categorical columns.
         y: a number for each row, or one of two labels. With a Dask frame, a Series partitioned like X, or the name of a
             column.
-        likelihood: "normal", "logistic", or "auto", which is logistic if y has two values and sigma is not given.
+        likelihood: "normal", "log-normal", "student-t", "logistic", "poisson", "negative-binomial", or "auto",
+            which is logistic if y has two values and sigma is not given, and otherwise Normal.
+        group: a column of X, or a label for each row. Each level gets an intercept, with a learned sd.
+        ordered: the rows are in time order, and their noise is AR(1).
+        offset: a column of X, or a number for each row, that is added to eta. For counts, the log of the exposure.
         alpha: scikit-learn's penalty, as a number (0 for least squares) or "cv". By default it is learned.
         scale: tau, in place of alpha.
         standardize: put the prior on columns scaled to unit variance.
@@ -74,22 +82,17 @@ def fit(
         seed: fixes the draws and the folds, on any number of cores. None draws a fresh one.
         max_thin: chains that have not converged go on, with up to this many sweeps for each kept draw.
         cores: how many chains run at once. By default, one on each core.
-        options: those of the prior (l1_ratio, relevant) and of the likelihood (sigma, event). See docs/python.md.
+        options: those of the prior (l1_ratio, relevant) and of the likelihood (sigma, nu, theta, event). See
+            docs/python.md.
     """
     sampling, (asked, rule) = (
         checked_sampling(sampler, draws, chains, seed, max_thin, cores),
         requested(likelihood, options),
     )
     settings = checked_settings(prior_named(prior, **options), asked, alpha, scale, sampling)
-    weighting = Weighting(weights, precisions, relative=settings.scale_free)
-    rules = Rules.given(missing, intercept, rule, keep, unpenalized)
-    if hasattr(X, "to_delayed"):
-        from priorlens.data.distributed import parts_of
-
-        parts, target, named = parts_of(X, y, weighting)
-        data = dataset_of(parts, role_names(target), named, weighting.relative, rules, sampling.seed)
-    else:
-        data = prepare(X, y, weighting, rules)
+    weighting = Weighting(weights, precisions, settings.scale_free, offset)
+    x, rules = with_group(X, group, Rules.given(missing, intercept, rule, keep, unpenalized), ordered)
+    data = prepare(x, y, weighting, rules, seed=sampling.seed)
     return announced(fit_dataset(data, Layout(data.penalised(unpenalized), standardize, intercept), settings))
 
 
@@ -100,6 +103,9 @@ def path(
     alphas: Sequence[float] | Vector | None = None,
     *,
     likelihood: str = "auto",
+    group: Any = None,
+    ordered: bool = False,
+    offset: Any = None,
     standardize: bool = True,
     intercept: bool = True,
     weights: Any = None,
@@ -115,12 +121,14 @@ def path(
     falling from one that leaves (for Ridge, almost) nothing. The other arguments are those of `fit`.
     """
     chosen, (asked, rule) = prior_named(prior, **options).penalised(), requested(likelihood, options)
-    is_plain = weights is None and precisions is None and np.size(unpenalized) == 0 and rule.reads != "classes"
+    is_plain = weights is None and precisions is None and np.size(unpenalized) == 0 and asked.name == "normal"
+    is_plain = is_plain and group is None and offset is None and not ordered
     with serial_blas():
         if is_plain and (factor := factor_of_clean_arrays(X, y)):
             layout = Layout(np.ones(X.shape[1], dtype=bool), standardize, intercept)
             return path_of(Reduced(factor, asked, layout), array_names(X.shape[1]), chosen, alphas)
-        data = prepare(X, y, Weighting(weights, precisions), Rules.given(missing, intercept, rule, keep, unpenalized))
+        x, rules = with_group(X, group, Rules.given(missing, intercept, rule, keep, unpenalized), ordered)
+        data = prepare(x, y, Weighting(weights, precisions, offset=offset), rules)
         warn_of(data)
         model = model_of(data, Layout(data.penalised(unpenalized), standardize, intercept), asked)
         return path_of(model, data.encoding.terms, chosen, alphas)

@@ -6,7 +6,7 @@ from typing import Any
 
 from priorlens.base.checks import checked_seed
 from priorlens.base.writing import write_file
-from priorlens.complexity.selection import Scores, checked_family, select_dataset, target_rule
+from priorlens.complexity.selection import Scores, checked_family, requested_over, select_dataset
 from priorlens.data.preparation import prepare, warn_of
 from priorlens.data.rows import Weighting
 from priorlens.numerics.arrays import Vector
@@ -35,6 +35,8 @@ def select(
     column: str | None = None,
     cv: Any = 5,
     groups: Any = None,
+    ordered: bool = False,
+    offset: Any = None,
     precisions: Any = None,
     missing: str = "refuse",
     keep: Sequence[str] = (),
@@ -49,19 +51,22 @@ def select(
     Args:
         over: "alpha" for the penalised fits of `prior`; "degree" for least-squares polynomials in one column;
             "terms" for least squares on the terms in the order the Lasso admits them.
-        likelihood, options: as in `fit`. "degree" and "terms" are least squares, whatever the target.
+        likelihood, options: as in `fit`. "degree" and "terms" are least squares, on y or its logarithm.
         values: the alphas, degrees or numbers of terms to try. By default, a range that suits the data.
         column: for "degree", the column to use if X has several.
         cv: a number of shuffled folds, or any scikit-learn splitter.
         groups: a label for each row. Rows with the same label stay in one fold, or are handed to the splitter.
+        ordered: the rows are in time order, so each fold is a run of them, predicted from those before it.
+        offset: as in `fit`.
         precisions: relative weights, as in `fit`. Errors are weighted by them.
         missing, keep: as in `fit`. The filling, which never sees y, is fitted once.
         precision: the step to which y is sent, for mdl. It adds the same to every candidate.
     """
-    rules = Rules.given(missing, intercept, target_rule(checked_family(over), likelihood, options), keep, column or ())
-    data = prepare(X, y, Weighting(precisions=precisions), rules, groups)
+    asked, rule = requested_over(checked_family(over), likelihood, options)
+    rules = Rules.given(missing, intercept, rule, keep, column or ())
+    data = prepare(X, y, Weighting(precisions=precisions, offset=offset), rules, groups).scored_forward(ordered)
     warn_of(data)
     layout, chosen = Layout(data.penalised(()), standardize, intercept), prior_named(prior, **options)
     return Selection(
-        **vars(select_dataset(data, layout, over, chosen, values, column, cv, precision, checked_seed(seed)))
+        **vars(select_dataset(data, layout, over, chosen, asked, values, column, cv, precision, checked_seed(seed)))
     )

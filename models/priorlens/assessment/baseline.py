@@ -6,10 +6,11 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from priorlens.data.folds import Fold
-from priorlens.fitting.cross_validation import leave_each_out, tuned
+from priorlens.fitting.cross_validation import inner_splits, tuned
 from priorlens.fitting.model import Model
 from priorlens.fitting.training import Training
 from priorlens.likelihoods.base import Parameters
+from priorlens.numerics.arrays import Matrix
 from priorlens.priors import PenalisedPrior
 from priorlens.quadratic.design import Points
 
@@ -21,6 +22,7 @@ class Baseline(NamedTuple):
     alpha: float
     point: Points
     plug_ins: dict[str, Parameters]
+    latent: Matrix | None
 
 
 _KNOWN: WeakKeyDictionary[Training, dict[tuple[int, int], Baseline]] = WeakKeyDictionary()
@@ -35,7 +37,7 @@ def baseline(training: Training, seed: int, k: int, fold: Fold[Model]) -> Baseli
         # The fit's own balance of L1 and L2, if it learned one, has seen every row.
         noise = dict.fromkeys(likelihood.parameters, float(np.sqrt(design.problem.total / design.problem.dof)))
         prior = training.settings.prior.penalised().anchored(float(likelihood.unit(noise) * design.prior_width) or 1.0)
-        curve, point = tuned(model, prior, leave_each_out(fold.others))
+        curve, point = tuned(model, prior, inner_splits(fold))
         losses = float(model.loss(point)[0]), float(curve.mean[curve.best_index])
-        known[seed, k] = Baseline(prior, curve.best, point, likelihood.plug_ins(*losses, design.factor.precision))
+        known[seed, k] = Baseline(prior, curve.best, point, model.plug_ins(*losses), model.latent(point))
     return known[seed, k]

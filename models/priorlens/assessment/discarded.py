@@ -167,8 +167,9 @@ def density_drops(fit: Trained) -> Vector:
         w = design.to_fitted(coef)
         return np.asarray(model.weight * model.loss(design.to_user(w.copy())) / 2 + penalty.value(w))
 
-    parts = blocks(len(fit.coef_draws), 2_000_000 // len(fit.terms))
-    drops = np.concatenate([objective(fit.coef_draws[part]) for part in parts]) - objective(fit.point.coef[None])
+    draws = fit.coef_draws[:: 1 if model.dependence is None else 8]  # each needs its groups' intercepts solved for
+    parts = blocks(len(draws), 2_000_000 // len(fit.terms))
+    drops = np.concatenate([objective(draws[part]) for part in parts]) - objective(fit.point.coef[None])
     return np.asarray(drops / fit.unit**2)
 
 

@@ -1,24 +1,27 @@
 """Plug-in against posterior prediction intervals, on rows that the fit has not seen."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from priorlens.assessment.baseline import baseline
 from priorlens.base.checks import checked_level
 from priorlens.base.errors import InputError
-from priorlens.data.folds import Fold
+from priorlens.data.folds import Fold, sampled_positions
 from priorlens.data.rows import Rows
-from priorlens.fitting.cross_validation import leave_each_out
-from priorlens.fitting.estimation import estimate
+from priorlens.dependence import dependence_of
+from priorlens.fitting.cross_validation import Split, inner_splits
+from priorlens.fitting.estimation import Estimate, estimate
 from priorlens.fitting.model import Model
-from priorlens.fitting.prediction import predictive
+from priorlens.fitting.prediction import Predictor, typical_eta
 from priorlens.fitting.training import Trained, Training
-from priorlens.likelihoods.base import Likelihood, Parameters
-from priorlens.numerics.arrays import Vector
+from priorlens.likelihoods.base import Likelihood, Question
+from priorlens.numerics.arrays import Indices, Matrix, Vector
 from priorlens.numerics.measured import Measured, weighted_mean
 from priorlens.numerics.threads import Progress, serial_blas, silent
 from priorlens.quadratic.design import Points
@@ -50,13 +53,14 @@ class HeldOut:
     A prior without a mode has only the first. `scores[method]` has a row for each scored row: mean, lower, upper,
     residual, log_score, loss and squared_error. If the interval is for a new observation, it also has covered, width
     and pit, the probability below the target. A loss or a squared error is weighted by its row's precision, over the
-    average one.
+    average one. Rows with one number in `clusters` are not independent: they share a group, or a run of time.
     """
 
     scores: dict[str, pd.DataFrame]
     level: float
     likelihood: Likelihood
     refits: list[Refit] = field(repr=False)
+    clusters: Indices | None = field(default=None, repr=False)
 
     @property
     def labels(self) -> dict[str, str]:
@@ -81,9 +85,13 @@ class HeldOut:
     def converged(self) -> bool:
         return all(refit.converged for refit in self.refits)
 
+    def mean(self, values: ArrayLike) -> Measured:
+        """Of a value for each scored row."""
+        return weighted_mean(values, self.weights, self.clusters)
+
     def advantage(self, method: str, score: str) -> Measured:
         """The posterior's score minus this method's, paired by row."""
-        return weighted_mean(self.scores["posterior"][score] - self.scores[method][score], self.weights)
+        return self.mean(self.scores["posterior"][score] - self.scores[method][score])
 
     @property
     def table(self) -> pd.DataFrame:
@@ -93,7 +101,7 @@ class HeldOut:
         """
         rows, name = {}, self.likelihood.error
         for method, scores in self.scores.items():
-            means = {score: weighted_mean(values, self.weights) for score, values in scores.items()}
+            means = {score: self.mean(values) for score, values in scores.items()}
             error = means["squared_error"]
             if name == "rmse":
                 error = Measured(error.value**0.5, error.se / (2 * error.value**0.5 or 1.0))
@@ -105,14 +113,18 @@ class HeldOut:
         return pd.DataFrame.from_dict(rows, orient="index")
 
 
-_KNOWN: WeakKeyDictionary[Training, dict[tuple[int, float], HeldOut]] = WeakKeyDictionary()
+_KNOWN: WeakKeyDictionary[Training, dict[tuple[int, float, bool], HeldOut]] = WeakKeyDictionary()
 
 
-def held_out(fit: Trained, level: float = 0.9, progress: Progress = silent, seed: int | None = None) -> HeldOut:
+def held_out(
+    fit: Trained, level: float = 0.9, progress: Progress = silent, seed: int | None = None, whole: bool = False
+) -> HeldOut:
+    """If `whole`, the log score is of the probability of the recorded whole number."""
+    whole = whole and not fit.settings.likelihood.discrete
     training, level = fit.training, checked_level(level)
     seed, known = training.seed if seed is None else seed, _KNOWN.setdefault(training, {})
-    if (seed, level) in known:
-        return known[seed, level]
+    if (seed, level, whole) in known:
+        return known[seed, level, whole]
     folds = training.model.folds(training.data, seed)
     if sum(len(fold.scored.y) for fold in folds) < MIN_ROWS:
         raise InputError(f"Scoring on held-out rows needs at least {MIN_ROWS} rows.")
@@ -122,46 +134,63 @@ def held_out(fit: Trained, level: float = 0.9, progress: Progress = silent, seed
     for k, fold in enumerate(folds):
         progress("refitting without each fold", k / len(folds))
         with serial_blas():
-            refits.append(_refit(fit, seed, k, fold, level))
+            refits.append(_refit(fit, seed, k, fold, Question(level, fold.scored.y, whole)))
     scores = {
         method: pd.concat([refit.scores[method] for refit in refits], ignore_index=True) for method in refits[0].scores
     }
-    known[seed, level] = HeldOut(scores, level, fit.settings.likelihood, refits)
-    return known[seed, level]
+    data, clusters = training.data, None
+    if data.forward:
+        clusters = np.repeat(np.arange(len(folds)), [len(fold.scored.y) for fold in folds])
+    elif data.groups is not None:
+        sampled = data.groups[sampled_positions(len(data.groups), seed)]
+        clusters = np.concatenate([sampled[fold.sampled[: len(fold.scored.y)]] for fold in folds])
+    known[seed, level, whole] = HeldOut(scores, level, fit.settings.likelihood, refits, clusters)
+    return known[seed, level, whole]
 
 
-def any_held_out(fit: Trained, progress: Progress = silent, seed: int | None = None) -> HeldOut:
+def any_held_out(fit: Trained, progress: Progress = silent, seed: int | None = None, whole: bool = False) -> HeldOut:
     """For uses that do not depend on the level: whichever has been computed already."""
     seed = fit.training.seed if seed is None else seed
-    levels = (level for known, level in _KNOWN.get(fit.training, {}) if known == seed)
-    return held_out(fit, next(levels, 0.9), progress, seed)
+    levels = (level for known, level, _ in _KNOWN.get(fit.training, {}) if known == seed)
+    return held_out(fit, next(levels, 0.9), progress, seed, whole)
 
 
-def _refit(fit: Trained, seed: int, k: int, fold: Fold[Model], level: float) -> Refit:
+def quick_estimate(fit: Trained, model: Model, splits: Callable[[], Sequence[Split]], watched: Matrix) -> Estimate:
+    """The fit's own model on other rows, sampled only as well as its predictions at the `watched` rows need."""
+    sampling = replace(fit.settings.sampling, sampler="auto", draws=REFIT_DRAWS, chains=4)
+    return estimate(model, replace(fit.settings, sampling=sampling), splits, silent, watched[:WATCHED_ROWS])
+
+
+def _refit(fit: Trained, seed: int, k: int, fold: Fold[Model], asked: Question) -> Refit:
     rows, model, likelihood = fold.scored, fit.training.model.joined(fold.others), fit.settings.likelihood
     if model.design.factor.constant[-1]:
         raise InputError("The target is constant without one of the folds, so held-out rows cannot be scored.")
-    sampling = replace(fit.settings.sampling, sampler="auto", draws=REFIT_DRAWS, chains=4)
-    settings = replace(fit.settings, sampling=sampling)
-    found = estimate(model, settings, lambda: leave_each_out(fold.others), silent, rows.x[:WATCHED_ROWS])
+    found = quick_estimate(fit, model, lambda: inner_splits(fold), rows.x)
     if likelihood.unit(found.point.parameters) == 0:
         raise InputError("Without one of the folds the target is fitted exactly, so there are no intervals to score.")
+    kind, point = dependence_of(fit.encoding), found.point
+    where = None if model.dependence is None else model.dependence.locate(rows)
 
-    def scored(points: Points, parameters: Parameters) -> pd.DataFrame:
-        table = pd.DataFrame(predictive(likelihood, points, parameters, rows.x, rows.precisions, level, rows.y))
-        table, relative = table.rename(columns={"log_density": "log_score"}), rows.precisions / fit.precision
+    def scored(predictor: Predictor) -> pd.DataFrame:
+        table = pd.DataFrame(predictor.predict(rows, asked, where)).rename(columns={"log_density": "log_score"})
         table["residual"] = rows.y - table["mean"]
-        table["squared_error"] = relative * table["residual"] ** 2
-        table["loss"] = relative * likelihood.loss(rows.y, table["mean"].to_numpy(), table["log_score"].to_numpy())
+        table["squared_error"] = rows.precisions / fit.precision * table["residual"] ** 2
+        table["loss"] = (
+            found.model.row_losses(rows, typical_eta(likelihood, predictor.points, rows)[None])[0] / fit.precision
+        )
         if likelihood.predicts_observations:
             table["covered"] = ((table["lower"] <= rows.y) & (rows.y <= table["upper"])).astype(float)
             table["width"] = table["upper"] - table["lower"]
+        if "pit_below" in table:  # a count has a range of them, and one drawn from it is uniform under the model
+            below = table.pop("pit_below")
+            table["pit"] = below + np.random.default_rng([seed, k]).random(len(table)) * (table["pit"] - below)
         return table
 
     draws = found.posterior.points
-    scores = {"posterior": scored(draws, found.posterior.parameter_draws)}
+    scores = {"posterior": scored(Predictor.of(likelihood, found.posterior, kind))}
     if fit.has_mode:
-        scores["map"] = scored(found.point.points, found.point.parameters)
+        scores["map"] = scored(Predictor(likelihood, point.points, point.parameters, kind, point.latents))
         tuned = baseline(fit.training, seed, k, fold)
-        scores |= {method: scored(tuned.point, parameters) for method, parameters in tuned.plug_ins.items()}
-    return Refit(model.imitation(draws), draws.mean, rows, scores, not found.posterior.problems)
+        for method, parameters in tuned.plug_ins.items():
+            scores[method] = scored(Predictor(likelihood, tuned.point, parameters, kind, tuned.latent))
+    return Refit(found.model.imitation(draws), draws.mean, rows, scores, not found.posterior.problems)

@@ -38,4 +38,4 @@ def left_out_residuals(rows: Rows, design: Design, penalty: Penalty, w: Vector) 
 def left_out_eta(model: Model, rows: Rows, penalty: Penalty, mode: Points) -> Vector:
     """The same for any likelihood, through its quadratic model at the mode (Rad and Maleki 2020)."""
     design, working = model.quadratic(mode), model.working(rows, mode)
-    return working.y - left_out_residuals(working, design, penalty, design.to_fitted(mode.coef[0]))
+    return rows.offset + working.y - left_out_residuals(working, design, penalty, design.to_fitted(mode.coef[0]))

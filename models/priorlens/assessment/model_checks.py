@@ -4,20 +4,26 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.special import logit, ndtr
+from scipy.special import chdtr, chdtrc, logit, ndtr, ndtri
 
+from priorlens.assessment.dependence_checks import SURPRISE, Shared, residuals_of, serial_correlation, shared_residuals
 from priorlens.assessment.discarded import by_importance
 from priorlens.assessment.held_out import any_held_out
+from priorlens.assessment.influence import Decided, deciding_rows, effect_without
 from priorlens.assessment.sureness import calibration
-from priorlens.base.formats import percent
+from priorlens.base.formats import number, percent
+from priorlens.base.wording import counted, listed, quoted
+from priorlens.data.rows import Rows
+from priorlens.dependence import dependence_of
+from priorlens.fitting.prediction import Predictor
+from priorlens.fitting.reduced import Reduced
 from priorlens.fitting.training import Trained
 from priorlens.numerics.arrays import Matrix, Vector
+from priorlens.numerics.threads import serial_blas
 
 REPLICATES = 40
 TERMS_TRIED = 10
 SIMULATIONS = 2000
-# A fault is reported if it is this improbable under the model, and also large enough to matter.
-SURPRISE = 0.001
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +32,8 @@ class ModelCheck:
 
     `rows` has the held-out prediction (`mean`), `residual` and any `pit` of each scored row. `replicated` has a row of
     targets simulated from each of some posterior draws, to hold against `observed`. Predicted probabilities
-    also have their `calibration`.
+    also have their `calibration`. `serial` is the correlation of neighbouring residuals, if that is clear; `shared`
+    has the columns within which they are alike; and `deciding` the rows that decide each of some terms.
     """
 
     problems: dict[str, str]
@@ -34,44 +41,133 @@ class ModelCheck:
     observed: Vector
     replicated: Matrix
     calibration: pd.DataFrame | None
+    serial: float | None
+    shared: dict[str, float]
+    deciding: dict[str, list[str]]
 
 
 def check_model(fit: Trained) -> ModelCheck:
-    """Test held-out residuals, which stay honest where training residuals would be fitted away."""
-    scores = any_held_out(fit)
-    rows, predicted = scores.rows, scores.scores["posterior"]
-    rng = np.random.default_rng(fit.settings.sampling.seed)
-    likelihood, (coef, intercept) = fit.settings.likelihood, fit.posterior.points
-    picked = rng.integers(len(coef), size=REPLICATES)
-    parameters = {name: draws[picked, None] for name, draws in fit.posterior.parameter_draws.items()}
-    replicated = likelihood.simulate(
-        rng, coef[picked] @ rows.x.T + intercept[picked, None], parameters, rows.precisions
-    )
-    against = {"the prediction": predicted["mean"].to_numpy()}
-    against |= {fit.terms[j]: rows.x[:, j] for j in by_importance(fit)[:TERMS_TRIED]}
-    if not likelihood.predicts_observations:
-        problems = {"calibration": _calibration(rows.y, against["the prediction"], rows.weights)}
-        problems["curve"] = _curve_in_odds(predicted["residual"].to_numpy(), against)
-    elif len(np.unique(rows.y)) == 2:
-        problems = {
-            "binary": f"{fit.target} takes only two values, so its noise cannot be Normal and prediction intervals "
-            "mean little. The logistic likelihood suits it."
-        }
-    else:
-        # Divided by its interval's width, each residual has the same spread under the model.
+    """The noise's shape is judged on held-out residuals, which stay honest where training ones would be fitted away."""
+    likelihood, data, model = fit.settings.likelihood, fit.training.data, fit.training.model
+    # The rows of a held-out group share its intercept. So the groups stay in, or the residuals are whitened.
+    is_whitened = isinstance(model, Reduced) and model.dependence is not None
+    scores = any_held_out(fit.held_out_by(groups=None) if fit.group and not is_whitened else fit)
+    rows, predicted, rng = scores.rows, scores.scores["posterior"], np.random.default_rng(fit.settings.sampling.seed)
+    with serial_blas():
+        training, decided = residuals_of(fit), deciding_rows(fit)
+        serial, shared = serial_correlation(training), shared_residuals(fit, training)
+        problems = {"rows": _deciding(fit, decided), "shared": _shared(fit, shared), "serial": _serial(fit, serial)}
+    tested, level = rows, predicted["mean"].to_numpy()
+    if is_whitened:
+        tested, residual = training.rows, training.values
+        level = tested.x @ fit.coef_draws.mean(axis=0) + tested.offset
+    elif (
+        "sd" in predicted and "width" in predicted
+    ):  # divided by its interval's width, each residual has the same spread under the model
         residual = (predicted["residual"] / predicted["width"]).to_numpy()
+    elif likelihood.predicts_observations:
+        residual = ndtri(predicted["pit"].to_numpy().clip(1e-12, 1 - 1e-12))
+        level = np.log(np.maximum(level, 1e-300)) if likelihood.ratio else level
+    against = {"the prediction": level} | {fit.terms[j]: tested.x[:, j] for j in by_importance(fit)[:TERMS_TRIED]}
+    if not likelihood.predicts_observations:
+        problems["calibration"] = _calibration(rows.y, level, rows.weights)
+        problems["curve"] = _curve_in_odds(predicted["residual"].to_numpy(), against)
+    elif len(np.unique(rows.y)) == 2 and not likelihood.discrete:
+        problems["binary"] = (
+            f"{fit.target} takes only two values, so its noise cannot be Normal and prediction intervals "
+            "mean little. The logistic likelihood suits it."
+        )
+    else:
+        problems["dispersion"] = _dispersion(fit, residual) if likelihood.discrete else ""
         residual = (residual - residual.mean()) / residual.std()
-        problems = {
-            "shape": _shape(residual, rng),
-            "spread": _spread(residual, against),
-            "curve": _curve(residual, against),
-        }
-    bins = None if likelihood.predicts_observations else calibration(scores, "posterior")
-    found = {name: text for name, text in problems.items() if text}
-    return ModelCheck(found, predicted.filter(["mean", "residual", "pit"]), rows.y, replicated, bins)
+        # A few rows that turn the whole fit would also pass for a curve, or for noise that is not constant.
+        odd = [data.rows.place[each.rows] for each in decided[:1] if each.contradict]
+        usual = ~np.isin(tested.place, odd)
+        against = {name: values[usual] for name, values in against.items()}
+        problems["shape"] = "" if problems["dispersion"] else _shape(fit, residual, rng)
+        problems |= {"spread": _spread(residual[usual], against), "curve": _curve(residual[usual], against)}
+    return ModelCheck(
+        {name: text for name, text in problems.items() if text},
+        predicted.filter(["mean", "residual", "pit"]),
+        rows.y,
+        _replicated(fit, rows, rng),
+        None if likelihood.predicts_observations else calibration(scores, "posterior"),
+        serial,
+        {each.column: each.correlation for each in shared},
+        {fit.terms[each.term]: [data.row_name(place) for place in data.rows.place[each.rows]] for each in decided},
+    )
 
 
-def _shape(residual: Vector, rng: np.random.Generator) -> str:
+def _replicated(fit: Trained, rows: Rows, rng: np.random.Generator) -> Matrix:
+    """Groups keep their intercepts. Noise in time is drawn at its stationary size."""
+    drawn = Predictor.of(fit.settings.likelihood, fit.posterior, dependence_of(fit.encoding))
+    drawn = drawn.take(rng.integers(len(drawn.points.coef), size=REPLICATES))
+    eta, variance = drawn.eta(rows, np.full(len(rows.y), int(fit.count)) if fit.ordered else rows.group)
+    eta = eta if variance is None else eta + np.sqrt(variance) * rng.standard_normal(eta.shape)
+    return drawn.likelihood.simulate(rng, eta, drawn.parameters, rows.precisions[:, None]).T
+
+
+def _deciding(fit: Trained, decided: list[Decided]) -> str:
+    if not decided:
+        return ""
+    (first, *others), data = decided, fit.training.data
+    names = [data.row_name(place) for place in np.unique(data.rows.place[first.rows]).tolist()]
+    one, term = len(names) == 1, fit.terms[first.term]
+    text = f"{counted(len(names), 'row')} {'decides' if one else 'decide'} the effect of {term}: {listed(names, 10)}."
+    if first.contradict:
+        text += (
+            f" With {'it' if one else 'them'} the effect is {number(fit.effects()['mean'].iloc[first.term], 2)}, and "
+            f"without, {number(effect_without(fit, first), 2)}. Check {'that row' if one else 'those rows'}."
+        )
+    else:
+        text += " The other rows say next to nothing of it."
+    if others:
+        text += f" A few rows also decide {listed([fit.terms[each.term] for each in others], 5)}."
+    return text
+
+
+def _shared(fit: Trained, shared: list[Shared]) -> str:
+    if not shared:
+        return ""
+    first, *others = shared
+    return (
+        f'The rows are clearly not independent: those with one value of "{first.column}" have like residuals '
+        f"(correlation {first.correlation:.2f})"
+        + (f", as do those with one of {quoted([each.column for each in others], 3)}" if others else "")
+        + ". Intervals may be too narrow."
+        + " Naming that column as the group allows for it." * (not fit.group and not fit.ordered)
+    )
+
+
+def _serial(fit: Trained, correlation: float | None) -> str:
+    if correlation is None:
+        return ""
+    return (
+        f"The rows are clearly not independent: neighbouring rows' residuals {'still ' * fit.ordered}have a "
+        f"correlation "
+        f"of {number(correlation, 2)}. Intervals may be too {'narrow' if correlation > 0 else 'wide'}."
+    ) + " If the rows are in time order, the option ordered allows for it." * (not fit.group and not fit.ordered)
+
+
+def _dispersion(fit: Trained, scores: Vector) -> str:
+    """Under the model, the Normal scores of the held-out counts have a variance of 1."""
+    total, count = float(scores @ scores), len(scores)
+    # Without a fold the posterior is vaguer, so a little less is expected.
+    if total > 1.25 * count and chdtrc(count, total) < SURPRISE / 2:
+        way_out = "" if fit.settings.likelihood.parameters else " The negative binomial allows for that."
+        return (
+            f"The counts are clearly overdispersed: they vary at least {total / count:.1f} times as much as the "
+            f"{fit.settings.likelihood.fit_name} likelihood allows, so every interval is too narrow.{way_out}"
+        )
+    if total < 0.6 * count and chdtr(count, total) < SURPRISE / 2 and count > 5 * len(fit.terms):
+        return (
+            f"The counts vary only {percent(total / count)} as much as the likelihood expects, so intervals are "
+            f"too wide."
+        )
+    return ""
+
+
+def _shape(fit: Trained, residual: Vector, rng: np.random.Generator) -> str:
     """Skewness and kurtosis against Normal samples, since their usual approximations fail on few rows."""
 
     def moments(values: Matrix) -> tuple[Vector, Vector]:
@@ -89,7 +185,8 @@ def _shape(residual: Vector, rng: np.random.Generator) -> str:
         fault = f"its tails are too {'heavy' if kurtosis > 0 else 'light'} (excess kurtosis {kurtosis:.1f})"
     else:
         return ""
-    return f"The noise is clearly not Normal: {fault}. Prediction intervals have the wrong shape."
+    name = {"normal": "Normal", "log-normal": "log-normal"}.get(fit.likelihood, fit.settings.likelihood.fit_name)
+    return f"The noise is clearly not {name}: {fault}. Prediction intervals have the wrong shape."
 
 
 def _spread(residual: Vector, against: dict[str, Vector]) -> str:

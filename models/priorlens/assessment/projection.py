@@ -11,7 +11,6 @@ from priorlens.base.errors import InputError
 from priorlens.fitting.cross_validation import tuned
 from priorlens.fitting.training import Trained
 from priorlens.numerics.arrays import Matrix
-from priorlens.numerics.measured import weighted_mean
 from priorlens.numerics.threads import serial_blas
 from priorlens.priors import prior_named
 from priorlens.quadratic.problem import Problem
@@ -52,10 +51,10 @@ def project(fit: Trained, level: float = 0.9) -> Projection:
         imitation, mean = training.model.imitation(fit.posterior.points), fit.posterior.points.mean
         design = imitation.quadratic(mean)
         order = forward_search(design.problem)
-        full, weights = scores.scores["posterior"]["loss"].to_numpy(), scores.weights
+        full = scores.scores["posterior"]["loss"].to_numpy()
         losses = np.hstack([_losses_by_size(refit, len(order)) / fit.precision for refit in scores.refits])
-        curve = pd.DataFrame([weighted_mean(row - full, weights) for row in losses], columns=["excess", "se"])
-        within = curve["excess"] <= np.maximum(curve["se"], ALLOWANCE * weighted_mean(full, weights).value)
+        curve = pd.DataFrame([scores.mean(row - full) for row in losses], columns=["excess", "se"])
+        within = curve["excess"] <= np.maximum(curve["se"], ALLOWANCE * scores.mean(full).value)
         chosen = order[: int(within.idxmax())] if within.any() else order
         # Each draw's distance from the mean is projected, by least squares on its own fitted values.
         penalised, exempt = np.flatnonzero(fit.layout.penalised), np.flatnonzero(~fit.layout.penalised)
@@ -92,9 +91,7 @@ def forward_search(problem: Problem) -> list[int]:
 
 
 def _losses_by_size(refit: Refit, longest: int) -> Matrix:
-    model, rows, likelihood = refit.imitation, refit.rows, refit.imitation.likelihood
+    model, rows = refit.imitation, refit.rows
     order = forward_search(model.quadratic(refit.mean).problem)
     coef, intercept = model.nested(order, np.minimum(np.arange(longest + 1), len(order)).tolist())
-    eta = coef @ rows.x.T + intercept[:, None]
-    log_density = likelihood.log_density(rows.y, eta, dict.fromkeys(likelihood.parameters, 1.0), rows.precisions)
-    return np.asarray(rows.precisions * likelihood.loss(rows.y, likelihood.mean(eta), log_density))
+    return model.row_losses(rows, coef @ rows.x.T + intercept[:, None] + rows.offset)

@@ -17,16 +17,20 @@ def pareto_limit(draws: int) -> float:
     return min(0.7, 1 - 1 / float(np.log10(draws)))
 
 
-def leave_one_out(likelihood: Likelihood, posterior: Posterior, rows: Rows) -> pd.DataFrame:
-    """For each row: log_score, residual and pareto_k. Only a block of rows × draws is held at a time."""
+def leave_one_out(likelihood: Likelihood, posterior: Posterior, rows: Rows, whole: bool = False) -> pd.DataFrame:
+    """For each row: log_score, residual and pareto_k. Only a block of rows × draws is held at a time.
+
+    If `whole`, the score is of the probability of the recorded whole number.
+    """
     coef, intercept = posterior.points
 
     def of_block(part: slice) -> Matrix:
-        y, eta = rows.y[part, None], rows.x[part] @ coef.T + intercept
-        residuals = y - likelihood.mean(eta)
-        log_density = likelihood.log_density(y, eta, posterior.parameter_draws, rows.precisions[part, None])
+        y, eta = rows.y[part, None], rows.x[part] @ coef.T + intercept + rows.offset[part, None]
+        given = (eta, posterior.parameter_draws, rows.precisions[part, None])
+        residuals, log_density = y - likelihood.mean_of_y(*given), likelihood.log_density(y, *given)
         # A row of weight 3 is three observations, of which one is left out; one of weight 1/2 leaves whole.
         weights, k = smoothed(-np.minimum(rows.weights[part, None], 1.0) * log_density)
+        log_density = likelihood.log_mass(y, *given) if whole else log_density
         top = log_density.max(axis=1)
         score = top + np.log(np.vecdot(weights, np.exp(log_density - top[:, None])) + 1e-300)
         return np.column_stack([score, np.vecdot(weights, residuals), k])

@@ -1,10 +1,12 @@
 """`compare`: which fit predicts new rows best, and is the difference more than noise?"""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial, reduce
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from priorlens.assessment.baseline import baseline
 from priorlens.assessment.held_out import any_held_out
@@ -13,11 +15,11 @@ from priorlens.assessment.psis import leave_one_out, pareto_limit
 from priorlens.base.errors import InputError
 from priorlens.base.formats import number
 from priorlens.base.wording import counted, listed
+from priorlens.data.folds import joined_groups
 from priorlens.data.rows import Rows
 from priorlens.fitting.training import Trained
 from priorlens.marginal.bayes_factors import bayes_factor_table
-from priorlens.numerics.arrays import Vector
-from priorlens.numerics.measured import weighted_mean
+from priorlens.numerics.measured import Measured, weighted_mean
 from priorlens.numerics.threads import Progress, serial_blas, silent
 
 # Below this difference in summed log density, its standard error is itself unreliable (Sivula and others 2020).
@@ -43,50 +45,67 @@ class Comparison:
 
 def compare(fits: Mapping[str, Trained], *, bayes_factors: bool = True, progress: Progress = silent) -> Comparison:
     _require_comparable(fits)
-    first = next(iter(fits.values()))
-    seed = first.training.seed
+    fits = _split_alike(fits)
+    first, likelihoods = next(iter(fits.values())), [fit.settings.likelihood for fit in fits.values()]
+    seed, notes, sound, clusters = first.training.seed, [], True, None
+    if whole := len({each.discrete for each in likelihoods}) > 1:
+        notes.append("Each fit is scored by the probability that it gives to the recorded whole number.")
     progress("leaving out each row", 0.0)
     with serial_blas():
         samples = {name: fit.training.data.sample(seed) for name, fit in fits.items()}
         scores = {
-            name: leave_one_out(fit.settings.likelihood, fit.posterior, samples[name]) for name, fit in fits.items()
+            name: leave_one_out(fit.settings.likelihood, fit.posterior, samples[name], whole)
+            for name, fit in fits.items()
+            if fit.training.model.dependence is None
         }
         largest_k = {name: found["pareto_k"].max() for name, found in scores.items()}
-        high = {
-            name: np.sum(scores[name]["pareto_k"] > pareto_limit(fit.posterior.scale.size))
-            for name, fit in fits.items()
-        }
+        high = [
+            np.sum(found["pareto_k"] > pareto_limit(fits[name].posterior.scale.size)) for name, found in scores.items()
+        ]
+        is_one_model = len({(fit.likelihood, fit.group, fit.ordered) for fit in fits.values()}) == 1
         owners = {
-            f"{fit.prior}, cross-validated point": name for name, fit in reversed(list(fits.items())) if fit.has_mode
+            f"{fit.prior if is_one_model else name}, cross-validated point": name
+            for name, fit in reversed(list(fits.items()))
+            if fit.has_mode
         }
-        notes, sound = [], True
-        # Left out alone, a row would be predicted from its own copies, or from the rest of its group.
-        together = any(fit.training.data.together is not None for fit in fits.values())
-        by_folds = together or any(high.values())
-        if by_folds:
-            refits = {name: any_held_out(fit, progress, seed) for name, fit in fits.items()}
+        # Left out alone, a row would be predicted from its own copies, its group, or the rows that follow it.
+        together, forward = (
+            any(fit.training.data.together is not None for fit in fits.values()),
+            first.training.data.forward,
+        )
+        if by_folds := together or forward or any(high):
+            refits = {name: any_held_out(fit, progress, seed, whole) for name, fit in fits.items()}
             scores = {name: found.scores["posterior"] for name, found in refits.items()}
             scores |= {label: [*refits[name].scores.values()][-1] for label, name in owners.items()}
             weights, sound = next(iter(refits.values())).weights, all(found.converged for found in refits.values())
-            reason = f"Pareto k is too high for up to {counted(max(high.values()), 'row')}"
+            clusters = next(iter(refits.values())).clusters
+            reason = f"Pareto k is too high for up to {counted(max(high, default=0), 'row')}"
             if together:
                 reason = "Rows that are repeated or grouped must be left out together"
-            notes.append(f"{reason}, so each fit was refitted without each of five folds instead.")
+            notes.append(
+                "The rows are in time order, so each of five runs of them was predicted from the rows before it."
+                if forward
+                else f"{reason}, so each fit was refitted without each of five folds instead."
+            )
         else:
-            scores |= {label: _baseline(fits[name], samples[name], seed) for label, name in owners.items()}
+            scores |= {label: _baseline(fits[name], samples[name], seed, whole) for label, name in owners.items()}
             sample = next(iter(samples.values()))
             weights, relative = sample.weights, sample.precisions / first.precision
             scores = {
                 name: each.assign(squared_error=relative * each["residual"] ** 2) for name, each in scores.items()
             }
         if weights.sum() < first.count * (1 - 1e-9):
-            notes.append(f"{len(weights):,} random rows were scored, and the totals scaled up.")
-        table = _ranked(scores, list(fits), weights, first.count, first.settings.likelihood.error)
-        table["pareto_k"] = pd.Series(largest_k)
+            notes.append(
+                f"{len(weights):,} {'later' if forward else 'random'} rows were scored, and the totals scaled up."
+            )
+        error = max(each.error for each in likelihoods)  # the Brier score only if all have it
+        table = _ranked(
+            scores, list(fits), partial(weighted_mean, weights=weights, clusters=clusters), first.count, error
+        )
+        table["pareto_k"] = pd.Series(largest_k, dtype=float)
         table.insert(0, "prior", [fits[owners.get(name, name)].prior for name in table.index])
         if bayes_factors:
-            progress("estimating Bayes factors", 0.0)
-            table = table.join(bayes_factor_table(fits, seed, notes))
+            table = table.join(bayes_factor_table(fits, seed, notes, progress))
     best, verdict = _verdict(table) if sound else (None, "A refit did not converge, so there is no verdict.")
     return Comparison(table, best, verdict, "folds" if by_folds else "psis-loo", tuple(notes))
 
@@ -107,39 +126,61 @@ def _require_comparable(fits: Mapping[str, Trained]) -> None:
             )
         ):
             raise InputError(f'"{first_name}" and "{name}" were fitted to different data, so they cannot be compared.')
-        if fit.likelihood != first.likelihood:
-            raise InputError(
-                f'"{first_name}" is {first.likelihood} and "{name}" is {fit.likelihood}: their scores are not alike.'
-            )
         if not fit.converged:
             raise InputError(f'Sampling did not converge for "{name}", so it cannot be compared.')
         if fit.unit == 0:
             raise InputError("The target is fitted exactly, so there are no predictive densities to compare.")
 
 
-def _baseline(fit: Trained, rows: Rows, seed: int) -> pd.DataFrame:
+def _split_alike(fits: Mapping[str, Trained]) -> Mapping[str, Trained]:
+    """If any fit keeps groups whole or scores later rows, all of them must."""
+    datasets = [fit.training.data for fit in fits.values()]
+    forward, grouped = (
+        any(each.forward for each in datasets),
+        [each.groups for each in datasets if each.groups is not None],
+    )
+    if not (forward or grouped or len({each.classes for each in datasets}) > 1):
+        return fits
+    if (forward and grouped) or not all(each.whole for each in datasets):
+        raise InputError("These fits cannot be scored on the same folds: compare grouped, ordered and Dask fits apart.")
+    groups, classes = (
+        reduce(joined_groups, grouped) if grouped else None,
+        max(each.classes or () for each in datasets) or None,
+    )
+
+    def alike(fit: Trained) -> Trained:
+        data = fit.training.data
+        if (data.forward, data.classes) == (forward, classes) and np.array_equal(data.groups, groups):  # type: ignore[arg-type]
+            return fit
+        return fit.held_out_by(groups=groups, forward=forward, classes=classes)
+
+    return {name: alike(fit) for name, fit in fits.items()}
+
+
+def _baseline(fit: Trained, rows: Rows, seed: int, whole: bool) -> pd.DataFrame:
     """The cross-validated fit without each row. Its alpha, and any noise sd, come from outside the row's fold."""
     model, likelihood = fit.training.model, fit.settings.likelihood
     scores = np.empty((len(rows.y), 2))
     for k, fold in enumerate(model.folds(fit.training.data, seed)):
-        own, (prior, alpha, _, plug_ins) = rows.take(fold.sampled), baseline(fit.training, seed, k, fold)
+        own, (prior, alpha, _, plug_ins, _) = rows.take(fold.sampled), baseline(fit.training, seed, k, fold)
         eta = left_out_eta(model, own, prior.penalty(alpha, model.weight), model.modes(prior, [alpha]))
-        log_score = likelihood.log_density(own.y, eta, [*plug_ins.values()][-1], own.precisions)
-        scores[fold.sampled] = np.column_stack([log_score, own.y - likelihood.mean(eta)])
+        given = (eta, [*plug_ins.values()][-1], own.precisions)
+        log_score = (likelihood.log_mass if whole else likelihood.log_density)(own.y, *given)
+        scores[fold.sampled] = np.column_stack([log_score, own.y - likelihood.mean_of_y(*given)])
     return pd.DataFrame(scores, columns=["log_score", "residual"])
 
 
 def _ranked(
-    scores: dict[str, pd.DataFrame], fits: list[str], weights: Vector, count: float, error: str
+    scores: dict[str, pd.DataFrame], fits: list[str], mean: Callable[[ArrayLike], Measured], count: float, error: str
 ) -> pd.DataFrame:
-    totals = {name: weighted_mean(count * found["log_score"], weights) for name, found in scores.items()}
+    totals = {name: mean(count * found["log_score"]) for name, found in scores.items()}
     order = sorted(scores, key=lambda name: (name not in fits, -totals[name].value))
     rows = [
         [
             "posterior" if name in fits else "point",
             *totals[name],
-            *weighted_mean(count * (scores[name]["log_score"] - scores[order[0]]["log_score"]), weights),
-            weighted_mean(scores[name]["squared_error"], weights).value ** (0.5 if error == "rmse" else 1),
+            *mean(count * (scores[name]["log_score"] - scores[order[0]]["log_score"])),
+            mean(scores[name]["squared_error"]).value ** (0.5 if error == "rmse" else 1),
         ]
         for name in order
     ]

@@ -23,6 +23,8 @@ OPTIONS = {
     "l1_ratio": Option(float, "The elastic net's share of L1. Default: 0.5."),
     "relevant": Option(float, "For the horseshoe, a guess at how many terms matter."),
     "sigma": Option(float, "Fix the noise's standard deviation."),
+    "nu": Option(float, "Fix the Student-t likelihood's degrees of freedom."),
+    "theta": Option(float, "Fix the negative binomial's theta."),
     "event": Option(str, "Of a target with two values, the one whose probability is modelled."),
 }
 

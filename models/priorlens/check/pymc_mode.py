@@ -1,10 +1,10 @@
 """The mode of the PyMC model: `find_MAP` from zero, finished by Newton steps on the model's own derivatives.
 
-Nothing here sees a solver's answer, or even alpha: only the prior, sigma and tau.
+Nothing here sees a solver's answer, or even alpha: only the prior, tau and the model's own parameters.
 """
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
@@ -19,12 +19,16 @@ from pytensor.graph.replace import graph_replace
 from priorlens.check.newton import Derivatives, finish_bounded, finish_smooth
 from priorlens.check.pymc_models import reduced_mode_model, row_mode_model
 from priorlens.data.standardised import Standardised
-from priorlens.likelihoods import Likelihood
+from priorlens.dependence import Groups
+from priorlens.likelihoods import RowWiseLikelihood
+from priorlens.likelihoods.base import Parameters
 from priorlens.numerics.arrays import Vector
 from priorlens.priors import PenalisedPrior
 from priorlens.quadratic.problem import Problem
 
 MAX_ITERATIONS = 3000
+# With more unbounded variables than this, such as the intercepts of groups, no Hessian is stored.
+MOST_DENSE = 300
 # The graph is a few matrix products, which NumPy runs in less time than compiling them would take.
 INTERPRETED = Mode(linker="py", optimizer="merge")
 
@@ -44,27 +48,56 @@ def reduced_mode(problem: Problem, prior: PenalisedPrior, sigma: float, scale: f
     # spares the optimiser the columns' units.
     units = np.where(problem.column_norms > 0, problem.column_norms, 1.0) / sigma
     model = reduced_mode_model(problem, prior, sigma, scale, units)
-    return _mode(model, prior, units, 0, len(problem.b), float(np.linalg.norm(problem.b)) / sigma)
+    return _mode(model, prior, units, 0, len(problem.b), float(np.linalg.norm(problem.b)) / sigma, np.zeros(len(units)))
 
 
-def row_mode(rows: Standardised, likelihood: Likelihood, prior: PenalisedPrior, scale: float) -> PyMCMode:
-    """Its `w` is θ."""
-    size = float(np.sqrt(rows.weights.sum()))
-    units = np.append(np.full(rows.free_size, size), np.where(rows.column_norms > 0, rows.column_norms, 1.0)) / 4
-    return _mode(row_mode_model(rows, likelihood, prior, scale, units), prior, units, rows.free_size, len(rows.y), size)
+def row_mode(
+    rows: Standardised,
+    likelihood: RowWiseLikelihood,
+    groups: Groups | None,
+    parameters: Parameters,
+    prior: PenalisedPrior,
+    scale: float,
+    near: Vector | None,
+) -> PyMCMode:
+    """Its `w` is θ. Where there may be several modes, it starts from the u and θ that are `near` the one wanted."""
+    own, unit, level = rows.rows, float(likelihood.unit(parameters)), likelihood.level(rows.rows)
+    # Each variable is measured in about the amount that the likelihood can tell.
+    steepness = np.sqrt(np.mean(likelihood.curvature(own.y, own.offset + level, parameters, own.precisions)))
+    steepness = (steepness if likelihood.convex else 1.0) / unit
+    size, origin = float(np.sqrt(own.weight)), rows.at_level(level)
+    of_groups = (
+        np.empty(0)
+        if groups is None
+        else np.hypot(steepness * np.sqrt(groups.pooling.totals), 1 / parameters["group_sd"])
+    )
+    norms = np.append(np.full(rows.free_size, size), np.where(rows.column_norms > 0, rows.column_norms, 1.0))
+    units, first = np.append(of_groups, steepness * norms), len(of_groups)
+    shift = np.concatenate([np.zeros(first), origin, np.zeros(rows.z.shape[1])])
+    start = np.zeros(len(units)) if near is None else (near - shift) * units
+    model = row_mode_model(rows, likelihood, groups, parameters, prior, unit * scale, origin, units)
+    mode = _mode(model, prior, units, first + rows.free_size, len(own.y), size + float(np.abs(start).max()), start)
+    return replace(mode, w=(mode.w + shift)[first:], found=(mode.found + shift)[first:])
 
 
-def _mode(model: Any, prior: PenalisedPrior, units: Vector, free: int, rows: int, size: float) -> PyMCMode:
+def _mode(
+    model: Any, prior: PenalisedPrior, units: Vector, free: int, rows: int, size: float, start: Vector
+) -> PyMCMode:
     """The model's variables are `free` unbounded ones, and then w or else its positive and negative parts."""
     variables, terms = model.value_vars, len(units) - free
     split = "plus" in model.named_vars
+
+    def parted(point: Vector) -> Vector:
+        return np.concatenate([point[:free], np.maximum(point[free:], 0.0), np.maximum(-point[free:], 0.0)])
+
+    starts = np.split(parted(start) if split else start, np.cumsum([each.type.shape[0] for each in variables])[:-1])
     with warnings.catch_warnings():
         # Its report of success means little either way. The answer is judged by the duality gap instead.
         warnings.filterwarnings("ignore", "The optimizer did not converge")
         result = pm.find_MAP(
             "L-BFGS-B",
             model=model,
-            initvals={variable.name: np.zeros(variable.type.shape) for variable in variables},
+            initvals={variable.name: value for variable, value in zip(variables, starts, strict=True)},
             jitter=False,
             return_inferencedata=True,
             progressbar=False,
@@ -88,8 +121,8 @@ def _mode(model: Any, prior: PenalisedPrior, units: Vector, free: int, rows: int
         kept, most = found[free:].copy(), 2 * min(rows, terms)
         if prior.penalty(1.0, 1.0).l2 == 0:
             kept[np.argsort(-np.abs(kept))[most:]] = 0.0
-        start = np.concatenate([found[:free], np.maximum(kept, 0.0), np.maximum(-kept, 0.0)])
-        point, steps = finish_bounded(derivatives, start, free, size, free + most + 1)
+        dense = min(free, MOST_DENSE) + most + 1
+        point, steps = finish_bounded(derivatives, parted(np.append(found[:free], kept)), free, size, dense)
         finished = joined(point)
     else:
         # With more terms than rows the Hessian is a multiple of I plus low rank in the coefficients' own units.

@@ -1,6 +1,6 @@
 """The model in PyMC: on the user's rows, on the reduced rows for NUTS, and at fixed sigma and tau for its mode."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,9 @@ import pytensor.tensor as pt
 
 from priorlens.data.rows import Rows
 from priorlens.data.standardised import Standardised
+from priorlens.dependence import Dependence, Groups
 from priorlens.likelihoods import Likelihood
+from priorlens.likelihoods.base import Parameters
 from priorlens.numerics.arrays import Vector
 from priorlens.priors import PenalisedPrior, Prior
 from priorlens.priors.strength import FLAT, Fixed, Learned, Strength, Tied
@@ -26,6 +28,7 @@ def model_on_rows(
     prior: Prior,
     strength: Strength,
     level: float,
+    dependence: Dependence | None = None,
 ) -> Any:
     """The model as one would write it by hand. `coef` and `intercept` are in the user's units.
 
@@ -45,7 +48,8 @@ def model_on_rows(
         centred = pm.Flat("centred_intercept", initval=level) if layout.intercept else 0.0
         pm.Deterministic("intercept", centred - pt.dot(centre, coef))
         eta = centred + pt.dot(pm.Data("X", rows.x) - centre, coef)
-        _observe(likelihood, eta, dict.fromkeys(likelihood.parameters, sigma), rows, strength)
+        eta = eta + pm.Data("offset", rows.offset) if rows.offset.any() else eta
+        _observe(likelihood, *_with_own(likelihood, dependence, eta, sigma), rows, strength)
         if likelihood.width_parameter and design.factor.distinct < design.factor.count:
             silent = design.factor.count - layout.intercept - len(design.free_target) - design.problem.dof
             pm.Potential("repeated_rows", silent * pt.log(sigma))
@@ -64,14 +68,24 @@ def reduced_model(problem: Problem, prior: Prior, strength: Strength, centred: b
 
 
 def standardised_model(
-    rows: Standardised, likelihood: Likelihood, prior: Prior, strength: Strength, centred: bool
+    rows: Standardised,
+    design: Design,
+    likelihood: Likelihood,
+    dependence: Dependence | None,
+    prior: Prior,
+    strength: Strength,
+    level: float,
+    centred: bool,
 ) -> Any:
-    """The posterior of `theta` and tau under a row-wise likelihood."""
+    """The posterior of θ, which is `fitted`, tau and the model's own parameters, on rows that are not reduced."""
     with pm.Model() as model:
-        w = _coefficients(prior, strength, _scale(strength, 1.0), centred, shape=rows.z.shape[1])
-        theta = pt.concatenate([pm.Flat("free", shape=rows.free_size), w]) if rows.free_size else w
-        eta = pt.dot(np.hstack([rows.free, rows.z]), pm.Deterministic("theta", theta))
-        _observe(likelihood, eta, {}, Rows(rows.z, rows.y, rows.weights, np.ones(len(rows.y))), strength)
+        sigma = _sigma(strength, design.problem) if likelihood.width_parameter else 1.0
+        theta = _coefficients(prior, strength, sigma * _scale(strength, sigma), centred, shape=rows.z.shape[1])
+        if rows.free_size:
+            size = design.factor.sd[-1] if likelihood.width_parameter else 1.0
+            theta = pt.concatenate([rows.at_level(level) + size * pm.Flat("free", shape=rows.free_size), theta])
+        eta = rows.rows.offset + pt.dot(np.hstack([rows.free, rows.z]), pm.Deterministic("fitted", theta))
+        _observe(likelihood, *_with_own(likelihood, dependence, eta, sigma), rows.rows, strength)
     return model
 
 
@@ -84,23 +98,51 @@ def reduced_mode_model(problem: Problem, prior: PenalisedPrior, sigma: float, sc
 
 
 def row_mode_model(
-    rows: Standardised, likelihood: Likelihood, prior: PenalisedPrior, scale: float, units: Vector
+    rows: Standardised,
+    likelihood: Likelihood,
+    groups: Groups | None,
+    parameters: Parameters,
+    prior: PenalisedPrior,
+    width: float,
+    origin: Vector,
+    units: Vector,
 ) -> Any:
-    """The posterior of θ at this tau, under a row-wise likelihood. Its variables are `units` times θ."""
-    free = rows.free_size
+    """The posterior of u and θ at these parameters. Its variables are `units` times u, β - `origin` and w."""
+    first = 0 if groups is None else len(groups.levels)
+    free, held = first + rows.free_size, {name: np.float64(value) for name, value in parameters.items()}
     with pm.Model() as model:
-        eta = pt.dot(pytensor.shared(rows.free), pm.Flat("free", shape=free) / units[:free]) if free else 0.0
-        eta += pt.dot(pytensor.shared(rows.z), _mode_variable(prior, scale, units[free:]))
-        _observe(likelihood, eta, {}, Rows(rows.z, rows.y, rows.weights, np.ones(len(rows.y))), Strength(Fixed(scale)))
+        eta = pt.as_tensor(rows.rows.offset + rows.free @ origin)
+        if groups is not None:
+            u = pm.Normal("groups", 0.0, held["group_sd"] * units[:first]) / units[:first]
+            eta += u[groups.pooling.codes]
+        if rows.free_size:
+            eta += pt.dot(pytensor.shared(rows.free), pm.Flat("free", shape=rows.free_size) / units[first:free])
+        eta += pt.dot(pytensor.shared(rows.z), _mode_variable(prior, width, units[free:]))
+        _observe(likelihood, eta, held, rows.rows, Strength(Fixed(width)))
     return model
 
 
-def _observe(likelihood: Likelihood, eta: Any, parameters: dict[str, Any], rows: Rows, strength: Strength) -> None:
-    kind, arguments = likelihood.distribution(eta, parameters, rows)
+def _with_own(
+    likelihood: Likelihood, dependence: Dependence | None, eta: Any, sigma: Any
+) -> tuple[Any, dict[str, Any]]:
+    """eta and the likelihood's parameters, once their variables and those of the dependence are in the model."""
+    given = {
+        name: pm.Deterministic(name, pt.as_tensor(np.float64(value)))
+        for name, value in likelihood.fixed.items()
+        if name != likelihood.width_parameter
+    }
+    if dependence is not None:
+        eta, sigma = dependence.variable(eta, sigma, likelihood.width_parameter is not None)
+    return eta, given | likelihood.variables() | {"sigma": sigma}
+
+
+def _observe(likelihood: Likelihood, eta: Any, parameters: Mapping[str, Any], rows: Rows, strength: Strength) -> None:
+    kind, arguments = likelihood.distribution(eta, parameters, rows.precisions)
+    y = rows.y + (rows.log_shift or 0.0)
     if np.all(rows.weights == 1):
-        kind("y", **arguments, observed=rows.y, shape=eta.shape[0])
+        kind("y", **arguments, observed=y, shape=eta.shape[0])
     else:
-        pm.Potential("y", pt.sum(rows.weights * pm.logp(kind.dist(**arguments), rows.y)))
+        pm.Potential("y", pt.sum(rows.weights * pm.logp(kind.dist(**arguments), y)))
     if strength.damping:
         pm.Potential("damping", -strength.damping / 2 * pt.sum(rows.weights * eta**2))
 

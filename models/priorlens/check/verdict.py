@@ -12,6 +12,7 @@ from priorlens.quadratic.optimality import duality_gap, optimality_violation, sh
 from priorlens.quadratic.problem import Penalty, Problem, thin_svd
 
 TOLERANCE = 1e-8
+LOCAL = "This loss is not convex, so the mode is a local one: the nearest to the posterior mean."
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,7 @@ class Verification(Judgement):
     `row_violation` is the breach of the optimality conditions on the user's own rows, by either answer or by the
     fit's `map`. A fit saved by 0.1.0 has none. `ill_conditioned` names the terms that are so nearly dependent that
     rounding alone can exceed the tolerance, and `condition` is then their condition number.
+    A `local` mode is of a loss that is not convex: it meets the optimality conditions, but has no duality gap.
     """
 
     pymc: pd.Series
@@ -67,12 +69,14 @@ class Verification(Judgement):
     row_violation: float | None = None
     ill_conditioned: tuple[str, ...] = ()
     condition: float | None = None
+    local: bool = False
 
     @property
     def measures(self) -> dict[str, float]:
+        measures = {what: value for what, value in super().measures.items() if not (self.local and "gap" in what)}
         if self.row_violation is None:
-            return super().measures
-        return super().measures | {"on the rows themselves optimality is violated by": self.row_violation}
+            return measures
+        return measures | {"on the rows themselves optimality is violated by": self.row_violation}
 
     @property
     def caution(self) -> str:
@@ -97,7 +101,7 @@ class Verification(Judgement):
     def __repr__(self) -> str:
         return (
             f"Verification(agrees={self.agrees}, max_error={self.max_error:.1e}, "
-            f"duality_gap={self.duality_gap:.1e}, unique={self.unique})"
+            f"{'local=True' if self.local else f'duality_gap={self.duality_gap:.1e}'}, unique={self.unique})"
         ) + (f"\n{said}" if (said := self.failures or self.caution) else "")
 
 

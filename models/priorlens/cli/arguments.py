@@ -32,6 +32,7 @@ class TableArguments(FileArguments):
     categorical: o.Categorical = None
     complete_rows: o.CompleteRows = False
     precisions: o.Precisions = None
+    offset: o.Offset = None
     likelihood: o.Likelihood = "auto"
     options: Options = field(default_factory=dict)
     standardize: o.Standardize = True
@@ -46,6 +47,8 @@ class VerifyArguments(TableArguments):
     scale: o.Scale = None
     weights: o.Weights = None
     unpenalized: o.Unpenalized = None
+    group: o.Group = None
+    ordered: o.Ordered = False
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -35,6 +35,7 @@ def roles_of(arguments: TableArguments) -> Roles:
         drop=arguments.drop or (),
         categorical=arguments.categorical or (),
         precisions=arguments.precisions,
+        offset=arguments.offset,
         complete_rows=arguments.complete_rows,
         target_rule=requested(arguments.likelihood, arguments.options)[1],
     )
@@ -61,7 +62,7 @@ def read_for_fits(
 ) -> tuple[Dataset, Layout, Source]:
     roles, exempt = roles_of(arguments), arguments.unpenalized or []
     roles = replace(roles, weights=arguments.weights, relative=settings.scale_free, keep=[*roles.keep, *exempt])
-    data, source = read_data(arguments, roles, on_cluster)
+    data, source = read_data(arguments, replace(roles, group=arguments.group, ordered=arguments.ordered), on_cluster)
     names = Names(data.encoding.inputs)
     penalised = data.penalised([names.require(name, "usable column") for name in exempt])
     return data, Layout(penalised, arguments.standardize, arguments.intercept), source

@@ -28,6 +28,9 @@ CompleteRows = Annotated[bool, _option("Columns", "Leave out every row with a ga
 Categorical = Annotated[list[str] | None, _column("Read this column as labels. Repeatable.")]
 Weights = Annotated[str | None, _column("Frequency weights: a row of weight 3 counts as three rows.")]
 Precisions = Annotated[str | None, _column("Relative weights: a row's noise variance is sigma²/precision.")]
+Offset = Annotated[str | None, _column('Added to the linear predictor. For an exposure, give "log(COLUMN)".')]
+Group = Annotated[str | None, _column("An intercept for each level of this column, whose rows share a fold.")]
+Ordered = Annotated[bool, _option("Model", "The rows are in time order, with AR(1) noise.", "--ordered")]
 Unpenalized = Annotated[list[str] | None, _column("Exempt this column from the penalty. Repeatable.")]
 
 Sheet = Annotated[str | None, _option("File", "The workbook's sheet.", metavar="NAME")]
@@ -54,7 +57,8 @@ Alpha = Annotated[
     _option("Model", 'The penalty, as in Ridge or Lasso: a number, 0, or "cv". Default: learned.', metavar="A|cv"),
 ]
 Likelihood = Annotated[
-    str, _option("Model", "normal, logistic, or auto: logistic if the target has two values.", metavar="NAME")
+    str,
+    _option("Model", "normal, log-normal, student-t, logistic, poisson, negative-binomial, or auto.", metavar="NAME"),
 ]
 Scale = Annotated[float | None, _option("Model", "Fix the prior's scale tau, in place of --alpha.")]
 Standardize = Annotated[bool, _option("Model", "Put the prior on columns scaled to unit variance.")]

@@ -44,12 +44,18 @@ def run_predict(arguments: PredictArguments) -> int:
     frame = _under_training_names(given, table, encoding)
     for line in (f"Read {counted(len(frame), 'row')} from {table.name} ({given.form}).", *given.notes):
         say(line)
+    if encoding.group and encoding.group.name not in frame:
+        say(f'There is no column "{encoding.group.name}", so each row is predicted as from a new group.', "bold")
+    if encoding.ordered:
+        say("The rows are taken to follow the last training row, one step apart.")
     # Cells that cannot be matched with their columns, and rows with no cell at all, are not predicted from.
     faults = pd.Series(given.faults, frame.index, dtype=object)
     faults[(given.frame.isna() | given.frame.isin([""])).all(axis=1)] = "The row is empty."
     sound = frame[faults.isna()]
     rows = new_rows(encoding, sound, writing_of(given, options))
-    predicted = predict_rows(fit, rows, level, _precisions(sound, encoding, options)).set_axis(sound.index)
+    predicted = predict_rows(
+        fit, rows, level, _precisions(sound, encoding, options), np.flatnonzero(faults.isna())
+    ).set_axis(sound.index)
     predicted = predicted.assign(note=rows.notes()).reindex(frame.index)
     predicted["note"] = predicted["note"].fillna("no prediction: " + faults.dropna().astype(str))
     write_file(out, predictions_csv(given.frame, predicted))
@@ -70,10 +76,15 @@ def run_predict(arguments: PredictArguments) -> int:
 def _under_training_names(given: Table, path: Path, encoding: Encoding) -> pd.DataFrame:
     names = Names(given.frame.columns.tolist())
     in_file = {column.name: names.get(column.name) for column in encoding.columns}
+    if encoding.offset is not None and not (encoding.per_unit or encoding.offset):
+        raise InputError("This fit's offset was not a column of its table, so predict from it in Python, with offset=.")
+    if encoding.offset:
+        in_file[encoding.offset] = names.get(encoding.offset)
     if absent := [name for name, found in in_file.items() if not found]:
         raise InputError(f'"{path}" lacks {quoted(absent)}, which the fit was trained on.')
-    if encoding.precisions and (found := names.get(encoding.precisions)):
-        in_file[encoding.precisions] = found
+    for name in filter(None, (encoding.precisions, encoding.group.name if encoding.group else None)):
+        if found := names.get(name):
+            in_file[name] = found
     for found in in_file.values():
         if "formulas" in given.unusable.get(found or "", ""):
             raise InputError(f'"{found}" cannot be used: {given.unusable[found or ""]}.')

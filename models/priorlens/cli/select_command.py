@@ -9,7 +9,7 @@ from priorlens.base.writing import require_writable, staged
 from priorlens.cli.arguments import SelectArguments
 from priorlens.cli.inputs import read_data, roles_of
 from priorlens.cli.terminal import progress_display, say, show
-from priorlens.complexity.selection import checked_family, select_dataset, target_rule
+from priorlens.complexity.selection import checked_family, requested_over, select_dataset
 from priorlens.priors import prior_named
 from priorlens.quadratic.design import Layout
 from priorlens.report.account import what_was_read
@@ -20,17 +20,14 @@ def run_select(arguments: SelectArguments) -> int:
     out, over, cv = arguments.out, checked_family(arguments.over), whole("--folds", arguments.folds, 2)
     prior = prior_named(arguments.prior, **arguments.options)
     require_writable(out)
-    if arguments.ordered:
-        from sklearn.model_selection import TimeSeriesSplit
-
-        if arguments.group:
-            raise InputError("Give --group or --ordered, not both.")
-        cv = TimeSeriesSplit(cv)
+    if arguments.ordered and arguments.group:
+        raise InputError("Give --group or --ordered, not both.")
     # Gaps in the other columns should cost a polynomial no rows.
     column = arguments.column
     roles = roles_of(replace(arguments, use=[column]) if column else arguments)
-    rule = target_rule(over, arguments.likelihood, arguments.options)
-    data, source = read_data(arguments, replace(roles, groups=arguments.group, target_rule=rule))
+    asked, rule = requested_over(over, arguments.likelihood, arguments.options)
+    data, source = read_data(arguments, replace(roles, folds=arguments.group, target_rule=rule))
+    data = data.scored_forward(arguments.ordered)
     layout = Layout(data.penalised(()), arguments.standardize, arguments.intercept)
     if not data.whole:
         raise InputError("select needs the rows in memory, and this folder has too many.")
@@ -39,7 +36,7 @@ def run_select(arguments: SelectArguments) -> int:
     with progress_display() as job:
         job("Selection")("scoring the candidates", 0.0)
         seed = checked_seed(arguments.seed)
-        found = select_dataset(data, layout, over, prior, arguments.values, column, cv, None, seed)
+        found = select_dataset(data, layout, over, prior, asked, arguments.values, column, cv, None, seed)
         page = selection_page(found, what_was_read(source, data))
         with staged(out) as scratch:
             (scratch / "selection.html").write_bytes(page.encode(errors="replace"))

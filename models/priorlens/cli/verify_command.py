@@ -4,7 +4,7 @@ import numpy as np
 
 from priorlens.base.checks import checked_seed
 from priorlens.base.wording import listed
-from priorlens.check.verdict import Verification
+from priorlens.check.verdict import LOCAL, Verification
 from priorlens.cli.arguments import VerifyArguments
 from priorlens.cli.inputs import read_for_fits, settings_for_each_prior
 from priorlens.cli.terminal import progress_display, say, show
@@ -43,6 +43,8 @@ def run_verify(arguments: VerifyArguments) -> int:
         label = fit.settings.prior.label
         if check.agrees:
             say(f"{label}: PyMC's MAP estimate agrees with the penalised {fit.settings.likelihood.fit_name} fit.")
+            if check.local:
+                say(f"{label}: {LOCAL}")
         else:
             say(f"{label}: the check failed: {check.failures}.", "bold red")
         if check.agrees and check.caution:

@@ -72,22 +72,24 @@ def alpha_family(
 
 
 def row_wise_family(model: RowWise, prior: PenalisedPrior, splits: Splits, alphas: Vector | None) -> Family:
-    """Its errors are mean deviances. The degrees of freedom and loo come from the quadratic model at each mode."""
+    """Its errors are mean losses. The degrees of freedom and loo come from the quadratic model at each mode."""
     rows, likelihood = model.rows, model.likelihood
     parts = [Split(*(replace(model, rows=rows.take(part)) for part in pair)) for pair in splits]
     curve = cross_validate(model, prior, parts, alphas)
-    points, (df, loo) = model.modes(prior, curve.values), np.empty((2, len(curve.values)))
+    points, (df, loo, fit) = model.modes(prior, curve.values), np.empty((3, len(curve.values)))
     for k, alpha in enumerate(curve.values.tolist()):
         mode, penalty = first_of(points, k), prior.penalty(alpha, model.weight)
         design, working = model.quadratic(mode), model.working(rows, mode)
         w = design.to_fitted(mode.coef[0])
         df[k] = _hat_trace(design, penalty, w) + model.layout.intercept
-        eta = working.y - left_out_residuals(working, design, penalty, w)
-        loo[k] = -2 * np.mean(likelihood.log_density(rows.y, eta, {}, rows.precisions))
+        eta = rows.offset + working.y - left_out_residuals(working, design, penalty, w)
+        loo[k] = model.row_losses(rows, eta[None]).sum() / model.weight
+        eta = rows.offset + rows.x @ mode.coef[0] + mode.intercept[0]
+        fit[k] = likelihood.log_density(rows.y, eta, model.parameters, rows.precisions).sum()
     error, nothing = model.loss(points), np.full(len(df), np.nan)
     undefined = dict.fromkeys(("evidence", "mdl", "srm"), "it is for the Normal likelihood only")
     notes = ["loo is approximate: it takes one Newton step without each row."]
-    fit, saturates = -model.weight * error / 2, model.design.problem.saturates
+    saturates = model.design.problem.saturates
     return Family(curve.values, error, df, curve, loo, nothing, nothing, fit, nothing, saturates, undefined, notes)
 
 

@@ -19,14 +19,14 @@ from priorlens.complexity.over_alpha import alpha_family, row_wise_family
 from priorlens.complexity.risk import vapnik_bound
 from priorlens.data.copies import merged
 from priorlens.data.dataset import Dataset
-from priorlens.data.folds import Splits, make_splits, renumbered
+from priorlens.data.folds import Splits, Splitting, make_splits, renumbered
 from priorlens.data.rows import Rows
 from priorlens.fitting.paths import checked_alphas
 from priorlens.fitting.reduced import Reduced
 from priorlens.fitting.row_wise import RowWise
 from priorlens.fitting.training import model_of
 from priorlens.likelihoods import Likelihood, RowWiseLikelihood, likelihood_for, requested
-from priorlens.likelihoods.normal import Normal, total_log_density
+from priorlens.likelihoods.normal import total_log_density
 from priorlens.numerics.arrays import Matrix, Vector
 from priorlens.numerics.threads import serial_blas
 from priorlens.priors import Prior
@@ -101,6 +101,7 @@ def select_dataset(
     layout: Layout,
     over: str,
     prior: Prior,
+    asked: Likelihood,
     values: Sequence[float] | Vector | None,
     column: str | None,
     cv: Any,
@@ -109,14 +110,17 @@ def select_dataset(
 ) -> Scores:
     if column is not None and over != "degree":
         raise InputError('A column is chosen only when selecting over "degree".')
-    rows, splits = _rows_and_splits(data, cv, seed)
-    factor = data.factor if rows is data.rows else rows.factor()
+    likelihood = likelihood_for(asked, data.classes)
+    reduces = not isinstance(likelihood, RowWiseLikelihood)
+    rows, splits = _rows_and_splits(data, cv, seed, reduces)
+    is_merged = rows is not data.rows
+    factor, rows = rows.factor() if is_merged else data.factor, rows.fitting(rows.response)
     sd = float(factor.sd[-1])
     precision = checked_precision(precision, sd / 1000, sd)
     grid = None if values is None else _checked_values(values, over)
-    curves, likelihood = None, likelihood_for(Normal(), data.classes)
-    if data.classes and over != "alpha":
-        raise InputError(f"Selecting over {over} is for the Normal likelihood only. Select over alpha.")
+    curves = None
+    if not reduces and over != "alpha":
+        raise InputError(f"Selecting over {over} is for the Normal and log-normal likelihoods only. Select over alpha.")
     with serial_blas():
         if over == "degree":
             if not layout.intercept:
@@ -153,13 +157,13 @@ def select_dataset(
         for end, limit in ((table.index[0], "infinity"), (table.index[-1], "zero")):
             if at_end := [name for name, value in chosen.items() if value == end]:
                 notes.append(f"For {quoted(at_end)} the optimum is at {limit}: the end of the range is shown.")
-    if not data.classes and len(np.unique(rows.y)) == 2:
+    if reduces and len(np.unique(rows.y)) == 2:
         notes.append(
             "The target has two values, but this is least squares. A logistic fit is only selected over alpha."
         )
-    if rows is not data.rows:
+    if is_merged:
         notes.append("Each repeated row counts once, with the precision of all its copies.")
-    if data.groups is not None or not isinstance(cv, int):
+    if data.groups is not None or data.forward or not isinstance(cv, int):
         notes.append("Only cv and cv_1se use the splits. The other criteria assume independent rows.")
     count = len(rows.y)
     return Scores(
@@ -178,24 +182,24 @@ def select_dataset(
     )
 
 
-def _rows_and_splits(data: Dataset, cv: Any, seed: int) -> tuple[Rows, Splits]:
+def _rows_and_splits(data: Dataset, cv: Any, seed: int, reduces: bool) -> tuple[Rows, Splits]:
     """Copies of a row would make every criterion favour interpolation, so they become one row."""
-    by_copy = data.groups is None and isinstance(cv, int)
-    splits = make_splits(
-        data.rows, cv, data.together if by_copy else data.groups, seed, data.kept, data.classes is not None
-    )
-    if data.copy_of is None or data.classes:
+    splitting = data.splitting if isinstance(cv, int) else data.splitting._replace(together=data.groups)
+    if data.forward and not isinstance(cv, int):
+        raise InputError("Give ordered with a number of folds, or else a splitter of your own.")
+    splits = make_splits(data.rows, cv, splitting, seed, data.kept)
+    if data.copy_of is None or not reduces:
         return data.rows, splits
     rows, first = merged(data.rows, data.copy_of)
     places = np.full(len(data.copy_of), -1)
     places[first] = np.arange(len(first))
-    return rows, make_splits(rows, [split for split in renumbered(splits, places) if len(split[1])], None, seed)
+    return rows, make_splits(rows, [split for split in renumbered(splits, places) if len(split[1])], Splitting(), seed)
 
 
-def target_rule(over: str, likelihood: str, options: Options) -> TargetRule:
+def requested_over(over: str, likelihood: str, options: Options) -> tuple[Likelihood, TargetRule]:
     """Only the family over alpha takes a target of two values for classes without being told."""
-    rule = requested(likelihood, options)[1]
-    return TargetRule("numbers") if over != "alpha" and rule.reads == "either" else rule
+    asked, rule = requested(likelihood, options)
+    return asked, TargetRule("numbers") if over != "alpha" and rule.reads == "either" else rule
 
 
 def checked_family(over: str) -> str:
@@ -207,7 +211,7 @@ def checked_family(over: str) -> str:
 def _scored(family: Family, over: str, factor: Factor, precision: float, likelihood: Likelihood) -> pd.DataFrame:
     count, error, parameters = factor.count, family.error, family.df + len(likelihood.parameters)
     if isinstance(likelihood, RowWiseLikelihood):
-        deviance = count * error
+        deviance = -2 * family.fit
     else:
         variance = factor.precision * np.maximum(error, 1e-300)
         deviance = -2 * total_log_density(factor, count * variance, np.sqrt(variance))

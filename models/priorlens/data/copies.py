@@ -77,8 +77,9 @@ def merged(rows: Rows, labels: Indices) -> tuple[Rows, Indices]:
     _, first, label = np.unique(labels, return_index=True, return_inverse=True)
     weights = rows.weights * rows.precisions
     total = np.bincount(label, weights)
-    y = rows.y[first] + np.bincount(label, weights * (rows.y - rows.y[first][label])) / total
-    return Rows(rows.x[first], y, np.ones(len(first)), total), first
+    y = rows.response
+    y = y[first] + np.bincount(label, weights * (y - y[first][label])) / total
+    return rows.take(first).fitting(y)._replace(weights=np.ones(len(first)), precisions=total), first
 
 
 def factor_of_copies(rows: Rows, copy_of: Indices) -> Factor:
@@ -86,7 +87,7 @@ def factor_of_copies(rows: Rows, copy_of: Indices) -> Factor:
     _, first, label = np.unique(copy_of, return_index=True, return_inverse=True)
     same = np.all(rows.x == rows.x[first[label]], axis=1)
     factor = merged(rows, np.where(same, first[label], np.arange(len(label))))[0].factor()
-    count, log_precision = float(rows.weights.sum()), float(rows.weights @ np.log(rows.precisions))
+    count, log_precision = float(rows.weights.sum()), rows.log_precision
     return replace(factor, count=count, repeats=np.bincount(label, rows.weights), log_precision=log_precision)
 
 
@@ -137,9 +138,11 @@ def _alike(u: float, v: float, sd: float, coarsest: float) -> bool:
 def counted_once(rows: Rows) -> Rows:
     """Each different row with the weight of all that equal it, in an order that depends only on their values."""
     mixture = np.random.default_rng(0).uniform(1, 2, rows.x.shape[1]) / np.maximum(np.abs(rows.x).max(axis=0), 1e-300)
-    ordered = rows.take(np.lexsort((rows.precisions, rows.y, np.einsum("ij,j->i", rows.x, mixture))))
-    differs = (
-        (np.diff(ordered.y) != 0) | (np.diff(ordered.precisions) != 0) | np.any(ordered.x[1:] != ordered.x[:-1], axis=1)
+    keys = (rows.offset, rows.group, rows.precisions, rows.y)
+    order = np.lexsort((*keys, np.einsum("ij,j->i", rows.x, mixture)))
+    ordered = rows.take(order)
+    differs = np.any([np.diff(key[order]) != 0 for key in keys], axis=0) | np.any(
+        ordered.x[1:] != ordered.x[:-1], axis=1
     )
     starts = np.flatnonzero(np.append(True, differs))
     return ordered if differs.all() else ordered.take(starts)._replace(weights=np.add.reduceat(ordered.weights, starts))

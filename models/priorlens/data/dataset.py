@@ -1,17 +1,18 @@
 """The training data: checked, encoded, summarised, and divided into folds."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 
 from priorlens.base.errors import InputError
 from priorlens.base.limits import LARGEST_VALUE
 from priorlens.base.wording import suggestion
 from priorlens.data.copies import factor_of_copies, find_copies, identical_rows
-from priorlens.data.folds import Fold, Splits, assign_by_group, fold_of, sampled_positions
+from priorlens.data.folds import FOLDS, Fold, Splits, Splitting, fold_of, sampled_positions
 from priorlens.data.gaps import fillings_by_fold, refilled
 from priorlens.data.rows import Rows
 from priorlens.numerics.arrays import Indices, Mask
@@ -19,9 +20,11 @@ from priorlens.numerics.threads import blocks, in_threads
 from priorlens.quadratic.factor import Factor
 from priorlens.terms.encoding import Encoding
 from priorlens.terms.filling import Filling
+from priorlens.terms.frames import place_in
 from priorlens.terms.training import Account
 
 BLOCK_VALUES = 1_000_000
+LEADING_ROWS = 100_000
 
 
 class Precisions(NamedTuple):
@@ -37,7 +40,9 @@ class Dataset:
 
     Rows with the same number in `groups` share a fold. `splits` are the caller's own way to cross-validate, and are
     empty if that is known not to be shuffled folds, but cannot be repeated. `leak` names a step that made the terms
-    from the targets, if there was one. `classes` are the target's labels that became 0 and 1.
+    from the targets, if there was one. `classes` are the target's labels that became 0 and 1. If `forward`, only later
+    rows
+    are held out. `unused` has the columns that were left out, with the index of the table as it was given.
     """
 
     rows: Rows
@@ -51,6 +56,8 @@ class Dataset:
     splits: Splits | None = None
     leak: str = ""
     classes: tuple[str, str] | None = None
+    forward: bool = False
+    unused: pd.DataFrame | None = None
     _folds: dict[int, list[Fold[Factor]]] = field(default_factory=dict, init=False, repr=False)
 
     @property
@@ -63,11 +70,18 @@ class Dataset:
         return find_copies(self.rows)
 
     @cached_property
+    def copies(self) -> Indices | None:
+        """As `copy_of`, for any number of rows."""
+        return identical_rows(self.rows) if self.copy_of is None else self.copy_of
+
+    @property
     def together(self) -> Indices | None:
         """Rows with the same number must be held out together."""
-        if self.groups is not None:
-            return self.groups
-        return identical_rows(self.rows) if self.copy_of is None else self.copy_of
+        return self.copies if self.groups is None else self.groups
+
+    @property
+    def splitting(self) -> Splitting:
+        return Splitting(self.together, self.rows.y if self.classes else None, self.forward)
 
     @cached_property
     def factor(self) -> Factor:
@@ -90,6 +104,25 @@ class Dataset:
     def sample(self, seed: int) -> Rows:
         return self.rows.take(sampled_positions(len(self.rows.y), seed))
 
+    def leading(self, once: bool) -> Rows:
+        """The first rows of the table, in its order. If `once`, without those that repeat an earlier one."""
+        first = self.rows.take(slice(LEADING_ROWS))
+        keys = first.place if self.copies is None else self.copies[:LEADING_ROWS]
+        return first.take(np.sort(np.unique(keys, return_index=True)[1])) if once else first
+
+    def scored_forward(self, forward: bool) -> Self:
+        if forward and self.groups is not None:
+            raise InputError("Give groups or ordered, not both.")
+        return replace(self, forward=True) if forward else self
+
+    def renamed(self, **names: Any) -> Self:
+        """With these fields of the encoding changed."""
+        return replace(self, encoding=replace(self.encoding, **names))
+
+    def row_name(self, place: int) -> str:
+        """Such as "line 14"."""
+        return f"row {place}" if self.unused is None else place_in(self.unused)(place)
+
     def require_no_leak(self) -> None:
         if self.leak:
             raise InputError(f"The pipeline's {self.leak} has seen every row's target, so no row can be held out.")
@@ -102,22 +135,28 @@ class Dataset:
     def row_folds(self, seed: int) -> list[Fold[Rows]]:
         return self._split(seed, lambda which, filling: refilled(self.encoding, filling, self.rows.take(which)))
 
-    def _split[T](self, seed: int, part: Callable[[Mask, Filling | None], T]) -> list[Fold[T]]:
+    def _split[T](self, seed: int, part: Callable[[Indices | Mask, Filling | None], T]) -> list[Fold[T]]:
         self.require_no_leak()
         if self.splits is not None and self.groups is None:
             raise InputError(
                 "The model's own splits say that its rows are not independent, so none are held out at random."
             )
         count = len(self.rows.y)
-        assigned = assign_by_group(count, self.together, seed, strata=self.rows.y if self.classes else None)
-        if len(labels := np.unique(assigned).tolist()) < 2:
+        assigned = self.splitting.assigned(count, seed)
+        if len(labels := np.unique(assigned[assigned >= 0]).tolist()) < 2:
             raise InputError("All the rows are in one group, so none can be held out.")
         sample, sampled = self.sample(seed), assigned[sampled_positions(count, seed)]
-        fillings, parts, folds = fillings_by_fold(self.encoding, sample, sampled), dict[int, T](), []
+        seen = {k: sampled < k if self.forward else sampled != k for k in labels}
+        fillings, parts, folds = fillings_by_fold(self.encoding, sample, seen), dict[int, T](), []
         for k in labels:
+            filling = fillings.get(k)
             if fillings or not parts:
-                parts = {each: part(assigned == each, fillings.get(k)) for each in labels}
-            folds.append(fold_of(k, parts, refilled(self.encoding, fillings.get(k), sample), sampled))
+                parts = {each: part(assigned == each, filling) for each in labels}
+            others = [parts[other] for other in labels if other != k]
+            if self.forward:
+                earlier = np.flatnonzero(assigned < k)
+                others = [part(run, filling) for run in np.array_split(earlier, np.clip(len(earlier) // 4, 1, FOLDS))]
+            folds.append(fold_of(k, parts[k], others, refilled(self.encoding, filling, sample), sampled, self.forward))
         return folds
 
     def penalised(self, exempt: Sequence[str | int] | str) -> Mask:

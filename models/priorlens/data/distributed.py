@@ -1,7 +1,7 @@
 """Training data that stays in Dask. Some passes survey the columns, and one reduces each fold to its factor."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import batched
 from typing import Any
@@ -15,7 +15,7 @@ import pandas as pd
 from priorlens.base.errors import InputError
 from priorlens.base.wording import counted
 from priorlens.data.copies import counted_once, find_copies
-from priorlens.data.dataset import Dataset, Precisions
+from priorlens.data.dataset import LEADING_ROWS, Dataset, Precisions
 from priorlens.data.folds import FOLDS, Fold, assign_folds, fold_of, sampled_positions
 from priorlens.data.gaps import fillings_by_fold, refilled
 from priorlens.data.rows import Rows, Weighting, checked_part, target_name
@@ -53,8 +53,13 @@ class DistributedDataset(Dataset):
         return None
 
     @cached_property
-    def together(self) -> None:
+    def copies(self) -> None:
         return None
+
+    def leading(self, once: bool) -> Rows:
+        enough = int(np.searchsorted(np.cumsum(self.counts), LEADING_ROWS)) + 1
+        first = replace(self.parts, items=self.parts.items[:enough])
+        return Rows.joined(first.collect(partial(Rows.take, which=slice(LEADING_ROWS)))).take(slice(LEADING_ROWS))
 
     def over_rows[T](self, function: Callable[[Rows], T]) -> list[T]:
         return self.parts.collect(function)
@@ -74,9 +79,9 @@ class DistributedDataset(Dataset):
 def parts_of(x: Any, y: Any, weighting: Weighting) -> tuple[Parts[Part], str, bool]:
     """The partitions, the target's name, and whether the columns have names.
 
-    Beside a Dask frame, `y`, weights and precisions are Series partitioned like it, or names of its columns.
+    Beside a Dask frame, `y`, weights, precisions and an offset are Series partitioned like it, or names of its columns.
     """
-    given = {"y": y, "weights": weighting.weights, "precisions": weighting.precisions}
+    given = {"y": y, "weights": weighting.weights, "precisions": weighting.precisions, "offset": weighting.offset}
     target = y if isinstance(y, str) else "y" if isinstance(y, da.Array) else target_name(y)
     if isinstance(x, da.Array):
         x, given = _as_frames(x, given)
@@ -137,11 +142,11 @@ def distributed_dataset(
     return Dataset(Rows.joined(dask.compute(*parts.items)), *described)
 
 
-def _checked(x: pd.DataFrame, y: pd.Series, weights: pd.Series | None, precisions: pd.Series | None) -> Part:
-    for role, series in (("y", y), ("weights", weights), ("precisions", precisions)):
+def _checked(x: pd.DataFrame, *given: pd.Series | None) -> Part:
+    for role, series in zip(("y", "weights", "precisions", "offset"), given, strict=True):
         if series is not None and not series.index.equals(x.index):
             raise InputError(f"{_PARTITIONED_ALIKE.format(role)} It has other row labels, or them in another order.")
-    return checked_part(x, y, weights, precisions)
+    return checked_part(x, *given)
 
 
 def _reduce(
@@ -165,12 +170,18 @@ def _reduce(
     factors, rows, assigned = reduced(parts).compute()
     places = np.searchsorted(ordered, positions)
     sample, assigned = rows.take(places), assigned[places]
-    fillings = fillings_by_fold(encoding, sample, assigned)
+    fillings = fillings_by_fold(encoding, sample, {k: assigned != k for k in np.unique(assigned).tolist()})
     (again,) = dask.compute(
         {k: reduced(parts.map(partial(refilled, encoding, each)))[0] for k, each in fillings.items()}
     )
     folds = [
-        fold_of(k, again.get(k, factors), refilled(encoding, fillings.get(k), sample), assigned)
+        fold_of(
+            k,
+            again.get(k, factors)[k],
+            [again.get(k, factors)[other] for other in sorted(factors) if other != k],
+            refilled(encoding, fillings.get(k), sample),
+            assigned,
+        )
         for k in sorted(factors)
     ]
     return folds, sample, merge([factors[k] for k in sorted(factors)])

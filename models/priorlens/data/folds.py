@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 from priorlens.base.errors import InputError
 from priorlens.data.rows import Rows
@@ -22,25 +24,59 @@ type Splits = list[tuple[Indices, Indices]]
 
 
 class Fold[T](NamedTuple):
-    """A fold's rows, and each other fold's, as a factor or in some other form.
+    """A fold's rows, and those that it is predicted from, as a factor or in some other form.
 
-    `scored` are some of its rows themselves, and `sampled` says which of the table's sample are its own.
+    `others` are in parts, among which alpha can be cross-validated: the other folds or, if `forward`, the earlier rows
+    in order. `scored` are some of its rows themselves, and `sampled` says which of the table's sample are its own.
     """
 
     own: T
     others: list[T]
     scored: Rows
     sampled: Indices
+    forward: bool = False
 
     def map[R](self, function: Callable[[T], R]) -> "Fold[R]":
-        return Fold(function(self.own), list(map(function, self.others)), self.scored, self.sampled)
+        return Fold(function(self.own), list(map(function, self.others)), self.scored, self.sampled, self.forward)
 
 
-def fold_of[T](k: int, parts: dict[int, T], sample: Rows, assigned: Indices) -> Fold[T]:
+def fold_of[T](k: int, own: T, others: list[T], sample: Rows, assigned: Indices, forward: bool = False) -> Fold[T]:
     """`assigned` is the fold of each row in the sample."""
     sampled = np.flatnonzero(assigned == k)
-    others = [parts[other] for other in sorted(parts) if other != k]
-    return Fold(parts[k], others, sample.take(sampled[sampled < SCORED_ROWS]), sampled)
+    return Fold(own, others, sample.take(sampled[sampled < SCORED_ROWS]), sampled, forward)
+
+
+class Splitting(NamedTuple):
+    """The one way in which rows are held out.
+
+    Rows with one number in `together` share a fold, and each of the `strata` is shared out evenly. If `forward`, the
+    folds are runs of later rows, each predicted from all the rows before it.
+    """
+
+    together: Indices | None = None
+    strata: Vector | None = None
+    forward: bool = False
+
+    def assigned(self, count: int, seed: int, how_many: int = FOLDS) -> Indices:
+        """Each row's fold. The earliest rows, which are never held out, have -1."""
+        first = unit = np.arange(count)
+        if self.forward:
+            if count <= how_many:
+                raise InputError(f"{count} rows are too few for {how_many} folds of later rows.")
+            return np.maximum(how_many - 1 - unit[::-1] // (count // (how_many + 1)), -1)
+        if self.together is not None:
+            _, first, unit = np.unique(self.together, return_index=True, return_inverse=True)
+        if self.strata is None:
+            return assign_folds(len(first), seed, how_many)[unit]
+        order = np.lexsort((np.random.default_rng(seed).random(len(first)), self.strata[first]))
+        return np.asarray((np.argsort(order) % how_many)[unit])
+
+    def splits(self, count: int, seed: int, how_many: int = FOLDS) -> Splits:
+        assigned = self.assigned(count, seed, how_many)
+        return [
+            (np.flatnonzero(assigned < k if self.forward else assigned != k), np.flatnonzero(assigned == k))
+            for k in np.unique(assigned[assigned >= 0])
+        ]
 
 
 def assign_folds(count: int, seed: int, how_many: int = FOLDS, part: slice = slice(None)) -> Indices:
@@ -54,19 +90,6 @@ def assign_folds(count: int, seed: int, how_many: int = FOLDS, part: slice = sli
         for run in runs
     ]
     return np.concatenate(shuffled)[start - runs[0] : stop - runs[0]]
-
-
-def assign_by_group(
-    count: int, groups: Indices | None, seed: int, how_many: int = FOLDS, strata: Vector | None = None
-) -> Indices:
-    """Rows of one group share a fold. Each stratum is shared out evenly; a group is in that of its first row."""
-    first = unit = np.arange(count)
-    if groups is not None:
-        _, first, unit = np.unique(groups, return_index=True, return_inverse=True)
-    if strata is None:
-        return assign_folds(len(first), seed, how_many)[unit]
-    order = np.lexsort((np.random.default_rng(seed).random(len(first)), strata[first]))
-    return np.asarray((np.argsort(order) % how_many)[unit])
 
 
 def sampled_positions(count: int, seed: int) -> Indices:
@@ -91,10 +114,17 @@ def checked_groups(groups: Sequence[Any], count: int) -> Indices:
     return np.asarray(pd.factorize(sortable, sort=True, use_na_sentinel=False)[0])
 
 
-def make_splits(
-    rows: Rows, cv: Any, groups: Indices | None, seed: int, kept: Indices | None = None, stratified: bool = False
-) -> Splits:
-    """From a number of shuffled folds, a scikit-learn splitter, or pairs of training and test positions.
+def joined_groups(first: Indices, second: Indices) -> Indices:
+    """The smallest groups that keep together the rows that either does."""
+    if np.array_equal(first, second):
+        return first
+    size = int(first.max() + second.max()) + 2
+    links = coo_array((np.ones(len(first)), (first, second + first.max() + 1)), (size, size))
+    return np.asarray(connected_components(links, directed=False)[1][first], np.intp)
+
+
+def make_splits(rows: Rows, cv: Any, splitting: Splitting, seed: int, kept: Indices | None = None) -> Splits:
+    """From a number of folds, a scikit-learn splitter, or pairs of training and test positions.
 
     If the caller had more rows than `rows`, `kept` has each one's place among these, or -1. Pairs refer to those.
     """
@@ -102,12 +132,11 @@ def make_splits(
     if isinstance(cv, Integral):
         if int(cv) < 2:
             raise InputError(f"Cross-validation needs at least 2 folds, not {cv}.")
-        assigned = assign_by_group(len(places), groups, seed, int(cv), rows.y if stratified else None)
-        splits = [(places[assigned != k], places[assigned == k]) for k in np.unique(assigned)]
+        splits = splitting.splits(len(places), seed, int(cv))
     else:
         try:
             if hasattr(cv, "split") and not isinstance(cv, str):
-                splits = [(places[train], places[test]) for train, test in cv.split(rows.x, rows.y, groups)]
+                splits = [(places[train], places[test]) for train, test in cv.split(rows.x, rows.y, splitting.together)]
             else:
                 splits = renumbered(cv, places if kept is None else kept)
         except (ValueError, TypeError, IndexError) as error:

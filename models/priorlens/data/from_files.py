@@ -1,5 +1,6 @@
 """From a file or a folder to training data, given what the user said each column is for."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -29,7 +30,9 @@ MOST_CELLS_AT_ONCE = 20_000_000
 
 @dataclass(frozen=True)
 class Roles:
-    """With `use`, only those columns are predictors. `groups` is a column that keeps rows in one fold."""
+    """With `use`, only those columns are predictors. The levels of `group` have intercepts, and those of `folds`
+    only keep their rows in one fold. The `offset` is a column, or "log(column)".
+    """
 
     target: str
     use: Sequence[str] = ()
@@ -37,7 +40,10 @@ class Roles:
     drop: Sequence[str] = ()
     categorical: Sequence[str] = ()
     weights: str | None = None
-    groups: str | None = None
+    group: str | None = None
+    folds: str | None = None
+    ordered: bool = False
+    offset: str | None = None
     precisions: str | None = None
     relative: bool = False
     complete_rows: bool = False
@@ -77,13 +83,19 @@ def training_data(
     """`frames`, if given, hold the rows in place of `table`."""
     columns = table.frame.columns.tolist()
     names = Names(columns)
-    given = {"target": roles.target, "weight": roles.weights, "precision": roles.precisions, "group": roles.groups}
+    logged = roles.offset and not names.get(roles.offset) and re.fullmatch(r"(?i)l(?:og|n)\((.+)\)", roles.offset)
+    given = {"target": roles.target, "weight": roles.weights, "precision": roles.precisions, "fold": roles.folds}
+    given |= {"offset": logged[1] if logged else roles.offset, "group": roles.group}
     reserved = {role: names.require(column) for role, column in given.items() if column is not None}
     use, keep, drop, categorical = (
         {*map(names.require, each)} for each in (roles.use, roles.keep, roles.drop, roles.categorical)
     )
     for role, column in reserved.items():
-        if column in drop or [*reserved.values()].count(column) > 1 or (role != "group" and column in categorical):
+        if (
+            column in drop
+            or [*reserved.values()].count(column) > 1
+            or (role not in ("group", "fold") and column in categorical)
+        ):
             raise InputError(f'"{column}" is given two roles, and can have only one.')
         if "formulas" in table.unusable.get(column, ""):
             raise InputError(f'"{column}" cannot be used: {table.unusable[column]}.')
@@ -94,6 +106,7 @@ def training_data(
     }
     left_out |= dict.fromkeys(sorted(drop, key=columns.index), "it was named with --drop")
     left_out = {column: why for column, why in left_out.items() if column not in reserved.values()}
+    group = reserved.pop("group", None)
     predictors = [column for column in names.names if column not in left_out and column not in reserved.values()]
     if repeated := [column for column, count in Counter(names.names).items() if count > 1 and column not in left_out]:
         raise InputError(f"More than one column is named {quoted(repeated)}. Give each its own name.")
@@ -107,13 +120,18 @@ def training_data(
         categorical,
         target=roles.target_rule,
         writing=writing_of(table, options),
+        group=group,
+        ordered=roles.ordered,
+        log_offset=bool(logged),
     )
     parts = (frames or Parts([table.frame])).map(partial(_split, predictors, reserved))
     data = dataset_of(parts, reserved, True, roles.relative, rules, seed)
     used = tuple(column.name for column in data.encoding.columns)
-    encoding = replace(data.encoding, inputs=used, precisions=reserved.get("precision"))
+    data = data.renamed(inputs=used, precisions=reserved.get("precision"), offset=reserved.get("offset"))
     account = replace(data.account, notes=(*table.notes, *data.account.notes))
-    data = replace(data, encoding=encoding, left_out=left_out | data.left_out, account=account)
+    left_out |= data.left_out
+    unused = None if frames else table.frame.loc[:, table.frame.columns.isin(left_out)]
+    data = replace(data, left_out=left_out, account=account, unused=unused)
     return data, Source(name, table.form, account)
 
 
@@ -123,7 +141,7 @@ def writing_of(table: Table, options: FileOptions) -> Writing:
 
 def _split(predictors: list[str], reserved: dict[str, str], frame: pd.DataFrame) -> Part:
     own = frame[list(reserved.values())].set_axis(list(reserved), axis=1)
-    if "group" in own:
-        texts, codes = distinct_texts(own["group"])
-        own["group"] = pd.Index([spelled(text).casefold() for text in texts])[codes]
+    if "fold" in own:
+        texts, codes = distinct_texts(own["fold"])
+        own["fold"] = pd.Index([spelled(text).casefold() for text in texts])[codes]
     return Part(frame[predictors], own)

@@ -7,7 +7,7 @@ import numpy as np
 
 from priorlens.data.folds import sample_of
 from priorlens.data.rows import Rows
-from priorlens.numerics.arrays import Indices, Mask, Matrix, Vector
+from priorlens.numerics.arrays import Mask, Matrix, Vector
 from priorlens.terms.encoding import Encoding
 from priorlens.terms.filling import SAMPLED_ROWS, Filling, fit_filling
 from priorlens.terms.parts import Parts
@@ -21,18 +21,18 @@ def filling_of(encoding: Encoding, parts: Parts[Rows], counts: list[int], has_no
 
     sample, more = sample_of(parts, counts, 0), over_parts if sum(counts) > SAMPLED_ROWS else None
     filling = fit_filling(sample.x, sample.weights, encoding.numeric_terms, _usable(encoding), more)
-    return filling.with_effects(*sample) if has_noise else filling
+    return _with_effects(filling, sample) if has_noise else filling
 
 
-def fillings_by_fold(encoding: Encoding, sample: Rows, assigned: Indices) -> dict[int, Filling]:
-    """Each from the sampled rows outside that fold. There are none if no gap was filled."""
+def fillings_by_fold(encoding: Encoding, sample: Rows, seen: dict[int, Mask]) -> dict[int, Filling]:
+    """Each from the sampled rows that it may have `seen`. There are none if no gap was filled."""
     if encoding.filling is None or len(encoding.flags) == 0:
         return {}
     sample, fillings = _unfilled(encoding, encoding.filling, sample), {}
-    for k in np.unique(assigned).tolist():
-        rows = sample.take(assigned != k)
+    for k, which in seen.items():
+        rows = sample.take(which)
         filling = fit_filling(rows.x, rows.weights, encoding.flags - 1, _usable(encoding))
-        fillings[k] = filling.with_effects(*rows) if encoding.filling.effects else filling
+        fillings[k] = _with_effects(filling, rows) if encoding.filling.effects else filling
     return fillings
 
 
@@ -47,6 +47,10 @@ def refilled(encoding: Encoding, filling: Filling | None, rows: Rows) -> Rows:
     if filling is None or encoding.filling is None:
         return rows
     return filled(filling, _unfilled(encoding, encoding.filling, rows))
+
+
+def _with_effects(filling: Filling, rows: Rows) -> Filling:
+    return filling.with_effects(rows.x, rows.response, rows.weights, rows.precisions)
 
 
 def _unfilled(encoding: Encoding, filling: Filling, rows: Rows) -> Rows:

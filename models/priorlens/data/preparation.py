@@ -5,22 +5,25 @@ import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from priorlens.base.errors import InputError, PriorlensWarning
 from priorlens.base.limits import LARGEST_VALUE, MAX_SMALLER_SIDE, check_size
+from priorlens.base.names import Names
 from priorlens.base.wording import counted, listed, quoted
 from priorlens.data.copies import spread_out
 from priorlens.data.dataset import Dataset, Precisions
 from priorlens.data.folds import checked_groups
 from priorlens.data.gaps import filled, filling_of
-from priorlens.data.rows import Rows, Weighting, checked_part, encoded, target_name
+from priorlens.data.rows import Rows, Weighting, checked_part, encoded, placed, target_name
 from priorlens.numerics.arrays import is_constant
 from priorlens.quadratic.design import Design, Layout, build_design
 from priorlens.quadratic.factor import Factor, factorise
-from priorlens.terms.frames import has_names
+from priorlens.terms.frames import as_frame, has_names, one_for_each_row, require_aligned
 from priorlens.terms.parts import Part, Parts
 from priorlens.terms.roles import Rules
 from priorlens.terms.target import classes_of
@@ -28,13 +31,57 @@ from priorlens.terms.training import MIN_ROWS, Account, usable_rows
 
 
 def prepare(
-    x: Any, y: Any, weighting: Weighting | None = None, rules: Rules | None = None, groups: Any = None
+    x: Any,
+    y: Any,
+    weighting: Weighting | None = None,
+    rules: Rules | None = None,
+    groups: Any = None,
+    seed: int | None = None,
 ) -> Dataset:
+    """`groups` only keep rows in one fold. An offset may be given as the name of a column of x.
+
+    Only with a `seed`, which fixes its folds, is a Dask table taken.
+    """
     weighting, rules = weighting or Weighting(), rules or Rules()
-    part = checked_part(x, y, weighting.weights, weighting.precisions)
-    if groups is not None:
-        part.reserved["group"] = checked_groups(groups, len(part.x))
-    return dataset_of(Parts([part]), role_names(target_name(y)), has_names(x), weighting.relative, rules)
+    offset = weighting.offset if isinstance(weighting.offset, str) else None
+    if hasattr(x, "to_delayed") and seed is not None:
+        from priorlens.data.distributed import parts_of
+
+        parts, target, named = parts_of(x, y, weighting)
+    else:
+        named, target = has_names(x), target_name(y)
+        if offset is not None:
+            frame = as_frame(x)
+            offset = Names(frame.columns.tolist()).require(offset)
+            x, weighting = frame.drop(columns=offset), weighting._replace(offset=frame[offset])
+        parts = Parts([checked_part(x, y, weighting.weights, weighting.precisions, weighting.offset)])
+        if groups is not None:
+            parts.items[0].reserved["fold"] = checked_groups(groups, len(parts.items[0].x))
+    names = role_names(target) | ({} if weighting.offset is None else {"offset": offset or "offset"})
+    data = dataset_of(parts, names, named, weighting.relative, rules, seed or 0)
+    return data if weighting.offset is None else data.renamed(offset=offset or "")
+
+
+def with_group(x: Any, group: Any, rules: Rules, ordered: bool) -> tuple[Any, Rules]:
+    """`group` is the name of a column of x, or a label for each row, which then becomes a column."""
+    if not isinstance(ordered, bool | np.bool_):
+        raise InputError("ordered must be True or False. Put the rows in time order first.")
+    if group is None:
+        return x, replace(rules, ordered=bool(ordered))
+    is_lazy = hasattr(x, "to_delayed")
+    frame, literal = x if is_lazy else as_frame(x), rules.literal or not (is_lazy or has_names(x))
+    columns = list(map(str, getattr(frame, "columns", ())))
+    if isinstance(group, int | np.integer) and 0 <= group < len(columns):
+        group = columns[group]
+    if isinstance(group, str):
+        name = Names(columns).require(group)
+    elif is_lazy:
+        raise InputError("With a Dask X, group must be the name of one of its columns.")
+    else:
+        name = str(getattr(group, "name", None) or "group")
+        require_aligned({"X": x, "The group": group})
+        frame = frame.assign(**{name: one_for_each_row(group, "The group", frame)})
+    return frame, replace(rules, group=name, ordered=bool(ordered), literal=literal)
 
 
 def role_names(target: str) -> dict[str, str]:
@@ -46,7 +93,7 @@ def dataset_of(
 ) -> Dataset:
     """Columns without names are taken at their word. If `relative`, precisions are rescaled to average 1."""
     usable, found, encoding, left_out, account, labelled = usable_rows(
-        parts, names, named, replace(rules, literal=rules.literal or not named)
+        parts.map(placed), names, named, replace(rules, literal=rules.literal or not named)
     )
     if found.observations < MIN_ROWS:
         raise InputError(
@@ -59,13 +106,14 @@ def dataset_of(
             "to explain."
         )
     classes, event = classes_of(names["target"], found.target, labelled, rules.target) or (None, None)
-    stays_lazy = parts.lazy and classes is None  # only Normal rows reduce to a factor
+    has_noise, independent = classes is None and not rules.target.counts, not (rules.group or rules.ordered)
+    stays_lazy = parts.lazy and has_noise and rules.target.reduces and independent
     check_size(min(account.rows_used, MAX_SMALLER_SIDE + 1) if stays_lazy else account.rows_used, len(encoding.terms))
     unit, counts = found.weight / found.observations if relative else 1.0, [count for count in found.rows if count]
     usable = replace(usable, items=[part for part, count in zip(usable.items, found.rows, strict=True) if count])
-    rows = usable.map(partial(encoded, encoding, unit, event))
+    rows = usable.map(partial(encoded, encoding, rules.target, unit, event))
     if account.gaps or rules.missing == "fill":
-        filling = filling_of(encoding, rows, counts, has_noise=classes is None)
+        filling = filling_of(encoding, rows, counts, has_noise)
         encoding, rows = replace(encoding, filling=filling), rows.map(partial(filled, filling))
     described = (
         encoding,
@@ -74,22 +122,34 @@ def dataset_of(
         account,
         Precisions(unit, found.weight / found.observations / unit),
     )
-    if parts.lazy and not stays_lazy:
-        return Dataset(Rows.joined(rows.collect(partial(Rows.take, which=slice(None)))), *described, classes=classes)
-    if parts.lazy:
+    if stays_lazy:
         from priorlens.data.distributed import distributed_dataset
 
         return distributed_dataset(rows, counts, seed, *described)
-    reserved, given = usable.items[0].reserved, len(parts.items[0].x)
-    kept = groups = None
-    if len(reserved) < given and "place" in reserved:
-        kept = np.full(given, -1)
-        kept[reserved["place"]] = np.arange(len(reserved))
-    if "group" in reserved:
-        groups = checked_groups(reserved["group"], len(reserved))
-    # Held out whole, a count of events would be predicted from the count of non-events beside it.
-    own = spread_out(rows.items[0]) if classes and groups is None and not rules.literal else rows.items[0]
-    return Dataset(own, *described, kept, groups, classes=classes)
+    kept = groups = unused = None
+    if parts.lazy:
+        own = _gathered(rows, list(compress(parts.collect(_length), found.rows)))
+    else:
+        own, given, reserved = rows.items[0], parts.items[0].x, usable.items[0].reserved
+        unused = given[list(left_out)] if left_out else pd.DataFrame(index=given.index)
+        if len(own.y) < len(given):
+            kept = np.full(len(given), -1)
+            kept[own.place] = np.arange(len(own.y))
+        if "fold" in reserved:
+            groups = checked_groups(reserved["fold"], len(reserved))
+    groups = own.group if rules.group else groups
+    if classes and groups is None and not rules.literal:
+        own = spread_out(own)  # held out whole, a count of events would be predicted from the non-events beside it
+    return Dataset(own, *described, kept, groups, classes=classes, forward=rules.ordered, unused=unused)
+
+
+def _length(part: Part) -> int:
+    return len(part.x)
+
+
+def _gathered(parts: Parts[Rows], lengths: list[int]) -> Rows:
+    pieces = zip(parts.collect(partial(Rows.take, which=slice(None))), np.cumsum([0, *lengths]), strict=False)
+    return Rows.joined([rows._replace(place=rows.place + start) for rows, start in pieces])
 
 
 def prepare_design(x: Any, y: Any, standardize: bool, intercept: bool) -> tuple[list[str], Design]:

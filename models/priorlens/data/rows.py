@@ -12,44 +12,70 @@ from priorlens.quadratic.factor import Factor, factorise
 from priorlens.terms.encoding import Encoding
 from priorlens.terms.frames import as_frame, as_target, as_vector, require_aligned
 from priorlens.terms.parts import Part
-from priorlens.terms.training import NUMERIC_ROLES
+from priorlens.terms.target import TargetRule
 
 
 class Rows(NamedTuple):
-    """A row stands for `weights` observations, whose noise has the variance sigma²/`precisions`."""
+    """A row stands for `weights` observations, whose noise has the variance sigma²/`precisions`.
+
+    `offset` is added to its eta. `group` numbers its level of any group, and `place` is its position in the table.
+    """
 
     x: Matrix
     y: Vector
     weights: Vector
     precisions: Vector
+    offset: Vector
+    group: Indices
+    place: Indices
+    log_shift: float | None = None
 
     @staticmethod
     def plain(x: Matrix, y: Vector) -> "Rows":
-        return Rows(x, y, np.ones(len(y)), np.ones(len(y)))
+        count = len(y)
+        return Rows(x, y, np.ones(count), np.ones(count), np.zeros(count), np.zeros(count, np.intp), np.arange(count))
 
     @staticmethod
     def joined(parts: Sequence["Rows"]) -> "Rows":
-        return Rows(*map(np.concatenate, zip(*parts, strict=True)))
+        return Rows._make([*map(np.concatenate, zip(*(part[:-1] for part in parts), strict=True)), parts[0].log_shift])
 
     @property
     def weight(self) -> float:
         return float(self.weights @ self.precisions)
 
+    @property
+    def response(self) -> Vector:
+        """What least squares fits: y or, given a `log_shift`, log(y + `log_shift`); less the offset."""
+        return (self.y if self.log_shift is None else np.log(self.y + self.log_shift)) - self.offset
+
+    def fitting(self, response: Vector) -> "Rows":
+        """The same terms, with this as both y and the response."""
+        return self._replace(y=response, offset=np.zeros(len(response)), log_shift=None)
+
     def take(self, which: Indices | Mask | slice) -> "Rows":
-        return Rows(*(values[which] for values in self))
+        return Rows._make([*(values[which] for values in self[:-1]), self.log_shift])
+
+    @property
+    def log_precision(self) -> float:
+        """Summed, and of y itself: a logarithm divides a row's precision by y²."""
+        jacobian = 0.0 if self.log_shift is None else 2 * np.log(self.y + self.log_shift)
+        return float(self.weights @ (np.log(self.precisions) - jacobian))
 
     def factor(self, cores: int | None = None) -> Factor:
-        count = float(self.weights.sum())
-        factor = factorise(self.x, self.y, self.weights * self.precisions, cores)
-        return replace(factor, count=count, log_precision=float(self.weights @ np.log(self.precisions)))
+        factor = factorise(self.x, self.response, self.weights * self.precisions, cores)
+        return replace(factor, count=float(self.weights.sum()), log_precision=self.log_precision)
 
 
 class Weighting(NamedTuple):
-    """The caller's `weights` and `precisions`, unchecked. If `relative`, precisions are rescaled to average 1."""
+    """The caller's `weights`, `precisions` and `offset`, unchecked.
+
+    If `relative`, precisions are rescaled to average 1.
+    """
 
     weights: Any = None
     precisions: Any = None
     relative: bool = False
+    offset: Any = None
 
 
 def target_name(y: Any) -> str:
@@ -57,23 +83,36 @@ def target_name(y: Any) -> str:
     return "y" if name is None or name == "" else str(name)
 
 
-def checked_part(x: Any, y: Any, weights: Any = None, precisions: Any = None) -> Part:
-    """The caller's rows, matched up. Each keeps its `place` among them."""
+def checked_part(x: Any, y: Any, weights: Any = None, precisions: Any = None, offset: Any = None) -> Part:
+    """The caller's rows, matched up."""
     target = f'The target "{target_name(y)}"'
-    require_aligned({"X": x, target: y, "The weight": weights, "The precision": precisions})
+    require_aligned({"X": x, target: y, "The weight": weights, "The precision": precisions, "The offset": offset})
     frame = as_frame(x)
-    reserved = {"target": as_target(y, target, frame), "place": np.arange(len(frame))}
-    for role, values in (("weight", weights), ("precision", precisions)):
+    reserved = {
+        "target": as_target(y, target, frame),
+    }
+    for role, values in (("weight", weights), ("precision", precisions), ("offset", offset)):
         if values is not None:
             reserved[role] = as_vector(values, f"The {role}", frame, gaps=True)
     return Part(frame, pd.DataFrame(reserved, frame.index, copy=False))
 
 
-def encoded(encoding: Encoding, precision_unit: float, event: float | None, part: Part) -> Rows:
-    y, weights, precisions = (np.array(part.reserved.get(role, np.ones(len(part.x))), float) for role in NUMERIC_ROLES)
+def placed(part: Part) -> Part:
+    return part._replace(reserved=part.reserved.assign(place=np.arange(len(part.x))))
+
+
+def encoded(encoding: Encoding, rule: TargetRule, precision_unit: float, event: float | None, part: Part) -> Rows:
+    def reserved(role: str, usual: float) -> Vector:
+        return np.array(part.reserved[role], float) if role in part.reserved else np.full(len(part.x), usual)
+
+    y, group = reserved("target", np.nan), encoding.group
     return Rows(
         encoding.matrix(part.x),
-        y if event is None else (y == event).astype(float),
-        weights,
-        precisions / precision_unit,
+        np.rint(y) if rule.counts else y if event is None else (y == event).astype(float),
+        reserved("weight", 1.0),
+        reserved("precision", 1.0) / precision_unit,
+        reserved("offset", 0.0),
+        np.zeros(len(y), np.intp) if group is None else group.codes(part.x[group.name]),
+        np.array(part.reserved["place"], np.intp),
+        rule.log_shift,
     )

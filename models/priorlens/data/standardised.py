@@ -1,4 +1,4 @@
-"""Rows on the fitted scale, for a likelihood that cannot summarise them."""
+"""Rows on the fitted scale, for a model that cannot summarise them."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,13 +13,13 @@ from priorlens.quadratic.problem import ThinSVD, thin_svd
 
 @dataclass(frozen=True)
 class Standardised:
-    """eta = `free` β + `z` w. `free` is an orthogonal basis of the intercept and the exempt terms, and `z` the rest.
+    """eta = offset + `free` β + `z` w. `free` is an orthogonal basis of the intercept and the exempt terms, and `z` the
+    rest.
 
     A vector θ is β and then w. `free_root` turns β into the centred intercept and the exempt coefficients.
     """
 
-    y: Vector
-    weights: Vector
+    rows: Rows
     free: Matrix
     z: Matrix
     free_root: Matrix
@@ -33,7 +33,7 @@ class Standardised:
 
     @cached_property
     def column_norms(self) -> Vector:
-        return np.asarray(np.sqrt(self.weights @ self.z**2))
+        return np.asarray(np.sqrt((self.rows.weights * self.rows.precisions) @ self.z**2))
 
     @cached_property
     def svd(self) -> ThinSVD:
@@ -45,7 +45,11 @@ class Standardised:
         return replace(self, z=self.svd.u * self.svd.s)
 
     def eta(self, theta: Vector) -> Vector:
-        return np.asarray(self.free @ theta[: self.free_size] + self.z @ theta[self.free_size :])
+        return self.rows.offset + self.free @ theta[: self.free_size] + self.z @ theta[self.free_size :]
+
+    def at_level(self, level: float) -> Vector:
+        """The β that comes nearest to adding `level` to every eta."""
+        return np.asarray(level * self.free.mean(axis=0))
 
     def to_user(self, theta: Matrix) -> Points:
         free, penalised = theta[:, : self.free_size] @ self.free_root.T, self.layout.penalised
@@ -69,4 +73,4 @@ def standardised(rows: Rows, design: Design) -> Standardised:
         u, s, vt = thin_svd(free)
         free, root = np.ascontiguousarray(u) * np.sqrt(len(z)), vt.T / s * np.sqrt(len(z))
     z = np.ascontiguousarray(z if layout.penalised.all() else z[:, layout.penalised])
-    return Standardised(rows.y, rows.weights, free, z, root, centre, design.scales, layout)
+    return Standardised(rows, free, z, root, centre, design.scales, layout)

@@ -10,7 +10,11 @@ from priorlens.fitting.result import Result
 
 FAULTS = {
     "binary": "the target is binary",
-    "shape": "the noise is not Normal",
+    "shape": "the noise has the wrong shape",
+    "dispersion": "the counts have the wrong variance",
+    "rows": "a few rows decide an effect",
+    "shared": "residuals are shared within a column",
+    "serial": "neighbouring residuals are alike",
     "spread": "the noise is not constant",
     "curve": "the residuals curve",
     "calibration": "the probabilities are not calibrated",
@@ -19,7 +23,7 @@ FAULTS = {
 
 def draw_model_check(fit: Result, found: ModelCheck) -> Canvas:
     colour, target = fit.settings.prior.colour, plain(fit.target, 18)
-    finding = listed([FAULTS[name] for name in found.problems]) or "the checks find no clear fault in the model"
+    finding = listed([FAULTS[name] for name in found.problems], 3) or "the checks find no clear fault in the model"
     with canvas(finding, 3.1, fit) as figure:
         if found.calibration is not None:
             left, right = figure.subplots(1, 2)

@@ -8,6 +8,7 @@ import numpy as np
 
 from priorlens.base.errors import InputError
 from priorlens.data.dataset import Dataset
+from priorlens.data.folds import Fold
 from priorlens.fitting.model import Model
 from priorlens.numerics.arrays import Matrix, Vector
 from priorlens.numerics.threads import in_threads
@@ -70,14 +71,17 @@ class Tuned(NamedTuple):
     point: Points
 
 
-def leave_each_out(folds: Sequence[Model]) -> list[Split]:
-    if len(folds) < 2:
+def inner_splits(fold: Fold[Model]) -> list[Split]:
+    """Among the rows that this fold is predicted from."""
+    parts = fold.others
+    if len(parts) < 2:
         raise InputError("There are too few rows, or groups of rows, to cross-validate within each fold.")
-    return [Split(test.joined([*folds[:k], *folds[k + 1 :]]), test) for k, test in enumerate(folds)]
+    trains = [parts[:k] if fold.forward else [*parts[:k], *parts[k + 1 :]] for k in range(len(parts))]
+    return [Split(test.joined(train), test) for train, test in zip(trains, parts, strict=True) if train]
 
 
 def fold_splits(model: Model, data: Dataset, seed: int) -> list[Split]:
-    """The caller's own splits if there are any, and otherwise the shuffled folds."""
+    """The caller's own splits if there are any, and otherwise the folds."""
     data.require_no_leak()
     if data.splits is None:
         return [Split(model.joined(fold.others), fold.own) for fold in model.folds(data, seed)]
@@ -93,6 +97,7 @@ def tuned(model: Model, prior: PenalisedPrior, splits: Sequence[Split]) -> Tuned
 
 def cross_validate(model: Model, prior: PenalisedPrior, splits: Sequence[Split], alphas: Vector | None = None) -> Curve:
     """The loss at `alphas`, or on a grid that is extended downwards for as long as the loss falls."""
+    splits = [Split(*(part.at(model.parameters, model.near) for part in split)) for split in splits]
     counts = np.array([split.test.weight / model.design.factor.precision for split in splits])
 
     def errors(grid: Vector) -> Matrix:

@@ -10,7 +10,9 @@ from priorlens.base.errors import InputError
 from priorlens.fitting.cross_validation import Split, cross_validate
 from priorlens.fitting.model import Model
 from priorlens.fitting.result import Point
+from priorlens.fitting.row_wise import RowWise
 from priorlens.fitting.settings import Settings
+from priorlens.fitting.whitened import Whitened
 from priorlens.numerics.arrays import Matrix
 from priorlens.numerics.threads import Progress
 from priorlens.priors import Prior
@@ -20,6 +22,9 @@ from priorlens.samplers.posterior import Posterior, until_converged
 
 @dataclass(frozen=True)
 class Estimate:
+    """Its `model` holds the point's parameters."""
+
+    model: Model
     prior: Prior
     point: Point
     posterior: Posterior
@@ -53,9 +58,16 @@ def estimate(
     sampler = model.sampler(settings, strength, rngs)
     posterior = until_converged(sampler, partial(model.to_user, rng=own_rng), sampling, progress, watched)
 
+    posterior = model.with_latent(posterior, own_rng)
     parameters = {name: float(np.median(draws)) for name, draws in posterior.parameters.items()}
     unit = float(model.likelihood.unit(parameters))
     scale = unit / strength.tau.ratio if isinstance(strength.tau, Tied) else float(np.median(posterior.scale))
+    model = model.at(parameters, None if model.likelihood.convex else posterior.points.mean)
+    if len(parameters) > 1 and strength.sigma is None and _has_no_noise(model, unit):
+        raise InputError(
+            "Sigma falls to zero, so there is no posterior: many rows are fitted exactly, because their targets are "
+            "equal or are fixed by their group. Choose another likelihood, or give sigma."
+        )
     if strength.tau == FLAT:
         alpha = 0.0
     elif 0 < unit * scale < np.inf:
@@ -65,8 +77,18 @@ def estimate(
     if prior.has_mode:
         if alpha is None:
             alpha = float(prior.penalised().alpha(np.asarray(unit), np.asarray(scale), model.weight))
-        coef, intercept = model.modes(prior.penalised(), [alpha])
-        point = Point(coef[0], float(intercept[0]), alpha, scale, parameters)
+        mode = model.modes(prior.penalised(), [alpha])
+        latent = model.latent(mode)
+        point = Point(
+            mode.coef[0], float(mode.intercept[0]), alpha, scale, parameters, None if latent is None else latent[0]
+        )
     else:
         point = Point(np.full(len(model.layout.penalised), np.nan), np.nan, np.nan, scale, parameters)
-    return Estimate(prior, point, posterior, strength, (*notes, *remarks))
+    return Estimate(model, prior, point, posterior, strength, (*notes, *remarks))
+
+
+def _has_no_noise(model: Model, sigma: float) -> bool:
+    """Beside a spread of the target that outliers do not inflate."""
+    assert isinstance(model, RowWise | Whitened)
+    spread = model.likelihood.eta_sd(model.rows, float(model.design.factor.sd[-1]))
+    return bool(sigma < 1e-8 * spread * np.sqrt(model.design.factor.precision))

@@ -2,6 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from copy import copy
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -9,13 +11,18 @@ import numpy as np
 from priorlens.data.dataset import Dataset
 from priorlens.data.folds import Fold
 from priorlens.data.rows import Rows
+from priorlens.dependence import Dependence
 from priorlens.fitting.settings import Settings
 from priorlens.likelihoods import Likelihood
-from priorlens.numerics.arrays import Indices, Vector
+from priorlens.likelihoods.base import Parameters
+from priorlens.numerics.arrays import Indices, Matrix, Vector
+from priorlens.numerics.threads import silent
 from priorlens.priors import PenalisedPrior
+from priorlens.priors.normal import Normal
 from priorlens.priors.strength import Strength
 from priorlens.quadratic.design import Design, Layout, Points
 from priorlens.quadratic.problem import Penalty
+from priorlens.samplers.posterior import Posterior, Sampling
 from priorlens.samplers.protocol import Draws, Sampler
 
 
@@ -34,6 +41,49 @@ class Model(ABC):
     layout: Layout
 
     @property
+    def dependence(self) -> Dependence | None:
+        return None
+
+    @cached_property
+    def parameters(self) -> Parameters:
+        """Those that modes and losses hold fixed: given by `at`, or else by `pilot`."""
+        return self.pilot() if self.likelihood.parameters or self.dependence else {}
+
+    def pilot(self) -> Parameters:
+        """The medians of a short run under a learned Ridge prior."""
+        settings = Settings(Normal(), self.likelihood, None, None, Sampling())
+        sampler = self.sampler(settings, self.strength(settings, None)[0], np.random.default_rng(0).spawn(2))
+        return {name: float(np.median(draws)) for name, draws in sampler.draw(150, 1, silent).parameters.items()}
+
+    def at(self, parameters: Parameters, near: Points | None = None) -> Self:
+        """The same rows, with these parameters held. If there may be several modes, it takes the one `near` a point."""
+        other = copy(self)  # which keeps all that has been computed from the rows
+        vars(other).update(parameters=parameters, near=near)
+        vars(other).pop("whitened", None)
+        return other
+
+    @property
+    def near(self) -> Points | None:
+        near: Points | None = vars(self).get("near")
+        return near
+
+    def latent(self, points: Points) -> Matrix | None:
+        """At each point, the mode of what the dependence carries over to new rows."""
+        return None
+
+    def with_latent(self, posterior: Posterior, rng: np.random.Generator) -> Posterior:
+        """With draws of the same, if the sampler made none."""
+        return posterior
+
+    def row_losses(self, rows: Rows, eta: Matrix) -> Matrix:
+        """Of one observation of each of some other rows, for each row of `eta`."""
+        return self.likelihood.loss(rows.y, eta, self.parameters, rows.precisions)
+
+    def plug_ins(self, training_loss: float, held_out_loss: float) -> dict[str, Parameters]:
+        """The ways to complete a cross-validated point estimate, the fairest last. The losses are means."""
+        return {"cv": self.parameters}
+
+    @property
     @abstractmethod
     def weight(self) -> float:
         """The n of the Lasso's objective."""
@@ -49,7 +99,7 @@ class Model(ABC):
 
     @abstractmethod
     def working(self, rows: Rows, at: Points) -> Rows:
-        """These rows as they stand in that problem."""
+        """These rows as they stand in that problem, before any whitening."""
 
     @abstractmethod
     def loss(self, points: Points) -> Vector:
@@ -78,7 +128,7 @@ class Model(ABC):
 
     @abstractmethod
     def duality_gap(self, penalty: Penalty, at: Points) -> float:
-        """Over the objective at zero."""
+        """Over the objective at zero. NaN if the loss is not convex."""
 
     @abstractmethod
     def pymc_mode(self, prior: PenalisedPrior, unit: float, scale: float) -> FoundMode:

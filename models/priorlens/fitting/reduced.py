@@ -1,5 +1,6 @@
 """The model of Normal rows, which reduce to a factor: after that, nothing depends on their number."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,10 +14,12 @@ from priorlens.data.folds import Fold
 from priorlens.data.rows import Rows
 from priorlens.fitting.model import FoundMode, Model
 from priorlens.fitting.settings import Settings
+from priorlens.fitting.strength import is_noiseless, require_residuals, strength_of
 from priorlens.likelihoods import Likelihood
+from priorlens.likelihoods.base import Parameters
 from priorlens.numerics.arrays import Indices, Vector
-from priorlens.priors import PenalisedPrior, Prior
-from priorlens.priors.strength import FLAT, Fixed, Learned, Strength, Tied
+from priorlens.priors import PenalisedPrior
+from priorlens.priors.strength import FLAT, Strength
 from priorlens.quadratic.design import Design, Layout, Points, build_design
 from priorlens.quadratic.factor import Factor, merge
 from priorlens.quadratic.optimality import duality_gap
@@ -41,11 +44,29 @@ class Reduced(Model):
     def design(self) -> Design:
         return build_design(self.factor, self.layout)
 
-    def quadratic(self, at: Points) -> Design:
+    @property
+    def whitened(self) -> Design:
+        """The problem that the mode solves."""
         return self.design
 
+    @cached_property
+    def parameters(self) -> Parameters:
+        return {}
+
+    def at(self, parameters: Parameters, near: Points | None = None) -> Self:
+        """Neither modes nor losses depend on sigma."""
+        return self
+
+    def plug_ins(self, training_loss: float, held_out_loss: float) -> dict[str, Parameters]:
+        least = 1e-30 * held_out_loss or 1e-300  # an interpolating fit has no residual
+        losses = {"cv": training_loss, "cv_error": held_out_loss}
+        return {name: {"sigma": math.sqrt(max(loss, least) * self.factor.precision)} for name, loss in losses.items()}
+
+    def quadratic(self, at: Points) -> Design:
+        return self.whitened
+
     def working(self, rows: Rows, at: Points) -> Rows:
-        return rows
+        return rows.fitting(rows.response)
 
     def loss(self, points: Points) -> Vector:
         return self.factor.mean_squared_error(*points)
@@ -60,20 +81,20 @@ class Reduced(Model):
         return replace(self, factor=merge([part.factor for part in parts]))
 
     def alpha_grid(self, prior: PenalisedPrior) -> Vector:
-        return alpha_grid(self.design.problem, prior.penalty(1.0, self.weight))
+        return alpha_grid(self.whitened.problem, prior.penalty(1.0, self.weight))
 
     def minimisers(self, penalties: Sequence[Penalty], exact: bool = True) -> Points:
-        return self.design.to_user((shortest_minimisers if exact else minimisers)(self.design.problem, penalties))
+        return self.whitened.to_user((shortest_minimisers if exact else minimisers)(self.whitened.problem, penalties))
 
     def duality_gap(self, penalty: Penalty, at: Points) -> float:
-        return duality_gap(self.design.problem, penalty, self.design.to_fitted(at.coef[0]))
+        return duality_gap(self.whitened.problem, penalty, self.design.to_fitted(at.coef[0]))
 
     def pymc_mode(self, prior: PenalisedPrior, unit: float, scale: float) -> FoundMode:
         from priorlens.check.pymc_mode import reduced_mode
 
         # Without noise the prior is flat, and the mode is the same for every sigma.
-        mode = reduced_mode(self.design.problem, prior, unit or float(self.factor.sd[-1]), scale)
-        return FoundMode(self.design.to_user(np.array([mode.w, mode.found])), mode.iterations, mode.newton_steps)
+        mode = reduced_mode(self.whitened.problem, prior, unit or float(self.factor.sd[-1]), scale)
+        return FoundMode(self.whitened.to_user(np.array([mode.w, mode.found])), mode.iterations, mode.newton_steps)
 
     def pymc_model(self, data: Dataset, settings: Settings, strength: Strength) -> Any:
         from priorlens.check.pymc_models import model_on_rows, reduced_model
@@ -82,16 +103,19 @@ class Reduced(Model):
             return reduced_model(self.design.problem, settings.prior, strength, centred=True)
         level = float(self.factor.mean[-1])
         return model_on_rows(
-            data.rows, data.encoding.terms, self.design, self.likelihood, settings.prior, strength, level
+            data.rows,
+            data.encoding.terms,
+            self.design,
+            self.likelihood,
+            settings.prior,
+            strength,
+            level,
+            self.dependence,
         )
 
     def strength(self, settings: Settings, alpha: float | None) -> tuple[Strength, list[str]]:
-        problem, sigma, notes = self.design.problem, self.likelihood.fixed.get("sigma"), []
-        if alpha == 0 and problem.saturates and (problem.wide or sigma is None):
-            raise InputError(
-                f"With alpha 0, {problem.size:,} terms fit these {self.factor.distinct:,.0f} rows exactly whatever the "
-                "target is, so there is no posterior. Give a positive alpha, or leave it out to have it learned."
-            )
+        sigma, notes = self.likelihood.fixed.get("sigma"), []
+        require_residuals(self.design, alpha, sigma)
         if self.factor.distinct < self.factor.count and sigma is None:
             notes.append(
                 "Repeated rows add weight, but with so few distinct rows for the terms they say nothing of sigma."
@@ -101,13 +125,7 @@ class Reduced(Model):
             if sigma is None and (settings.learned or alpha == 0):
                 return Strength(FLAT), notes
             notes[-1] += " The intervals reflect only the penalty or sigma that was given."
-        if settings.scale is not None:
-            return Strength(Fixed(settings.scale), sigma), notes
-        if alpha is None:
-            return Strength(learned_on(self.design, settings.prior), sigma), notes
-        constant, power = settings.prior.penalised().scale(alpha, self.weight) if alpha else (np.inf, 0)
-        tau = Tied(1 / constant) if power and sigma is None else Fixed(float(constant * (sigma or 1.0) ** power))
-        return Strength(tau, sigma), notes
+        return strength_of(self.design, settings, alpha, sigma), notes
 
     def sampler(self, settings: Settings, strength: Strength, rngs: list[np.random.Generator]) -> Sampler:
         problem, prior, cores = self.design.problem, settings.prior, settings.sampling.cores
@@ -132,22 +150,20 @@ class Reduced(Model):
         )
 
     def nested(self, order: Sequence[int], sizes: Sequence[int]) -> Points:
-        problem, w = self.design.problem, np.zeros((len(sizes), self.design.problem.size))
+        problem, w = self.whitened.problem, np.zeros((len(sizes), self.design.problem.size))
         for row, size in enumerate(sizes):
             norms = problem.column_norms[list(order[:size])]
             w[row, list(order[:size])] = np.linalg.lstsq(problem.a[:, list(order[:size])] / norms, problem.b)[0] / norms
-        return self.design.to_user(w)
+        return self.whitened.to_user(w)
 
     @cached_property
     def _is_noiseless(self) -> bool:
-        return self.design.fits_exactly() and not self.design.problem.saturates
-
-
-def learned_on(design: Design, prior: Prior) -> Learned:
-    return Learned(prior.cauchy_width(design), int(design.outsized.sum()))
+        return is_noiseless(self.design)
 
 
 def normal_design(model: Model, purpose: str) -> Design:
     if not isinstance(model, Reduced):
         raise InputError(f"{purpose} is for the Normal likelihood only, and this fit is {model.likelihood.name}.")
+    if model.dependence is not None:
+        raise InputError(f"{purpose} is for independent rows only, and this fit has groups or an order.")
     return model.design

@@ -10,7 +10,7 @@ from priorlens.base.checks import checked_level
 from priorlens.base.errors import InputError
 from priorlens.check.verdict import Verification
 from priorlens.fitting.settings import Settings
-from priorlens.numerics.arrays import Matrix, Vector
+from priorlens.numerics.arrays import Array, Matrix, Vector
 from priorlens.numerics.threads import blocks, in_threads
 from priorlens.quadratic.design import Layout, Points
 from priorlens.samplers.posterior import Posterior
@@ -21,17 +21,26 @@ _DESCRIBED = ["mean", "sd", "median", "lower", "upper", "p_positive"]
 
 @dataclass(frozen=True)
 class Point:
-    """The mode in the user's units, the alpha it solves, and the scale and other parameters that it holds."""
+    """The mode in the user's units, the alpha it solves, and the scale and other parameters that it holds.
+
+    `latent` has its intercepts of any groups, or its last residual.
+    """
 
     coef: Vector
     intercept: float
     alpha: float
     scale: float
     parameters: dict[str, float]
+    latent: Vector | None = None
 
     @property
     def points(self) -> Points:
         return Points(self.coef[None], np.array([self.intercept]))
+
+    @property
+    def latents(self) -> Matrix | None:
+        """With a row for each of `points`."""
+        return None if self.latent is None else self.latent[None]
 
 
 @dataclass(frozen=True)
@@ -91,6 +100,15 @@ class Result:
     @property
     def likelihood(self) -> str:
         return self.settings.likelihood.name
+
+    @property
+    def group(self) -> str | None:
+        """The column whose levels have intercepts."""
+        return None if self.encoding.group is None else self.encoding.group.name
+
+    @property
+    def ordered(self) -> bool:
+        return self.encoding.ordered
 
     @property
     def unit(self) -> float:
@@ -162,7 +180,7 @@ class Result:
         return self._summaries[level].copy()
 
     def contrasts(self, level: float = 0.9) -> pd.DataFrame:
-        """Each level against its column's average level, where every level has an indicator. Columns as in `summary`.
+        """Each level against the average row, where every level has an indicator. Columns as in `summary`, and `rows`.
 
         The data cannot tell a shift in all of a column's indicators from one in the intercept, so their own
         intervals are mostly the prior's. These differences are what the data do determine.
@@ -172,12 +190,29 @@ class Result:
         return self._contrasts[level].copy()
 
     def ratios(self, level: float = 0.9) -> pd.DataFrame:
-        """exp of each term's map, median, lower and upper: its odds ratio. A level's is against the average level."""
+        """exp of each term's map, median, lower and upper: the factor by which it multiplies the odds, the rate or y.
+
+        A level's is against the average row.
+        """
         if not self.settings.likelihood.ratio:
             raise InputError(f"Under the {self.likelihood} likelihood effects are differences, not ratios.")
         table = self.effects(level)[["map", "median", "lower", "upper"]]
         with np.errstate(over="ignore"):
             return np.exp(table)
+
+    def percentages(self, level: float = 0.9) -> pd.DataFrame:
+        """The `ratios` as changes in per cent."""
+        return 100 * (self.ratios(level) - 1)
+
+    def group_effects(self, level: float = 0.9) -> pd.DataFrame:
+        """Each group's intercept, less the common one. Columns as in `summary`."""
+        group, draws, mode = self.encoding.group, self.posterior.latent, self.point.latent
+        if group is None or draws is None:
+            raise InputError("This fit has no group.")
+        described = _describe(draws.reshape(-1, len(group.levels)), checked_level(level))
+        table = pd.DataFrame(described, pd.Index(group.levels, name=group.name), _DESCRIBED)
+        table.insert(0, "map", np.nan if mode is None else mode)
+        return table
 
     def effects(self, level: float = 0.9) -> pd.DataFrame:
         """The terms' rows of `summary`, with its contrast in place of each level that has one."""
@@ -185,15 +220,26 @@ class Result:
         table.update(self.contrasts(level))
         return table
 
+    def as_effects(self, coef: Array) -> Array:
+        """Coefficients, on the last axis, with each level's measured from the average row."""
+        effects = coef.copy()
+        for column, span in self.encoding.categories:
+            effects[..., span] -= (column.by_level(coef[..., span]) @ column.shares)[..., None]
+        return effects
+
     def _contrasts_at(self, level: float) -> pd.DataFrame:
         parts = []
-        columns = ["map", *_DESCRIBED]
+        columns = ["map", *_DESCRIBED, "rows"]
         for column, span in self.encoding.categories:
             draws, mode = column.by_level(self.coef_draws[:, span]), column.by_level(self.point.coef[span])
-            described = _describe(draws - draws.mean(axis=1, keepdims=True), level)
-            parts.append(np.column_stack([mode - mode.mean(), described]))
+            described, rows = (
+                _describe(draws - (draws @ column.shares)[:, None], level),
+                self.count * np.array(column.shares),
+            )
+            parts.append(np.column_stack([mode - mode @ column.shares, described, rows.round(6)]))
         names = [f"{column.name}[{name}]" for column, _ in self.encoding.categories for name in column.levels]
-        return pd.DataFrame(np.vstack([np.empty((0, len(columns))), *parts]), pd.Index(names, name="term"), columns)
+        table = pd.DataFrame(np.vstack([np.empty((0, len(columns))), *parts]), pd.Index(names, name="term"), columns)
+        return table if self.encoding.counted else table.drop(columns="rows")
 
 
 def _describe(draws: Matrix, level: float) -> Matrix:

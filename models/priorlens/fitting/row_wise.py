@@ -14,21 +14,25 @@ from priorlens.data.dataset import Dataset
 from priorlens.data.folds import Fold
 from priorlens.data.rows import Rows
 from priorlens.data.standardised import Standardised, standardised
+from priorlens.dependence import Groups
 from priorlens.fitting.model import FoundMode, Model, first_of
-from priorlens.fitting.reduced import learned_on
+from priorlens.fitting.prediction import typical_eta
+from priorlens.fitting.row_starts import start_of
 from priorlens.fitting.settings import Settings
+from priorlens.fitting.strength import is_noiseless, require_residuals, strength_of
 from priorlens.likelihoods import RowWiseLikelihood
 from priorlens.numerics.arrays import Indices, Mask, Matrix, Vector
 from priorlens.numerics.threads import blocks
 from priorlens.priors import PenalisedPrior
-from priorlens.priors.strength import FLAT, Fixed, Learned, Strength
+from priorlens.priors.strength import FLAT, Learned, Strength
 from priorlens.quadratic.design import Design, Layout, Points, build_design
 from priorlens.quadratic.optimality import shortest_equivalent
 from priorlens.quadratic.problem import Penalty
 from priorlens.samplers.protocol import Draws, Sampler
-from priorlens.samplers.row_chains import RowChains
+from priorlens.samplers.row_chains import RowChains, Start
 from priorlens.solvers import proximal_newton as newton
 from priorlens.solvers.minimisers import alpha_grid, has_rivals
+from priorlens.solvers.row_loss import RowLoss
 
 # The sd of eta beyond which a learned or heavy-tailed prior falls away, so that separable classes have a posterior.
 REACH = 20.0
@@ -40,6 +44,7 @@ class RowWise(Model):
     terms: Sequence[str]
     likelihood: RowWiseLikelihood
     layout: Layout
+    grouped: bool = False
 
     @property
     def weight(self) -> float:
@@ -51,33 +56,67 @@ class RowWise(Model):
         return counted_once(self.rows)
 
     @cached_property
+    def dependence(self) -> Groups | None:
+        return Groups(self.distinct) if self.grouped else None
+
+    @cached_property
     def design(self) -> Design:
         return build_design(self.distinct.factor(), self.layout)
 
     @cached_property
     def fitted(self) -> Standardised:
-        if self.design.factor.constant[-1]:
-            raise InputError("One class has too few rows to hold any out: refitting and cross-validating need three.")
+        if np.ptp(self.rows.y) == 0:
+            raise InputError(
+                "Too few rows differ in the target to hold any out: refitting and cross-validating need three."
+            )
         rows = standardised(self.distinct, self.design)
         if not self.layout.penalised.all():
-            self._refuse_separation(
-                rows, newton.null_fit(rows, self.likelihood), ~self.layout.penalised, "are unpenalised"
-            )
+            self._refuse_separation(rows, ~self.layout.penalised, "are unpenalised")
         return rows
 
+    @property
+    def row_loss(self) -> RowLoss:
+        return RowLoss(self.distinct, self.likelihood, self.parameters, self.dependence)
+
     def quadratic(self, at: Points) -> Design:
-        scales = np.nan_to_num(self.design.scales, posinf=1.0)
-        return build_design(self.working(self.rows, at).factor(), replace(self.layout, scales=scales))
+        working, scales = self.working(self.rows, at), np.nan_to_num(self.design.scales, posinf=1.0)
+        factor = Groups(working).factor(working.factor(), self.parameters) if self.grouped else working.factor()
+        return build_design(factor, replace(self.layout, scales=scales))
 
     def working(self, rows: Rows, at: Points) -> Rows:
-        eta = rows.x @ at.coef[0] + at.intercept[0]
-        slope, curvature = newton.working_derivatives(rows.y, np.ones(len(eta)), self.likelihood, eta)
-        return Rows(rows.x, eta + slope / curvature, rows.weights, curvature)
+        fixed, loss = rows.x @ at.coef[0] + at.intercept[0], self._loss_of(rows)
+        eta = loss.settled(rows.offset + fixed).eta
+        slope, curvature = loss.derivatives(eta)
+        return rows.fitting(eta - rows.offset + slope / curvature)._replace(precisions=curvature / rows.weights)
 
     def loss(self, points: Points) -> Vector:
-        y, weights = self.rows.y, self.rows.weights
-        densities = [self.likelihood.log_density(y, eta, {}, weights) @ weights for eta in self._etas(points)]
-        return np.asarray(-2 * np.concatenate(densities) / self.weight)
+        """Each group's intercept is at its best, and its penalty counts."""
+        etas = (eta + self.rows.offset for eta in self._etas(points))
+        return np.concatenate([self.row_losses(self.rows, eta) @ self.rows.weights for eta in etas]) / self.weight
+
+    def row_losses(self, rows: Rows, eta: Matrix) -> Matrix:
+        if not self.grouped:
+            return super().row_losses(rows, eta)
+        loss, at, losses = self._loss_of(rows), None, np.empty(eta.shape)
+        assert loss.groups is not None
+        codes = loss.groups.pooling.codes
+        for k, one in enumerate(eta):
+            at = loss.settled(one, at)
+            losses[k] = (
+                2 * loss.halves(at.eta) / rows.weights
+                + (loss.group_l2 * at.u**2 / np.bincount(codes, rows.weights))[codes]
+            )
+        return losses
+
+    def latent(self, points: Points) -> Matrix | None:
+        if not self.grouped:
+            return None
+        return np.array(
+            [
+                self.row_loss.settled(eta).u
+                for eta in self.distinct.offset + points.intercept[:, None] + points.coef @ self.distinct.x.T
+            ]
+        )
 
     def part(self, data: Dataset, which: Indices) -> Self:
         return replace(self, rows=data.rows.take(which))
@@ -89,19 +128,25 @@ class RowWise(Model):
         return replace(self, rows=Rows.joined([part.rows for part in parts]))
 
     def alpha_grid(self, prior: PenalisedPrior) -> Vector:
-        null = self.fitted.to_user(newton.null_fit(self.fitted, self.likelihood)[None])
-        return alpha_grid(self.quadratic(null).problem, prior.penalty(1.0, self.weight))
+        if self.likelihood.convex:
+            at = self.fitted.to_user(newton.null_fit(self.fitted, self.row_loss)[None])
+        else:  # with no terms, nearly every row would be an outlier
+            at = self.fitted.to_user(self._near[None])
+        return alpha_grid(self.quadratic(at).problem, prior.penalty(1.0, self.weight))
 
     def minimisers(self, penalties: Sequence[Penalty], exact: bool = True) -> Points:
-        rows = self.fitted
-        thetas = newton.newton_path(rows, self.likelihood, penalties, newton.EXACT if exact else newton.ROUGH)
+        rows, loss = self.fitted, self.row_loss
+        if not all(map(any, penalties)):
+            self._refuse_separation(rows, np.ones(len(self.terms), dtype=bool), "have alpha 0")
+        near = None if self.likelihood.convex else self._near
+        thetas = newton.newton_path(rows, loss, penalties, newton.EXACT if exact else newton.ROUGH, near)
         points = rows.to_user(thetas)
         for index, (penalty, theta) in enumerate(zip(penalties, thetas, strict=True)):
-            w = theta[rows.free_size :]
-            if not any(penalty):
-                self._refuse_separation(rows, theta, np.ones(len(self.terms), dtype=bool), "have alpha 0")
-            elif exact and penalty.l2 == 0:
-                neg_gradient = rows.weights * self.likelihood.slope(rows.y, rows.eta(theta)) @ rows.z
+            if exact and penalty.l1 > 0 and penalty.l2 == 0:
+                w, neg_gradient = (
+                    theta[rows.free_size :],
+                    loss.derivatives(loss.settled(rows.eta(theta)).eta)[0] @ rows.z,
+                )
                 if has_rivals(w[None], neg_gradient[None], np.array([[penalty.l1]]))[0]:
                     local = self.quadratic(first_of(points, index))
                     shortest = local.to_user(shortest_equivalent(local.problem, penalty, w)[0][None])
@@ -110,62 +155,70 @@ class RowWise(Model):
 
     def duality_gap(self, penalty: Penalty, at: Points) -> float:
         return newton.duality_gap(
-            self.fitted, self.likelihood, penalty, self.fitted.to_fitted(at.coef[0], at.intercept[0])
+            self.fitted, self.row_loss, penalty, self.fitted.to_fitted(at.coef[0], at.intercept[0])
         )
 
     def pymc_mode(self, prior: PenalisedPrior, unit: float, scale: float) -> FoundMode:
         from priorlens.check.pymc_mode import row_mode
 
-        mode = row_mode(self.fitted, self.likelihood, prior, scale)
+        near = (
+            None
+            if self.likelihood.convex
+            else np.append(self.row_loss.settled(self.fitted.eta(self._near)).u, self._near)
+        )
+        mode = row_mode(self.fitted, self.likelihood, self.dependence, self.parameters, prior, scale, near)
         return FoundMode(self.fitted.to_user(np.array([mode.w, mode.found])), mode.iterations, mode.newton_steps)
 
     def pymc_model(self, data: Dataset, settings: Settings, strength: Strength) -> Any:
         from priorlens.check.pymc_models import model_on_rows
 
-        return model_on_rows(self.rows, self.terms, self.design, self.likelihood, settings.prior, strength, 0.0)
+        rows, groups = self.rows, Groups(self.rows) if self.grouped else None
+        level = self.likelihood.level(rows)
+        return model_on_rows(rows, self.terms, self.design, self.likelihood, settings.prior, strength, level, groups)
 
     def strength(self, settings: Settings, alpha: float | None) -> tuple[Strength, list[str]]:
-        prior, tau = settings.prior, learned_on(self.design, settings.prior)
-        damping = prior.heavy_tailed / (self.weight * REACH**2)
-        if settings.scale is not None:
-            return Strength(Fixed(settings.scale), 1.0, damping), []
-        if alpha is not None:
-            return Strength(Fixed(float(prior.penalised().scale(alpha, self.weight)[0])) if alpha else FLAT, 1.0), []
-        # Each free coefficient has a range that grows with tau. This leaves tau a finite variance even so.
-        fall = self.fitted.free_size + 3
-        return Strength(replace(tau, reach=REACH * self.design.prior_width, fall=fall), 1.0, damping), []
+        if self.likelihood.width_parameter:
+            require_residuals(self.design, alpha, sigma := self.likelihood.fixed.get("sigma"))
+            if sigma is None and is_noiseless(self.design):
+                raise InputError(
+                    f"The target is an exact linear function of the columns, so it has no {self.likelihood.name} noise."
+                )
+            return strength_of(self.design, settings, alpha, sigma), []
+        strength = strength_of(self.design, settings, alpha, 1.0)
+        if isinstance(tau := strength.tau, Learned):
+            # Each free coefficient has a range that grows with tau. This leaves tau a finite variance even so.
+            tau = replace(tau, reach=REACH * self.design.prior_width, fall=self.fitted.free_size + 3)
+        return Strength(tau, 1.0, settings.prior.heavy_tailed / (self.weight * REACH**2)), []
 
     def sampler(self, settings: Settings, strength: Strength, rngs: list[np.random.Generator]) -> Sampler:
         rows, prior, cores = self.fitted, settings.prior, settings.sampling.cores
-        start, scale = self._near_the_posterior(strength)
+        if strength.tau == FLAT:
+            self._refuse_separation(rows, np.ones(len(self.terms), dtype=bool), "have alpha 0")
+        start = self._start(strength)
         if settings.sampling.sampler == "nuts":
-            from priorlens.check.pymc_models import standardised_model
-            from priorlens.samplers.nuts import NutsChains, require_proper
+            from priorlens.samplers.nuts import standardised_nuts
 
-            require_proper(strength, len(rows.svd.s), rows.z.shape[1])
-            strong = self.weight > 10 * rows.z.shape[1] and scale * float(np.median(rows.column_norms)) > 4
-            return NutsChains(
-                standardised_model(rows, self.likelihood, prior, strength, strong), "theta", [], [{}], rngs, cores
+            strong = self.weight > 10 * rows.z.shape[1] and start.scale * float(np.median(rows.column_norms)) > 4
+            level = self.likelihood.level(self.rows)
+            return standardised_nuts(
+                rows, self.design, self.likelihood, self.dependence, prior, strength, level, strong, rngs, cores
             )
-        return RowChains(rows, self.likelihood, prior, strength, start, scale, rngs, cores)
+        return RowChains(rows, prior, strength, start, rngs, cores)
 
     def to_user(self, draws: Draws, rng: np.random.Generator) -> Points:
         return self.fitted.to_user(draws.w.reshape(draws.scale.size, -1))
 
     def imitation(self, draws: Points) -> Self:
-        every = max(len(draws.coef) // 500, 1)
-        some = Points(draws.coef[::every], draws.intercept[::every])
-        mean = sum(self.likelihood.mean(eta).sum(axis=0) for eta in self._etas(some)) / len(some.coef)
-        return replace(self, rows=self.rows._replace(y=np.clip(mean, 1e-9, 1 - 1e-9)))
+        eta = typical_eta(self.likelihood, draws, self.rows)
+        y = self.likelihood.mean(np.clip(eta, -20.0, 20.0) if not self.likelihood.predicts_observations else eta)
+        return replace(self, rows=self.rows._replace(y=y)).at(self.parameters)
 
     def nested(self, order: Sequence[int], sizes: Sequence[int]) -> Points:
-        rows, free = self.fitted, self.fitted.free_size
-        thetas, theta = np.zeros((len(sizes), free + rows.z.shape[1])), np.zeros(free)
+        rows, free, loss = self.fitted, self.fitted.free_size, self.row_loss
+        thetas, theta = np.zeros((len(sizes), free + rows.z.shape[1])), rows.at_level(self.likelihood.level(self.rows))
         for row, size in enumerate(sizes):
             chosen, start = np.array(order[:size], dtype=np.intp), np.append(theta, np.zeros(free + size - len(theta)))
-            theta = newton.minimise(
-                replace(rows, z=rows.z[:, chosen]), self.likelihood, newton.NO_PENALTY, start, newton.ROUGH
-            )
+            theta = newton.minimise(replace(rows, z=rows.z[:, chosen]), loss, newton.NO_PENALTY, start, newton.ROUGH)
             thetas[row, :free], thetas[row, free + chosen] = theta[:free], theta[free:]
         return rows.to_user(thetas)
 
@@ -173,34 +226,46 @@ class RowWise(Model):
         for part in blocks(len(points.coef), 1_000_000 // len(self.rows.y)):
             yield points.coef[part] @ self.rows.x.T + points.intercept[part, None]
 
-    def _near_the_posterior(self, strength: Strength) -> tuple[Vector, float]:
-        """The Ridge mode and its tau: the given one or, by a few of MacKay's updates, about the most probable."""
-        rows, tau = self.fitted, strength.tau
-        if tau == FLAT:
-            return self.fitted.to_fitted(*(each[0] for each in self.minimisers([newton.NO_PENALTY]))), np.inf
-        free, rotated = rows.free_size, rows.rotated
-        scale = tau.scale if isinstance(tau, Fixed) else self.design.prior_width
-        theta = np.zeros(free + rotated.z.shape[1])
-        for _ in range(4 if isinstance(tau, Learned) else 1):
-            theta = newton.minimise(rotated, self.likelihood, Penalty(0.0, scale**-2), theta, 1e-4)
-            if isinstance(tau, Learned):
-                information = (rows.weights * self.likelihood.curvature(rows.y, rotated.eta(theta))) @ rotated.z**2
-                resolved = float(np.sum(information / (information + scale**-2)))
-                scale = min(float(np.sqrt((theta[free:] @ theta[free:] + tau.cauchy**2) / (resolved + 1))), tau.reach)
-        return np.append(theta[:free], theta[free:] @ rows.svd.vt), scale
+    def _loss_of(self, rows: Rows) -> RowLoss:
+        return RowLoss(rows, self.likelihood, self.parameters, Groups(rows) if self.grouped else None)
 
-    def _refuse_separation(self, rows: Standardised, theta: Vector, flat: Mask, why: str) -> None:
+    def _start(self, strength: Strength) -> Start:
+        return start_of(
+            self.fitted, RowLoss(self.distinct, self.likelihood, {}, self.dependence), strength, self.design.prior_width
+        )
+
+    @property
+    def _near(self) -> Vector:
+        """The θ from which a local mode is sought."""
+        if self.near is None:
+            return self._own_start
+        return self.fitted.to_fitted(self.near.coef[0], self.near.intercept[0])
+
+    @cached_property
+    def _own_start(self) -> Vector:
+        return self._start(Strength(Learned(self.design.prior_width))).theta
+
+    def _refuse_separation(self, rows: Standardised, flat: Mask, why: str) -> None:
         """Only a fit that is all but sure of some row can be on its way to infinity."""
-        if self.likelihood.curvature(rows.y, rows.eta(theta)).min() > 1e-6:
+        own, recession = self.distinct, self.likelihood.recession(self.distinct.y)
+        if not recession.any():
+            return
+        alone = rows.rotated if flat.all() else replace(rows, z=rows.z[:, :0])
+        loss = RowLoss(own, self.likelihood, dict.fromkeys(self.likelihood.parameters, 1.0), None)
+        start = np.append(rows.at_level(self.likelihood.level(own)), np.zeros(alone.z.shape[1]))
+        eta = alone.eta(newton.minimise(alone, loss, newton.NO_PENALTY, start, newton.EXACT))
+        if self.likelihood.curvature(own.y, eta, loss.parameters, own.precisions).min() > 1e-6:
             return
         sd = np.where(self.design.factor.constant, 1.0, self.design.factor.sd)[:-1]
-        columns = np.column_stack(
-            [((self.distinct.x - rows.centre) / sd)[:, flat], np.full(len(rows.y), self.layout.intercept)]
-        )
-        found = newton.separating(columns, self.likelihood.recession(rows.y), np.append(np.ones(flat.sum()), 1e-6))
-        if found is not None:
+        columns = np.column_stack([((own.x - rows.centre) / sd)[:, flat], np.full(len(own.y), self.layout.intercept)])
+        if (found := newton.separating(columns, recession, np.append(np.ones(flat.sum()), 1e-6))) is not None:
             names = np.array(self.terms, dtype=object)[flat][np.abs(found[:-1]) > 1e-7 * np.abs(found[:-1]).max()]
+            what = (
+                "zeros are separated from the other counts"
+                if self.likelihood.predicts_observations
+                else "classes are separated"
+            )
             raise InputError(
-                f"The classes are separated by {quoted(names)}, for some rows or for all. Terms that {why} have a flat "
+                f"The {what} by {quoted(names)}, for some rows or for all. Terms that {why} have a flat "
                 "prior, so their coefficients run to infinity and there is no posterior. Penalise them."
             )

@@ -15,6 +15,7 @@ import pandas as pd
 from priorlens.base.errors import InputError
 from priorlens.base.writing import write_file
 from priorlens.check.verdict import Verification
+from priorlens.dependence import dependence_of
 from priorlens.fitting.result import Origin, Point, Result
 from priorlens.fitting.settings import Settings
 from priorlens.likelihoods import LIKELIHOODS
@@ -68,6 +69,10 @@ def to_bytes(fit: Result) -> bytes:
         group.create_variable("term", ("term",), h5py.string_dtype(), data=np.array(fit.terms, dtype=object))
         for name, values in ({name: getattr(posterior, name) for name in DRAWN} | posterior.parameters).items():
             group.create_variable(name, DIMENSIONS[: values.ndim], data=values, fletcher32=True)
+        if posterior.latent is not None:
+            group, names = file.create_group("latent"), ("chain", "kept_draw", "level")
+            group.dimensions = dict(zip(names, posterior.latent.shape, strict=True))
+            group.create_variable("latent", names, data=posterior.latent, fletcher32=True)
     return content.getvalue()
 
 
@@ -79,6 +84,7 @@ def load(path: str | Path) -> Result:
         with h5py.File(path) as file:
             text = file.attrs.get("priorlens")
             draws = {} if text is None else {name: values[...] for name, values in file["posterior"].items()}
+            draws["latent"] = file["latent/latent"][...] if "latent" in file else None
     except (OSError, ValueError, KeyError, RuntimeError, TypeError) as error:
         raise InputError(f'"{path}" is not a saved fit, or it is truncated or damaged.') from error
     if text is None:
@@ -103,7 +109,11 @@ def _from_record(record: dict[str, Any], draws: dict[str, Any]) -> Result:
     if not len(encoding.terms) == len(point["coef"]) == draws["coef"].shape[-1]:
         raise ValueError("the draws and the encoding have different terms")
     likelihood = LIKELIHOODS[settings["likelihood"].pop("name")](**settings["likelihood"])
-    own = {name: draws[name] for name in likelihood.parameters}
+    kind = dependence_of(encoding)
+    own = {name: draws[name] for name in (*likelihood.parameters, *([kind.parameter] if kind else []))}
+    if (kind is None) != (draws["latent"] is None):
+        raise ValueError("the draws of what is latent are missing")
+    point["latent"] = point["latent"] and np.array(point["latent"], dtype=float)
     check = record["check"]
     if check is not None:
         index = [*encoding.terms, encoding.intercept_label][: len(check["pymc"])]
@@ -126,7 +136,9 @@ def _from_record(record: dict[str, Any], draws: dict[str, Any]) -> Result:
         layout=Layout(**{**layout, "penalised": np.array(layout["penalised"], dtype=bool), "scales": scales}),
         encoding=encoding,
         point=_with_floats(Point, {**point, "coef": np.array(point["coef"], dtype=float)}),
-        posterior=Posterior(**{name: draws[name] for name in DRAWN}, parameters=own, mixing=mixing, **record["run"]),
+        posterior=Posterior(
+            **{name: draws[name] for name in (*DRAWN, "latent")}, parameters=own, mixing=mixing, **record["run"]
+        ),
         term_sd=np.array(record["term_sd"], dtype=float),
         notes=tuple(record["notes"]),
         check=check,
@@ -136,10 +148,10 @@ def _from_record(record: dict[str, Any], draws: dict[str, Any]) -> Result:
 
 
 def _encoding(coded: dict[str, Any]) -> Encoding:
-    columns = tuple(
-        Column(**{**each, "levels": tuple(each["levels"]), "shares": tuple(each["shares"])})
-        for each in coded["columns"]
-    )
+    def column(each: dict[str, Any]) -> Column:
+        return Column(**{**each, "levels": tuple(each["levels"]), "shares": tuple(each["shares"])})
+
+    columns, coded["group"] = tuple(map(column, coded["columns"])), coded["group"] and column(coded["group"])
     if filling := coded["filling"]:
         models = tuple(Neighbourhood(*map(np.array, each)) for each in filling["models"])
         corrections = (
@@ -156,7 +168,8 @@ def _upgraded(record: dict[str, Any]) -> dict[str, Any]:
     """The record of an earlier format, with what the present one adds."""
     if record["format_version"] == 1:
         record |= {"weight": record["count"], "precision": 1.0, "precision_unit": 1.0}
-        record["encoding"]["filling"] = None
+        record["encoding"] |= {"filling": None, "group": None, "counted": False}
+        record["point"]["latent"] = None
         record["settings"]["likelihood"] = {"name": "normal", "sigma": record["settings"].pop("sigma")}
         record["point"]["parameters"] = {"sigma": record["point"].pop("sigma")}
         for column in record["encoding"]["columns"]:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from priorlens.base.errors import InputError
 from priorlens.base.limits import MAX_STORED_DRAWS
 from priorlens.base.wording import quoted
 from priorlens.data.dataset import Dataset
+from priorlens.dependence import Groups, Serial, dependence_of
 from priorlens.fitting.cross_validation import Split, fold_splits
 from priorlens.fitting.estimation import estimate
 from priorlens.fitting.model import Model
@@ -16,11 +18,15 @@ from priorlens.fitting.reduced import Reduced
 from priorlens.fitting.result import Result
 from priorlens.fitting.row_wise import RowWise
 from priorlens.fitting.settings import Settings
+from priorlens.fitting.whitened import Whitened
 from priorlens.likelihoods import Likelihood, RowWiseLikelihood, likelihood_for
-from priorlens.numerics.arrays import Mask
+from priorlens.numerics.arrays import Mask, is_monotone
 from priorlens.numerics.threads import Progress, serial_blas, silent
 from priorlens.priors.strength import Strength
 from priorlens.quadratic.design import Design, Layout
+
+# No exposures differ by more than exp of this.
+LARGEST_OFFSET = 25.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,18 +57,41 @@ class Training:
 class Trained(Result):
     training: Training
 
+    def held_out_by(self, **splitting: Any) -> "Trained":
+        """The same fit, with these fields of its `Dataset` changed."""
+        return replace(self, training=replace(self.training, data=replace(self.training.data, **splitting)))
+
 
 def model_of(data: Dataset, layout: Layout, asked: Likelihood) -> Model:
     """The one place that decides whether the rows reduce to a factor."""
-    likelihood = likelihood_for(asked, data.classes)
+    likelihood, rows, kind = likelihood_for(asked, data.classes), data.rows, dependence_of(data.encoding)
+    if kind is Groups and likelihood.width_parameter and np.bincount(rows.group, rows.weights).max() <= 1:
+        raise InputError("Every group has one row, so the groups' intercepts cannot be told from the noise.")
+    if kind is Serial and np.any(rows.weights != 1):
+        raise InputError(
+            "ordered takes no weights, since a count of rows has no place in time. Precisions it does take."
+        )
+    if likelihood.ratio and np.ptp(rows.offset) > LARGEST_OFFSET:
+        raise InputError(
+            f"The offset runs from {rows.offset.min():g} to {rows.offset.max():g}, but it is added on the log scale. "
+            'Give the logarithm of the exposure: in the command, --offset "log(COLUMN)".'
+        )
     if not isinstance(likelihood, RowWiseLikelihood):
-        return Reduced(data.factor, likelihood, layout)
-    if np.any(data.rows.precisions != 1):
+        return (
+            Reduced(data.factor, likelihood, layout)
+            if kind is None
+            else Whitened(data.factor, likelihood, layout, rows, kind)
+        )
+    if kind is Serial:
+        raise InputError(
+            f"ordered is for the normal and log-normal likelihoods only, and this fit is {likelihood.name}."
+        )
+    if likelihood.width_parameter is None and np.any(rows.precisions != 1):
         raise InputError(
             f"Precisions divide the noise's variance, and the {likelihood.name} likelihood has none. Pass them as "
             'weights, or name the likelihood "normal".'
         )
-    return RowWise(data.rows, data.encoding.terms, likelihood, layout)
+    return RowWise(rows, data.encoding.terms, likelihood, layout, kind is Groups)
 
 
 def fit_dataset(data: Dataset, layout: Layout, settings: Settings, progress: Progress = silent) -> Trained:
@@ -78,6 +107,10 @@ def fit_dataset(data: Dataset, layout: Layout, settings: Settings, progress: Pro
         found = estimate(model, settings, lambda: fold_splits(model, data, sampling.seed), progress)
         undetermined = _undetermined_by_flat_prior(model.design, found.point.alpha == 0)
     notes = list(found.notes)
+    if data.encoding.ordered and is_monotone(data.rows.y):
+        notes.append(
+            "The target never turns. If the rows were sorted by it, and not by time, do not call them ordered."
+        )
     if undetermined.any():
         notes.append(
             f"The data do not determine {quoted(np.array(terms)[undetermined])} separately, and they have no "
@@ -93,12 +126,12 @@ def fit_dataset(data: Dataset, layout: Layout, settings: Settings, progress: Pro
         precision=data.precisions.average,
         precision_unit=data.precisions.unit,
         term_sd=factor.sd[:-1],
-        target_sd=model.likelihood.eta_sd(float(factor.sd[-1])),
+        target_sd=model.likelihood.eta_sd(data.rows, float(factor.sd[-1])),
         left_out=data.left_out,
         point=found.point,
         posterior=found.posterior,
         notes=tuple(notes),
-        training=Training(data, model, found.strength, settings),
+        training=Training(data, found.model, found.strength, settings),
     )
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from priorlens.check.on_rows import breach_on_rows
+from priorlens.check.on_rows import Held, breach_on_rows
 from priorlens.check.verdict import Verification, difference, ill_conditioning, judge
 from priorlens.fitting.model import first_of
 from priorlens.fitting.result import Result
@@ -33,8 +33,9 @@ def verify(fit: Trained) -> Verification:
         if undetermined.any():
             pymc = design.to_user(shortest_equivalent(problem, penalty, finished)[0][None].copy())
         candidates = Points(*map(np.concatenate, zip(pymc, solver, point.points, strict=True)))
-        row_violation = breach_on_rows(fit.training.data, fit.layout, model.likelihood, prior, point.alpha, candidates)
-        worst = max(judgement.max_error, gap, judgement.violation, row_violation)
+        held = Held(model.likelihood, point.parameters, model.latent(candidates))
+        row_violation = breach_on_rows(fit.training.data, fit.layout, held, prior, point.alpha, candidates)
+        worst = float(np.nanmax([judgement.max_error, gap, judgement.violation, row_violation]))
         condition, dependent = ill_conditioning(design, penalty, solver.coef[0] != 0, worst)
     terms = np.array(fit.terms, dtype=object)
     answers = pd.DataFrame(np.column_stack(candidates).T + 0.0, [*terms, fit.encoding.intercept_label])
@@ -51,6 +52,7 @@ def verify(fit: Trained) -> Verification:
         row_violation=row_violation,
         ill_conditioned=tuple(terms[dependent]),
         condition=condition if dependent.any() else None,
+        local=not model.likelihood.convex,
     )
 
 

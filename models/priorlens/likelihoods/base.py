@@ -1,26 +1,46 @@
-"""What a likelihood must be able to do. eta is the linear predictor, intercept + Xw."""
+"""What a likelihood must be able to do. eta is the linear predictor, intercept + offset + Xw."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from priorlens.base.checks import positive
+from priorlens.base.limits import LARGEST_VALUE
 from priorlens.data.rows import Rows
 from priorlens.numerics.arrays import Array, Matrix, Vector
-from priorlens.numerics.jit import dispatched
 from priorlens.terms.target import TargetRule
 
 type Parameters = Mapping[str, Array | float]
 """The likelihood's own, by name: one value, or one for each draw."""
 
 
+class Question(NamedTuple):
+    """What a prediction is asked: an interval at this `level`, and the density at `y`.
+
+    If `whole`, the density is the probability of the whole number y.
+    """
+
+    level: float | None = None
+    y: Vector | None = None
+    whole: bool = False
+
+
+class Own(NamedTuple):
+    """A parameter of the likelihood's own: what it is, and its prior as reports print it."""
+
+    meaning: str
+    prior: str
+
+
 @dataclass(frozen=True)
 class Likelihood(ABC):
-    """The density of y given eta. Its fields are its options.
+    """The density of y given eta. Its fields are its options, and fix the parameters that have their names.
 
-    `parameters` names its own, and `width_parameter` the one that multiplies tau in the prior's width, if any.
+    `width_parameter` is the one of its `parameters` that multiplies tau in the prior's width, if any.
     Reports call the penalised fit by `fit_name`, and state the `assumption`. It minimises `total_loss` plus the
     penalty, and `mean_loss` is that for each row.
     `error` names the column of held-out scores that says how far off the predicted mean is.
@@ -29,16 +49,24 @@ class Likelihood(ABC):
 
     name: ClassVar[str]
     statement: ClassVar[str]
-    parameters: ClassVar[tuple[str, ...]] = ()
+    parameters: ClassVar[dict[str, Own]] = {}
     width_parameter: ClassVar[str | None] = None
     fit_name: ClassVar[str]
     assumption: ClassVar[str]
     total_loss: ClassVar[str]
     mean_loss: ClassVar[str]
-    error: ClassVar[str]
+    error: ClassVar[str] = "rmse"
     ratio: ClassVar[str] = ""
+    in_percent: ClassVar[bool] = False
+    discrete: ClassVar[bool] = False
+    # Whether the loss is convex in eta, so that a duality gap can certify the mode.
+    convex: ClassVar[bool] = True
     # Whether the predicted interval is for a new observation, so that its coverage can be scored.
     predicts_observations: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        for name, value in self.fixed.items():
+            object.__setattr__(self, name, positive(name, value))
 
     @property
     def target_rule(self) -> TargetRule:
@@ -47,7 +75,7 @@ class Likelihood(ABC):
     @property
     def fixed(self) -> dict[str, float]:
         """The parameters that were given."""
-        return {}
+        return {name: getattr(self, name) for name in self.parameters if getattr(self, name) is not None}
 
     def unit(self, parameters: Parameters) -> Array:
         """The prior's width over tau."""
@@ -68,93 +96,74 @@ class Likelihood(ABC):
     def mean_name(self, target: str) -> str:
         return target
 
-    def eta_sd(self, target_sd: float) -> float:
+    def eta_sd(self, rows: Rows, response_sd: float) -> float:
         """The yardstick by which an effect on eta is negligible."""
-        return target_sd
+        return response_sd
 
-    @abstractmethod
     def mean(self, eta: Array) -> Array:
-        """Of y."""
+        """What a point estimate predicts for y."""
+        return eta
+
+    def mean_of_y(self, eta: Array, parameters: Parameters, precisions: Array) -> Array:
+        return self.mean(eta)
+
+    def typical(self, eta: Matrix) -> Vector:
+        """For each row, the one eta that best stands for its draws."""
+        return np.asarray(eta.mean(axis=1))
 
     @abstractmethod
     def log_density(self, y: Array, eta: Array, parameters: Parameters, precisions: Array) -> Array:
         """Of y itself."""
 
-    @abstractmethod
-    def slope(self, y: Array, eta: Array, offset: Array | float = 0.0) -> Array:
-        """The derivative of -loss/2 in eta, at offset + eta."""
+    def log_mass(self, y: Array, eta: Array, parameters: Parameters, precisions: Array) -> Array:
+        """Of the whole number y. A continuous likelihood gives it all that would be rounded to y."""
+        return self.log_density(y, eta, parameters, precisions)
 
     @abstractmethod
-    def loss(self, y: Array, mean: Array, log_density: Array) -> Array:
-        """Of a prediction with this mean and this log density at y."""
+    def loss(self, y: Array, eta: Array, parameters: Parameters, precisions: Array) -> Array:
+        """Of one observation: -2·unit²·log density, less what that is at the best eta."""
+
+    @abstractmethod
+    def slope(
+        self, y: Array, eta: Array, parameters: Parameters, precisions: Array, level: Array | float = 0.0
+    ) -> Array:
+        """The derivative of -loss/2 in eta, at level + eta."""
 
     @abstractmethod
     def predictive(
-        self,
-        eta: Matrix,
-        parameters: Parameters,
-        precisions: Vector,
-        doubt: Matrix | None,
-        level: float | None,
-        y: Vector | None,
+        self, eta: Matrix, parameters: Parameters, precisions: Vector, doubt: Matrix | None, asked: Question
     ) -> dict[str, Vector]:
-        """From eta by row and draw: mean and sd; given a level, lower and upper; given y, its log_density.
+        """From eta by row and draw: the mean; given a level, lower and upper; given y, its log_density.
 
         `doubt` is further variance in eta. An interval for a new observation also gives y's pit.
         """
 
     @abstractmethod
-    def plug_ins(self, training_loss: float, held_out_loss: float, precision: float) -> dict[str, Parameters]:
-        """The ways to complete a cross-validated point estimate, the fairest last. The losses are means."""
-
-    @abstractmethod
     def simulate(self, rng: np.random.Generator, eta: Array, parameters: Parameters, precisions: Vector) -> Array:
         """A y for each eta."""
 
+    def variables(self) -> dict[str, Any]:
+        """In the current PyMC model, each parameter but the width's, with its prior."""
+        return {}
+
     @abstractmethod
-    def distribution(self, eta: Any, parameters: Mapping[str, Any], rows: Rows) -> tuple[Any, dict[str, Any]]:
+    def distribution(self, eta: Any, parameters: Mapping[str, Any], precisions: Vector) -> tuple[Any, dict[str, Any]]:
         """PyMC's class for y and its arguments, written without any of the formulas above."""
 
 
-class Kernel(Protocol):
-    """A likelihood as compiled samplers call it: a NamedTuple whose methods numba can compile."""
-
-    def log_likelihood(self, y: Vector, weights: Vector, eta: Vector) -> float:
-        """Summed over the rows."""
-
-    def derivatives(self, y: float, eta: float) -> tuple[float, float]:
-        """Of one row's log density: the first, and minus the second. They only steer proposals, so close will do."""
+SIGMA = Own("noise sd", "density ∝ 1/sigma")
 
 
-log_likelihood = dispatched(Kernel.log_likelihood)
-derivatives = dispatched(Kernel.derivatives)
+def bounded_exp(eta: Array) -> Array:
+    """So that a far-out row's prediction can still be squared and summed."""
+    return np.exp(np.minimum(eta, math.log(LARGEST_VALUE)))
 
 
-@dataclass(frozen=True)
-class RowWiseLikelihood(Likelihood):
-    """One whose rows do not reduce to a factor. Its log density is concave in eta, and its loss is the deviance."""
+def mean_of_exp(eta: Matrix, variance: Array | float = 0.0) -> Vector:
+    """Each row's mean of exp(eta + variance/2) over its draws.
 
-    total_loss = "deviance"
-    mean_loss = "mean deviance"
-
-    def loss(self, y: Array, mean: Array, log_density: Array) -> Array:
-        return -2 * log_density
-
-    def plug_ins(self, training_loss: float, held_out_loss: float, precision: float) -> dict[str, Parameters]:
-        return {"cv": {}}
-
-    @property
-    @abstractmethod
-    def kernel(self) -> Kernel: ...
-
-    @abstractmethod
-    def curvature(self, y: Array, eta: Array) -> Array:
-        """Minus the second derivative of the log density in eta."""
-
-    @abstractmethod
-    def dual_gap(self, y: Vector, eta: Vector, slope: Vector) -> Vector:
-        """Each row's Fenchel-Young gap between eta and a dual `slope`. It is zero at the slope that eta has."""
-
-    @abstractmethod
-    def recession(self, y: Vector) -> Vector:
-        """For each row, the sign of the direction in which its density rises for ever, or 0 if there is none."""
+    Far from the data a single draw would be all of that mean, so none counts for more than e³ times the central one.
+    """
+    eta = eta + variance / 2
+    centre = eta.mean(axis=1)
+    return bounded_exp(centre + np.log(np.exp(np.minimum(eta - centre[:, None], 3.0)).mean(axis=1)))

@@ -6,19 +6,20 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import expit, log_expit, logsumexp, ndtri, rel_entr
+from scipy.special import expit, log_expit, logsumexp, rel_entr
 
 from priorlens.base.names import label
 from priorlens.data.rows import Rows
-from priorlens.likelihoods.base import Kernel, Parameters, RowWiseLikelihood
+from priorlens.likelihoods.base import Parameters, Question
+from priorlens.likelihoods.row_wise import Kernel, Observed, RowWiseLikelihood, with_doubt
 from priorlens.numerics.arrays import Array, Matrix, Vector
 from priorlens.terms.target import TargetRule
 
 
 class LogisticKernel(NamedTuple):
-    def log_likelihood(self, y: Vector, weights: Vector, eta: Vector) -> float:
+    def log_likelihood(self, rows: Observed, eta: Vector, own: Vector) -> float:
         """Σ weight·(y·eta - max(eta, 0) - log(1 + exp(-|eta|))). One logarithm serves many rows of weight 1."""
-        total, product = 0.0, 1.0
+        y, weights, total, product = rows.y, rows.weights, 0.0, 1.0
         for i in range(len(y)):
             total += weights[i] * (y[i] * eta[i] - max(eta[i], 0.0))
             if weights[i] == 1:
@@ -29,12 +30,15 @@ class LogisticKernel(NamedTuple):
                 total -= weights[i] * math.log1p(math.exp(-abs(eta[i])))
         return total - math.log(product)
 
-    def derivatives(self, y: float, eta: float) -> tuple[float, float]:
+    def derivatives(self, y: float, eta: float, precision: float, own: Vector) -> tuple[float, float]:
         """exp(|eta|) is the 32nd power of a short series, which unlike a call lets the loop over rows be vectorised."""
         t = abs(eta) / 32
         odds = (1 + t * (1 + t * (1 / 2 + t * (1 / 6 + t * (1 / 24))))) ** 32
         rarer = 1 / (1 + odds)
         return y - (1 - rarer if eta > 0 else rarer), rarer * (1 - rarer)
+
+    def log_prior(self, own: Vector) -> float:
+        return 0.0
 
 
 @dataclass(frozen=True)
@@ -48,14 +52,14 @@ class Logistic(RowWiseLikelihood):
     assumption = "log odds that are linear in the terms"
     error = "brier"
     ratio = "odds ratio"
+    discrete = True
     predicts_observations = False
 
     @property
     def target_rule(self) -> TargetRule:
         return TargetRule("classes", None if self.event is None else label(self.event))
 
-    @property
-    def kernel(self) -> Kernel:
+    def kernel(self, rows: Observed) -> Kernel:
         return LogisticKernel()
 
     def eta_name(self, target: str) -> str:
@@ -64,7 +68,7 @@ class Logistic(RowWiseLikelihood):
     def mean_name(self, target: str) -> str:
         return f"the probability of {target} = {self.event}"
 
-    def eta_sd(self, target_sd: float) -> float:
+    def eta_sd(self, rows: Rows, response_sd: float) -> float:
         """That of the logistic noise which, added to eta, decides y by its sign."""
         return math.pi / math.sqrt(3)
 
@@ -74,16 +78,25 @@ class Logistic(RowWiseLikelihood):
     def log_density(self, y: Array, eta: Array, parameters: Parameters, precisions: Array) -> Array:
         return np.asarray(log_expit(np.abs(eta)) + (y - (eta > 0)) * eta)
 
-    def slope(self, y: Array, eta: Array, offset: Array | float = 0.0) -> Array:
+    def typical(self, eta: Matrix) -> Vector:
+        """The log odds of the mean probability."""
+        return np.asarray(logsumexp(log_expit(eta), axis=1) - logsumexp(log_expit(-eta), axis=1))
+
+    def loss(self, y: Array, eta: Array, parameters: Parameters, precisions: Array) -> Array:
+        return -2 * self.log_density(y, eta, parameters, precisions)
+
+    def slope(
+        self, y: Array, eta: Array, parameters: Parameters, precisions: Array, level: Array | float = 0.0
+    ) -> Array:
         # y - expit(eta) would round a sure row's slope to zero.
-        eta = eta + offset
+        eta = eta + level
         return np.asarray(y - (eta > 0) + np.where(eta > 0, 1.0, -1.0) * expit(-np.abs(eta)))
 
-    def curvature(self, y: Array, eta: Array) -> Array:
+    def curvature(self, y: Array, eta: Array, parameters: Parameters, precisions: Array) -> Array:
         rarer = expit(-np.abs(eta))
         return np.asarray(rarer * (1 - rarer))
 
-    def dual_gap(self, y: Vector, eta: Vector, slope: Vector) -> Vector:
+    def dual_gap(self, y: Vector, eta: Vector, slope: Vector, parameters: Parameters) -> Vector:
         """The Kullback-Leibler divergence of Bernoulli(y - slope) from Bernoulli(p)."""
         p, q = np.maximum(expit([eta, -eta]), 1e-300)
         return np.asarray(rel_entr(y - slope, p) + rel_entr(1 - y + slope, q))
@@ -92,18 +105,11 @@ class Logistic(RowWiseLikelihood):
         return np.asarray((y == 1) - (y == 0).astype(float))
 
     def predictive(
-        self,
-        eta: Matrix,
-        parameters: Parameters,
-        precisions: Vector,
-        doubt: Matrix | None,
-        level: float | None,
-        y: Vector | None,
+        self, eta: Matrix, parameters: Parameters, precisions: Vector, doubt: Matrix | None, asked: Question
     ) -> dict[str, Vector]:
         """The event's probability, and the interval of that probability."""
+        eta, (level, y, _) = with_doubt(eta, doubt), asked
         draws = eta.shape[1]
-        if doubt is not None:
-            eta = eta + np.sqrt(doubt) * np.random.default_rng(0).permutation(ndtri((np.arange(draws) + 0.5) / draws))
         p = expit(eta)
         result = {"mean": p.mean(axis=1), "sd": p.std(axis=1)}
         if level is not None:
@@ -115,7 +121,7 @@ class Logistic(RowWiseLikelihood):
     def simulate(self, rng: np.random.Generator, eta: Array, parameters: Parameters, precisions: Vector) -> Array:
         return np.asarray(rng.random(eta.shape) < expit(eta), dtype=float)
 
-    def distribution(self, eta: Any, parameters: Mapping[str, Any], rows: Rows) -> tuple[Any, dict[str, Any]]:
+    def distribution(self, eta: Any, parameters: Mapping[str, Any], precisions: Vector) -> tuple[Any, dict[str, Any]]:
         import pymc as pm
 
         return pm.Bernoulli, {"logit_p": eta}

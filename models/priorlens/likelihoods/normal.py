@@ -3,16 +3,14 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy.optimize import newton
 from scipy.optimize.elementwise import find_root
-from scipy.special import logsumexp, ndtr, ndtri
+from scipy.special import log_ndtr, logsumexp, ndtr, ndtri
 
-from priorlens.base.checks import positive
-from priorlens.data.rows import Rows
-from priorlens.likelihoods.base import Likelihood, Parameters
+from priorlens.likelihoods.base import SIGMA, Likelihood, Parameters, Question
 from priorlens.numerics.arrays import Array, Indices, Matrix, Vector
 from priorlens.numerics.jit import compiled
 from priorlens.quadratic.factor import Factor
@@ -20,6 +18,13 @@ from priorlens.quadratic.factor import Factor
 
 def normal_log_density(residual: Array, sd: Array | float) -> Array:
     return np.asarray(-((residual / sd) ** 2) / 2 - np.log(sd) - math.log(2 * math.pi) / 2)
+
+
+def log_between(low: Array, high: Array, sd: Array) -> Array:
+    """The log probability that Normal(0, sd) is between these, taken in the lower tail, where it has digits."""
+    far, near = (log_ndtr(np.minimum(one, -other) / sd) for one, other in ((low, high), (high, low)))
+    narrow = normal_log_density((low + high) / 2, sd) + np.log(high - low)
+    return np.where(near - far > 1e-7, near + np.log(-np.expm1(np.minimum(far - near, -1e-7))), narrow)
 
 
 def total_log_density(factor: Factor, rss: Array, sigma: Array | float) -> Array:
@@ -33,51 +38,39 @@ class Normal(Likelihood):
 
     name = "normal"
     statement = "Normal({eta}, sigma)"
-    parameters = ("sigma",)
+    parameters: ClassVar = {"sigma": SIGMA}
     width_parameter = "sigma"
     fit_name = "least-squares"
     assumption = "a linear mean, and Normal noise of constant size"
     total_loss = "RSS"
     mean_loss = "MSE"
-    error = "rmse"
-
-    def __post_init__(self) -> None:
-        if self.sigma is not None:
-            object.__setattr__(self, "sigma", positive("sigma", self.sigma))
-
-    @property
-    def fixed(self) -> dict[str, float]:
-        return {} if self.sigma is None else {"sigma": self.sigma}
 
     def shown_loss(self, loss: Array) -> tuple[str, Array]:
         return "RMSE", np.sqrt(loss)
 
-    def mean(self, eta: Array) -> Array:
-        return eta
-
     def log_density(self, y: Array, eta: Array, parameters: Parameters, precisions: Array) -> Array:
         return normal_log_density(y - eta, parameters["sigma"] / np.sqrt(precisions))
 
-    def slope(self, y: Array, eta: Array, offset: Array | float = 0.0) -> Array:
-        return (y - offset) - eta
+    def log_mass(self, y: Array, eta: Array, parameters: Parameters, precisions: Array) -> Array:
+        return log_between(y - 0.5 - eta, y + 0.5 - eta, parameters["sigma"] / np.sqrt(precisions))
 
-    def loss(self, y: Array, mean: Array, log_density: Array) -> Array:
-        return (y - mean) ** 2
+    def loss(self, y: Array, eta: Array, parameters: Parameters, precisions: Array) -> Array:
+        return precisions * (y - eta) ** 2
+
+    def slope(
+        self, y: Array, eta: Array, parameters: Parameters, precisions: Array, level: Array | float = 0.0
+    ) -> Array:
+        return precisions * ((y - level) - eta)
 
     def predictive(
-        self,
-        eta: Matrix,
-        parameters: Parameters,
-        precisions: Vector,
-        doubt: Matrix | None,
-        level: float | None,
-        y: Vector | None,
+        self, eta: Matrix, parameters: Parameters, precisions: Vector, doubt: Matrix | None, asked: Question
     ) -> dict[str, Vector]:
         """An even mixture of one Normal for each draw. The interval solves its own distribution function."""
-        mean = eta.mean(axis=1)
+        mean, (level, y, whole) = eta.mean(axis=1), asked
         centres, noise = eta - mean[:, None], parameters["sigma"] / np.sqrt(precisions[:, None])
         if doubt is not None:
             noise = np.sqrt(noise**2 + doubt)
+        noise = noise if noise.shape == eta.shape else np.broadcast_to(noise, eta.shape).copy()
         sd = np.sqrt(np.mean(centres**2, axis=1) + np.mean(noise**2, axis=1))
         result = {"mean": mean, "sd": sd}
         if level is not None:
@@ -88,26 +81,21 @@ class Normal(Likelihood):
                 )
         if y is not None:
             residuals = (y - mean)[:, None] - centres
-            result["log_density"] = logsumexp(normal_log_density(residuals, noise), axis=1) - np.log(eta.shape[1])
+            logs = (
+                log_between(residuals - 0.5, residuals + 0.5, noise) if whole else normal_log_density(residuals, noise)
+            )
+            result["log_density"] = logsumexp(logs, axis=1) - np.log(eta.shape[1])
             result["pit"] = ndtr(residuals / noise).mean(axis=1)
         return result
-
-    def plug_ins(self, training_loss: float, held_out_loss: float, precision: float) -> dict[str, Parameters]:
-        least = 1e-30 * held_out_loss or 1e-300  # an interpolating fit has no residual
-        losses = {"cv": training_loss, "cv_error": held_out_loss}
-        return {name: {"sigma": math.sqrt(max(loss, least) * precision)} for name, loss in losses.items()}
 
     def simulate(self, rng: np.random.Generator, eta: Array, parameters: Parameters, precisions: Vector) -> Array:
         return np.asarray(eta + parameters["sigma"] / np.sqrt(precisions) * rng.standard_normal(eta.shape))
 
-    def distribution(self, eta: Any, parameters: Mapping[str, Any], rows: Rows) -> tuple[Any, dict[str, Any]]:
+    def distribution(self, eta: Any, parameters: Mapping[str, Any], precisions: Vector) -> tuple[Any, dict[str, Any]]:
         import pymc as pm
 
         sigma = parameters["sigma"]
-        return pm.Normal, {
-            "mu": eta,
-            "sigma": sigma if np.all(rows.precisions == 1) else sigma / np.sqrt(rows.precisions),
-        }
+        return pm.Normal, {"mu": eta, "sigma": sigma if np.all(precisions == 1) else sigma / np.sqrt(precisions)}
 
 
 def _quantiles(centres: Matrix, noise: Matrix, sd: Vector, tail: float) -> Vector:

@@ -6,11 +6,13 @@ import numpy as np
 import pandas as pd
 
 from priorlens.base.errors import InputError
-from priorlens.fitting.reduced import Reduced, learned_on
+from priorlens.fitting.reduced import Reduced
+from priorlens.fitting.strength import learned_on
 from priorlens.fitting.training import Trained
 from priorlens.marginal.of_fits import require_estimable
 from priorlens.marginal.path_sampling import log_evidence
 from priorlens.numerics.measured import Measured
+from priorlens.numerics.threads import Progress
 from priorlens.priors.strength import Strength
 from priorlens.samplers.gibbs import sweep_cost
 
@@ -18,15 +20,16 @@ LARGEST_EVIDENCE_ERROR = 0.5
 DEAREST_SWEEP = 1e8
 
 
-def bayes_factor_table(fits: Mapping[str, Trained], seed: int, notes: list[str]) -> pd.DataFrame:
+def bayes_factor_table(fits: Mapping[str, Trained], seed: int, notes: list[str], progress: Progress) -> pd.DataFrame:
     """Each against the fit with the greatest evidence."""
     columns = ["log_evidence", "log_bayes_factor", "log_bayes_factor_se"]
-    if not all(isinstance(fit.training.model, Reduced) for fit in fits.values()):
-        notes.append("There are no Bayes factors: they are for the Normal likelihood only.")
+    if not all(type(fit.training.model) is Reduced for fit in fits.values()):
+        notes.append("There are no Bayes factors: they are for the Normal likelihood only, with independent rows.")
         return pd.DataFrame(columns=columns, dtype=float)
     flat_parts = {
         (
             fit.training.strength.sigma is None,
+            fit.likelihood,
             fit.layout.intercept,
             fit.training.model.design.problem.dof,
             *np.array(fit.terms)[~fit.layout.penalised],
@@ -37,6 +40,7 @@ def bayes_factor_table(fits: Mapping[str, Trained], seed: int, notes: list[str])
     if len(flat_parts) > 1:
         notes.append("There are no Bayes factors: the fits differ in which parameters have flat priors.")
         return pd.DataFrame(columns=columns, dtype=float)
+    progress("estimating Bayes factors", 0.0)
     found: dict[str, Measured] = {}
     for name, fit in fits.items():
         try:

@@ -15,3 +15,15 @@ EPS = float(np.finfo(np.float64).eps)
 def is_constant(lowest: Vector | float, highest: Vector | float) -> Mask:
     """Values that differ only by rounding count as one: standardising would turn the rounding into a term."""
     return np.asarray(highest - lowest <= 4 * EPS * np.abs(highest))
+
+
+def weighted_median(values: Vector, weights: Vector) -> float:
+    order = np.argsort(values)
+    below = np.cumsum(weights[order])
+    return float(values[order[np.searchsorted(below, below[-1] / 2)]])
+
+
+def is_monotone(values: Array) -> Mask:
+    """Of a vector, or of each column."""
+    steps = np.diff(values, axis=0)
+    return np.asarray(np.all(steps >= 0, axis=0) | np.all(steps <= 0, axis=0))

@@ -1,5 +1,7 @@
 """Dense linear algebra for compiled loops, where a call into BLAS would cost more than the arithmetic."""
 
+import math
+
 import numpy as np
 
 from priorlens.numerics.arrays import Indices, Matrix, Vector
@@ -47,6 +49,17 @@ def solve_lower_transposed(lower: Matrix, x: Vector) -> None:
         x[i] = solved
         for k in range(i):
             x[k] -= solved * row[k]
+
+
+@compiled
+def log_product(values: Vector) -> float:
+    """One logarithm serves many factors."""
+    total, product = 0.0, 1.0
+    for value in values:
+        product *= value
+        if not 1e-100 < product < 1e100:
+            total, product = total + math.log(product), 1.0
+    return total + math.log(product)
 
 
 @compiled

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from priorlens.numerics.arrays import Vector
+from priorlens.numerics.arrays import Indices, Vector
 
 
 class Measured(NamedTuple):
@@ -18,8 +18,11 @@ class Measured(NamedTuple):
         return abs(self.value) > 2 * self.se
 
 
-def weighted_mean(values: ArrayLike, weights: Vector) -> Measured:
-    """With the standard error that treats each row, whatever its weight, as one independent unit."""
+def weighted_mean(values: ArrayLike, weights: Vector, clusters: Indices | None = None) -> Measured:
+    """Its standard error treats each cluster, or else each row whatever its weight, as one independent unit."""
     share, array = weights / weights.sum(), np.asarray(values, dtype=float)
     mean = float(share @ array)
-    return Measured(mean, float(np.linalg.norm(share * (array - mean)) * np.sqrt(len(share) / (len(share) - 1))))
+    parts = share * (array - mean)
+    if clusters is not None:
+        parts = np.bincount(np.unique(clusters, return_inverse=True)[1], parts)
+    return Measured(mean, float(np.linalg.norm(parts) * np.sqrt(len(parts) / max(len(parts) - 1, 1))))

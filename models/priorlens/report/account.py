@@ -32,6 +32,10 @@ def what_was_read(source: Source | None, data: Dataset) -> list[str]:
         f' The event is "{data.classes[1]}", against "{data.classes[0]}" (--event swaps them).' if data.classes else ""
     )
     lines.append(f'Target: "{data.target}".{event}')
+    if encoding.group:
+        lines.append(f'Group: "{encoding.group.name}", with {counted(len(encoding.group.levels), "level")}.')
+    if encoding.offset:
+        lines.append(f'Offset: {"the logarithm of " * encoding.log_offset}"{encoding.offset}".')
     if numeric:
         lines.append(f"{counted(len(numeric), 'numeric column')}: {quoted(numeric, 20)}.")
     if categorical:
@@ -49,7 +53,14 @@ def model_lines(fit: Trained) -> list[tuple[str, str]]:
         "scaled as in the pipeline": layout.scales is not None,
     }
     scaling = listed([step for step, taken in steps.items() if taken]) or "as given"
-    distribution = likelihood.statement.format(eta="intercept + X·w" if layout.intercept else "X·w")
+    parts = {
+        "intercept": layout.intercept,
+        "offset": fit.encoding.offset is not None,
+        "u[group]": fit.group,
+        "X·w": True,
+    }
+    parts["rho·(the last row's residual)"] = fit.ordered
+    distribution = likelihood.statement.format(eta=" + ".join(part for part, present in parts.items() if present))
     lines = [("y", f"~ {distribution}, and the columns of X {scaling}")]
     if classes := fit.training.data.classes:
         lines.append(("", f'y is 1 where {fit.target} is "{classes[1]}", and 0 where it is "{classes[0]}"'))
@@ -66,9 +77,14 @@ def model_lines(fit: Trained) -> list[tuple[str, str]]:
         )
     if layout.intercept:
         lines.append(("intercept", "~ flat"))
-    for name in likelihood.parameters:
+    if fit.group:
+        lines.append(("u[group]", f"~ Normal(0, group_sd), for each level of {fit.group}"))
+        lines.append(("group_sd", "~ sigma·HalfCauchy(1)" if likelihood.width_parameter else "~ HalfStudentT(3, 1)"))
+    if fit.ordered:
+        lines.append(("rho", "~ Uniform(−1, 1), and the first row has the stationary variance"))
+    for name, own in likelihood.parameters.items():
         given = likelihood.fixed.get(name)
-        lines.append((name, f"~ density ∝ 1/{name}" if given is None else f"= {number(given, 6)}, as given"))
+        lines.append((name, f"~ {own.prior}" if given is None else f"= {number(given, 6)}, as given"))
     lines.append(("w[j]", "~ flat" if fit.alpha == 0 else f"~ {likelihood.formula(prior.statement)}"))
     if exempt := [term for term, penalised in zip(fit.terms, layout.penalised, strict=True) if not penalised]:
         lines.append(("", f"except for {listed(exempt)}: flat"))
@@ -86,6 +102,7 @@ def model_lines(fit: Trained) -> list[tuple[str, str]]:
         [f"{name} = {number(value, 6)}" for name, value in (fit.point.parameters | {"tau": fit.scale}).items()]
     )
     solved = f"minimises {objective}, with alpha = {formula} = {number(fit.alpha, 6)}"
+    solved += ", on the whitened rows" if fit.ordered else ", and each u at its best" if fit.group else ""
     if 0 < fit.l1_ratio < 1:
         solved += f" and l1_ratio = {share(fit.l1_ratio)}"
     return [*lines, ("MAP", f"the mode in w at {held}"), ("", solved)]

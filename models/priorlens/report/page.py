@@ -37,6 +37,8 @@ def report_page(whole: Study, source: Source | None = None) -> str:
         level=level,
         findings=whole.findings,
         likelihood=likelihood,
+        fit=first,
+        plug_ins={method for found in reviews if found.held_out for method in found.held_out.scores},
         eta=likelihood.eta_name(first.target),
         ratios=[
             tables.ratio_table(pair, tables.leading_terms(fits, MOST_ROWS), level)

@@ -57,6 +57,8 @@ def _of_fit(found: Review) -> dict[str, Any]:
     zeros, pair, spread, scores, drops = found.zeros, found.pair, found.penalty, found.held_out, found.drops
     return {
         "likelihood": fit.likelihood,
+        "group": fit.group,
+        "ordered": fit.ordered,
         "alpha": fit.alpha,
         "l1_ratio": fit.l1_ratio,
         **fit.point.parameters,

@@ -1,5 +1,6 @@
 """Tables as rows of text, for the page and the terminal alike."""
 
+import math
 from collections.abc import Sequence
 from itertools import compress
 from typing import NamedTuple
@@ -12,10 +13,11 @@ from priorlens.assessment.held_out import HeldOut
 from priorlens.assessment.projection import Projection
 from priorlens.assessment.ranking import Comparison
 from priorlens.base.formats import level_name, number, percent, probability, share, to_precision
+from priorlens.base.wording import counted
+from priorlens.dependence import dependence_of
 from priorlens.fitting.result import Result
 from priorlens.report.account import SAMPLERS
 
-PARAMETERS = {"sigma": "noise sd, sigma"}
 ERRORS = {"rmse": ("RMSE", "MSE"), "brier": ("Brier score", "Brier")}
 
 
@@ -43,10 +45,15 @@ def coefficient_table(fits: Sequence[Result], terms: Sequence[int], level: float
 
 
 def contrast_table(fits: Sequence[Result], most: int, level: float, brief: bool = False) -> Table:
-    """The levels of each category against their average: all of them, or the `most` that are clearest."""
+    """The levels of each category against the average row: all of them, or the `most` that are clearest."""
     contrasts = [fit.contrasts(level) for fit in fits]
     clearest = np.sort(np.argsort(-(contrasts[0]["mean"] / contrasts[0]["sd"]).abs().to_numpy())[:most])
-    return _side_by_side("level − average level", fits, [each.iloc[clearest] for each in contrasts], level, brief)
+    names = contrasts[0].index[clearest]
+    if "rows" in contrasts[0]:
+        names = [f"{name} ({counted(rows, 'row')})" for name, rows in contrasts[0]["rows"].iloc[clearest].items()]
+    return _side_by_side(
+        "level − average row", fits, [each.iloc[clearest].set_axis(names) for each in contrasts], level, brief
+    )
 
 
 def _side_by_side(
@@ -68,7 +75,7 @@ def _side_by_side(
 
 def hyper_table(fits: Sequence[Result], level: float) -> Table:
     def described(point: float, draws: np.ndarray) -> str:
-        if draws.max() <= draws.min() * (1 + 1e-9):
+        if draws.max() <= draws.min() + 1e-9 * abs(draws.min()):
             return f"{number(point)} (fixed)" if point else "0"
         lower, upper = np.quantile(draws, [(1 - level) / 2, (1 + level) / 2])
         return f"{number(point)} ({number(lower)} to {number(upper)})"
@@ -79,7 +86,9 @@ def hyper_table(fits: Sequence[Result], level: float) -> Table:
         alpha = described(fit.alpha, fit.alpha_draws)
         return f"{alpha} at l1_ratio {share(fit.l1_ratio)}" if 0 < fit.l1_ratio < 1 else alpha
 
-    own, interval = fits[0].settings.likelihood.parameters, f"({level_name(level)} interval)"
+    own = {name: each.meaning for name, each in fits[0].settings.likelihood.parameters.items()}
+    if kind := dependence_of(fits[0].encoding):
+        own[kind.parameter] = kind.meaning
     rows = [
         [
             fit.settings.prior.label,
@@ -88,13 +97,19 @@ def hyper_table(fits: Sequence[Result], level: float) -> Table:
         ]
         for fit in fits
     ]
-    return Table(["", *(f"{PARAMETERS[name]} {interval}" for name in own), f"penalty, alpha {interval}"], rows)
+    return Table(
+        ["", *(f"{own[name]}, {name}" for name in own), "penalty, alpha"],
+        rows,
+        [f"median ({level_name(level)} interval)"],
+    )
 
 
 def ratio_table(fits: Sequence[Result], terms: Sequence[int], level: float) -> Table:
     """exp of these terms' effects, with the fits side by side. Where one unit is absurd, a power of ten stands in."""
 
     def shown(ratio: float, lower: float, upper: float) -> str:
+        if fits[0].settings.likelihood.in_percent and math.isfinite(ratio):
+            return "+" * bool(ratio > 1) + to_precision(100 * (ratio - 1), 100 * min(ratio, (upper - lower) / 3)) + "%"
         return to_precision(ratio, min(ratio, (upper - lower) / 3))
 
     chosen, encoding = list(terms), fits[0].encoding
@@ -203,7 +218,7 @@ def check_table(fits: Sequence[Result]) -> Table:
                 else "none"
                 if check.same_zeros
                 else "differ",
-                "relative duality gap": number(check.duality_gap, 2),
+                "relative duality gap": "none: a local mode" if check.local else number(check.duality_gap, 2),
                 "breach of optimality": number(check.violation, 2),
                 "breach on the rows themselves": number(
                     np.nan if check.row_violation is None else check.row_violation, 2

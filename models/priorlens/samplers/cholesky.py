@@ -17,7 +17,7 @@ LAPACK_SIZE = 100
 
 @compiled
 def factor_precision(a: Matrix, gram: Matrix, extra: Vector, lower: Matrix) -> None:
-    """Overwrite `lower` with the factor of `gram` + diag(`extra`), where `gram` = AᵀA and A is triangular."""
+    """Overwrite `lower` with the factor of `gram` + diag(`extra`), where `gram` = AᵀA."""
     if not _accurately(gram, extra, lower):
         _by_rotations(a, extra, lower)
 
@@ -94,15 +94,14 @@ def _from_gram(gram: Matrix, extra: Vector, lower: Matrix) -> bool:
 
 @vectorised
 def _by_rotations(a: Matrix, extra: Vector, lower: Matrix) -> None:
-    """Rotate the rows of diag(√extra) into A. Slower, but it does not square the condition number."""
+    """Rotate the rows of A into diag(√extra). Slower, but it does not square the condition number."""
     size = len(extra)
-    upper, row = a.copy(), np.empty(size)
-    for j in range(size):
-        row[:] = 0.0
-        row[j] = math.sqrt(extra[j])
-        for k in range(j, size):
-            length = math.hypot(upper[k, k], row[k])
-            if length > 0:
+    upper, row = np.diag(np.sqrt(extra)), np.empty(size)
+    for i in range(len(a)):
+        copy(row, a[i])
+        for k in range(size):
+            if row[k] != 0:
+                length = math.hypot(upper[k, k], row[k])
                 cos, sin = upper[k, k] / length, row[k] / length
                 for c in range(k, size):
                     upper[k, c], row[c] = cos * upper[k, c] + sin * row[c], cos * row[c] - sin * upper[k, c]

@@ -152,7 +152,7 @@ def _fit(data: Tall, w: Vector) -> tuple[float, float, float]:
     """With f = Aw and r = b - f: the RSS, rᵀf and fᵀf."""
     a, b = data.a, data.b
     rss, cross, square = data.floor, 0.0, 0.0
-    for i in range(len(w)):
+    for i in range(len(b)):
         fitted = 0.0
         for j in range(len(w)):
             fitted += a[i, j] * w[j]

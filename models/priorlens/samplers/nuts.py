@@ -7,14 +7,18 @@ import numpy as np
 import nutpie
 
 from priorlens.base.errors import InputError
-from priorlens.check.pymc_models import reduced_model
+from priorlens.check.pymc_models import reduced_model, standardised_model
+from priorlens.data.standardised import Standardised
+from priorlens.dependence import Dependence
+from priorlens.likelihoods import Likelihood
 from priorlens.numerics.arrays import Array
 from priorlens.numerics.threads import Progress, available_cores
 from priorlens.priors import Prior
 from priorlens.priors.strength import FLAT, Fixed, Strength, Tied
+from priorlens.quadratic.design import Design
 from priorlens.quadratic.problem import Problem
 from priorlens.samplers.peaks import scan
-from priorlens.samplers.protocol import Draws
+from priorlens.samplers.protocol import Draws, latent_every
 from priorlens.samplers.spectrum import spectrum_of
 
 # In log density below the highest peak.
@@ -45,6 +49,24 @@ def reduced_nuts(
             for centre in centres[heights > heights[0] - NEGLIGIBLE_PEAK][: len(rngs)]
         ]
     return NutsChains(reduced_model(problem, prior, strength, centred=strong), "w", ["sigma"], starts, rngs, cores)
+
+
+def standardised_nuts(
+    rows: Standardised,
+    design: Design,
+    likelihood: Likelihood,
+    dependence: Dependence | None,
+    prior: Prior,
+    strength: Strength,
+    level: float,
+    centred: bool,
+    rngs: list[np.random.Generator],
+    cores: int | None,
+) -> "NutsChains":
+    require_proper(strength, len(rows.svd.s), rows.z.shape[1])
+    model = standardised_model(rows, design, likelihood, dependence, prior, strength, level, centred)
+    own = [*likelihood.parameters, *([] if dependence is None else [dependence.parameter])]
+    return NutsChains(model, "fitted", own, [{}], rngs, cores)
 
 
 class NutsChains:
@@ -90,6 +112,8 @@ class NutsChains:
             return np.concatenate([trace.posterior[name].values[:, ::thin] for trace in traces], dtype=float)
 
         divergences = sum(int(trace.sample_stats["diverging"].sum()) for trace in traces)
-        return Draws(
-            kept(self._coefficients), kept("scale"), {name: kept(name) for name in self._parameters}, divergences
-        )
+        latent = kept("group_effect") if "group_sd" in self._parameters else None
+        if latent is not None:
+            latent = latent[:, :: latent_every(latent[..., 0].size, latent.shape[-1])]
+        parameters = {name: kept(name) for name in self._parameters}
+        return Draws(kept(self._coefficients), kept("scale"), parameters, divergences, latent)

@@ -12,7 +12,7 @@ from priorlens.numerics.arrays import Array, Matrix
 from priorlens.numerics.threads import Progress
 from priorlens.quadratic.design import Points
 from priorlens.samplers.diagnostics import Mixing, mixing
-from priorlens.samplers.protocol import Draws, Sampler
+from priorlens.samplers.protocol import Draws, Sampler, latent_every
 
 MAX_R_HAT = 1.01
 MIN_ESS = 400
@@ -37,6 +37,7 @@ class Posterior:
     """Draws in the user's units, by chain and draw, and how far they can be trusted.
 
     `mixing` has a value for each term, then for the intercept, the likelihood's own `parameters` and the scale.
+    `latent` has the groups' intercepts or the last residual, for one draw in `latent_every`.
     """
 
     coef: Array
@@ -48,6 +49,7 @@ class Posterior:
     thin: int = 1
     divergences: int = 0
     rough: bool = False
+    latent: Array | None = None
 
     @property
     def points(self) -> Points:
@@ -57,6 +59,16 @@ class Posterior:
     @property
     def parameter_draws(self) -> dict[str, Array]:
         return {name: draws.ravel() for name, draws in self.parameters.items()}
+
+    @property
+    def latent_every(self) -> int:
+        return 1 if self.latent is None else latent_every(self.scale.size, self.latent.shape[-1])
+
+    def thinned(self, every: int) -> tuple[Points, dict[str, Array]]:
+        """The points and the parameters of one draw in so many."""
+        coef, intercept = self.coef[:, ::every], self.intercept[:, ::every].ravel()
+        parameters = {name: draws[:, ::every].ravel() for name, draws in self.parameters.items()}
+        return Points(coef.reshape(len(intercept), -1), intercept), parameters
 
     @property
     def limits(self) -> tuple[float, int]:
@@ -109,7 +121,7 @@ def until_converged(
         judged = coef if watched is None else coef @ watched.T + intercept[..., None]
         others = np.dstack([intercept, *draws.parameters.values(), draws.scale])
         measured = Mixing(*np.hstack([mixing(judged, sampling.cores), mixing(others)]))
-        run = (sampler.method, thin, draws.divergences, watched is not None)
+        run = (sampler.method, thin, draws.divergences, watched is not None, draws.latent)
         posterior = Posterior(coef, intercept, draws.scale, draws.parameters, measured, *run)
         count, least = posterior.scale.size, posterior.limits[1]
         if not posterior.problems or thin >= most or count < least:

@@ -1,5 +1,6 @@
 """What every sampler can do."""
 
+import math
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -7,14 +8,26 @@ import numpy as np
 from priorlens.numerics.arrays import Array
 from priorlens.numerics.threads import Progress
 
+# Of groups' intercepts. With many groups they are kept for only some of the draws.
+MOST_LATENT = 4_000_000
+
+
+def latent_every(draws: int, groups: int) -> int:
+    """`draws` are those of all the chains."""
+    return max(min(math.ceil(draws * groups / MOST_LATENT), draws // 200), 1)
+
 
 class Draws(NamedTuple):
-    """On the fitted scale, by chain and draw. `parameters` are the likelihood's own."""
+    """On the fitted scale, by chain and draw. `parameters` are the likelihood's own, and that of any dependence.
+
+    `latent` has the groups' intercepts, if the sampler drew them, for one draw in `latent_every`.
+    """
 
     w: Array
     scale: Array
     parameters: dict[str, Array]
     divergences: int = 0
+    latent: Array | None = None
 
     @staticmethod
     def empty(chains: int, draws: int, size: int, *parameters: str) -> "Draws":

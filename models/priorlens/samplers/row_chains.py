@@ -2,33 +2,44 @@
 
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
+from priorlens.base.errors import InputError
 from priorlens.data.standardised import Standardised
-from priorlens.likelihoods import RowWiseLikelihood
-from priorlens.numerics.arrays import Vector
+from priorlens.likelihoods.row_wise import Observed
+from priorlens.numerics.arrays import Array, Vector
 from priorlens.numerics.threads import Progress, blocks, in_threads, silent
 from priorlens.priors import Prior
 from priorlens.priors.normal import NoMixture
-from priorlens.priors.strength import FLAT, Fixed, Strength
+from priorlens.priors.strength import FLAT, Fixed, Strength, Tied
 from priorlens.samplers.gibbs import STRETCH
 from priorlens.samplers.hyper import Hyper
-from priorlens.samplers.protocol import Draws
-from priorlens.samplers.split_hmc import INNER_SWEEPS, Tally, Target, Tuning, columns_of, sweep_tall, sweep_wide
+from priorlens.samplers.own_moves import Own
+from priorlens.samplers.protocol import Draws, latent_every
+from priorlens.samplers.split_hmc import INNER_SWEEPS, Chain, Kept, Tally, Tuning, sweep_tall, sweep_wide
+from priorlens.samplers.stand_in import Target, columns_of
+from priorlens.solvers.row_loss import RowLoss
 
 ROUNDS = (10, 10, 15, 15, 25, 25, 40)
 MOST_STEPS = 48
 ACCEPTANCE = 0.8
 # With more terms than this for each row, the sweep in eta is the cheaper.
 WIDE = 1.2
+MOST_TALL_TERMS = 1000
+
+
+class Start(NamedTuple):
+    """A θ near the posterior: the minimum of this loss under a Normal prior with this tau."""
+
+    loss: RowLoss
+    theta: Vector
+    scale: float
 
 
 class RowChains:
-    """Its draws' `w` is θ: the free coefficients, and then the penalised ones.
-
-    `start` is a θ near the posterior, under a Normal prior of the sd `start_scale`.
-    """
+    """Its draws' `w` is θ: the free coefficients, and then the penalised ones."""
 
     method = "split-hmc"
     most_thin = math.inf
@@ -36,33 +47,46 @@ class RowChains:
     def __init__(
         self,
         rows: Standardised,
-        likelihood: RowWiseLikelihood,
         prior: Prior,
         strength: Strength,
-        start: Vector,
-        start_scale: float,
+        start: Start,
         rngs: list[np.random.Generator],
         cores: int | None,
     ) -> None:
-        self._rows, self._kernel, self._hyper = rows, likelihood.kernel, Hyper.of(strength)
-        self._rngs, self._cores, self._damping, self._flat = rngs, cores, strength.damping, strength.tau == FLAT
+        loss, likelihood, tau = start.loss, start.loss.likelihood, strength.tau
+        self._rows, self._loss, self._hyper = rows, loss, Hyper.of(strength)
+        self._rngs, self._cores, self._damping, self._flat = rngs, cores, strength.damping, tau == FLAT
+        self._observed = Observed(*rows.rows[1:4])
+        self._kernel = likelihood.kernel(self._observed)
         free, (count, size) = rows.free_size, rows.z.shape
         self._rotated = prior.mixture is None or self._flat
-        self._wide = not self._rotated and size > WIDE * count
         self._mixture = NoMixture() if prior.mixture is None or self._flat else prior.mixture
-        eta = rows.eta(start)
-        if self._rotated:
-            start = np.append(start[:free], rows.svd.vt @ start[free:])
+        self._wide = not self._rotated and size > WIDE * count
+        if self._wide and strength.sigma is None and not self._mixture.is_scale_family():
+            self._wide = False
+            if size > MOST_TALL_TERMS:
+                raise InputError(
+                    f"With more terms than rows, a {likelihood.name} {prior.name} at a given strength takes at most "
+                    f"{MOST_TALL_TERMS:,} terms. Give sigma too, or let the strength be learned."
+                )
+        at = loss.settled(rows.eta(start.theta))
+        theta = np.append(start.theta[:free], rows.svd.vt @ start.theta[free:]) if self._rotated else start.theta
         penalised = rows.rotated.z if self._rotated else rows.svd.u if self._wide else rows.z
         self._x = np.ascontiguousarray(np.hstack([rows.free, penalised]).T)
         self._loadings = np.ascontiguousarray(rows.svd.vt.T * rows.svd.s) if self._wide else np.empty((0, 0))
-        self._theta = [start.copy() for _ in rngs]
-        self._local = [rng.exponential(2.0, len(start) - free) for rng in rngs]
-        self._scale = [start_scale * math.exp(rng.standard_normal()) for rng in rngs]
-        if isinstance(strength.tau, Fixed):
-            self._scale = [float(strength.tau.scale)] * len(rngs)
-        self._tuning, self._warm = Tuning(2, start_scale, 0.1, 1.0), False
-        self._stand_in(eta, likelihood.slope(rows.y, eta), likelihood.curvature(rows.y, eta))
+        self._names, own = list(loss.parameters), np.array([*loss.parameters.values()], dtype=float)
+        self._chains = [
+            Chain(theta.copy(), at.u.copy(), rng.exponential(2.0, len(theta) - free), own.copy()) for rng in rngs
+        ]
+        self._scale = [start.scale * math.exp(rng.standard_normal()) for rng in rngs]
+        if isinstance(tau, Fixed | Tied):
+            self._scale = [float(tau.scale if isinstance(tau, Fixed) else own[0] / tau.ratio)] * len(rngs)
+        moving = np.flatnonzero([name not in likelihood.fixed for name in self._names])
+        origin, spread = np.log(own[moving]), np.eye(len(moving)) / math.sqrt(count)
+        precision = rows.rows.weight / float(rows.rows.weights.sum())
+        self._own = Own(likelihood.width_parameter is not None, precision, moving, origin, origin, spread, False, 4)
+        self._tuning, self._warm = Tuning(2, start.scale, 0.1, 1.0), False
+        self._stand_in(at.eta, *(each / rows.rows.weights for each in loss.derivatives(at.eta)))
 
     def draw(self, draws: int, thin: int, progress: Progress) -> Draws:
         if not self._warm:
@@ -72,67 +96,77 @@ class RowChains:
         return self._unrotated(result) if self._rotated else result
 
     def _stand_in(self, eta: Vector, slope: Vector, curvature: Vector) -> None:
-        rows = self._rows
-        pull, curvature = rows.weights * (slope + curvature * eta), rows.weights * (curvature + self._damping + 1e-12)
-        self._target = Target(rows.y, rows.weights, self._damping, curvature, pull)
-        self._columns = None if self._wide else columns_of(self._x, rows.free_size, self._target)
+        rows, groups = self._rows.rows, self._loss.groups
+        curvature = np.maximum(curvature, 0.0) + self._damping + 1e-12 * rows.precisions
+        grouping = (rows.group, 0) if groups is None else (groups.pooling.codes, len(groups.levels))
+        weighted = (rows.weights * (slope - self._damping * eta), rows.weights * curvature)
+        self._target = Target(self._observed, rows.offset, *grouping, float(self._damping), eta, *weighted)
+        self._columns = None if self._wide else columns_of(self._x, self._rows.free_size, self._target)
 
     def _warm_up(self) -> None:
         """The stand-in has the derivatives' posterior means. The steps are the fewest that mostly succeed."""
-        pooled = np.zeros((3, len(self._rows.y))), np.zeros(3)
+        pooled, history = (np.zeros((3, len(self._observed.y))), np.zeros(3)), []
         for sweeps in ROUNDS:
-            tallies = self._run(1, sweeps, silent, watching=True)[1]
+            draws, tallies = self._run(sweeps, 1, silent, watching=True)
             by_row, counts = sum(np.array(each[1:4]) for each in tallies), sum(each.counts for each in tallies)
             pooled = pooled[0] / 2 + by_row, pooled[1] / 2 + counts
             self._stand_in(*pooled[0] / pooled[1][0])
             # The share that is rejected falls as the square of the steps.
             rejected = 1 - np.asarray(counts)[1] / np.asarray(counts)[0]
             steps = self._tuning.steps * (2.0 if rejected > 0.7 else math.sqrt(max(rejected, 0.02) / (1 - ACCEPTANCE)))
-            stretch = 2.0 / math.sqrt(2 + pooled[1][2] / pooled[1][0])
+            stretch = 2.0 / math.sqrt(2 + max(pooled[1][2], 0.0) / pooled[1][0])
             # Given w, log tau is known to 1/√p. A stretch that moves it much less than that is seldom worth its cost.
             gain = stretch * math.sqrt(len(self._x))
             stretches = 4.0 if gain > 2.5 else 1.0 if gain > 1 else 0.1
             usual = float(np.sqrt(self._tuning.usual * np.median(self._scale)))
             self._tuning = Tuning(int(np.clip(math.ceil(steps - 0.2), 1, MOST_STEPS)), usual, stretch, stretches)
-        self._warm = True
+            if len(self._own.moving):
+                history.append(np.log([draws.parameters[self._names[k]].ravel() for k in self._own.moving]))
+                self._fit_proposal(np.hstack(history[len(history) // 2 :]), known=len(history) >= 4)
+        self._own, self._warm = self._own._replace(tries=2), True
+
+    def _fit_proposal(self, logs: Array, known: bool) -> None:
+        earlier = self._own.root @ self._own.root.T
+        root = np.linalg.cholesky(np.atleast_2d(np.cov(logs)) + earlier / 20)
+        self._own = self._own._replace(centre=logs.mean(axis=1), root=root, known=known)
 
     def _run(self, draws: int, thin: int, progress: Progress, watching: bool) -> tuple[Draws, list[Tally]]:
-        size, count = self._x.shape
-        result = Draws.empty(len(self._rngs), draws, len(self._theta[0]))
+        (size, count), chains, groups = self._x.shape, len(self._rngs), self._target.groups
+        every = draws if watching else latent_every(chains * draws, groups)
+        thetas, scales = np.empty((chains, draws, len(self._chains[0].theta))), np.empty((chains, draws))
+        own, latent = np.empty((chains, draws, len(self._names))), np.empty((chains, -(-draws // every), groups))
         tallies = [Tally(watching, *np.zeros((3, count * watching)), np.zeros(3)) for _ in self._rngs]  # type: ignore[call-arg]
-        cost = size**3 / 3 + (self._tuning.steps + 1) * count * (10 * size + 200)
+        factors = 1 + self._own.tries * bool(self._names)
+        cost = factors * (size / 3 + groups) * size**2 + (self._tuning.steps + factors) * count * (10 * size + 200)
         if self._wide:
             cost = INNER_SWEEPS * cost + (size**2 + 1e3) * len(self._loadings)
+        sweep: Callable[..., None] = sweep_wide if self._wide else sweep_tall
+        columns = (self._x, self._loadings) if self._wide else (self._columns,)
+        given = (self._kernel, self._target, *columns, self._hyper, self._mixture, self._tuning, self._own)
         for part in blocks(draws, int(STRETCH / cost) // thin):
 
             def advance(chain: int, part: slice = part) -> None:
-                given = (
-                    self._hyper,
-                    self._mixture,
-                    self._tuning,
-                    self._theta[chain],
-                    self._local[chain],
-                    self._scale[chain],
+                kept = Kept(
+                    thetas[chain, part], scales[chain, part], own[chain, part], latent[chain], part.start, every
                 )
-                kept = (result.w[chain, part], result.scale[chain, part], tallies[chain])
-                sweep: Callable[..., None] = sweep_wide if self._wide else sweep_tall
-                columns = (self._x, self._loadings) if self._wide else (self._columns,)
-                sweep(self._rngs[chain], self._kernel, self._target, *columns, *given, thin, *kept)
-                self._scale[chain] = float(kept[1][-1])
+                sweep(self._rngs[chain], *given, self._chains[chain], self._scale[chain], thin, kept, tallies[chain])
+                self._scale[chain] = float(kept.scale[-1])
 
-            in_threads(advance, range(len(self._rngs)), self._cores)
+            in_threads(advance, range(chains), self._cores)
             progress("sampling" if thin == 1 else f"sampling on, {thin} sweeps a draw", part.stop / draws)
-        return result, tallies
+        parameters = {name: own[..., k].copy() for k, name in enumerate(self._names)}
+        return Draws(thetas, scales, parameters, latent=latent if groups else None), tallies
 
     def _unrotated(self, draws: Draws) -> Draws:
         """w = Vu. In directions that the data do not see, the prior is all there is; a flat one is left at zero."""
         free, vt = self._rows.free_size, self._rows.svd.vt
         theta = np.zeros((*draws.scale.shape, free + vt.shape[1]))
+        widths = draws.scale * self._loss.likelihood.unit(draws.parameters)
 
         def fill(chain: int) -> None:
             unseen = np.zeros((1, vt.shape[1]))
             if len(vt) < vt.shape[1] and not self._flat:
-                unseen = draws.scale[chain, :, None] * self._rngs[chain].standard_normal(theta[chain, :, free:].shape)
+                unseen = widths[chain, :, None] * self._rngs[chain].standard_normal(theta[chain, :, free:].shape)
             theta[chain, :, :free] = draws.w[chain, :, :free]
             theta[chain, :, free:] = unseen + (draws.w[chain, :, free:] - unseen @ vt.T) @ vt
 

@@ -1,6 +1,6 @@
 """Split Hamiltonian Monte Carlo around a Gaussian (Shahbaba, Lan, Johnson and Neal 2014), for any row-wise likelihood.
 
-The log likelihood is a fixed quadratic stand-in, Σ pull·eta - curvature·eta²/2, plus a remainder. Given the prior
+The log likelihood is a fixed quadratic stand-in plus a remainder. Given the prior
 variances, the stand-in and the prior make a Gaussian, under which θ moves exactly, by rotation. The remainder gives
 kicks between rotations, in the order of Casas, Sanz-Serna and Shaw (2022), and a Metropolis test makes it exact.
 """
@@ -10,41 +10,33 @@ from typing import NamedTuple
 
 import numpy as np
 
-from priorlens.likelihoods.base import Kernel, derivatives, log_likelihood
+from priorlens.likelihoods.row_wise import Kernel, derivatives
 from priorlens.numerics.arrays import Matrix, Vector
 from priorlens.numerics.jit import compiled, vectorised
 from priorlens.numerics.lapack import cholesky
 from priorlens.numerics.linalg import add_multiple, copy, dot, solve_lower, solve_lower_transposed
 from priorlens.priors.mixture import Mixture, draw_local, log_width, variance
 from priorlens.priors.normal import NoMixture
-from priorlens.samplers.cholesky import try_factor
 from priorlens.samplers.hyper import Hyper, log_hyperprior, slice_step
+from priorlens.samplers.own_moves import Own, fill_precision, height_at, move_own, unit_of
 from priorlens.samplers.spectrum import weighted_gram
+from priorlens.samplers.stand_in import (
+    Columns,
+    Gaussian,
+    Position,
+    Target,
+    columns_of,
+    empty_gaussian,
+    fill_gaussian,
+    from_standard,
+    move,
+    stand_in,
+    standard_gradient,
+    to_standard,
+)
 
 # With more terms than rows, this many cheap sweeps in eta share one n²p product.
 INNER_SWEEPS = 6
-
-
-class Target(NamedTuple):
-    """The rows and the stand-in. The log posterior also has -`damping`·Σ weight·eta²/2."""
-
-    y: Vector
-    weights: Vector
-    damping: float
-    curvature: Vector
-    pull: Vector
-
-
-class Columns(NamedTuple):
-    """`x` has a column of the design in each row, the free ones first. `gram` and `pull` are the stand-in's.
-
-    `follow` gives the change in the free coefficients that best undoes a change in the others.
-    """
-
-    x: Matrix
-    gram: Matrix
-    pull: Vector
-    follow: Matrix
 
 
 class Tuning(NamedTuple):
@@ -68,20 +60,24 @@ class Tally(NamedTuple):
     counts: Vector
 
 
-@compiled
-def columns_of(x: Matrix, free: int, target: Target) -> Columns:
-    scaled = x * np.sqrt(target.curvature)
-    gram = scaled @ scaled.T
-    follow = np.zeros((free, len(x) - free))
-    lower, column = gram[:free, :free].copy(), np.empty(free)
-    if free > 0 and cholesky(lower):
-        for j in range(len(x) - free):
-            copy(column, gram[free + j, :free])
-            solve_lower(lower, column)
-            solve_lower_transposed(lower, column)
-            for k in range(free):
-                follow[k, j] = -column[k]
-    return Columns(x, gram, x @ target.pull, follow)
+class Chain(NamedTuple):
+    """The state of one, apart from tau."""
+
+    theta: Vector
+    u: Vector
+    local: Vector
+    own: Vector
+
+
+class Kept(NamedTuple):
+    """Where it stores its draws, which are numbered from `first`. Only one in `every` has its u stored."""
+
+    theta: Matrix
+    scale: Vector
+    own: Matrix
+    u: Matrix
+    first: int
+    every: int
 
 
 @compiled
@@ -93,44 +89,55 @@ def sweep_tall(
     hyper: Hyper,
     mixture: Mixture,
     tuning: Tuning,
-    theta: Vector,
-    local: Vector,
+    about: Own,
+    chain: Chain,
     scale: float,
     thin: int,
-    kept: Matrix,
-    kept_scale: Vector,
+    kept: Kept,
     tally: Tally,
 ) -> None:
-    """Go on from `theta`, `local` and `scale`, and keep every `thin`-th θ and tau.
+    """Go on from `chain` and `scale`, and keep every `thin`-th state.
 
-    Each sweep moves θ given the variances; tau given w; tau with w stretching along; and the local variables.
+    Each sweep moves θ and u given the variances; the model's own parameters; tau given w; tau with w stretching
+    along; and the local variables.
     """
+    theta, u, local, own = chain
     size, free = len(theta), len(columns.follow)
-    lower, precision = np.zeros((size, size)), np.zeros(size)
-    w, eta, spare = theta[free:], theta @ columns.x, np.empty(len(target.y))
-    height = _log_likelihood(kernel, target, eta)
-    for step in range(thin * len(kept_scale)):
-        for j in range(size - free):
-            precision[free + j] = 1 / (scale * scale * variance(mixture, local[j], scale))
-        accepted = 0.0
-        if try_factor(columns.gram, precision, lower):
+    gaussian, precision, w = empty_gaussian(size, len(u)), np.zeros(size), theta[free:]
+    at = Position(theta, u, theta @ columns.x + target.offset)
+    for i in range(len(at.eta) if len(u) else 0):
+        at.eta[i] += u[target.group[i]]
+    new, work = Position(theta.copy(), u.copy(), at.eta.copy()), np.empty((3, size + len(u)))
+    height = height_at(kernel, target, at.eta, own)
+    for step in range(thin * len(kept.scale)):
+        unit, accepted = unit_of(about, own), 0.0
+        fill_precision(mixture, local, unit * scale, precision)
+        if fill_gaussian(columns, precision, unit**-2, own[-1] if len(u) else 0.0, gaussian):
             # Some trajectories are finer, so that a chain can leave a place where the stand-in is poor.
             # A wider prior makes a separating likelihood's edge sharper, so they are finer there too.
-            wider = min(max(scale / tuning.usual, 1.0), 8.0) if tuning.stretches > 1 else 1.0
+            wider = min(max(scale / tuning.usual, 1.0), 8.0) if tuning.stretches > 1 and not about.has_sigma else 1.0
             steps = int(tuning.steps * wider) * (3 if rng.random() < 0.05 else 1)
-            height, accepted = _trajectory(rng, kernel, target, columns, lower, steps, theta, eta, height, spare)
-        if hyper.scale == 0:
-            given = (hyper, mixture, w, local, scale)
+            height, accepted = _trajectory(
+                rng, kernel, target, columns, gaussian, steps, own, unit, at, new, height, work
+            )
+            if len(about.moving) > 0:
+                state = (gaussian, precision, at, new, local, own, scale, height)
+                height, scale = move_own(rng, kernel, target, columns, hyper, mixture, about, *state)
+                unit = unit_of(about, own)
+        if hyper.cauchy > 0:
+            given = (hyper, mixture, w, local, unit, scale)
             scale = math.exp(slice_step(rng, _scale_given_w, math.log(scale), 4 / math.sqrt(len(w)), given))
             for _ in range(int(tuning.stretches + rng.random())):
-                height, scale = _stretch(rng, kernel, target, columns, hyper, tuning, theta, eta, height, scale, spare)
+                alike = tuning.stretches > 1 and not about.has_sigma and rng.random() < 0.6
+                height, scale = _stretch(
+                    rng, kernel, target, columns, hyper, tuning, alike, own, at, new, height, scale
+                )
         for j in range(size - free):
-            local[j] = draw_local(mixture, rng, w[j], scale, local[j])
+            local[j] = draw_local(mixture, rng, w[j], unit * scale, local[j])
         if tally.watching:
-            _watch(kernel, target, columns, theta, eta, accepted, tally)
+            _watch(kernel, target, columns, at, own, unit, accepted, tally)
         if (step + 1) % thin == 0:
-            copy(kept[step // thin], theta)
-            kept_scale[step // thin] = scale
+            _keep(kept, step // thin, chain, scale)
 
 
 @compiled
@@ -143,57 +150,67 @@ def sweep_wide(
     hyper: Hyper,
     mixture: Mixture,
     tuning: Tuning,
-    theta: Vector,
-    local: Vector,
+    about: Own,
+    chain: Chain,
     scale: float,
     thin: int,
-    kept: Matrix,
-    kept_scale: Vector,
+    kept: Kept,
     tally: Tally,
 ) -> None:
     """The same with more terms than rows. `basis` has the free columns and then U, in rows, where Z = U `loadings`ᵀ.
 
-    With A = `loadings`ᵀ and A Λ Aᵀ = LLᵀ, u = L⁻¹Aw is Normal(0, tau²) given the local variables. So β, u and tau are
-    a small Ridge posterior on the columns UL, and w is drawn afterwards given u.
+    With A = `loadings`ᵀ and A Λ Aᵀ = LLᵀ, v = L⁻¹Aw is Normal(0, width²) given the local variables. So β, v and tau are
+    a small Ridge posterior on the columns UL, and w is drawn afterwards given v. Λ must not change with sigma.
     """
-    terms, rank = loadings.shape
+    (terms, rank), (theta, u, local, own) = loadings.shape, chain
     free = len(basis) - rank
     w, variances, lower = theta[free:], np.empty(terms), np.empty((rank, rank))
-    small, x, inner, inner_scale = np.empty(free + rank), basis.copy(), np.empty((1, free + rank)), np.empty(1)
-    for step in range(thin * len(kept_scale)):
+    small, x = Chain(np.empty(free + rank), u, np.ones(rank), own), basis.copy()
+    inner = Kept(np.empty((1, free + rank)), np.empty(1), np.empty((1, len(own))), np.empty((1, len(u))), 0, 1)
+    for step in range(thin * len(kept.scale)):
         for j in range(terms):
-            variances[j] = variance(mixture, local[j], scale)
+            variances[j] = variance(mixture, local[j], unit_of(about, own) * scale)
         weighted_gram(loadings, variances, lower)
         for i in range(rank):
             lower[i, i] *= 1 + 1e-12
             for k in range(i + 1, rank):
                 lower[i, k] = 0.0
         if cholesky(lower):
-            copy(small, theta[:free])
-            copy(small[free:], w @ loadings)
-            solve_lower(lower, small[free:])
+            v = small.theta[free:]
+            copy(small.theta, theta[:free])
+            copy(v, w @ loadings)
+            solve_lower(lower, v)
             np.dot(lower.T, basis[free:], x[free:])
-            columns = columns_of(x, free, target)
-            given = (hyper, NoMixture(), tuning, small, np.ones(rank), scale, INNER_SWEEPS, inner, inner_scale, tally)
-            sweep_tall(rng, kernel, target, columns, *given)
-            scale = inner_scale[0]
-            copy(theta, small[:free])
-            # w = v + ΛAᵀL⁻ᵀ(u - L⁻¹Av), with v from the prior.
+            given = (hyper, NoMixture(), tuning, about, small, scale, INNER_SWEEPS, inner, tally)
+            sweep_tall(rng, kernel, target, columns_of(x, free, target), *given)
+            scale = inner.scale[0]
+            copy(theta, small.theta[:free])
+            # w = z + ΛAᵀL⁻ᵀ(v - L⁻¹Az), with z from the prior.
+            width = unit_of(about, own) * scale
             for j in range(terms):
-                w[j] = scale * math.sqrt(variances[j]) * rng.standard_normal()
+                w[j] = width * math.sqrt(variances[j]) * rng.standard_normal()
             shortfall = w @ loadings
             solve_lower(lower, shortfall)
             for i in range(rank):
-                shortfall[i] = small[free + i] - shortfall[i]
+                shortfall[i] = v[i] - shortfall[i]
             solve_lower_transposed(lower, shortfall)
             correction = loadings @ shortfall
             for j in range(terms):
                 w[j] += variances[j] * correction[j]
+        width = unit_of(about, own) * scale
         for j in range(terms):
-            local[j] = draw_local(mixture, rng, w[j], scale, local[j])
+            local[j] = draw_local(mixture, rng, w[j], width, local[j])
         if (step + 1) % thin == 0:
-            copy(kept[step // thin], theta)
-            kept_scale[step // thin] = scale
+            _keep(kept, step // thin, chain, scale)
+
+
+@compiled
+def _keep(kept: Kept, draw: int, chain: Chain, scale: float) -> None:
+    copy(kept.theta[draw], chain.theta)
+    copy(kept.own[draw], chain.own)
+    kept.scale[draw] = scale
+    if (kept.first + draw) % kept.every == 0:
+        copy(kept.u[(kept.first + draw) // kept.every], chain.u)
 
 
 @compiled
@@ -202,44 +219,36 @@ def _trajectory(
     kernel: Kernel,
     target: Target,
     columns: Columns,
-    lower: Matrix,
+    gaussian: Gaussian,
     steps: int,
-    theta: Vector,
-    eta: Vector,
+    own: Vector,
+    unit: float,
+    at: Position,
+    new: Position,
     height: float,
-    new_eta: Vector,
+    work: Matrix,
 ) -> tuple[float, float]:
-    """Update θ and eta, whose log likelihood is `height`. Gives the new height, and the chance of acceptance.
-
-    With P = LLᵀ the Gaussian's precision, q = Lᵀθ - L⁻¹·pull is standard Normal under it.
-    """
-    size = len(theta)
-    centre, q, v, new = columns.pull.copy(), np.zeros(size), np.empty(size), np.empty(size)
-    solve_lower(lower, centre)
-    for i in range(size):
-        add_multiple(q[: i + 1], theta[i], lower[i])
+    """Update `at`, whose log likelihood is `height`. Gives the new height, and the chance of acceptance."""
+    q, v, kick, k = work[0], work[1], work[2], unit**-2
+    to_standard(columns, gaussian, at, q)
+    for i in range(len(v)):
         v[i] = rng.standard_normal()
-    add_multiple(q, -1.0, centre)
-    energy = (dot(q, q) + dot(v, v)) / 2 - height + _stand_in(target, eta)
+    energy = (dot(q, q) + dot(v, v)) / 2 - height + k * stand_in(target, at.eta)
     angle = math.pi / 2 * (0.85 + 0.3 * rng.random()) / steps
     for step in range(steps + 1):
         turn = angle if 0 < step < steps else angle / 2
         cos, sin = math.cos(turn), math.sin(turn)
-        for i in range(size):
+        for i in range(len(q)):
             q[i], v[i] = cos * q[i] + sin * v[i], cos * v[i] - sin * q[i]
-            new[i] = q[i] + centre[i]
-        solve_lower_transposed(lower, new)
-        np.dot(new, columns.x, new_eta)
+        from_standard(target, columns, gaussian, q, new)
         if step < steps:
-            _remainder_slope(kernel, target, new_eta)
-            np.dot(columns.x, new_eta, new)
-            solve_lower(lower, new)
-            add_multiple(v, angle, new)
-    new_height = _log_likelihood(kernel, target, new_eta)
-    gain = energy - ((dot(q, q) + dot(v, v)) / 2 - new_height + _stand_in(target, new_eta))
+            _remainder_slope(kernel, target, own, new.eta)
+            standard_gradient(target, columns, gaussian, new.eta, kick)
+            add_multiple(v, k * angle, kick)
+    new_height = height_at(kernel, target, new.eta, own)
+    gain = energy - ((dot(q, q) + dot(v, v)) / 2 - new_height + k * stand_in(target, new.eta))
     if gain > -rng.standard_exponential():
-        copy(theta, new)
-        copy(eta, new_eta)
+        move(at, new)
         height = new_height
     return height, math.exp(min(gain, 0.0)) if gain > -50 else 0.0
 
@@ -252,78 +261,81 @@ def _stretch(
     columns: Columns,
     hyper: Hyper,
     tuning: Tuning,
-    theta: Vector,
-    eta: Vector,
+    alike: bool,
+    own: Vector,
+    at: Position,
+    new: Position,
     height: float,
     scale: float,
-    new_eta: Vector,
 ) -> tuple[float, float]:
     """Multiply tau and w by one factor. In a scale family, the change in w's prior density cancels the Jacobian.
 
-    The free coefficients follow w or, since near separation their range grows with it, are multiplied too.
+    The free coefficients follow w or, since near separation their range grows with it, are multiplied `alike`.
     """
-    free = len(columns.follow)
+    free, theta = len(columns.follow), at.theta
     factor = math.exp(tuning.stretch * rng.standard_normal() * (4 if rng.random() < 0.1 else 1))
-    new_free, alike = factor * theta[:free], tuning.stretches > 1 and rng.random() < 0.6
-    for i in range(len(eta)):
-        new_eta[i] = factor * eta[i]
+    _fixed_part(target, at, new.eta)
+    for i in range(len(at.eta)):
+        new.eta[i] = at.eta[i] + (factor - 1) * new.eta[i]
+    for j in range(len(theta)):
+        new.theta[j] = factor * theta[j]
     for k in range(0 if alike else free):
-        new_free[k] = theta[k] + (factor - 1) * dot(columns.follow[k], theta[free:])
-        add_multiple(new_eta, new_free[k] - factor * theta[k], columns.x[k])
-    new_height = _log_likelihood(kernel, target, new_eta)
+        new.theta[k] = theta[k] + (factor - 1) * dot(columns.follow[k], theta[free:])
+        add_multiple(new.eta, new.theta[k] - factor * theta[k], columns.x[k])
+    new_height = height_at(kernel, target, new.eta, own)
     gain = new_height - height + log_hyperprior(hyper, factor * scale) - log_hyperprior(hyper, scale)
     if not gain + alike * free * math.log(factor) > -rng.standard_exponential():
         return height, scale
-    for j in range(len(theta)):
-        theta[j] = new_free[j] if j < free else factor * theta[j]
-    copy(eta, new_eta)
+    copy(theta, new.theta)
+    copy(at.eta, new.eta)
     return new_height, factor * scale
 
 
 @compiled
+def _fixed_part(target: Target, at: Position, out: Vector) -> None:
+    """Xθ."""
+    for i in range(len(out)):
+        out[i] = at.eta[i] - target.offset[i]
+    for i in range(len(out) if target.groups else 0):
+        out[i] -= at.u[target.group[i]]
+
+
+@compiled
 def _watch(
-    kernel: Kernel, target: Target, columns: Columns, theta: Vector, eta: Vector, accepted: float, tally: Tally
+    kernel: Kernel,
+    target: Target,
+    columns: Columns,
+    at: Position,
+    own: Vector,
+    unit: float,
+    accepted: float,
+    tally: Tally,
 ) -> None:
-    free, along = len(columns.follow), eta.copy()
+    (y, weights, precisions), free, along = target.rows, len(columns.follow), np.empty(len(at.eta))
+    _fixed_part(target, at, along)
     for k in range(free):
-        add_multiple(along, dot(columns.follow[k], theta[free:]) - theta[k], columns.x[k])
-    for i in range(len(eta)):
-        slope, curvature = derivatives(kernel, target.y[i], eta[i])
-        tally.eta[i] += eta[i]
+        add_multiple(along, dot(columns.follow[k], at.theta[free:]) - at.theta[k], columns.x[k])
+    for i in range(len(y)):
+        slope, curvature = derivatives(kernel, y[i], at.eta[i], precisions[i], own)
+        tally.eta[i] += at.eta[i]
         tally.slope[i] += slope
         tally.curvature[i] += curvature
-        tally.counts[2] += target.weights[i] * (curvature + target.damping) * along[i] ** 2
+        tally.counts[2] += weights[i] * (curvature + target.damping) * (along[i] / unit) ** 2
     tally.counts[0] += 1
     tally.counts[1] += accepted
 
 
-@compiled
-def _log_likelihood(kernel: Kernel, target: Target, eta: Vector) -> float:
-    total = log_likelihood(kernel, target.y, target.weights, eta)
-    if target.damping > 0:
-        for i in range(len(eta)):
-            total -= target.damping * target.weights[i] * eta[i] ** 2 / 2
-    return total
-
-
 @vectorised
-def _remainder_slope(kernel: Kernel, target: Target, eta: Vector) -> None:
+def _remainder_slope(kernel: Kernel, target: Target, own: Vector, eta: Vector) -> None:
     """Overwrites eta."""
-    y, weights, damping, curvature, pull = target
+    (y, weights, precisions), _, _, _, damping, anchor, slope, curvature = target
     for i in range(len(eta)):
-        slope = derivatives(kernel, y[i], eta[i])[0] - damping * eta[i]
-        eta[i] = weights[i] * slope - pull[i] + curvature[i] * eta[i]
-
-
-@vectorised
-def _stand_in(target: Target, eta: Vector) -> float:
-    total, pull, curvature = 0.0, target.pull, target.curvature
-    for i in range(len(eta)):
-        total += (pull[i] - curvature[i] * eta[i] / 2) * eta[i]
-    return total
+        true = derivatives(kernel, y[i], eta[i], precisions[i], own)[0] - damping * eta[i]
+        eta[i] = weights[i] * true - slope[i] + curvature[i] * (eta[i] - anchor[i])
 
 
 @compiled
-def _scale_given_w(log_scale: float, given: tuple[Hyper, Mixture, Vector, Vector, float]) -> float:
-    hyper, mixture, w, local, current = given
-    return log_hyperprior(hyper, math.exp(log_scale)) + log_width(mixture, w, local, current, math.exp(log_scale))
+def _scale_given_w(log_scale: float, given: tuple[Hyper, Mixture, Vector, Vector, float, float]) -> float:
+    hyper, mixture, w, local, unit, current = given
+    scale = math.exp(log_scale)
+    return log_hyperprior(hyper, scale) + log_width(mixture, w, local, unit * current, unit * scale)

@@ -1,4 +1,4 @@
-"""Minimise -log likelihood + l1 ‖w‖₁ + l2 ‖w‖²/2 for a likelihood known only by its row-wise derivatives.
+"""Minimise loss/2 + l1 ‖w‖₁ + l2 ‖w‖²/2 for a likelihood known only by its row-wise derivatives.
 
 Each step minimises the penalty plus a quadratic model of the likelihood on a working set of terms (Lee, Sun and
 Saunders 2014), which is a least-squares problem for the other solvers. θ is as in `Standardised`.
@@ -12,92 +12,94 @@ import scipy.linalg
 from scipy.optimize import linprog
 
 from priorlens.data.standardised import Standardised
-from priorlens.likelihoods import RowWiseLikelihood
-from priorlens.numerics.arrays import Indices, Matrix, Vector
+from priorlens.dependence.groups import Pooling
+from priorlens.numerics.arrays import EPS, Indices, Matrix, Vector
 from priorlens.quadratic.optimality import NEGLIGIBLE, penalty_gap
 from priorlens.quadratic.problem import Penalty
 from priorlens.solvers.coordinate_descent import LONGEST_STEP, lasso_path
+from priorlens.solvers.row_loss import RowLoss, Settled
 
-MAX_STEPS = 100
+MAX_STEPS = 300
 EXACT, ROUGH = 1e-14, 1e-6
 NO_PENALTY = Penalty(0.0, 0.0)
 
 
 def newton_path(
-    rows: Standardised, likelihood: RowWiseLikelihood, penalties: Sequence[Penalty], tolerance: float = EXACT
+    rows: Standardised,
+    loss: RowLoss,
+    penalties: Sequence[Penalty],
+    tolerance: float = EXACT,
+    near: Vector | None = None,
 ) -> Matrix:
-    """A θ for each penalty, in the order given, with a duality gap below `tolerance` times the objective at zero."""
-    null, free = null_fit(rows, likelihood), rows.free_size
-    thetas = np.empty((len(penalties), len(null)))
-    sparse, smooth = null, None
-    reached = float(np.abs(rows.weights * likelihood.slope(rows.y, rows.eta(null)) @ rows.z).max())
-    for index in sorted(range(len(penalties)), key=penalties.__getitem__, reverse=True):
+    """A θ for each penalty, in the order given, with a duality gap below `tolerance` times the objective at zero.
+
+    A loss that is not convex is given a θ `near` the minima that are wanted. The path then climbs from the least
+    penalty.
+    """
+    free, thetas = rows.free_size, np.empty((len(penalties), rows.free_size + rows.z.shape[1]))
+    sparse, smooth, reached = null_fit(rows, loss) if near is None else near, None, 0.0
+    if near is None:
+        reached = float(np.abs(loss.derivatives(loss.settled(rows.eta(sparse)).eta)[0] @ rows.z).max())
+    start = sparse
+    for index in sorted(range(len(penalties)), key=penalties.__getitem__, reverse=near is None):
         l1, l2 = penalty = penalties[index]
         if l1 == 0:
-            smooth = np.append(null[:free], np.zeros(len(rows.svd.s))) if smooth is None else smooth
-            smooth = minimise(rows.rotated, likelihood, penalty, smooth, tolerance)
+            smooth = np.append(start[:free], rows.svd.vt @ start[free:]) if smooth is None else smooth
+            smooth = minimise(rows.rotated, loss, penalty, smooth, tolerance)
             thetas[index] = np.append(smooth[:free], smooth[free:] @ rows.svd.vt)
             continue
         while (reached := max(l1, LONGEST_STEP * reached)) > l1:
-            sparse = minimise(rows, likelihood, Penalty(reached, l2), sparse, ROUGH)
-        thetas[index] = sparse = minimise(rows, likelihood, penalty, sparse, tolerance)
+            sparse = minimise(rows, loss, Penalty(reached, l2), sparse, ROUGH)
+        thetas[index] = sparse = minimise(rows, loss, penalty, sparse, tolerance)
     return thetas
 
 
-def null_fit(rows: Standardised, likelihood: RowWiseLikelihood) -> Vector:
+def null_fit(rows: Standardised, loss: RowLoss) -> Vector:
     """The θ with w = 0."""
-    free = minimise(replace(rows, z=rows.z[:, :0]), likelihood, NO_PENALTY, np.zeros(rows.free_size), EXACT)
+    free = minimise(replace(rows, z=rows.z[:, :0]), loss, NO_PENALTY, _level(rows, loss), EXACT)
     return np.append(free, np.zeros(rows.z.shape[1]))
 
 
-def minimise(
-    rows: Standardised, likelihood: RowWiseLikelihood, penalty: Penalty, start: Vector, tolerance: float
-) -> Vector:
+def minimise(rows: Standardised, loss: RowLoss, penalty: Penalty, start: Vector, tolerance: float) -> Vector:
     """From `start`. A gap is the square of an error, so an exact solve also waits for its steps to vanish."""
     free, theta, eta = rows.free_size, start, rows.eta(start)
-    unit, last_step = _loss(rows, likelihood, np.zeros(len(eta))), np.inf
-    objective = _loss(rows, likelihood, eta) + float(penalty.value(theta[free:]))
-    for _ in range(MAX_STEPS if len(theta) else 0):
-        slope, curvature = working_derivatives(rows.y, rows.weights, likelihood, eta)
-        neg_gradient = slope @ rows.z
-        if any(penalty) and (tolerance > EXACT or last_step < 1e-7):
-            if _gap(rows, likelihood, penalty, theta, eta, slope, curvature) <= tolerance * unit:
+    at, unit, last_step = loss.settled(eta), _at_zero(rows, loss), np.inf
+    objective, convex = at.value + float(penalty.value(theta[free:])), loss.likelihood.convex
+    for _ in range((100 if convex else MAX_STEPS) if len(theta) else 0):
+        slope, curvature = loss.derivatives(at.eta)
+        if convex and any(penalty) and (tolerance > EXACT or last_step < 1e-7):
+            if _gap(rows, loss, penalty, theta, at, slope, curvature) <= tolerance * unit:
                 break
-        elif last_step < 1e-9:
+        elif last_step < (1e-9 if convex else 100 * tolerance):
             break
-        working = _working_set(theta[free:], neg_gradient, rows.column_norms, penalty.l1)
+        working = _working_set(theta[free:], slope @ rows.z, rows.column_norms, penalty.l1)
         z = rows.z if len(working) == rows.z.shape[1] else rows.z[:, working]
         step = np.zeros(len(theta))
-        step[:free], step[free + working] = _newton_step(rows.free, z, slope, curvature, theta[free + working], penalty)
+        step[:free], step[free + working] = _newton_step(
+            *_whitened(loss, at, rows.free, z, slope, curvature), theta[free + working], penalty
+        )
         change = rows.free @ step[:free] + z @ step[free + working]
+        # Near the minimum a step gains less than the loss's own rounding.
+        slack = 1e-13 * objective + 4 * EPS * float(
+            np.abs(at.eta) @ (np.abs(slope) + curvature * loss.likelihood.discrete)
+        )
         for length in 0.5 ** np.arange(40):
-            tried = _loss(rows, likelihood, eta + length * change) + float(
-                penalty.value((theta + length * step)[free:])
-            )
-            if tried <= objective * (1 + 1e-13):
+            new = loss.settled(eta + length * change, at)
+            if (tried := new.value + float(penalty.value((theta + length * step)[free:]))) <= objective + slack:
                 break
-        theta, eta, objective = theta + length * step, eta + length * change, tried
-        last_step = length * float(np.abs(change).max()) / max(float(np.abs(eta).max()), 1.0)
-        if last_step < 1e-13:
+        theta, eta, at, objective = theta + length * step, eta + length * change, new, tried
+        size = float(np.ptp(eta)) + 1e-3 * float(np.abs(eta).max()) + float(loss.likelihood.unit(loss.parameters))
+        if (last_step := length * float(np.abs(change).max()) / size) < 1e-13:
             break
     return theta
 
 
-def working_derivatives(
-    y: Vector, weights: Vector, likelihood: RowWiseLikelihood, eta: Vector
-) -> tuple[Vector, Vector]:
-    """The weighted slope and curvature. A floor on the latter keeps their ratio in range, and moves no optimum."""
-    slope = likelihood.slope(y, eta)
-    return weights * slope, weights * np.maximum(likelihood.curvature(y, eta), 1e-4 * np.abs(slope) + 1e-100)
-
-
-def duality_gap(rows: Standardised, likelihood: RowWiseLikelihood, penalty: Penalty, theta: Vector) -> float:
+def duality_gap(rows: Standardised, loss: RowLoss, penalty: Penalty, theta: Vector) -> float:
     """An upper bound on how far the objective at θ is above its minimum, over the objective at zero."""
-    eta = rows.eta(theta)
+    at, unit = loss.settled(rows.eta(theta)), _at_zero(rows, loss)
     if not any(penalty):  # every term is then free
         rows, theta = replace(rows, free=np.hstack([rows.free, rows.rotated.z]), z=rows.z[:, :0]), theta[:0]
-    gap = _gap(rows, likelihood, penalty, theta, eta, *working_derivatives(rows.y, rows.weights, likelihood, eta))
-    return max(gap, 0.0) / _loss(rows, likelihood, np.zeros(len(eta)))
+    return max(_gap(rows, loss, penalty, theta, at, *loss.derivatives(at.eta)), 0.0) / unit
 
 
 def separating(columns: Matrix, recession: Vector, costs: Vector) -> Vector | None:
@@ -114,27 +116,44 @@ def separating(columns: Matrix, recession: Vector, costs: Vector) -> Vector | No
     return np.asarray(solved.x[: len(costs)] - solved.x[len(costs) :]) if solved.success else None
 
 
-def _loss(rows: Standardised, likelihood: RowWiseLikelihood, eta: Vector) -> float:
-    return -float(rows.weights @ likelihood.log_density(rows.y, eta, {}, rows.weights))
+def _level(rows: Standardised, loss: RowLoss) -> Vector:
+    return rows.at_level(loss.likelihood.level(rows.rows))
+
+
+def _at_zero(rows: Standardised, loss: RowLoss) -> float:
+    return float(loss.halves(rows.rows.offset + rows.free @ _level(rows, loss)).sum()) or 1.0
 
 
 def _gap(
-    rows: Standardised,
-    likelihood: RowWiseLikelihood,
-    penalty: Penalty,
-    theta: Vector,
-    eta: Vector,
-    slope: Vector,
-    curvature: Vector,
+    rows: Standardised, loss: RowLoss, penalty: Penalty, theta: Vector, at: Settled, slope: Vector, curvature: Vector
 ) -> float:
     """The dual point is the slope, made orthogonal to the free terms and then shrunk until it is feasible."""
-    weighted = rows.free * curvature[:, None]
+    weighted, weights = rows.free * curvature[:, None], rows.rows.weights
     dual = slope - weighted @ np.linalg.lstsq(weighted.T @ rows.free, slope @ rows.free)[0]
     shrink, gap = 1.0, 0.0
     if any(penalty):
         rounding = NEGLIGIBLE * rows.column_norms * np.linalg.norm(slope)
         shrink, gap = penalty_gap(penalty, theta[rows.free_size :], dual @ rows.z, rounding)
-    return gap + float(rows.weights @ likelihood.dual_gap(rows.y, eta, shrink * dual / rows.weights))
+    if loss.groups is not None:
+        misfit = loss.group_l2 * at.u - shrink * np.bincount(loss.groups.pooling.codes, dual)
+        gap += float(misfit @ misfit) / (2 * loss.group_l2)
+    return gap + float(
+        weights @ loss.likelihood.dual_gap(rows.rows.y, at.eta, shrink * dual / weights, loss.parameters)
+    )
+
+
+def _whitened(
+    loss: RowLoss, at: Settled, free: Matrix, z: Matrix, slope: Vector, curvature: Vector
+) -> tuple[Matrix, Matrix, Vector]:
+    """The free columns, the others and the residual of the quadratic model, with any groups eliminated."""
+    if loss.groups is None:
+        roots = np.sqrt(curvature)[:, None]
+        return roots * free, roots * z, slope / roots[:, 0]
+    codes = loss.groups.pooling.codes
+    all_of = Pooling(codes, curvature).whiten(
+        np.column_stack([free, z, slope / curvature + at.u[codes]]), loss.group_l2
+    )
+    return all_of[:, : free.shape[1]], all_of[:, free.shape[1] : -1], all_of[:, -1]
 
 
 def _working_set(w: Vector, neg_gradient: Vector, norms: Vector, l1: float) -> Indices:
@@ -146,12 +165,8 @@ def _working_set(w: Vector, neg_gradient: Vector, norms: Vector, l1: float) -> I
     return np.union1d(np.flatnonzero(w), violators[np.argsort(-urgency)[: max(20, int(np.count_nonzero(w)))]])
 
 
-def _newton_step(
-    free: Matrix, z: Matrix, slope: Vector, curvature: Vector, w: Vector, penalty: Penalty
-) -> tuple[Vector, Vector]:
-    """The changes in β and in w that minimise the quadratic model. β is eliminated first."""
-    roots = np.sqrt(curvature)[:, None]
-    f, a, residual = roots * free, roots * z, slope / roots[:, 0]
+def _newton_step(f: Matrix, a: Matrix, residual: Vector, w: Vector, penalty: Penalty) -> tuple[Vector, Vector]:
+    """The changes in β and in w that minimise ‖residual - fβ - aw‖²/2 plus the penalty. β is eliminated first."""
     solve_free = np.linalg.pinv(f.T @ f, hermitian=True)
     follow, free_step = solve_free @ (f.T @ a), solve_free @ (residual @ f)
     if len(w) == 0:

@@ -62,7 +62,9 @@ class Encoding:
 
     `inputs` names all its columns, those left out too; `named` says whether the names were its own.
     `missing`, `units` and `decimal_comma` keep how it wrote values, so that new rows are not misread, and
-    `precisions` names its column of those.
+    `precisions` names its column of those. `offset` is None if the model has none, and "" if that had no column; it
+    is the column's logarithm if `log_offset`. If `per_unit`, new rows without one have 0. The levels of `group` each
+    have an intercept. Unless the levels were `counted`, their shares are equal.
     """
 
     columns: tuple[Column, ...]
@@ -73,6 +75,12 @@ class Encoding:
     decimal_comma: bool = False
     precisions: str | None = None
     filling: Filling | None = None
+    offset: str | None = None
+    log_offset: bool = False
+    per_unit: bool = False
+    group: Column | None = None
+    ordered: bool = False
+    counted: bool = True
 
     @cached_property
     def terms(self) -> list[str]:

@@ -72,12 +72,12 @@ def require_aligned(given: dict[str, Any]) -> None:
 
 def as_target(values: Any, what: str, frame: pd.DataFrame) -> Any:
     """Numbers as floats. Booleans and text stay as they are, since they may be the labels of two classes."""
-    array = _one_for_each_row(values, what, frame)
+    array = one_for_each_row(values, what, frame)
     is_label = array.dtype.kind == "b" or (array.dtype.kind == "O" and any(isinstance(v, str | bool) for v in array))
     return pd.Series(array, frame.index, dtype=object) if is_label else as_vector(array, what, frame, gaps=True)
 
 
-def _one_for_each_row(values: Any, what: str, frame: pd.DataFrame) -> Any:
+def one_for_each_row(values: Any, what: str, frame: pd.DataFrame) -> Any:
     if isinstance(values, str):
         raise InputError(f'{what} is given as the name "{values}". Pass that column itself, and leave it out of X.')
     array = _as_array(values, what)
@@ -92,7 +92,7 @@ def _one_for_each_row(values: Any, what: str, frame: pd.DataFrame) -> Any:
 
 def as_vector(values: Any, what: str, frame: pd.DataFrame, gaps: bool = False) -> Vector:
     """One finite number for each row of `frame` or, if `gaps` are allowed, NaN."""
-    array, place = _one_for_each_row(values, what, frame), place_in(frame)
+    array, place = one_for_each_row(values, what, frame), place_in(frame)
     if array.dtype.kind in "cmM":
         raise InputError(f"{what} must hold real numbers, not {array.dtype}.")
     if array.dtype.kind not in "biuf":
@@ -120,6 +120,14 @@ def require_finite(values: Matrix, subjects: Sequence[str], place: Place, gaps: 
         if np.isnan(value)
         else too_large(subjects[column], value, place(row))
     )
+
+
+def log_exposures(name: str, values: Vector, place: Place) -> Vector:
+    if len(rows := np.flatnonzero(values <= 0)):
+        raise InputError(
+            f'"{name}" has {values[rows[0]]:g} in {place(int(rows[0]))}, and an exposure must be positive.'
+        )
+    return np.log(values)
 
 
 def too_large(subject: str, value: float, where: str) -> InputError:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ from priorlens.base.wording import counted, listed, quoted
 from priorlens.numerics.arrays import Indices, Matrix, Vector
 from priorlens.terms.cells import Cells, Style, Writing, distinct_texts, numbers_in, stray_cell, styles_of, text_counts
 from priorlens.terms.encoding import Column, Encoding
-from priorlens.terms.frames import missing_value, place_in, too_large
+from priorlens.terms.frames import as_vector, log_exposures, missing_value, one_for_each_row, place_in, too_large
 from priorlens.terms.labels import EMPTY, NAN, gaps_among, spelled
 from priorlens.terms.numbers import is_symbol
 from priorlens.terms.roles import kinds_of
@@ -23,6 +23,7 @@ from priorlens.terms.roles import kinds_of
 NOTES = {
     "filled": "{column} is missing, and was filled",
     "unseen": "{column} has the new level {cell}, taken as the average",
+    "new group": "{column} has the new level {cell}, predicted as any new group",
     "gap": "no prediction: {column} is missing",
     "stray": "no prediction: {column} cannot be read from {cell}",
 }
@@ -38,7 +39,8 @@ class Remark(NamedTuple):
 class NewRows(NamedTuple):
     """`filled` has, by term, the filled rows and their variances; `averaged`, by column, the rows of no known level.
 
-    A row that cannot be predicted has NaN in `x`, and `error` describes the first.
+    A row that cannot be predicted has NaN in `x`, and `error` describes the first. `group` has each row's position
+    among the group's levels, or -1.
     """
 
     x: Matrix
@@ -46,10 +48,14 @@ class NewRows(NamedTuple):
     averaged: dict[int, Indices]
     remarks: list[Remark]
     error: InputError | None
+    offset: Vector
+    group: Indices
 
     def notes(self) -> list[str]:
         notes = [""] * len(self.x)
-        for kind, column, rows, cells in sorted(self.remarks, key=lambda remark: remark.kind in ("filled", "unseen")):
+        for kind, column, rows, cells in sorted(
+            self.remarks, key=lambda remark: remark.kind in ("filled", "unseen", "new group")
+        ):
             for row, cell in zip(rows.tolist(), cells, strict=True):
                 notes[row] += "; " * bool(notes[row]) + NOTES[kind].format(column=column, cell=cell)
         return notes
@@ -75,9 +81,40 @@ class NewRows(NamedTuple):
         return sentences
 
 
+def with_roles(encoding: Encoding, frame: pd.DataFrame, offset: Any, group: Any) -> tuple[Encoding, pd.DataFrame]:
+    """With a caller's offset and groups as columns. Either may be one value for all the rows."""
+    for role, given, known in (("offset", offset, encoding.offset), ("group", group, encoding.group)):
+        if given is not None and known is None:
+            raise InputError(f"This fit has no {role}, so new rows take none.")
+    if group is not None and encoding.group is not None:
+        labels = group if np.ndim(group) == 0 else one_for_each_row(group, "The group", frame)
+        frame = frame.assign(**{encoding.group.name: labels})
+    if offset is not None:
+        values = as_vector(np.full(len(frame), offset) if np.ndim(offset) == 0 else offset, "The offset", frame)
+        return replace(encoding, offset="\0", log_offset=False), frame.assign(**{"\0": values})
+    if encoding.offset is not None and encoding.offset not in frame and not encoding.per_unit:
+        column = f'the column "{encoding.offset}", or ' * bool(encoding.offset)
+        raise InputError(f"This fit has an offset, so new rows need one: give {column}offset=. For a rate, that is 0.")
+    return encoding, frame
+
+
 def new_rows(encoding: Encoding, frame: pd.DataFrame, writing: Writing | None = None) -> NewRows:
-    """`frame` has the training columns' names."""
-    writing = writing or Writing()
+    """`frame` has the training columns' names. Without the offset's it is 0, and without the group's all are new."""
+    rows = _terms(encoding, frame, writing or Writing())
+    if encoding.group is not None and encoding.group.name in frame:
+        levels, found = known_levels(encoding.group, frame[encoding.group.name], writing or Writing())
+        remarks = [*rows.remarks, *(remark._replace(kind="new group") for remark in found)]
+        rows = rows._replace(group=encoding.group.codes(pd.Series(levels)), remarks=remarks)
+    if encoding.offset is not None and encoding.offset in frame:
+        alone = replace(encoding, columns=(Column(encoding.offset),), filling=None)
+        own = _terms(alone, frame, writing or Writing())
+        offset = log_exposures(encoding.offset, own.x[:, 0], place_in(frame)) if encoding.log_offset else own.x[:, 0]
+        rows.x[np.isnan(offset)] = np.nan
+        rows = rows._replace(offset=offset, remarks=rows.remarks + own.remarks, error=rows.error or own.error)
+    return rows
+
+
+def _terms(encoding: Encoding, frame: pd.DataFrame, writing: Writing) -> NewRows:
     writing = replace(
         writing, missing=[*encoding.missing, *writing.missing], wary=writing.wary or encoding.decimal_comma
     )
@@ -96,7 +133,7 @@ def new_rows(encoding: Encoding, frame: pd.DataFrame, writing: Writing | None = 
     for index, (column, dtype) in enumerate(zip(encoding.columns, frame.dtypes, strict=True)):
         name = column.name
         if column.levels:
-            typed[name], found = _levels(column, frame[name], writing)
+            typed[name], found = known_levels(column, frame[name], writing)
             if found:
                 averaged[index] = np.concatenate([remark.rows for remark in found])
             remarks += found
@@ -135,10 +172,10 @@ def new_rows(encoding: Encoding, frame: pd.DataFrame, writing: Writing | None = 
         x[unusable] = 0.0
         filled = encoding.filling.fill(x)
     x[unusable] = np.nan
-    return NewRows(x, filled, averaged, remarks, errors[0] if errors else None)
+    return NewRows(x, filled, averaged, remarks, errors[0] if errors else None, np.zeros(len(x)), np.full(len(x), -1))
 
 
-def _levels(column: Column, cells: pd.Series, writing: Writing) -> tuple[pd.Categorical, list[Remark]]:
+def known_levels(column: Column, cells: pd.Series, writing: Writing) -> tuple[pd.Categorical, list[Remark]]:
     """A gap, however it is spelt, is the commonest level that stood for one in training."""
     texts, codes = distinct_texts(cells)
     own = dict.fromkeys(column.levels) | column.aliases
@@ -148,14 +185,12 @@ def _levels(column: Column, cells: pd.Series, writing: Writing) -> tuple[pd.Cate
     )
     spellings = [spelled(text) for text in texts]
     gaps = gaps_among({*spellings, *column.levels}, writing.missing)
-    levels = []
+    levels, unpadded = [], {level.lstrip("0"): level for level in reversed(own) if level.isdigit()}
     for text, spelling in zip(texts, spellings, strict=True):
         matches = [text] if text in own else known.matches(spelling)
         match = matches[0] if len(matches) == 1 else None
         if match is None and spelling.isdigit():  # a spreadsheet drops the zeros that pad a code
-            match = next(
-                (level for level in own if level.isdigit() and level.lstrip("0") == spelling.lstrip("0")), None
-            )
+            match = unpadded.get(spelling.lstrip("0"))
         levels.append((own[match] or match) if match is not None else usual_gap if spelling in gaps else None)
     unknown, is_gap = (
         np.array([level is None for level in levels])[codes],

@@ -38,7 +38,10 @@ _NAMES_A_STEP = re.compile(
 
 @dataclass(frozen=True)
 class Rules:
-    """What the user said. Columns in `keep` are used whatever they look like, and with `literal` all of them are."""
+    """What the user said. Columns in `keep` are used whatever they look like, and with `literal` all of them are.
+
+    The column `group` is read as labels, and is not a term. If `ordered`, the rows are in time order.
+    """
 
     missing: str = "refuse"
     intercept: bool = True
@@ -47,8 +50,15 @@ class Rules:
     literal: bool = False
     target: TargetRule = TargetRule()  # noqa: RUF009  (a NamedTuple cannot change)
     writing: Writing = field(default_factory=Writing)
+    group: str | None = None
+    ordered: bool = False
+    log_offset: bool = False
 
     def __post_init__(self) -> None:
+        if self.group is not None:
+            if self.ordered:
+                raise InputError("group and ordered cannot be combined: AR(1) noise within groups is not supported.")
+            object.__setattr__(self, "categorical", {*self.categorical, self.group})
         if self.missing not in ("refuse", "fill", "drop", "auto"):
             raise InputError(f'missing must be "refuse", "fill", "drop" or "auto", not {self.missing!r}.')
 

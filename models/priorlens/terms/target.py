@@ -1,21 +1,50 @@
-"""A target of two values, as 0 and 1."""
+"""What a target may hold, and a target of two values as 0 and 1."""
 
 from collections import Counter
 from collections.abc import Collection
 from typing import Literal, NamedTuple
 
+import numpy as np
+
 from priorlens.base.errors import InputError
 from priorlens.base.names import Names, label, loose
-from priorlens.base.wording import quoted
+from priorlens.base.wording import counted, quoted
+from priorlens.numerics.arrays import Vector
 from priorlens.terms.cells import Cells, Writing
+from priorlens.terms.frames import Place
 from priorlens.terms.labels import common_spellings, gaps_among, spelled
 
 
 class TargetRule(NamedTuple):
-    """Whether the target is read as numbers, as two classes, or as classes if it has two values."""
+    """Whether the target is read as numbers, as two classes, or as classes if it has two values.
+
+    The `likelihood` of this name takes only `counts`, or only what has a logarithm once `log_shift` is added.
+    Unless it `reduces` its rows to a factor, they must all be in memory.
+    """
 
     reads: Literal["numbers", "classes", "either"] = "numbers"
     event: str | None = None
+    likelihood: str = ""
+    counts: bool = False
+    log_shift: float | None = None
+    reduces: bool = True
+
+    def require_in_range(self, name: str, y: Vector, place: Place) -> None:
+        """NaN is let through."""
+        if self.counts:
+            outside, needed = (y < 0) | (np.abs(y - np.rint(y)) > 1e-9), "counts: whole numbers, 0 or more"
+            way_out = "For a rate, give the count, and the log of its exposure as the offset."
+        elif self.log_shift is not None:
+            outside, needed = y + self.log_shift <= 0, f"numbers above {0 - self.log_shift:g}"
+            way_out = "Correct or remove such rows, or choose another likelihood."
+        else:
+            return
+        if len(rows := np.flatnonzero(outside)):
+            more = f", and is out of range in {counted(len(rows) - 1, 'more row')}" if len(rows) > 1 else ""
+            raise InputError(
+                f'The {self.likelihood} likelihood needs {needed}. The target "{name}" has {y[rows[0]]:.12g} in '
+                f"{place(int(rows[0]))}{more}. {way_out}"
+            )
 
 
 class Labelled(NamedTuple):

@@ -15,7 +15,7 @@ from priorlens.base.wording import counted, listed, quoted
 from priorlens.numerics.arrays import Mask, Vector, is_constant
 from priorlens.terms.cells import MOST_LABELS, Style, distinct_texts, numbers_in, stray_cell, text_counts
 from priorlens.terms.encoding import Column, Encoding
-from priorlens.terms.frames import missing_value, place_in, require_finite
+from priorlens.terms.frames import log_exposures, missing_value, place_in, require_finite
 from priorlens.terms.labels import EMPTY, NAN, gaps_among, why_not_a_category
 from priorlens.terms.parts import Part, Parts
 from priorlens.terms.profile import Profile, merged, profile
@@ -29,7 +29,7 @@ FEW = 0.05
 # A column with more gaps than this is left out. Labels need no filling, so they stay if this many rows have one.
 MOSTLY, ENOUGH_LABELS = 0.9, 30
 TARGET = "\0"  # among the surveyed columns, where its own name might be a predictor's too
-NUMERIC_ROLES = ("target", "weight", "precision")
+NUMERIC_ROLES = ("target", "weight", "precision", "offset")
 
 
 @dataclass(frozen=True)
@@ -112,6 +112,12 @@ def usable_rows(parts: Parts[Part], names: Mapping[str, str], named: bool, rules
     columns, constant = _columns(found, [name for name in inputs if name not in left_out], rules.intercept)
     left_out |= dict.fromkeys(constant, "it is constant")
     left_out = {name: left_out[name] for name in inputs if name in left_out}
+    group = next((column for column in columns if column.name == rules.group), None)
+    if rules.group is not None:
+        if group is None:
+            raise InputError(f'"{rules.group}" cannot be the group: {left_out[rules.group]}.')
+        columns = tuple(column for column in columns if column is not group)
+        inputs.remove(rules.group)
     if not columns:
         reasons = "".join(f' "{name}" is left out: {why}.' for name, why in list(left_out.items())[:5])
         raise InputError(f"No column is left to predict from.{reasons}")
@@ -122,7 +128,17 @@ def usable_rows(parts: Parts[Part], names: Mapping[str, str], named: bool, rules
             notes.append(f'"{name}" is used as a number, but looks like spreadsheet dates. If so, drop it.')
     units = {name: style.unit for name, style in plan.styles.items() if style.unit and name in survey.kinds}
     comma = rules.writing.decimal == "," or any(style.mark == "," for style in plan.styles.values())
-    encoding = Encoding(columns, tuple(inputs), named, tuple(rules.writing.missing), units, comma)
+    encoding = Encoding(
+        columns,
+        tuple(inputs),
+        named,
+        tuple(rules.writing.missing),
+        units,
+        comma,
+        log_offset=rules.log_offset,
+        group=group,
+        ordered=rules.ordered,
+    )
     if repeated := [term for term, count in Counter(encoding.terms).items() if count > 1]:
         raise InputError(f"{quoted(repeated)} is both a column and a term of another. Rename the column.")
     account = Account(read, sum(found.rows), dict(lost), gaps, bool(gaps) and sum(found.rows) == rows, tuple(notes))
@@ -198,10 +214,14 @@ def _typed(plan: Plan, names: Mapping[str, str], rules: Rules, part: Part) -> Pa
         values = reserved[role] = numbers(names[role], part.reserved[role])
         subject = f'The target "{names[role]}"' if role == "target" else f"The {role}"
         require_finite(values[:, None], [subject], place, gaps=rules.missing != "refuse")
-        if role != "target" and (values < 0).any():
+        is_weight = role in ("weight", "precision")
+        if is_weight and (values < 0).any():
             raise InputError(f"{subject} in {place(int(np.argmax(values < 0)))} is negative.")
+        if role == "offset" and rules.log_offset:
+            values = reserved[role] = log_exposures(names[role], np.where(usable, values, np.nan), place)
         lost[names[role]] += int(np.sum(np.isnan(values) & usable))
-        usable &= ~np.isnan(values) if role == "target" else values > 0
+        usable &= values > 0 if is_weight else ~np.isnan(values)
+    rules.target.require_in_range(names["target"], np.where(usable, reserved["target"], np.nan), place)
     typed: dict[str, Any] = {}
     for name, dtype in zip(part.x.columns.tolist(), part.x.dtypes, strict=True):
         if name in plan.spellings:

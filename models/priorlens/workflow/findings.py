@@ -9,6 +9,8 @@ from priorlens.assessment.held_out import HeldOut
 from priorlens.assessment.sureness import SURE, sure_rows
 from priorlens.base.formats import level_name, number, percent
 from priorlens.base.wording import counted, listed
+from priorlens.check.verdict import LOCAL
+from priorlens.fitting.result import Result
 from priorlens.workflow.records import Finding, Review, Study
 
 
@@ -43,10 +45,17 @@ def findings(study: Study) -> list[Finding]:
         *map(_zeros, noisy),
         *map(_outside, noisy),
         _penalties(noisy),
-        _coverage({_name(found): found.held_out for found in noisy if found.held_out and found.held_out.converged}),
+        _coverage(
+            scored_rows(reviews[0].fit),
+            {_name(found): found.held_out for found in noisy if found.held_out and found.held_out.converged},
+        ),
         _winner(study),
     ]
     return [Finding(text, alarm=True) for text in alarms] + [Finding(text) for text in sentences if text]
+
+
+def scored_rows(fit: Result) -> str:
+    return "later rows" if fit.ordered else "held-out groups" if fit.group else "held-out rows"
 
 
 def _name(found: Review) -> str:
@@ -73,7 +82,7 @@ def _effects(reviews: Sequence[Review]) -> str:
         f"With the other terms held equal, {fit.settings.likelihood.mean_name(fit.target)} is "
         f"{', and '.join(parts)}: the {level_name(level)} "
         f"interval excludes zero{under}."
-    ) + " A level is measured from its column's average level." * bool(fit.encoding.categories)
+    ) + " A level is measured from the average row." * bool(fit.encoding.categories)
 
 
 def _check(reviews: Sequence[Review]) -> str:
@@ -88,6 +97,8 @@ def _check(reviews: Sequence[Review]) -> str:
         f"{listed(list(checks))}: "
         f"an independent solver agrees {closeness}{zeros}."
     )
+    if any(check.local for check in checks.values()):
+        text += f" {LOCAL}"
     for caution in dict.fromkeys(check.caution for check in checks.values()):
         text = f"{text} {caution}".strip()
     for name, check in checks.items():
@@ -147,7 +158,7 @@ def _penalties(reviews: Sequence[Review]) -> str:
     return f"The penalty is itself uncertain: alpha's {level_name(reviews[0].level)} interval is {listed(parts)}."
 
 
-def _coverage(scored: dict[str, HeldOut]) -> str:
+def _coverage(rows: str, scored: dict[str, HeldOut]) -> str:
     def span(method: str) -> str:
         shares = [scores.table["coverage"][method] for scores in scored.values() if method in scores.scores]
         return " to ".join(dict.fromkeys(map(percent, (min(shares), max(shares)))))
@@ -157,11 +168,13 @@ def _coverage(scored: dict[str, HeldOut]) -> str:
     if not next(iter(scored.values())).likelihood.predicts_observations:
         return _probabilities(*max(scored.items(), key=lambda item: item[1].table["log_score"]["posterior"]))
     level = level_name(next(iter(scored.values())).level)
-    text = f"On held-out rows, the posterior's {level} prediction intervals cover {span('posterior')}."
-    if any("map" in scores.scores for scores in scored.values()):
+    text = f"On {rows}, the posterior's {level} prediction intervals cover {span('posterior')}."
+    if methods := max((scores.scores for scores in scored.values()), key=len).keys() - {"posterior"}:
+        text += f" Intervals around the MAP cover {span('map')}; around the cross-validated fit, {span('cv')}"
         text += (
-            f" Intervals around the MAP cover {span('map')}; around the cross-validated fit, {span('cv')} with its "
-            f"residual sd and {span('cv_error')} with its cross-validated error."
+            f" with its residual sd and {span('cv_error')} with its cross-validated error."
+            if "cv_error" in methods
+            else "."
         )
     return text
 

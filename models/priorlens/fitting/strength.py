@@ -1,0 +1,37 @@
+"""From what the user said of the prior's strength to what samplers take."""
+
+import numpy as np
+
+from priorlens.base.errors import InputError
+from priorlens.fitting.settings import Settings
+from priorlens.priors import Prior
+from priorlens.priors.strength import Fixed, Learned, Strength, Tied
+from priorlens.quadratic.design import Design
+
+
+def learned_on(design: Design, prior: Prior) -> Learned:
+    return Learned(prior.cauchy_width(design), int(design.outsized.sum()))
+
+
+def strength_of(design: Design, settings: Settings, alpha: float | None, sigma: float | None) -> Strength:
+    """`sigma` is as in `Strength`."""
+    if settings.scale is not None:
+        return Strength(Fixed(settings.scale), sigma)
+    if alpha is None:
+        return Strength(learned_on(design, settings.prior), sigma)
+    constant, power = settings.prior.penalised().scale(alpha, design.factor.weight) if alpha else (np.inf, 0)
+    tau = Tied(1 / constant) if power and sigma is None else Fixed(float(constant * (sigma or 1.0) ** power))
+    return Strength(tau, sigma)
+
+
+def require_residuals(design: Design, alpha: float | None, sigma: float | None) -> None:
+    problem = design.problem
+    if alpha == 0 and problem.saturates and (problem.wide or sigma is None):
+        raise InputError(
+            f"With alpha 0, {problem.size:,} terms fit these {design.factor.distinct:,.0f} rows exactly whatever the "
+            "target is, so there is no posterior. Give a positive alpha, or leave it out to have it learned."
+        )
+
+
+def is_noiseless(design: Design) -> bool:
+    return design.fits_exactly() and not design.problem.saturates

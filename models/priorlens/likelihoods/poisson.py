@@ -1,0 +1,108 @@
+"""y ~ Poisson(mu), with log mu = eta. An exposure enters as the offset, by its logarithm."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import gammaincc, gammaln, kl_div, logsumexp, xlogy
+
+from priorlens.data.rows import Rows
+from priorlens.likelihoods.base import Parameters, bounded_exp, mean_of_exp
+from priorlens.likelihoods.row_wise import Kernel, Observable, Observed
+from priorlens.numerics.arrays import Array, Matrix, Vector
+from priorlens.numerics.jit import compiled
+from priorlens.terms.target import TargetRule
+
+
+@compiled
+def quick_exp(x: float) -> float:
+    """The 64th power of a series, which unlike a call lets a loop be vectorised. It has 8 digits while |x| < 20."""
+    t = max(x, -64.0) / 64
+    high = 1 / 120 + t * (1 / 720 + t * (1 / 5040 + t * (1 / 40320)))
+    return (1 + t * (1 + t * (1 / 2 + t * (1 / 6 + t * (1 / 24 + t * high))))) ** 64
+
+
+class PoissonKernel(NamedTuple):
+    def log_likelihood(self, rows: Observed, eta: Vector, own: Vector) -> float:
+        total = 0.0
+        for i in range(len(eta)):
+            total += rows.weights[i] * (rows.y[i] * eta[i] - math.exp(eta[i]))
+        return total
+
+    def derivatives(self, y: float, eta: float, precision: float, own: Vector) -> tuple[float, float]:
+        mu = quick_exp(eta)
+        return y - mu, mu
+
+    def log_prior(self, own: Vector) -> float:
+        return 0.0
+
+
+@dataclass(frozen=True)
+class Poisson(Observable):
+    name = "poisson"
+    statement = "Poisson(mu), with log mu = {eta}"
+    fit_name = "Poisson"
+    assumption = "terms that multiply the mean count, and a variance equal to that mean"
+    ratio = "rate ratio"
+    discrete = True
+
+    @property
+    def target_rule(self) -> TargetRule:
+        return TargetRule("numbers", likelihood=self.name, counts=True, reduces=False)
+
+    def kernel(self, rows: Observed) -> Kernel:
+        return PoissonKernel()
+
+    def eta_name(self, target: str) -> str:
+        return f"the log of the mean of {target}"
+
+    def eta_sd(self, rows: Rows, response_sd: float) -> float:
+        """That of the logarithm of a log-normal variable with y's mean and variance."""
+        mean = np.average(rows.y, weights=rows.weights)
+        return math.sqrt(math.log(np.average((rows.y / mean) ** 2, weights=rows.weights)))
+
+    def level(self, rows: Rows) -> float:
+        return math.log(rows.weights @ rows.y + 1e-9) - float(logsumexp(rows.offset, b=rows.weights))
+
+    def mean(self, eta: Array) -> Array:
+        return bounded_exp(eta)
+
+    def expected(self, eta: Matrix, doubt: Matrix | None) -> Vector:
+        return mean_of_exp(eta, 0.0 if doubt is None else doubt)
+
+    def log_density(self, y: Array, eta: Array, parameters: Parameters, precisions: Array) -> Array:
+        return np.asarray(y * eta - bounded_exp(eta) - gammaln(y + 1))
+
+    def cdf(self, y: Array, eta: Array, parameters: Parameters, precisions: Array) -> Array:
+        return np.asarray(gammaincc(np.maximum(y + 1, 1e-300), np.maximum(bounded_exp(eta), 1e-300)))
+
+    def noise(self, eta: Array, parameters: Parameters, precisions: Array) -> Array:
+        return np.asarray(1 / np.sqrt(1 + bounded_exp(eta)))
+
+    def loss(self, y: Array, eta: Array, parameters: Parameters, precisions: Array) -> Array:
+        return np.asarray(2 * (xlogy(y, y) - y * eta + (bounded_exp(eta) - y)))
+
+    def slope(
+        self, y: Array, eta: Array, parameters: Parameters, precisions: Array, level: Array | float = 0.0
+    ) -> Array:
+        return y - bounded_exp(eta + level)
+
+    def curvature(self, y: Array, eta: Array, parameters: Parameters, precisions: Array) -> Array:
+        return bounded_exp(eta)
+
+    def dual_gap(self, y: Vector, eta: Vector, slope: Vector, parameters: Parameters) -> Vector:
+        """The Kullback-Leibler divergence of Poisson(y - slope) from Poisson(mu)."""
+        return np.asarray(kl_div(y - slope, np.maximum(bounded_exp(eta), 1e-300)))
+
+    def recession(self, y: Vector) -> Vector:
+        return np.where(y == 0, -1.0, 0.0)
+
+    def simulate(self, rng: np.random.Generator, eta: Array, parameters: Parameters, precisions: Vector) -> Array:
+        return np.asarray(rng.poisson(np.minimum(bounded_exp(eta), 1e18)), dtype=float)
+
+    def distribution(self, eta: Any, parameters: Mapping[str, Any], precisions: Vector) -> tuple[Any, dict[str, Any]]:
+        import pymc as pm
+
+        return pm.Poisson, {"mu": pm.math.exp(eta)}
