@@ -61,8 +61,8 @@ def binary_sets() -> dict[str, tuple[np.ndarray, np.ndarray]]:
 
 
 def model_sets() -> dict[str, tuple[np.ndarray, np.ndarray, dict[str, Any]]]:
-    """For each of the other likelihoods and kinds of dependence, a small table and a tall one, with `fit`'s keywords."""
-    rng, sets = np.random.default_rng(0), {}
+    """For each of the other likelihoods and kinds of dependence, a small table and a tall one, with keywords."""
+    rng, sets = np.random.default_rng(1), {}
     if folder := os.environ.get("PRIORLENS_REFERENCE_DATA"):
         for likelihood, name, target in (
             ("student-t", "stackloss", "stack.loss"),

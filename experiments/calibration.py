@@ -7,9 +7,9 @@ posterior, so their rank among a correct sampler's draws is uniform (Talts and o
 
 That needs a proper prior. Here $\sigma$ and $\tau$ have their default priors, cut to finite ranges, and draws outside
 those ranges are dropped. The flat intercept needs no cut, since shifting $y$ only shifts it. Tall data are 20 rows by
-5 columns, and wide data 8 by 16, so each prior goes through both of its samplers. Under the logistic likelihood they
-are
-40 by 4 and 14 by 24, and the intercept is cut to a range too.
+5 columns, and wide data 8 by 16, so each prior goes through both of its samplers. The other models have 40 rows by 4
+and
+14 by 24, and five groups if any. Without a $\sigma$, the intercept is cut to a range too.
 """
 
 import numpy as np
@@ -17,30 +17,52 @@ import pandas as pd
 from scipy import stats
 
 from page import COLOURS, Page
-from ranks import SHAPES, logistic_ranks, p_values, ranks
+from ranks import SHAPES, model_ranks, p_values, ranks
+
+OTHERS = [
+    ("normal", "lasso", "tall", "group"),
+    ("normal", "ridge", "wide", "group"),
+    ("normal", "lasso", "tall", "ordered"),
+    ("normal", "horseshoe", "wide", "ordered"),
+    ("student-t", "lasso", "tall", ""),
+    ("student-t", "lasso", "wide", ""),
+    ("student-t", "ridge", "tall", "group"),
+    ("poisson", "lasso", "tall", ""),
+    ("poisson", "ridge", "wide", "group"),
+    ("negative-binomial", "lasso", "tall", "group"),
+    ("negative-binomial", "ridge", "wide", ""),
+    ("logistic", "lasso", "tall", "group"),
+]
 
 page = Page(__file__, __doc__)
 count = page.size(600, 20)
 found = {(prior, shape): ranks(prior, shape, count) for shape in SHAPES for prior in COLOURS}
-found |= {(prior, f"logistic {shape}"): logistic_ranks(prior, shape, count) for shape in SHAPES for prior in COLOURS}
-table = pd.DataFrame({f"{prior}, {shape}": p_values(each) for (prior, shape), each in found.items()}).T
+found |= {
+    (prior, f"logistic {shape}"): model_ranks("logistic", prior, shape, count) for shape in SHAPES for prior in COLOURS
+}
+for likelihood, prior, shape, dependence in OTHERS[: page.size(len(OTHERS), 0)]:
+    found[prior, f"{likelihood}\n{shape} {dependence}"] = model_ranks(likelihood, prior, shape, count // 3, dependence)
+table = pd.DataFrame(
+    {" ".join(f"{prior}, {shape}".split()): p_values(each) for (prior, shape), each in found.items()}
+).T
 tests = int(table.count().sum())
 
 with page.figure(
     "ranks",
     "The distribution of the truth's rank, less the uniform: a line for each quantity",
-    7.6,
-    4,
+    1.9 * len(found) / 4,
+    len(found) // 4,
     4,
     sharex=True,
     sharey=True,
 ) as axes:
-    reach = stats.kstwo.isf(0.05 / tests, count)
     for each, ((prior, shape), values) in zip(axes.ravel(), found.items(), strict=True):
-        ordered = np.sort(values, axis=0)
+        ordered, reach = np.sort(values, axis=0), stats.kstwo.isf(0.05 / tests, len(values))
         each.axhspan(-reach, reach, color="#eeeeee")
-        each.plot(ordered, (np.arange(count)[:, None] + 0.5) / count - ordered, color=COLOURS[prior], lw=0.7)
-        each.set(title=f"{prior},\n{shape}", ylim=(-1.5 * reach, 1.5 * reach))
+        each.plot(
+            ordered, (np.arange(len(values))[:, None] + 0.5) / len(values) - ordered, color=COLOURS[prior], lw=0.7
+        )
+        each.set(title=f"{prior}, {shape}")
     axes[-1, 0].set(xlabel="rank", ylabel="excess share")
 
 page.text(
@@ -50,7 +72,7 @@ page.table(table.rename_axis("sampler"), "{:.3f}")
 least = table.min().min()
 page.claim(
     least > 0.01 / tests,
-    f"With {count:,} data sets for each sampler, the least of {tests} p-values is {least:.3f}. "
+    f"With {count // 3:,} to {count:,} data sets for each sampler, the least of {tests} p-values is {least:.3f}. "
     f"Chance alone would give about {1 / (tests + 1):.3f}.",
 )
 page.finish()

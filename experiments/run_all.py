@@ -12,6 +12,7 @@ from page import arguments
 COURSE = [
     "least_squares",
     "prior_as_penalty",
+    "loss_as_likelihood",
     "map_along_the_path",
     "what_the_point_discards",
     "overfitting",

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from priorlens.base.errors import InputError
@@ -140,7 +141,7 @@ def writing_of(table: Table, options: FileOptions) -> Writing:
 
 
 def _split(predictors: list[str], reserved: dict[str, str], frame: pd.DataFrame) -> Part:
-    own = frame[list(reserved.values())].set_axis(list(reserved), axis=1)
+    own = frame[list(reserved.values())].set_axis(list(reserved), axis=1).assign(place=np.arange(len(frame)))
     if "fold" in own:
         texts, codes = distinct_texts(own["fold"])
         own["fold"] = pd.Index([spelled(text).casefold() for text in texts])[codes]

@@ -19,7 +19,7 @@ from priorlens.data.copies import spread_out
 from priorlens.data.dataset import Dataset, Precisions
 from priorlens.data.folds import checked_groups
 from priorlens.data.gaps import filled, filling_of
-from priorlens.data.rows import Rows, Weighting, checked_part, encoded, placed, target_name
+from priorlens.data.rows import Rows, Weighting, checked_part, encoded, target_name
 from priorlens.numerics.arrays import is_constant
 from priorlens.quadratic.design import Design, Layout, build_design
 from priorlens.quadratic.factor import Factor, factorise
@@ -93,7 +93,7 @@ def dataset_of(
 ) -> Dataset:
     """Columns without names are taken at their word. If `relative`, precisions are rescaled to average 1."""
     usable, found, encoding, left_out, account, labelled = usable_rows(
-        parts.map(placed), names, named, replace(rules, literal=rules.literal or not named)
+        parts, names, named, replace(rules, literal=rules.literal or not named)
     )
     if found.observations < MIN_ROWS:
         raise InputError(

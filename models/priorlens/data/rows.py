@@ -84,21 +84,15 @@ def target_name(y: Any) -> str:
 
 
 def checked_part(x: Any, y: Any, weights: Any = None, precisions: Any = None, offset: Any = None) -> Part:
-    """The caller's rows, matched up."""
+    """The caller's rows, matched up. Each keeps its `place` among them."""
     target = f'The target "{target_name(y)}"'
     require_aligned({"X": x, target: y, "The weight": weights, "The precision": precisions, "The offset": offset})
     frame = as_frame(x)
-    reserved = {
-        "target": as_target(y, target, frame),
-    }
+    reserved = {"target": as_target(y, target, frame), "place": np.arange(len(frame))}
     for role, values in (("weight", weights), ("precision", precisions), ("offset", offset)):
         if values is not None:
             reserved[role] = as_vector(values, f"The {role}", frame, gaps=True)
     return Part(frame, pd.DataFrame(reserved, frame.index, copy=False))
-
-
-def placed(part: Part) -> Part:
-    return part._replace(reserved=part.reserved.assign(place=np.arange(len(part.x))))
 
 
 def encoded(encoding: Encoding, rule: TargetRule, precision_unit: float, event: float | None, part: Part) -> Rows:

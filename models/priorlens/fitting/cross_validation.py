@@ -91,11 +91,13 @@ def fold_splits(model: Model, data: Dataset, seed: int) -> list[Split]:
 
 
 def tuned(model: Model, prior: PenalisedPrior, splits: Sequence[Split]) -> Tuned:
-    curve = cross_validate(model, prior, splits)
+    curve = cross_validate(model, prior, splits, stride=model.tuning_stride)
     return Tuned(curve, model.modes(prior, [curve.best]))
 
 
-def cross_validate(model: Model, prior: PenalisedPrior, splits: Sequence[Split], alphas: Vector | None = None) -> Curve:
+def cross_validate(
+    model: Model, prior: PenalisedPrior, splits: Sequence[Split], alphas: Vector | None = None, stride: int = 1
+) -> Curve:
     """The loss at `alphas`, or on a grid that is extended downwards for as long as the loss falls."""
     splits = [Split(*(part.at(model.parameters, model.near) for part in split)) for split in splits]
     counts = np.array([split.test.weight / model.design.factor.precision for split in splits])
@@ -103,12 +105,12 @@ def cross_validate(model: Model, prior: PenalisedPrior, splits: Sequence[Split],
     def errors(grid: Vector) -> Matrix:
         return np.array(in_threads(lambda split: split.test.loss(split.train.modes(prior, grid, exact=False)), splits))
 
-    grid = model.alpha_grid(prior) if alphas is None else alphas
+    grid = model.alpha_grid(prior)[::stride] if alphas is None else alphas
     curve = Curve(grid, errors(grid), counts)
     for _ in range(MAX_EXTENSIONS if alphas is None else 0):
         last_decade = curve.mean[curve.values <= 10.01 * curve.values[-1]]
         if curve.limit != "zero" or last_decade[0] - last_decade[-1] < 1e-3 * last_decade[0]:
             break
-        more = curve.values[-1] * np.logspace(0, -1, 21)[1:]
+        more = curve.values[-1] * np.logspace(0, -1, 20 // stride + 1)[1:]
         curve = Curve(np.append(curve.values, more), np.hstack([curve.errors, errors(more)]), counts)
     return curve

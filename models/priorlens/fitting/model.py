@@ -39,6 +39,8 @@ class Model(ABC):
 
     likelihood: Likelihood
     layout: Layout
+    # A baseline is tuned on one alpha in so many, where each costs passes over the rows.
+    tuning_stride = 1
 
     @property
     def dependence(self) -> Dependence | None:

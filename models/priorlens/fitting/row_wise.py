@@ -46,6 +46,8 @@ class RowWise(Model):
     layout: Layout
     grouped: bool = False
 
+    tuning_stride = 3
+
     @property
     def weight(self) -> float:
         return self.rows.weight

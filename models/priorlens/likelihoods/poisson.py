@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import gammaincc, gammaln, kl_div, logsumexp, xlogy
+from scipy.special import gammaincc, gammaln, kl_div, xlogy
 
 from priorlens.data.rows import Rows
 from priorlens.likelihoods.base import Parameters, bounded_exp, mean_of_exp
@@ -64,7 +64,8 @@ class Poisson(Observable):
         return math.sqrt(math.log(np.average((rows.y / mean) ** 2, weights=rows.weights)))
 
     def level(self, rows: Rows) -> float:
-        return math.log(rows.weights @ rows.y + 1e-9) - float(logsumexp(rows.offset, b=rows.weights))
+        top = float(rows.offset.max())
+        return math.log((rows.weights @ rows.y + 1e-9) / (rows.weights @ np.exp(rows.offset - top))) - top
 
     def mean(self, eta: Array) -> Array:
         return bounded_exp(eta)

@@ -23,7 +23,7 @@ def compiled[F: Callable[..., Any]](function: F, **options: Any) -> F:
     # numba notices a change only in a function's own file, and would keep stale copies of what it calls.
     # Its cache files are named after the function, so the name carries a digest of all that it may use.
     function.__qualname__ += f"_{source_digest(Path(function.__code__.co_filename).parent)}"
-    dispatcher = numba.njit(nogil=True, error_model="numpy", **options)(function)
+    dispatcher = numba.njit(nogil=True, error_model="numpy", **{"_nrt": True, **options})(function)
     if not numba.config.DISABLE_JIT:
         with suppress(RuntimeError):  # no folder can be written, so each process compiles afresh
             dispatcher.enable_caching()
@@ -33,6 +33,14 @@ def compiled[F: Callable[..., Any]](function: F, **options: Any) -> F:
 def vectorised[F: Callable[..., Any]](function: F) -> F:
     """Like `compiled`, but sums may be reordered, which lets loops use the processor's vector units."""
     return compiled(function, fastmath={"reassoc", "contract"})
+
+
+def lean[F: Callable[..., Any]](function: F) -> F:
+    """Like `compiled`, for a function that makes no array. It then counts no references to those it is given.
+
+    With tuples of many arrays, that counting takes longer than a small sweep's arithmetic.
+    """
+    return compiled(function, _nrt=False)
 
 
 def inlined[F: Callable[..., Any]](function: F) -> F:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from priorlens.numerics.arrays import Indices, Matrix, Vector
+from priorlens.numerics.arrays import Array, Indices, Matrix, Vector
 from priorlens.numerics.jit import compiled, vectorised
 
 
@@ -52,14 +52,20 @@ def solve_lower_transposed(lower: Matrix, x: Vector) -> None:
 
 
 @compiled
+def product(left: Array, right: Array, out: Vector) -> None:
+    """Of a matrix and a vector, in either order, by BLAS. A `lean` function cannot call np.dot itself."""
+    np.dot(left, right, out)
+
+
+@compiled
 def log_product(values: Vector) -> float:
     """One logarithm serves many factors."""
-    total, product = 0.0, 1.0
+    total, running = 0.0, 1.0
     for value in values:
-        product *= value
-        if not 1e-100 < product < 1e100:
-            total, product = total + math.log(product), 1.0
-    return total + math.log(product)
+        running *= value
+        if not 1e-100 < running < 1e100:
+            total, running = total + math.log(running), 1.0
+    return total + math.log(running)
 
 
 @compiled

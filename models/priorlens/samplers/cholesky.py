@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from priorlens.numerics.arrays import Matrix, Vector
-from priorlens.numerics.jit import compiled, vectorised
+from priorlens.numerics.jit import compiled, lean, vectorised
 from priorlens.numerics.lapack import cholesky
 from priorlens.numerics.linalg import copy
 
@@ -15,14 +15,14 @@ SMALLEST_PIVOT = 1e-8
 LAPACK_SIZE = 100
 
 
-@compiled
+@lean
 def factor_precision(a: Matrix, gram: Matrix, extra: Vector, lower: Matrix) -> None:
     """Overwrite `lower` with the factor of `gram` + diag(`extra`), where `gram` = AᵀA."""
     if not _accurately(gram, extra, lower):
         _by_rotations(a, extra, lower)
 
 
-@compiled
+@lean
 def try_factor(gram: Matrix, extra: Vector, lower: Matrix) -> bool:
     """The same without A. Says whether there is a factor, however few digits it has kept."""
     if _accurately(gram, extra, lower):
@@ -33,7 +33,7 @@ def try_factor(gram: Matrix, extra: Vector, lower: Matrix) -> bool:
     return cholesky(lower)
 
 
-@compiled
+@lean
 def _accurately(gram: Matrix, extra: Vector, lower: Matrix) -> bool:
     return _by_lapack(gram, extra, lower) if len(extra) > LAPACK_SIZE else _from_gram(gram, extra, lower)
 

@@ -12,7 +12,7 @@ import numpy as np
 from priorlens.dependence.groups import log_group_prior
 from priorlens.likelihoods.row_wise import Kernel, log_likelihood, log_prior
 from priorlens.numerics.arrays import Indices, Matrix, Vector
-from priorlens.numerics.jit import compiled
+from priorlens.numerics.jit import lean
 from priorlens.numerics.linalg import copy, dot, log_product, solve_lower
 from priorlens.priors.mixture import Mixture, log_locals, variance
 from priorlens.samplers.hyper import Hyper, log_hyperprior
@@ -28,7 +28,7 @@ from priorlens.samplers.stand_in import (
 )
 
 # Of the Student-t proposal.
-TAIL = 6.0
+TAIL = 4.0
 # A logarithm this far from where it started has found that there is no posterior.
 FARTHEST = 25.0
 
@@ -51,12 +51,12 @@ class Own(NamedTuple):
     tries: int
 
 
-@compiled
+@lean
 def unit_of(about: Own, own: Vector) -> float:
     return float(own[0]) if about.has_sigma else 1.0
 
 
-@compiled
+@lean
 def height_at(kernel: Kernel, target: Target, eta: Vector, own: Vector) -> float:
     """The log likelihood, with any damping."""
     total = log_likelihood(kernel, target.rows, eta, own)
@@ -66,7 +66,7 @@ def height_at(kernel: Kernel, target: Target, eta: Vector, own: Vector) -> float
     return total
 
 
-@compiled
+@lean
 def fill_precision(mixture: Mixture, local: Vector, width: float, precision: Vector) -> None:
     """The prior's, on θ."""
     free = len(precision) - len(local)
@@ -74,7 +74,7 @@ def fill_precision(mixture: Mixture, local: Vector, width: float, precision: Vec
         precision[free + j] = 1 / (width * width * variance(mixture, local[j], width))
 
 
-@compiled
+@lean
 def move_own(
     rng: np.random.Generator,
     kernel: Kernel,
@@ -91,15 +91,17 @@ def move_own(
     own: Vector,
     scale: float,
     height: float,
+    work: Matrix,
 ) -> tuple[float, float]:
     """Gives the new height and tau. `gaussian` and `precision` must be the present ones, and are overwritten."""
-    carried, proposal = about.has_sigma or target.groups > 0, own.copy()
-    q, now = np.empty(len(at.theta) + len(at.u)), height + log_prior(kernel, own)
+    carried, now = about.has_sigma or target.groups > 0, height + log_prior(kernel, own)
+    q, proposal = work[0], work[1, : len(own)]
+    copy(proposal, own)
     if carried:
         to_standard(columns, gaussian, at, q)
         now += _log_rest(hyper, mixture, about, gaussian, precision, at, local, own, scale)
     for _ in range(about.tries):
-        gain, new_scale = _propose(rng, about, own, proposal), scale
+        gain, new_scale = _propose(rng, about, own, proposal, work[2]), scale
         if gain == -np.inf:
             continue
         unit = unit_of(about, proposal)
@@ -121,14 +123,14 @@ def move_own(
     return height, scale
 
 
-@compiled
-def _propose(rng: np.random.Generator, about: Own, own: Vector, proposal: Vector) -> float:
+@lean
+def _propose(rng: np.random.Generator, about: Own, own: Vector, proposal: Vector, work: Vector) -> float:
     """Mostly without regard to where the chain is. Gives log q(present) - log q(proposed)."""
     size = len(about.moving)
-    z, present = np.empty(size), np.empty(size)
+    z, present = work[:size], work[size : 2 * size]
     for k in range(size):
         z[k], present[k] = rng.standard_normal(), math.log(own[about.moving[k]])
-    independent = about.known and rng.random() < 0.9
+    independent = about.known and rng.random() < 0.5 + 0.8 / about.tries
     length = math.sqrt(TAIL / (2 * rng.standard_gamma(TAIL / 2))) if independent else math.exp(3 * rng.random() - 1)
     for k in range(size):
         drawn = (about.centre[k] if independent else present[k]) + length * dot(about.root[k], z)
@@ -142,7 +144,7 @@ def _propose(rng: np.random.Generator, about: Own, own: Vector, proposal: Vector
     return (TAIL + size) / 2 * math.log((TAIL + length * length * dot(z, z)) / (TAIL + dot(present, present)))
 
 
-@compiled
+@lean
 def _log_rest(
     hyper: Hyper,
     mixture: Mixture,
@@ -156,9 +158,11 @@ def _log_rest(
 ) -> float:
     """The priors of tau, w, u and the groups' sd, and the Jacobian from q."""
     unit = unit_of(about, own)
-    total = log_hyperprior(hyper, scale) - log_product(np.diag(gaussian.lower)) - log_product(gaussian.root)
+    total = log_hyperprior(hyper, scale) - log_product(gaussian.root)
     for j in range(len(precision)):
         total -= precision[j] * at.theta[j] ** 2 / 2
+        gaussian.gram[0, j] = gaussian.lower[j, j]
+    total -= log_product(gaussian.gram[0])
     if about.has_sigma and hyper.cauchy == 0 and scale < np.inf:
         total += log_product(precision[len(precision) - len(local) :]) / 2 + log_locals(mixture, local, unit * scale)
     if len(at.u) > 0:

@@ -106,6 +106,7 @@ class RowChains:
     def _warm_up(self) -> None:
         """The stand-in has the derivatives' posterior means. The steps are the fewest that mostly succeed."""
         pooled, history = (np.zeros((3, len(self._observed.y))), np.zeros(3)), []
+        fewest = 1
         for sweeps in ROUNDS:
             draws, tallies = self._run(sweeps, 1, silent, watching=True)
             by_row, counts = sum(np.array(each[1:4]) for each in tallies), sum(each.counts for each in tallies)
@@ -114,16 +115,20 @@ class RowChains:
             # The share that is rejected falls as the square of the steps.
             rejected = 1 - np.asarray(counts)[1] / np.asarray(counts)[0]
             steps = self._tuning.steps * (2.0 if rejected > 0.7 else math.sqrt(max(rejected, 0.02) / (1 - ACCEPTANCE)))
+            if rejected > 0.35 and sweeps > ROUNDS[0]:
+                fewest = self._tuning.steps + 1
             stretch = 2.0 / math.sqrt(2 + max(pooled[1][2], 0.0) / pooled[1][0])
             # Given w, log tau is known to 1/√p. A stretch that moves it much less than that is seldom worth its cost.
             gain = stretch * math.sqrt(len(self._x))
             stretches = 4.0 if gain > 2.5 else 1.0 if gain > 1 else 0.1
             usual = float(np.sqrt(self._tuning.usual * np.median(self._scale)))
-            self._tuning = Tuning(int(np.clip(math.ceil(steps - 0.2), 1, MOST_STEPS)), usual, stretch, stretches)
+            self._tuning = Tuning(
+                int(np.clip(math.ceil(steps - 0.2), min(fewest, MOST_STEPS), MOST_STEPS)), usual, stretch, stretches
+            )
             if len(self._own.moving):
                 history.append(np.log([draws.parameters[self._names[k]].ravel() for k in self._own.moving]))
                 self._fit_proposal(np.hstack(history[len(history) // 2 :]), known=len(history) >= 4)
-        self._own, self._warm = self._own._replace(tries=2), True
+        self._own, self._warm = self._own._replace(tries=2 if len(self._observed.y) > 100 else 4), True
 
     def _fit_proposal(self, logs: Array, known: bool) -> None:
         earlier = self._own.root @ self._own.root.T

@@ -12,7 +12,7 @@ import numpy as np
 
 from priorlens.likelihoods.row_wise import Kernel, derivatives
 from priorlens.numerics.arrays import Matrix, Vector
-from priorlens.numerics.jit import compiled, vectorised
+from priorlens.numerics.jit import compiled, lean, vectorised
 from priorlens.numerics.lapack import cholesky
 from priorlens.numerics.linalg import add_multiple, copy, dot, solve_lower, solve_lower_transposed
 from priorlens.priors.mixture import Mixture, draw_local, log_width, variance
@@ -107,7 +107,7 @@ def sweep_tall(
     at = Position(theta, u, theta @ columns.x + target.offset)
     for i in range(len(at.eta) if len(u) else 0):
         at.eta[i] += u[target.group[i]]
-    new, work = Position(theta.copy(), u.copy(), at.eta.copy()), np.empty((3, size + len(u)))
+    new, work = Position(theta.copy(), u.copy(), at.eta.copy()), np.empty((3, max(size + len(u), 2 * len(own))))
     height = height_at(kernel, target, at.eta, own)
     for step in range(thin * len(kept.scale)):
         unit, accepted = unit_of(about, own), 0.0
@@ -121,7 +121,7 @@ def sweep_tall(
                 rng, kernel, target, columns, gaussian, steps, own, unit, at, new, height, work
             )
             if len(about.moving) > 0:
-                state = (gaussian, precision, at, new, local, own, scale, height)
+                state = (gaussian, precision, at, new, local, own, scale, height, work)
                 height, scale = move_own(rng, kernel, target, columns, hyper, mixture, about, *state)
                 unit = unit_of(about, own)
         if hyper.cauchy > 0:
@@ -204,7 +204,7 @@ def sweep_wide(
             _keep(kept, step // thin, chain, scale)
 
 
-@compiled
+@lean
 def _keep(kept: Kept, draw: int, chain: Chain, scale: float) -> None:
     copy(kept.theta[draw], chain.theta)
     copy(kept.own[draw], chain.own)
@@ -213,7 +213,7 @@ def _keep(kept: Kept, draw: int, chain: Chain, scale: float) -> None:
         copy(kept.u[(kept.first + draw) // kept.every], chain.u)
 
 
-@compiled
+@lean
 def _trajectory(
     rng: np.random.Generator,
     kernel: Kernel,
@@ -229,7 +229,8 @@ def _trajectory(
     work: Matrix,
 ) -> tuple[float, float]:
     """Update `at`, whose log likelihood is `height`. Gives the new height, and the chance of acceptance."""
-    q, v, kick, k = work[0], work[1], work[2], unit**-2
+    size, k = len(at.theta) + len(at.u), unit**-2
+    q, v, kick = work[0, :size], work[1, :size], work[2, :size]
     to_standard(columns, gaussian, at, q)
     for i in range(len(v)):
         v[i] = rng.standard_normal()
@@ -253,7 +254,7 @@ def _trajectory(
     return height, math.exp(min(gain, 0.0)) if gain > -50 else 0.0
 
 
-@compiled
+@lean
 def _stretch(
     rng: np.random.Generator,
     kernel: Kernel,
@@ -291,7 +292,7 @@ def _stretch(
     return new_height, factor * scale
 
 
-@compiled
+@lean
 def _fixed_part(target: Target, at: Position, out: Vector) -> None:
     """Xθ."""
     for i in range(len(out)):
@@ -334,7 +335,7 @@ def _remainder_slope(kernel: Kernel, target: Target, own: Vector, eta: Vector) -
         eta[i] = weights[i] * true - slope[i] + curvature[i] * (eta[i] - anchor[i])
 
 
-@compiled
+@lean
 def _scale_given_w(log_scale: float, given: tuple[Hyper, Mixture, Vector, Vector, float, float]) -> float:
     hyper, mixture, w, local, unit, current = given
     scale = math.exp(log_scale)

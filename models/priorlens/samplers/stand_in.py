@@ -15,9 +15,9 @@ import numpy as np
 
 from priorlens.likelihoods.row_wise import Observed
 from priorlens.numerics.arrays import Indices, Matrix, Vector
-from priorlens.numerics.jit import compiled, vectorised
+from priorlens.numerics.jit import compiled, lean, vectorised
 from priorlens.numerics.lapack import cholesky
-from priorlens.numerics.linalg import add_multiple, copy, solve_lower, solve_lower_transposed
+from priorlens.numerics.linalg import add_multiple, copy, dot, product, solve_lower, solve_lower_transposed
 from priorlens.samplers.cholesky import try_factor
 from priorlens.samplers.spectrum import weighted_gram
 
@@ -52,11 +52,15 @@ class Columns(NamedTuple):
 
 
 class Gaussian(NamedTuple):
+    """`gram` and `spare` are room to work in, of θ's size squared and of u's."""
+
     lower: Matrix
     centre: Vector
     root: Vector
     link: Vector
     shift: Vector
+    gram: Matrix
+    spare: Vector
 
 
 class Position(NamedTuple):
@@ -98,17 +102,19 @@ def columns_of(x: Matrix, free: int, target: Target) -> Columns:
 
 @compiled
 def empty_gaussian(size: int, groups: int) -> Gaussian:
-    return Gaussian(np.zeros((size, size)), np.empty(size), np.empty(groups), np.empty(groups), np.empty(groups))
+    square, by_group = np.zeros((2, size, size)), np.empty((4, groups))
+    return Gaussian(square[0], np.empty(size), by_group[0], by_group[1], by_group[2], square[1], by_group[3])
 
 
-@compiled
+@lean
 def fill_gaussian(columns: Columns, precision: Vector, k: float, group_sd: float, out: Gaussian) -> bool:
     """Given the prior's precisions. Says whether there is a factor."""
     gram, size = columns.gram, len(precision)
     for j in range(size):
         out.centre[j] = k * columns.pull[j]
     if k != 1 or len(out.root) > 0:
-        gram, between = np.zeros((size, size)), np.empty(len(out.root))
+        gram, between = out.gram, out.spare
+        gram.fill(0.0)
         if len(out.root) > 0:
             for g in range(len(between)):
                 information = k * columns.totals[g] + group_sd**-2
@@ -116,59 +122,60 @@ def fill_gaussian(columns: Columns, precision: Vector, k: float, group_sd: float
                 out.link[g], out.shift[g] = k * columns.totals[g] / information, k * columns.pulls[g] / information
                 between[g] = out.link[g] / group_sd**2
             weighted_gram(columns.means, between, gram)
-            add_multiple(out.centre, group_sd**-2, out.shift @ columns.means)
-        add_multiple(gram.ravel(), k, columns.gram.ravel())
+            for g in range(len(between)):
+                add_multiple(out.centre, out.shift[g] / group_sd**2, columns.means[g])
+        for j in range(size):
+            add_multiple(gram[j], k, columns.gram[j])
     if not try_factor(gram, precision, out.lower):
         return False
     solve_lower(out.lower, out.centre)
     return True
 
 
-@compiled
+@lean
 def to_standard(columns: Columns, gaussian: Gaussian, at: Position, q: Vector) -> None:
     size = len(at.theta)
     for i in range(size):
         q[i] = -gaussian.centre[i]
         add_multiple(q[: i + 1], at.theta[i], gaussian.lower[i])
-    if len(at.u) > 0:
-        level = columns.means @ at.theta
-        for g in range(len(level)):
-            q[size + g] = gaussian.root[g] * (at.u[g] - gaussian.shift[g] + gaussian.link[g] * level[g])
+    for g in range(len(at.u)):
+        mean = gaussian.shift[g] - gaussian.link[g] * dot(columns.means[g], at.theta)
+        q[size + g] = gaussian.root[g] * (at.u[g] - mean)
 
 
-@compiled
+@lean
 def from_standard(target: Target, columns: Columns, gaussian: Gaussian, q: Vector, out: Position) -> None:
     theta, u, eta = out
     for i in range(len(theta)):
         theta[i] = q[i] + gaussian.centre[i]
     solve_lower_transposed(gaussian.lower, theta)
-    np.dot(theta, columns.x, eta)
+    product(theta, columns.x, eta)
     add_multiple(eta, 1.0, target.offset)
     if len(u) > 0:
-        np.dot(columns.means, theta, u)
+        product(columns.means, theta, u)
         for g in range(len(u)):
             u[g] = gaussian.shift[g] - gaussian.link[g] * u[g] + q[len(theta) + g] / gaussian.root[g]
         for i in range(len(eta)):
             eta[i] += u[target.group[i]]
 
 
-@compiled
+@lean
 def standard_gradient(target: Target, columns: Columns, gaussian: Gaussian, slope: Vector, out: Vector) -> None:
     """In q, from the gradient in eta."""
     size = len(columns.x)
-    np.dot(columns.x, slope, out[:size])
+    product(columns.x, slope, out[:size])
     if target.groups > 0:
-        sums = np.zeros(target.groups)
+        sums = gaussian.spare
+        sums.fill(0.0)
         for i in range(len(slope)):
             sums[target.group[i]] += slope[i]
         for g in range(len(sums)):
             out[size + g] = sums[g] / gaussian.root[g]
-            sums[g] *= gaussian.link[g]
-        add_multiple(out, -1.0, sums @ columns.means)
+            add_multiple(out, -sums[g] * gaussian.link[g], columns.means[g])
     solve_lower(gaussian.lower, out[:size])
 
 
-@compiled
+@lean
 def move(to: Position, source: Position) -> None:
     copy(to.theta, source.theta)
     copy(to.u, source.u)

@@ -70,7 +70,7 @@ def minimise(rows: Standardised, loss: RowLoss, penalty: Penalty, start: Vector,
         if convex and any(penalty) and (tolerance > EXACT or last_step < 1e-7):
             if _gap(rows, loss, penalty, theta, at, slope, curvature) <= tolerance * unit:
                 break
-        elif last_step < (1e-9 if convex else 100 * tolerance):
+        elif last_step < (1e-9 if convex else 1e-3 if tolerance > EXACT else 1e-12):
             break
         working = _working_set(theta[free:], slope @ rows.z, rows.column_norms, penalty.l1)
         z = rows.z if len(working) == rows.z.shape[1] else rows.z[:, working]
