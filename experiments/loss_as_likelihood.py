@@ -20,7 +20,8 @@ large residual all but impossible. Under heavy tails it falls back to zero.
 import numpy as np
 from scipy import stats
 from scipy.optimize import least_squares
-from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.linear_model import LinearRegression
+from statsmodels.api import Logit
 
 import priorlens
 from page import BLUE, GREEN, GREY, ORANGE, Page, short_fit
@@ -37,15 +38,14 @@ def mode(target: np.ndarray, **model: float | str) -> np.ndarray:
     return short_fit(x, target, "ridge", alpha=0, **model).summary()["map"].to_numpy()
 
 
-def line(model: LinearRegression | LogisticRegression) -> np.ndarray:
+def line(model: LinearRegression) -> np.ndarray:
     return np.append(model.coef_, model.intercept_)
 
 
 robust = least_squares(lambda w: y - w[0] * x[:, 0] - w[1], [2, 1], loss="cauchy", ftol=None, xtol=1e-15, gtol=1e-13).x
 gaps = {
     "squared error": mode(y) - line(LinearRegression().fit(x, y)),
-    "cross-entropy": mode(events)
-    - line(LogisticRegression(C=np.inf, solver="newton-cholesky", tol=1e-12).fit(x, events)),
+    "cross-entropy": mode(events) - Logit(events, np.column_stack([x, np.ones(40)])).fit(disp=False).params,
     "the Cauchy loss": mode(y, likelihood="student-t", nu=1, sigma=1) - robust,
 }
 

@@ -17,6 +17,9 @@ def draw_coefficients(rng: np.random.Generator, prior: str, width: float, size: 
         return width * np.asarray(
             rng.choice([-1, 1], size) * stats.truncnorm.rvs(1 / sd, np.inf, -1, sd, size=size, random_state=rng)
         )
+    if prior == "spike-slab":
+        count = rng.choice(size + 1, p=(1 / np.arange(1, size + 2)) / np.sum(1 / np.arange(1, size + 2)))
+        return np.asarray(width / np.sqrt(max(count, 1)) * rng.normal(size=size) * (rng.permutation(size) < count))
     if prior == "lasso":
         return rng.laplace(0, width, size)
     return np.asarray(
@@ -66,6 +69,7 @@ def model_ranks(likelihood: str, prior: str, shape: str, count: int, dependence:
     x = rng.normal(size=(n, p)) + rng.normal(size=(n, 1))
     x, group = (x - x.mean(axis=0)) / x.std(axis=0), np.sort(np.append(np.arange(5), rng.integers(5, size=n - 5)))
     unit = min(p**-0.5, n / 10 / (p - n / 10) / np.sqrt(n)) if prior == "horseshoe" and p > n / 10 else p**-0.5
+    unit, reach = (1.0, 20.0) if prior == "spike-slab" else (unit, 20 * p**-0.5)  # its tau here is tau·√k
     has_sigma, options = (
         likelihood in ("normal", "student-t"),
         {"group": {"group": group}, "ordered": {"ordered": True}},
@@ -80,18 +84,24 @@ def model_ranks(likelihood: str, prior: str, shape: str, count: int, dependence:
         u, level = true["group_sd"] * rng.normal(size=5) * (dependence == "group"), rng.uniform(-2, 2)
         eta = level + u[group] + x @ (w := draw_coefficients(rng, prior, sigma * tau, p))
         # The factors that lighten the tails are met by rejection. Dropping data sets by their y changes no posterior.
-        lighter = (1 + p * (tau / 20) ** 2) ** -2 * np.exp(-(prior == "horseshoe") * np.mean(eta**2) / 800)
+        lighter = (1 + (tau / reach) ** 2) ** -2 * np.exp(-(prior == "horseshoe") * np.mean(eta**2) / 800)
         y = simulated(rng, likelihood, eta, true, dependence == "ordered")
         if (has_sigma or rng.random() < lighter) and np.ptp(y) > 0 and np.abs(y).max() < 1e4:
             keywords = {"likelihood": likelihood, "draws": 1500, "seed": len(rows), **options.get(dependence, {})}
             posterior = short_fit(x, y, prior, **keywords).posterior
             drawn = {"w[0]": posterior.coef[..., 0], "sum of abs(w)": np.abs(posterior.coef).sum(axis=-1)}
             drawn |= {"intercept": posterior.intercept, "tau": posterior.scale, **posterior.parameters}
+            if prior == "spike-slab":
+                drawn["k"], true["k"] = np.count_nonzero(posterior.coef, axis=-1), np.count_nonzero(w)
+                drawn["tau"] = posterior.scale * np.sqrt(np.maximum(drawn["k"], 1))
             drawn |= {"u[0]": posterior.latent[..., 0]} if dependence == "group" else {}
             true |= {"w[0]": w[0], "sum of abs(w)": np.abs(w).sum(), "intercept": level, "tau": tau, "u[0]": u[0]}
             table = pd.DataFrame({name: np.append(true[name], draws[0, ::30]) for name, draws in drawn.items()})
             table = table[np.all([table[name].between(*ends) for name, ends in cuts.items()], axis=0)]
-            rows.append(((table < table.iloc[0]).sum() + rng.uniform(size=table.shape[1])) / len(table))
+            rows.append(
+                ((table < table.iloc[0]).sum() + rng.uniform(size=table.shape[1]) * (table == table.iloc[0]).sum())
+                / len(table)
+            )
     return pd.DataFrame(rows)
 
 

@@ -48,3 +48,11 @@ def test_another_transformation_is_refused():
     model = TransformedTargetRegressor(Ridge(), func=np.sqrt, inverse_func=np.square).fit(x, y)
     with pytest.raises(priorlens.InputError, match="not a logarithm"):
         priorlens.from_sklearn(model, x, y)
+
+
+def test_rates_that_happen_to_be_whole_are_still_rates():
+    x, y, _ = noisy("poisson")
+    years = np.resize([0.01, 0.02, 0.05], len(y))
+    rates = np.round(y / years)
+    fit = priorlens.from_sklearn(PoissonRegressor().fit(x, rates, years), x, rates, weights=years)
+    np.testing.assert_array_equal(fit.training.data.rows.y, y)

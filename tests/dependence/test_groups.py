@@ -101,3 +101,9 @@ def test_a_group_level_noise_column_is_seldom_clear():
 
     assert np.mean([is_clear(seed, True) for seed in range(200)]) <= 0.15
     assert np.mean([is_clear(seed, False) for seed in range(50)]) > 0.3
+
+
+def test_rows_without_a_label_are_not_one_group(table):
+    x = table.drop(columns="y").assign(site=table["site"].mask(table.index % 9 == 0))
+    with pytest.warns(priorlens.PriorlensWarning, match='Left out 17 rows with missing values, in "site"'):
+        assert len(priorlens.fit(x, table["y"], "ridge", group="site", missing="fill").group_effects()) == 15

@@ -69,3 +69,13 @@ def test_one_random_walk_seldom_explains_another():
 
     assert np.mean([is_clear(seed, True) for seed in range(200)]) <= 0.15
     assert np.mean([is_clear(seed, False) for seed in range(50)]) > 0.6
+
+
+@pytest.mark.parametrize("form", ["%Y-%m-%d", "%d/%m/%Y", None])
+def test_a_table_with_its_newest_rows_first_is_refused(series, form):
+    days = pd.date_range("2020-01-01", periods=400)
+    frame = pd.DataFrame({"x": series[0][:, 0], "when": days.strftime(form) if form else days})
+    with pytest.warns(priorlens.PriorlensWarning, match="holds dates"):
+        priorlens.fit(frame, series[1], "ridge", ordered=True)
+    with pytest.raises(priorlens.InputError, match='dates in "when"'):
+        priorlens.fit(frame[::-1], series[1][::-1], ordered=True)

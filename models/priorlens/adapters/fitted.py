@@ -95,7 +95,6 @@ def from_sklearn(
         likelihood, stretch = transformed_likelihood(
             transformer, as_vector(y, "The target", terms), model.fit_intercept
         )
-        objective = objective.rescaled(stretch)
     target = _target(objective, model, y, weights, counts, terms)
     rules = Rules(intercept=model.fit_intercept, literal=True, target=likelihood.target_rule)
     data = prepare(terms, target.y, target.weighting, rules, groups)
@@ -116,10 +115,11 @@ def from_sklearn(
         likelihood = replace(likelihood, sigma=sigma * data.factor.precision**0.5)  # type: ignore[call-arg]
     layout = Layout(data.penalised(()), False, bool(model.fit_intercept), 1 / np.abs(slope) if steps else None)
     sampling = checked_sampling(sampler, draws, chains, seed, max_thin, cores)
+    given, objective = objective, objective.rescaled(stretch)
     alpha = objective.alpha(data.factor.weight, target.unit)
     fit = fit_dataset(data, layout, checked_settings(objective.prior, likelihood, alpha, None, sampling))
     origin = judge_origin(
-        fit, type(model).__name__, np.ravel(model.coef_)[outputs] * slope / stretch, objective.setting(alpha)
+        fit, type(model).__name__, np.ravel(model.coef_)[outputs] * slope / stretch, given.setting(alpha)
     )
     notes = [*target.notes, *([_LEAK.format(data.leak)] if data.leak else [])]
     imputed = [column.name for column in encoding.columns if column.fill is not None]

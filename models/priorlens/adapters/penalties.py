@@ -50,7 +50,7 @@ class Objective(NamedTuple):
         return total / weight if self.ratio else total
 
     def setting(self, alpha: float) -> str:
-        if self.likelihood == "poisson" and self.strength:
+        if self.likelihood != "logistic" and not np.isclose(alpha, self.strength, atol=0):
             return f"alpha of {number(self.strength)}, which is an alpha of {number(alpha)} here,"
         if self.likelihood != "logistic" or not self.strength:
             return f"alpha of {number(alpha)}"

@@ -61,7 +61,9 @@ def count_target(y: Any, weights: Vector, counts: bool, frame: pd.DataFrame) -> 
     """A rate that is weighted by its exposure has the deviance of its count, with that exposure's log as the offset."""
     rates = as_vector(y, f'The target "{target_name(y)}"', frame)
     events = rates * weights
-    if not counts and np.any(rates % 1) and np.allclose(events, np.rint(events), rtol=1e-6, atol=1e-6):
+    # Whole rates and whole weights could be either. Then the target is taken for what it looks like.
+    are_rates = np.any(rates % 1) or np.any(weights % 1)
+    if not counts and are_rates and np.allclose(events, np.rint(events), rtol=1e-6, atol=1e-6):
         exposed = Weighting(weights > 0, offset=np.log(np.where(weights > 0, weights, 1.0)))
         return Target(
             pd.Series(np.rint(events), frame.index, name=target_name(y)), exposed, float(weights[weights > 0].mean())

@@ -21,6 +21,7 @@ from priorlens.fitting.cross_validation import Split
 from priorlens.fitting.training import Trained
 from priorlens.numerics.arrays import Indices, Matrix, Vector
 from priorlens.numerics.threads import blocks
+from priorlens.quadratic.problem import Penalty
 
 MOST_ROWS, MOST_TERMS, CANDIDATES = 10, 400, 5000
 # An effect that is clear only with this many rows, which hold most of what is known of it, rests on them.
@@ -113,7 +114,23 @@ def deciding_rows(fit: Trained) -> list[Decided]:
     first = {
         int(used[k]): Decided(int(used[k]), rows, not rests) for (rests, k), rows in sorted(found.items(), reverse=True)
     }
+    # Deleting a whitened row is not quite deleting a row, so a refit must bear it out.
+    first = {
+        term: each
+        for term, each in first.items()
+        if model.dependence is None or not each.contradict or _borne_out(fit, each)
+    }
     return sorted(first.values(), key=lambda each: (not each.contradict, used.tolist().index(each.term)))
+
+
+def _borne_out(fit: Trained, decided: Decided) -> bool:
+    model, data = fit.training.model, fit.training.data
+    fewer = model.part(data, np.delete(np.arange(len(data.rows.y)), decided.rows)).at(model.parameters)
+    weak = [Penalty(0.0, 1e-6)]
+    whole, without = (
+        fit.as_effects(each.minimisers(weak, exact=False).coef[0])[decided.term] for each in (model, fewer)
+    )
+    return bool(abs(whole - without) > max(abs(whole), abs(without)) / 2)
 
 
 def effect_without(fit: Trained, decided: Decided) -> float:

@@ -13,7 +13,7 @@ from priorlens.fitting.training import Trained
 from priorlens.numerics.arrays import Matrix
 from priorlens.numerics.threads import serial_blas
 from priorlens.priors import prior_named
-from priorlens.quadratic.problem import Problem
+from priorlens.solvers.forward import forward_search
 
 MOST_TERMS = 60
 # With very many rows the noise is so small that any term counts, so this share of the error is always allowed.
@@ -50,7 +50,7 @@ def project(fit: Trained, level: float = 0.9) -> Projection:
     with serial_blas():
         imitation, mean = training.model.imitation(fit.posterior.points), fit.posterior.points.mean
         design = imitation.quadratic(mean)
-        order = forward_search(design.problem)
+        order = forward_search(design.problem, MOST_TERMS)
         full = scores.scores["posterior"]["loss"].to_numpy()
         losses = np.hstack([_losses_by_size(refit, len(order)) / fit.precision for refit in scores.refits])
         curve = pd.DataFrame([scores.mean(row - full) for row in losses], columns=["excess", "se"])
@@ -74,24 +74,8 @@ def project(fit: Trained, level: float = 0.9) -> Projection:
     return Projection(terms, table, curve.rename_axis("size"), bool(within.any()), in_lasso, len(exempt))
 
 
-def forward_search(problem: Problem) -> list[int]:
-    """Terms in the order that most reduces the RSS."""
-    left, columns = problem.b.copy(), problem.a.copy()
-    order: list[int] = []
-    while len(order) < MOST_TERMS:
-        squares = np.einsum("ij,ij->j", columns, columns)
-        usable = squares > 1e-12 * problem.column_norms**2
-        if not usable.any():
-            break
-        order.append(int(np.argmax(np.where(usable, (left @ columns) ** 2 / np.where(usable, squares, 1.0), -1.0))))
-        direction = columns[:, order[-1]] / np.sqrt(squares[order[-1]])
-        left -= direction * (direction @ left)
-        columns -= np.outer(direction, direction @ columns)
-    return order
-
-
 def _losses_by_size(refit: Refit, longest: int) -> Matrix:
     model, rows = refit.imitation, refit.rows
-    order = forward_search(model.quadratic(refit.mean).problem)
+    order = forward_search(model.quadratic(refit.mean).problem, MOST_TERMS)
     coef, intercept = model.nested(order, np.minimum(np.arange(longest + 1), len(order)).tolist())
     return model.row_losses(rows, coef @ rows.x.T + intercept[:, None] + rows.offset)

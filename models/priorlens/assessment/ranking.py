@@ -83,7 +83,9 @@ def compare(fits: Mapping[str, Trained], *, bayes_factors: bool = True, progress
             if together:
                 reason = "Rows that are repeated or grouped must be left out together"
             notes.append(
-                "The rows are in time order, so each of five runs of them was predicted from the rows before it."
+                "The rows are in time order, so each of five runs of them was predicted from the rows before "
+                "it. Far ahead, "
+                "AR(1) noise is of little help: these scores do not say whether it is needed."
                 if forward
                 else f"{reason}, so each fit was refitted without each of five folds instead."
             )
@@ -147,6 +149,9 @@ def _split_alike(fits: Mapping[str, Trained]) -> Mapping[str, Trained]:
         reduce(joined_groups, grouped) if grouped else None,
         max(each.classes or () for each in datasets) or None,
     )
+
+    if groups is not None and np.ptp(groups) == 0:
+        raise InputError("These fits' groups cross, so no fold can keep both whole. Compare them apart.")
 
     def alike(fit: Trained) -> Trained:
         data = fit.training.data

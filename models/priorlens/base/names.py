@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from datetime import datetime
 
 import numpy as np
 
@@ -27,7 +28,7 @@ def label(value: object) -> str:
     """A level as text. 3 and 3.0 are one level, since a missing value turns whole numbers into floats."""
     if isinstance(value, float | np.floating) and float(value).is_integer() and abs(float(value)) < 1e16:
         return str(int(value))
-    return str(value)
+    return str(value).removesuffix(" 00:00:00") if isinstance(value, datetime) else str(value)
 
 
 def unambiguous(value: float) -> str:

@@ -47,7 +47,7 @@ Priors = Annotated[
     list[str] | None,
     _option(
         "Model",
-        "ridge, lasso, elastic-net or horseshoe. Repeatable. Default: the first two.",
+        "ridge, lasso, elastic-net, horseshoe or spike-slab. Repeatable. Default: the first two.",
         "--prior",
         metavar="NAME",
     ),

@@ -110,6 +110,25 @@ class Dataset:
         keys = first.place if self.copies is None else self.copies[:LEADING_ROWS]
         return first.take(np.sort(np.unique(keys, return_index=True)[1])) if once else first
 
+    def dates_out_of_order(self) -> str:
+        """The first column of dates, if there are any and none of them runs forwards."""
+        names = [name for name, why in self.left_out.items() if why == "it holds dates"]
+        for name in names if self.unused is not None else ():
+            cells = self.unused[name].dropna()  # type: ignore[index]
+            readings = (
+                [cells]
+                if cells.dtype.kind in "iufM"
+                else (
+                    pd.to_datetime(
+                        cells.astype(str), errors="coerce", format="mixed", dayfirst=first, utc=True
+                    ).dropna()
+                    for first in (False, True)
+                )
+            )
+            if any(each.is_monotonic_increasing for each in readings):
+                return ""
+        return names[0] if names and self.unused is not None else ""
+
     def scored_forward(self, forward: bool) -> Self:
         if forward and self.groups is not None:
             raise InputError("Give groups or ordered, not both.")

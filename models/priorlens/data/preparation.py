@@ -140,7 +140,12 @@ def dataset_of(
     groups = own.group if rules.group else groups
     if classes and groups is None and not rules.literal:
         own = spread_out(own)  # held out whole, a count of events would be predicted from the non-events beside it
-    return Dataset(own, *described, kept, groups, classes=classes, forward=rules.ordered, unused=unused)
+    data = Dataset(own, *described, kept, groups, classes=classes, forward=rules.ordered, unused=unused)
+    if rules.ordered and (dates := data.dates_out_of_order()):
+        raise InputError(
+            f'The rows must be in time order, oldest first, but the dates in "{dates}" are not. Sort by them.'
+        )
+    return data
 
 
 def _length(part: Part) -> int:

@@ -27,6 +27,7 @@ from priorlens.quadratic.problem import Penalty
 from priorlens.samplers.exact import Certainty, ExactSampler
 from priorlens.samplers.gibbs import GibbsChains
 from priorlens.samplers.protocol import Draws, Sampler
+from priorlens.samplers.subset_chains import SubsetChains
 from priorlens.solvers.minimisers import alpha_grid, minimisers, shortest_minimisers
 
 
@@ -135,6 +136,8 @@ class Reduced(Model):
             from priorlens.samplers.nuts import reduced_nuts
 
             return reduced_nuts(problem, prior, strength, rngs, cores)
+        if prior.sparse:
+            return SubsetChains(problem, strength, rngs, cores)
         if prior.mixture is None or strength.tau == FLAT:
             return ExactSampler(problem, strength, rngs, cores)
         return GibbsChains(problem, strength, prior.mixture, rngs, cores)

@@ -71,7 +71,7 @@ class Result:
     """All that is saved of a fit. Everything is in the units of the user's data.
 
     The user's precisions were divided by `precision_unit`, after which the average row has `precision`.
-    `weight` is the n of the Lasso's objective.
+    `weight` is the n of the Lasso's objective. `rivals` are the credible sets, as positions among the terms.
     """
 
     settings: Settings
@@ -88,6 +88,7 @@ class Result:
     point: Point
     posterior: Posterior
     notes: tuple[str, ...]
+    rivals: tuple[tuple[int, ...], ...] = ()
     check: Verification | None = None
     origin: Origin | None = None
     _summaries: dict[float, pd.DataFrame] = field(default_factory=dict, init=False)
@@ -140,7 +141,7 @@ class Result:
 
     @property
     def has_mode(self) -> bool:
-        """False for the horseshoe, whose `map` and `alpha` are then NaN."""
+        """False for the horseshoe and the spike and slab, whose `map` and `alpha` are then NaN."""
         return self.settings.prior.has_mode
 
     @property
@@ -203,6 +204,22 @@ class Result:
     def percentages(self, level: float = 0.9) -> pd.DataFrame:
         """The `ratios` as changes in per cent."""
         return 100 * (self.ratios(level) - 1)
+
+    def inclusion(self) -> pd.Series:
+        """Under the spike and slab, each term's probability of not being zero."""
+        self._require_sparse()
+        return pd.Series(self.posterior.inclusion, pd.Index(self.terms, name="term"), name="inclusion", copy=True)
+
+    def credible_sets(self) -> list[list[str]]:
+        """Under the spike and slab, sets of correlated terms. With probability 0.95, at least one in each matters."""
+        self._require_sparse()
+        return [[self.terms[term] for term in each] for each in self.rivals]
+
+    def _require_sparse(self) -> None:
+        if not self.settings.prior.sparse:
+            raise InputError(
+                f'Under the {self.prior} prior no coefficient is ever exactly zero. Use prior="spike-slab".'
+            )
 
     def group_effects(self, level: float = 0.9) -> pd.DataFrame:
         """Each group's intercept, less the common one. Columns as in `summary`."""

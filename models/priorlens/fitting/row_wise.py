@@ -28,6 +28,7 @@ from priorlens.priors.strength import FLAT, Learned, Strength
 from priorlens.quadratic.design import Design, Layout, Points, build_design
 from priorlens.quadratic.optimality import shortest_equivalent
 from priorlens.quadratic.problem import Penalty
+from priorlens.samplers.logistic_chains import LogisticSubsetChains
 from priorlens.samplers.protocol import Draws, Sampler
 from priorlens.samplers.row_chains import RowChains, Start
 from priorlens.solvers import proximal_newton as newton
@@ -68,9 +69,7 @@ class RowWise(Model):
     @cached_property
     def fitted(self) -> Standardised:
         if np.ptp(self.rows.y) == 0:
-            raise InputError(
-                "Too few rows differ in the target to hold any out: refitting and cross-validating need three."
-            )
+            raise InputError("Too few rows differ in the target to hold any out: without some folds it is constant.")
         rows = standardised(self.distinct, self.design)
         if not self.layout.penalised.all():
             self._refuse_separation(rows, ~self.layout.penalised, "are unpenalised")
@@ -179,6 +178,10 @@ class RowWise(Model):
         return model_on_rows(rows, self.terms, self.design, self.likelihood, settings.prior, strength, level, groups)
 
     def strength(self, settings: Settings, alpha: float | None) -> tuple[Strength, list[str]]:
+        if settings.prior.sparse and not self.likelihood.takes_subsets:
+            raise InputError(
+                f'The {self.likelihood.name} likelihood has no spike-and-slab sampler. Its sparse prior is "horseshoe".'
+            )
         if self.likelihood.width_parameter:
             require_residuals(self.design, alpha, sigma := self.likelihood.fixed.get("sigma"))
             if sigma is None and is_noiseless(self.design):
@@ -189,7 +192,7 @@ class RowWise(Model):
         strength = strength_of(self.design, settings, alpha, 1.0)
         if isinstance(tau := strength.tau, Learned):
             # Each free coefficient has a range that grows with tau. This leaves tau a finite variance even so.
-            tau = replace(tau, reach=REACH * self.design.prior_width, fall=self.fitted.free_size + 3)
+            tau = replace(tau, reach=REACH * settings.prior.unit_width(self.design), fall=self.fitted.free_size + 3)
         return Strength(tau, 1.0, settings.prior.heavy_tailed / (self.weight * REACH**2)), []
 
     def sampler(self, settings: Settings, strength: Strength, rngs: list[np.random.Generator]) -> Sampler:
@@ -205,6 +208,8 @@ class RowWise(Model):
             return standardised_nuts(
                 rows, self.design, self.likelihood, self.dependence, prior, strength, level, strong, rngs, cores
             )
+        if prior.sparse:
+            return LogisticSubsetChains(rows, self.design.problem, strength, start, rngs, cores)
         return RowChains(rows, prior, strength, start, rngs, cores)
 
     def to_user(self, draws: Draws, rng: np.random.Generator) -> Points:

@@ -44,6 +44,8 @@ def checked_settings(
         raise InputError("Give alpha or scale, not both: each sets the prior's strength.")
     if alpha is not None:
         prior.penalised()
+    if prior.sparse and sampling.sampler == "nuts":
+        raise InputError(f"NUTS cannot sample the exact zeros of the {prior.name} prior. Use the default sampler.")
     if isinstance(alpha, str) and alpha != "cv":
         raise InputError(f'alpha must be a number or "cv", not "{alpha}".')
     return Settings(

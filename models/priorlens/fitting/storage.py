@@ -56,7 +56,7 @@ def to_bytes(fit: Result) -> bytes:
         "mixing": posterior.mixing._asdict(),
         "origin": fit.origin and asdict(fit.origin),
         "check": None if check is None else vars(check),
-        **{name: getattr(fit, name) for name in (*_SCALARS, "term_sd", "notes")},
+        **{name: getattr(fit, name) for name in (*_SCALARS, "term_sd", "notes", "rivals")},
     }
     content = io.BytesIO()
     # Not through xarray, which looks for a lock on the cluster whenever a Dask client is open.
@@ -141,6 +141,7 @@ def _from_record(record: dict[str, Any], draws: dict[str, Any]) -> Result:
         ),
         term_sd=np.array(record["term_sd"], dtype=float),
         notes=tuple(record["notes"]),
+        rivals=tuple(map(tuple, record["rivals"])),
         check=check,
         origin=origin,
         **{name: record[name] for name in _SCALARS},
@@ -167,7 +168,7 @@ def _encoding(coded: dict[str, Any]) -> Encoding:
 def _upgraded(record: dict[str, Any]) -> dict[str, Any]:
     """The record of an earlier format, with what the present one adds."""
     if record["format_version"] == 1:
-        record |= {"weight": record["count"], "precision": 1.0, "precision_unit": 1.0}
+        record |= {"weight": record["count"], "precision": 1.0, "precision_unit": 1.0, "rivals": []}
         record["encoding"] |= {"filling": None, "group": None, "counted": False}
         record["point"]["latent"] = None
         record["settings"]["likelihood"] = {"name": "normal", "sigma": record["settings"].pop("sigma")}

@@ -16,6 +16,7 @@ from priorlens.fitting.estimation import estimate
 from priorlens.fitting.model import Model
 from priorlens.fitting.reduced import Reduced
 from priorlens.fitting.result import Result
+from priorlens.fitting.rivals import credible_sets
 from priorlens.fitting.row_wise import RowWise
 from priorlens.fitting.settings import Settings
 from priorlens.fitting.whitened import Whitened
@@ -131,6 +132,9 @@ def fit_dataset(data: Dataset, layout: Layout, settings: Settings, progress: Pro
         point=found.point,
         posterior=found.posterior,
         notes=tuple(notes),
+        rivals=credible_sets(found.posterior.points.coef, model.design, data.encoding.column_of_term)
+        if settings.prior.sparse
+        else (),
         training=Training(data, found.model, found.strength, settings),
     )
 

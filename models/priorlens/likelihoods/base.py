@@ -59,6 +59,8 @@ class Likelihood(ABC):
     ratio: ClassVar[str] = ""
     in_percent: ClassVar[bool] = False
     discrete: ClassVar[bool] = False
+    # Whether its rows can be made a least-squares problem, as the spike and slab's sampler needs.
+    takes_subsets: ClassVar[bool] = False
     # Whether the loss is convex in eta, so that a duality gap can certify the mode.
     convex: ClassVar[bool] = True
     # Whether the predicted interval is for a new observation, so that its coverage can be scored.

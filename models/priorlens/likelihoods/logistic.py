@@ -53,6 +53,7 @@ class Logistic(RowWiseLikelihood):
     error = "brier"
     ratio = "odds ratio"
     discrete = True
+    takes_subsets = True
     predicts_observations = False
 
     @property

@@ -13,10 +13,11 @@ import numpy as np
 from scipy.special import betainc, betaln, rel_entr, xlogy
 
 from priorlens.likelihoods.base import Own, Parameters, bounded_exp
-from priorlens.likelihoods.poisson import Poisson, quick_exp
+from priorlens.likelihoods.poisson import Poisson
 from priorlens.likelihoods.row_wise import Kernel, Observed
 from priorlens.numerics.arrays import Array, Vector
 from priorlens.numerics.jit import compiled
+from priorlens.numerics.linalg import quick_exp
 
 
 @compiled

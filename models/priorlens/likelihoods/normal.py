@@ -40,6 +40,7 @@ class Normal(Likelihood):
     statement = "Normal({eta}, sigma)"
     parameters: ClassVar = {"sigma": SIGMA}
     width_parameter = "sigma"
+    takes_subsets = True
     fit_name = "least-squares"
     assumption = "a linear mean, and Normal noise of constant size"
     total_loss = "RSS"

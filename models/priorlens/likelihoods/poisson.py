@@ -12,16 +12,8 @@ from priorlens.data.rows import Rows
 from priorlens.likelihoods.base import Parameters, bounded_exp, mean_of_exp
 from priorlens.likelihoods.row_wise import Kernel, Observable, Observed
 from priorlens.numerics.arrays import Array, Matrix, Vector
-from priorlens.numerics.jit import compiled
+from priorlens.numerics.linalg import quick_exp
 from priorlens.terms.target import TargetRule
-
-
-@compiled
-def quick_exp(x: float) -> float:
-    """The 64th power of a series, which unlike a call lets a loop be vectorised. It has 8 digits while |x| < 20."""
-    t = max(x, -64.0) / 64
-    high = 1 / 120 + t * (1 / 720 + t * (1 / 5040 + t * (1 / 40320)))
-    return (1 + t * (1 + t * (1 / 2 + t * (1 / 6 + t * (1 / 24 + t * high))))) ** 64
 
 
 class PoissonKernel(NamedTuple):

@@ -51,6 +51,8 @@ def evidence(fit: Trained) -> Evidence:
 
 
 def require_estimable(design: Design, prior: Prior) -> None:
+    if prior.sparse:
+        raise InputError(f"The {prior.name} prior's evidence is a sum over all subsets, and is not estimated.")
     if design.problem.wide and prior.heavy_tailed:
         raise InputError(
             f"With more terms than rows the {prior.name}'s evidence cannot be estimated reliably: on the path to "
@@ -83,12 +85,12 @@ def at_scales(
     design: Design, prior: Prior, scales: Vector, sigma: float | None, seed: int
 ) -> tuple[Vector, Vector, Vector]:
     """The log evidence, its error and sigma's estimate. Sigma is integrated out unless it is given."""
+    require_estimable(design, prior)
     mixture = prior.mixture
     if mixture is None:
         spectrum = spectrum_of(design.problem)
         sigmas = [sigma or math.sqrt(determinant_and_rss(spectrum, scale)[1] / spectrum.dof) for scale in scales]
         return normal_evidence_at(design, scales, sigma), np.zeros(len(scales)), np.array(sigmas)
-    require_estimable(design, prior)
     if not mixture.is_scale_family():
         raise InputError(f"The {prior.name} prior changes shape with its scale, so it has no evidence curve.")
     return mixture_evidence_at(design, mixture, scales, sigma, seed)

@@ -58,6 +58,14 @@ def product(left: Array, right: Array, out: Vector) -> None:
 
 
 @compiled
+def quick_exp(x: float) -> float:
+    """The 64th power of a series, which unlike a call lets a loop be vectorised. It has 8 digits while |x| < 20."""
+    t = max(x, -64.0) / 64
+    high = 1 / 120 + t * (1 / 720 + t * (1 / 5040 + t * (1 / 40320)))
+    return (1 + t * (1 + t * (1 / 2 + t * (1 / 6 + t * (1 / 24 + t * high))))) ** 64
+
+
+@compiled
 def log_product(values: Vector) -> float:
     """One logarithm serves many factors."""
     total, running = 0.0, 1.0

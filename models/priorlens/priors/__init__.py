@@ -6,6 +6,7 @@ from priorlens.priors.elastic_net import ElasticNet
 from priorlens.priors.horseshoe import Horseshoe
 from priorlens.priors.laplace import Laplace
 from priorlens.priors.normal import Normal
+from priorlens.priors.spike_slab import SpikeSlab
 
 __all__ = ["PRIORS", "PenalisedPrior", "Prior", "prior_named"]
 
@@ -16,6 +17,7 @@ PRIORS: dict[str, type[Prior]] = {
     "laplace": Laplace,
     "elastic-net": ElasticNet,
     "horseshoe": Horseshoe,
+    "spike-slab": SpikeSlab,
 }
 
 

@@ -24,6 +24,9 @@ class Prior(ABC):
     colour: ClassVar[str]
     statement: ClassVar[str]
     heavy_tailed: ClassVar[bool] = False
+    # Whether its draws have exact zeros.
+    sparse: ClassVar[bool] = False
+    no_mode: ClassVar[str] = ""
 
     @property
     def label(self) -> str:
@@ -35,7 +38,7 @@ class Prior(ABC):
 
     @property
     def mixture(self) -> Mixture | None:
-        """The prior as a scale mixture of Normals, or None if it is Normal itself."""
+        """The prior as a scale mixture of Normals, or None if it is Normal itself or `sparse`."""
         return None
 
     def learned(self) -> "Prior":
@@ -46,9 +49,13 @@ class Prior(ABC):
         """This prior, with the balance of L1 and L2 in its penalty that its mode has at this sigma·tau."""
         return self
 
+    def unit_width(self, design: Design) -> float:
+        """The tau at which the terms together are as large as the noise."""
+        return design.prior_width
+
     def cauchy_width(self, design: Design) -> float:
         """The scale of tau's half-Cauchy prior."""
-        return design.prior_width
+        return self.unit_width(design)
 
     @property
     def has_mode(self) -> bool:
@@ -57,10 +64,7 @@ class Prior(ABC):
     def penalised(self) -> "PenalisedPrior":
         """This prior, for uses that need its mode."""
         if not isinstance(self, PenalisedPrior):
-            raise InputError(
-                f"The {self.name} prior has no finite mode: its density is infinite at zero. "
-                "So it has no MAP estimate, and no alpha."
-            )
+            raise InputError(f"The {self.name} prior has no MAP estimate, and no alpha: {self.no_mode}.")
         return self
 
 

@@ -17,6 +17,7 @@ SAMPLERS = {
     "exact": "exact, independent draws",
     "gibbs": "collapsed Gibbs",
     "split-hmc": "split Hamiltonian Monte Carlo",
+    "subsets": "collapsed moves among subsets",
     "nuts": "NUTS",
     "none": "none needed",
 }
@@ -94,9 +95,9 @@ def model_lines(fit: Trained) -> list[tuple[str, str]]:
         (name, f"= {value:g}") for name, value in asdict(prior).items() if value and name in options_of(type(prior))
     ]
     if fit.alpha != 0:
-        lines.append(("tau", _tau(fit)))
+        lines.append(("tau·√max(k, 1)" if prior.sparse and settings.learned else "tau", _tau(fit)))
     if not fit.has_mode:
-        return [*lines, ("MAP", "none: the density is infinite wherever a coefficient is zero")]
+        return [*lines, ("MAP", f"none: {prior.no_mode}")]
     objective, formula = map(likelihood.formula, (prior.penalised().objective, prior.penalised().alpha_formula))
     held = listed(
         [f"{name} = {number(value, 6)}" for name, value in (fit.point.parameters | {"tau": fit.scale}).items()]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from itertools import cycle
 
 import numpy as np
@@ -27,6 +28,21 @@ def sweep_cost(problem: Problem) -> float:
     return len(problem.b) ** 2 * problem.size + 1e3 * problem.size + 1e4
 
 
+def in_stretches(
+    advance: Callable[[int, slice], None],
+    chains: int,
+    draws: int,
+    thin: int,
+    cost: float,
+    cores: int | None,
+    progress: Progress,
+) -> None:
+    """Have `advance` fill some of the draws of one chain, until all have been. `cost` is that of a sweep."""
+    for part in blocks(draws, int(STRETCH / cost) // thin):
+        in_threads(partial(advance, part=part), range(chains), cores)  # type: ignore[call-arg]
+        progress("sampling" if thin == 1 else f"sampling on, {thin} sweeps a draw", part.stop / draws)
+
+
 class GibbsChains:
     """Chains that go on from where they stopped each time they are asked for draws."""
 
@@ -41,7 +57,7 @@ class GibbsChains:
         self._data: gibbs_tall.Tall | Wide = kernel.prepare(problem)
         self.strength, self.mixture, self._warm = strength, mixture, False
         self._rngs, self._cores, self._size = rngs, cores, problem.size
-        self._sweeps_per_stretch = int(STRETCH / sweep_cost(problem))
+        self._cost = sweep_cost(problem)
         self._local = [rng.exponential(2.0, problem.size) for rng in rngs]
         sd = float(np.sqrt(problem.total / problem.dof))
         self._sigma = [sd * float(np.exp(rng.standard_normal() / 2)) for rng in rngs]
@@ -63,18 +79,16 @@ class GibbsChains:
             self.warm_up(progress)
         hyper, tau = Hyper.of(self.strength), self.strength.tau
         result = Draws.empty(len(self._rngs), draws, self._size, "sigma")
-        for rows in blocks(draws, self._sweeps_per_stretch // thin):
 
-            def advance(chain: int, rows: slice = rows) -> None:
-                kept = Kept(
-                    result.w[chain, rows], result.parameters["sigma"][chain, rows], result.scale[chain, rows], local
-                )
-                scale = tau.scale if isinstance(tau, Fixed) else self._scale[chain]
-                sigma = tau.ratio * scale if isinstance(tau, Tied) else self.strength.sigma or self._sigma[chain]
-                given = (self._data, hyper, self._peaks, self.mixture, self._local[chain], sigma, scale)
-                self._sweep(self._rngs[chain], *given, thin, kept)
-                self._sigma[chain], self._scale[chain] = float(kept.sigma[-1]), float(kept.scale[-1])
+        def advance(chain: int, part: slice) -> None:
+            kept = Kept(
+                result.w[chain, part], result.parameters["sigma"][chain, part], result.scale[chain, part], local
+            )
+            scale = tau.scale if isinstance(tau, Fixed) else self._scale[chain]
+            sigma = tau.ratio * scale if isinstance(tau, Tied) else self.strength.sigma or self._sigma[chain]
+            given = (self._data, hyper, self._peaks, self.mixture, self._local[chain], sigma, scale)
+            self._sweep(self._rngs[chain], *given, thin, kept)
+            self._sigma[chain], self._scale[chain] = float(kept.sigma[-1]), float(kept.scale[-1])
 
-            in_threads(advance, range(len(self._rngs)), self._cores)
-            progress("sampling" if thin == 1 else f"sampling on, {thin} sweeps a draw", rows.stop / draws)
+        in_stretches(advance, len(self._rngs), draws, thin, self._cost, self._cores, progress)
         return result

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from priorlens.base.wording import counted, listed
-from priorlens.numerics.arrays import Array, Matrix
+from priorlens.numerics.arrays import Array, Mask, Matrix, Vector
 from priorlens.numerics.threads import Progress
 from priorlens.quadratic.design import Points
 from priorlens.samplers.diagnostics import Mixing, mixing
@@ -18,6 +18,9 @@ MAX_R_HAT = 1.01
 MIN_ESS = 400
 # Enough for refits whose predictions are only averaged into a score.
 ROUGH_R_HAT, ROUGH_ESS = 1.05, 100
+# A term that is mostly exactly zero is judged by the Monte Carlo error of its probability, and not at all if that is
+# tiny.
+INCLUSION_ERROR, SELDOM, MOSTLY = 0.0125, 0.02, 0.9
 
 
 @dataclass(frozen=True)
@@ -74,14 +77,40 @@ class Posterior:
     def limits(self) -> tuple[float, int]:
         return (ROUGH_R_HAT, ROUGH_ESS) if self.rough else (MAX_R_HAT, MIN_ESS)
 
+    @cached_property
+    def inclusion(self) -> Vector:
+        """Each term's share of draws that are not zero."""
+        return np.asarray(np.count_nonzero(self.coef, axis=(0, 1)) / self.scale.size)
+
+    @cached_property
+    def _continuous(self) -> Mask:
+        """Which of the quantities in `mixing` the usual limits suit."""
+        usual = np.ones(len(self.mixing.ess), dtype=bool)
+        if self.method == "subsets" and not self.rough:
+            usual[: len(self.inclusion)] = self.inclusion > MOSTLY
+        return usual
+
+    @property
+    def inclusion_error(self) -> float:
+        """The largest Monte Carlo error of the probability that a term is not zero."""
+        if self.method != "subsets" or self.rough:
+            return 0.0
+        return float(
+            np.sqrt(
+                np.fmax.reduce(
+                    self.inclusion * (1 - self.inclusion) / self.mixing.ess[: len(self.inclusion)], initial=0.0
+                )
+            )
+        )
+
     @property
     def largest_r_hat(self) -> float:
-        return float(np.fmax.reduce(self.mixing.r_hat))
+        return float(np.fmax.reduce(self.mixing.r_hat[self._continuous]))
 
     @property
     def smallest_ess(self) -> float:
         """Over the bulk and both 5% tails of every quantity."""
-        return float(np.fmin.reduce(np.fmin(self.mixing.ess, self.mixing.ess_tail)))
+        return float(np.fmin.reduce(np.fmin(self.mixing.ess, self.mixing.ess_tail)[self._continuous]))
 
     @cached_property
     def problems(self) -> str:
@@ -100,6 +129,10 @@ class Posterior:
                 found.append(f"R-hat reaches {self.largest_r_hat:.3f} (limit {most})")
             if not self.smallest_ess >= least:
                 found.append(f"the effective sample size falls to {self.smallest_ess:.0f} ({least} needed)")
+            if self.inclusion_error > (allowed := INCLUSION_ERROR * max(4000 / self.scale.size, 1) ** 0.5):
+                found.append(
+                    f"a term's probability has a Monte Carlo error of {self.inclusion_error:.3f} (limit {allowed:.3g})"
+                )
         if self.divergences:
             found.append(f"there were {counted(self.divergences, 'divergent transition')}")
         return listed(found)
@@ -119,8 +152,13 @@ def until_converged(
         coef, intercept = points.coef.reshape(*shape, -1), points.intercept.reshape(shape)
         progress("checking convergence", 0.0)
         judged = coef if watched is None else coef @ watched.T + intercept[..., None]
-        others = np.dstack([intercept, *draws.parameters.values(), draws.scale])
-        measured = Mixing(*np.hstack([mixing(judged, sampling.cores), mixing(others)]))
+        sparse = sampler.method == "subsets"
+        # There tau swings with the number of terms, which matters only through their probabilities.
+        scale = draws.scale * (
+            np.sqrt(np.maximum(np.count_nonzero(coef, axis=-1), 1)) if sparse and np.ptp(draws.scale) else 1
+        )
+        others = np.dstack([intercept, *draws.parameters.values(), scale])
+        measured = Mixing(*np.hstack([_mixing_of(judged, sparse, sampling.cores), mixing(others)]))
         run = (sampler.method, thin, draws.divergences, watched is not None, draws.latent)
         posterior = Posterior(coef, intercept, draws.scale, draws.parameters, measured, *run)
         count, least = posterior.scale.size, posterior.limits[1]
@@ -128,5 +166,17 @@ def until_converged(
             return posterior
         # R-hat needs several times the least effective size to stay under its limit for every term.
         shortfall = min(4 * least, count) / np.fmax(posterior.smallest_ess, 1.0)
+        shortfall = max(shortfall, 1.4 * (posterior.inclusion_error / INCLUSION_ERROR) ** 2)
         thin = int(min(thin * min(max(math.ceil(shortfall), 2), 8), most))
         del posterior, draws, points, coef, judged
+
+
+def _mixing_of(draws: Array, sparse: bool, cores: int | None) -> Mixing:
+    if not sparse:
+        return mixing(draws, cores)
+    measured, judged = (
+        np.full((3, draws.shape[-1]), np.nan),
+        np.count_nonzero(draws, axis=(0, 1)) >= SELDOM * draws[..., 0].size,
+    )
+    measured[:, judged] = mixing(draws[..., judged], cores)
+    return Mixing(*measured)

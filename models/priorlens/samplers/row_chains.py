@@ -10,11 +10,11 @@ from priorlens.base.errors import InputError
 from priorlens.data.standardised import Standardised
 from priorlens.likelihoods.row_wise import Observed
 from priorlens.numerics.arrays import Array, Vector
-from priorlens.numerics.threads import Progress, blocks, in_threads, silent
+from priorlens.numerics.threads import Progress, in_threads, silent
 from priorlens.priors import Prior
 from priorlens.priors.normal import NoMixture
 from priorlens.priors.strength import FLAT, Fixed, Strength, Tied
-from priorlens.samplers.gibbs import STRETCH
+from priorlens.samplers.gibbs import in_stretches
 from priorlens.samplers.hyper import Hyper
 from priorlens.samplers.own_moves import Own
 from priorlens.samplers.protocol import Draws, latent_every
@@ -148,17 +148,13 @@ class RowChains:
         sweep: Callable[..., None] = sweep_wide if self._wide else sweep_tall
         columns = (self._x, self._loadings) if self._wide else (self._columns,)
         given = (self._kernel, self._target, *columns, self._hyper, self._mixture, self._tuning, self._own)
-        for part in blocks(draws, int(STRETCH / cost) // thin):
 
-            def advance(chain: int, part: slice = part) -> None:
-                kept = Kept(
-                    thetas[chain, part], scales[chain, part], own[chain, part], latent[chain], part.start, every
-                )
-                sweep(self._rngs[chain], *given, self._chains[chain], self._scale[chain], thin, kept, tallies[chain])
-                self._scale[chain] = float(kept.scale[-1])
+        def advance(chain: int, part: slice) -> None:
+            kept = Kept(thetas[chain, part], scales[chain, part], own[chain, part], latent[chain], part.start, every)
+            sweep(self._rngs[chain], *given, self._chains[chain], self._scale[chain], thin, kept, tallies[chain])
+            self._scale[chain] = float(kept.scale[-1])
 
-            in_threads(advance, range(chains), self._cores)
-            progress("sampling" if thin == 1 else f"sampling on, {thin} sweeps a draw", part.stop / draws)
+        in_stretches(advance, chains, draws, thin, cost, self._cores, progress)
         parameters = {name: own[..., k].copy() for k, name in enumerate(self._names)}
         return Draws(thetas, scales, parameters, latent=latent if groups else None), tallies
 

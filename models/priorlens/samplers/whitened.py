@@ -15,11 +15,12 @@ from priorlens.numerics.jit import compiled, dispatched, vectorised
 from priorlens.numerics.lapack import cholesky
 from priorlens.numerics.linalg import add_multiple, copy, dot, solve_lower, solve_lower_transposed
 from priorlens.priors.mixture import Mixture, variance
-from priorlens.samplers import gibbs_tall, gibbs_wide
+from priorlens.samplers import gibbs_tall, gibbs_wide, subsets
 from priorlens.samplers.hyper import Hyper, Kept, slice_step
 from priorlens.samplers.jumps import Wide
 from priorlens.samplers.peaks import Peaks
 from priorlens.samplers.spectrum import weighted_gram
+from priorlens.samplers.subset_table import Table, cross_of
 
 
 class Summary(NamedTuple):
@@ -87,6 +88,21 @@ class WideStep(NamedTuple):
         return result
 
 
+class SubsetStep(NamedTuple):
+    hyper: Hyper
+    table: Table
+    dof: float
+    jumps: int
+
+    def advance(self, rng: np.random.Generator, a: Matrix, b: Vector, one: Kept) -> None:
+        data = cross_of(a, b, 0.0, self.dof, len(a) <= len(b))
+        subsets.sweep(rng, data, self.hyper, self.table, one.scale[0], self.jumps, 1, one)
+
+    def variances(self, one: Kept) -> Vector:
+        slot = self.table.slot
+        return (slot >= 0) * one.scale[0] ** 2 if len(self.table.rows) < len(slot) else np.empty(0)
+
+
 @compiled
 def sweep(
     rng: np.random.Generator,
@@ -101,18 +117,23 @@ def sweep(
     """Fill the rows of `kept` with β, w, sigma, tau and phi at every `thin`-th sweep. Gives the next phi."""
     columns, free = summary.columns, summary.free
     size, count = len(columns) - free - 1, columns.shape[1]
-    whitened, follow, lower = np.empty((size + 1, count)), np.empty((size + 1, free)), np.zeros((free, free))
+    whitened, follow, lower = np.empty(columns.shape), np.empty((size + 1, free)), np.zeros((free, free))
     beta, residual, room, w = np.empty(free), np.empty(count), np.empty(summary.class_count), one.vectors[0]
     for number in range(thin * len(kept)):
         prior = variances(step, one)
         if len(prior) > 0:
-            now = _whiten(summary, whitener, phi, whitened, follow, lower) + _collapsed(whitened, prior, one.sigma[0])
+            now = _whiten(summary, whitener, phi, whitened, follow, lower) + _collapsed(
+                whitened[free:], prior, one.sigma[0]
+            )
             other = phi + math.exp(3 * rng.random() - 2) * rng.standard_normal()
             then = _whiten(summary, whitener, other, whitened, follow, lower)
-            if then > -np.inf and then + _collapsed(whitened, prior, one.sigma[0]) - now > -rng.standard_exponential():
+            if (
+                then > -np.inf
+                and then + _collapsed(whitened[free:], prior, one.sigma[0]) - now > -rng.standard_exponential()
+            ):
                 phi = other
         _whiten(summary, whitener, phi, whitened, follow, lower)
-        advance(step, rng, whitened[:-1], whitened[-1], one)
+        advance(step, rng, whitened[free:-1], whitened[-1], one)
         for k in range(free):
             beta[k] = one.sigma[0] * rng.standard_normal() + follow[-1, k] - dot(follow[:-1, k], w)
         solve_lower_transposed(lower, beta)
@@ -132,30 +153,37 @@ def sweep(
 
 @vectorised
 def _whiten(summary: Summary, whitener: Whitener, phi: float, out: Matrix, follow: Matrix, lower: Matrix) -> float:
-    """The other columns, whitened and made orthogonal to the free ones F. Gives phi's density, but for the RSS.
-
-    With FᵀF = LLᵀ, `follow` is L⁻¹Fᵀ of each column.
-    """
-    free, room = summary.free, np.empty(summary.class_count)
+    """Whiten the columns, and `orthogonalise` them. Gives phi's density, but for the RSS."""
+    room, roots = np.empty(summary.class_count), np.empty(out.shape[1])
     density = precisions(whitener, phi, room)
     if density == -np.inf:
         return density
-    roots, basis = np.empty(out.shape[1]), np.empty((free, out.shape[1]))
     for i in range(len(roots)):
         roots[i] = math.sqrt(room[summary.classes[i]])
-    for j in range(len(summary.columns)):
-        column, along = (basis[j], lower[j]) if j < free else (out[j - free], follow[j - free])
+    for j in range(len(out)):
         for i in range(len(roots)):
-            column[i] = roots[i] * summary.columns[j, i]
+            out[j, i] = roots[i] * summary.columns[j, i]
+    return density - orthogonalise(out, follow, lower)
+
+
+@vectorised
+def orthogonalise(columns: Matrix, follow: Matrix, lower: Matrix) -> float:
+    """Make the others orthogonal to the free columns F, which come first. Gives log det L, where FᵀF = LLᵀ.
+
+    `follow` gets L⁻¹Fᵀ of each of the others.
+    """
+    free, total = len(lower), 0.0
+    for j in range(len(columns)):
+        column, along = columns[j], lower[j] if j < free else follow[j - free]
         for k in range(min(j, free)):
-            along[k] = dot(basis[k], column)
-            add_multiple(column, -along[k], basis[k])
+            along[k] = dot(columns[k], column)
+            add_multiple(column, -along[k], columns[k])
         if j < free:
             along[j] = math.sqrt(dot(column, column))
-            density -= math.log(along[j])
-            for i in range(len(roots)):
+            total += math.log(along[j])
+            for i in range(len(column)):
                 column[i] /= along[j]
-    return density
+    return total
 
 
 @compiled

@@ -8,18 +8,19 @@ import numpy as np
 from priorlens.data.standardised import Standardised
 from priorlens.dependence import Dependence
 from priorlens.numerics.arrays import Vector
-from priorlens.numerics.threads import Progress, blocks, in_threads, silent
+from priorlens.numerics.threads import Progress, silent
 from priorlens.priors import Prior
 from priorlens.priors.normal import NoMixture
 from priorlens.priors.strength import FLAT, Fixed, Strength, Tied
 from priorlens.quadratic.problem import Problem
-from priorlens.samplers.gibbs import STRETCH, WARM_UP
+from priorlens.samplers.gibbs import WARM_UP, in_stretches
 from priorlens.samplers.hyper import Hyper, Kept
 from priorlens.samplers.jumps import RIVALS
 from priorlens.samplers.peaks import Peaks, peaks_of
 from priorlens.samplers.protocol import Draws
 from priorlens.samplers.spectrum import spectrum_of
-from priorlens.samplers.whitened import Step, Summary, TallStep, WideStep, sweep
+from priorlens.samplers.subset_chains import jumps_for, starts
+from priorlens.samplers.whitened import Step, SubsetStep, Summary, TallStep, WideStep, sweep
 
 
 class WhitenedChains:
@@ -63,6 +64,12 @@ class WhitenedChains:
             sigma = tau.ratio * scale if isinstance(tau, Tied) else strength.sigma or math.sqrt(plain.total / plain.dof)
             self._states.append(Kept(np.zeros((1, size)), np.array([sigma], float), np.array([scale], float), False))
 
+        if prior.sparse:
+            self.method, count = "subsets", len(stack.values)
+            for chain, (table, scale) in enumerate(starts(plain, count, strength, rngs)):
+                self._steps[chain] = SubsetStep(hyper, table, float(plain.dof), jumps_for(size, count))
+                self._states[chain].scale[0] = scale
+
     def draw(self, draws: int, thin: int, progress: Progress) -> Draws:
         if not self._warm:
             progress("warming up (the first run also compiles)", 0.0)
@@ -71,16 +78,12 @@ class WhitenedChains:
         (width, count), free = self._summary.columns.shape, self._rows.free_size
         kept = np.empty((len(self._rngs), draws, width + 2))
         cost = 3 * width * count * min(width, count) + 1e3 * (width + count) + 1e4
-        for part in blocks(draws, int(STRETCH / cost) // thin):
 
-            def advance(chain: int, part: slice = part) -> None:
-                state = (self._steps[chain], self._states[chain], self._phi[chain])
-                self._phi[chain] = sweep(
-                    self._rngs[chain], self._summary, self._whitener, *state, thin, kept[chain, part]
-                )
+        def advance(chain: int, part: slice) -> None:
+            state = (self._steps[chain], self._states[chain], self._phi[chain])
+            self._phi[chain] = sweep(self._rngs[chain], self._summary, self._whitener, *state, thin, kept[chain, part])
 
-            in_threads(advance, range(len(self._rngs)), self._cores)
-            progress("sampling" if thin == 1 else f"sampling on, {thin} sweeps a draw", part.stop / draws)
+        in_stretches(advance, len(self._rngs), draws, thin, cost, self._cores, progress)
         theta, (sigma, scale, phi) = kept[..., :-3], np.moveaxis(kept[..., -3:], -1, 0).copy()
         theta[..., :free] += self._level
         if self._flat:

@@ -122,12 +122,8 @@ def require_finite(values: Matrix, subjects: Sequence[str], place: Place, gaps: 
     )
 
 
-def log_exposures(name: str, values: Vector, place: Place) -> Vector:
-    if len(rows := np.flatnonzero(values <= 0)):
-        raise InputError(
-            f'"{name}" has {values[rows[0]]:g} in {place(int(rows[0]))}, and an exposure must be positive.'
-        )
-    return np.log(values)
+def no_exposure(name: str, value: float, where: str) -> InputError:
+    return InputError(f'"{name}" has {value:g} in {where}, and an exposure must be positive.')
 
 
 def too_large(subject: str, value: float, where: str) -> InputError:

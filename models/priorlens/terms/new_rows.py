@@ -9,12 +9,12 @@ import pandas as pd
 
 from priorlens.base.errors import InputError
 from priorlens.base.limits import LARGEST_VALUE
-from priorlens.base.names import Names
+from priorlens.base.names import Names, label
 from priorlens.base.wording import counted, listed, quoted
 from priorlens.numerics.arrays import Indices, Matrix, Vector
 from priorlens.terms.cells import Cells, Style, Writing, distinct_texts, numbers_in, stray_cell, styles_of, text_counts
 from priorlens.terms.encoding import Column, Encoding
-from priorlens.terms.frames import as_vector, log_exposures, missing_value, one_for_each_row, place_in, too_large
+from priorlens.terms.frames import as_vector, missing_value, no_exposure, one_for_each_row, place_in, too_large
 from priorlens.terms.labels import EMPTY, NAN, gaps_among, spelled
 from priorlens.terms.numbers import is_symbol
 from priorlens.terms.roles import kinds_of
@@ -108,7 +108,13 @@ def new_rows(encoding: Encoding, frame: pd.DataFrame, writing: Writing | None = 
     if encoding.offset is not None and encoding.offset in frame:
         alone = replace(encoding, columns=(Column(encoding.offset),), filling=None)
         own = _terms(alone, frame, writing or Writing())
-        offset = log_exposures(encoding.offset, own.x[:, 0], place_in(frame)) if encoding.log_offset else own.x[:, 0]
+        offset = own.x[:, 0]
+        if encoding.log_offset and len(wrong := np.flatnonzero(offset <= 0)):
+            own.remarks.append(Remark("stray", encoding.offset, wrong, list(map(label, offset[wrong]))))
+            own = own._replace(
+                error=own.error or no_exposure(encoding.offset, offset[wrong[0]], place_in(frame)(wrong[0]))
+            )
+        offset = np.log(np.where(offset > 0, offset, np.nan)) if encoding.log_offset else offset
         rows.x[np.isnan(offset)] = np.nan
         rows = rows._replace(offset=offset, remarks=rows.remarks + own.remarks, error=rows.error or own.error)
     return rows

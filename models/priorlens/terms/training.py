@@ -15,7 +15,7 @@ from priorlens.base.wording import counted, listed, quoted
 from priorlens.numerics.arrays import Mask, Vector, is_constant
 from priorlens.terms.cells import MOST_LABELS, Style, distinct_texts, numbers_in, stray_cell, text_counts
 from priorlens.terms.encoding import Column, Encoding
-from priorlens.terms.frames import log_exposures, missing_value, place_in, require_finite
+from priorlens.terms.frames import missing_value, no_exposure, place_in, require_finite
 from priorlens.terms.labels import EMPTY, NAN, gaps_among, why_not_a_category
 from priorlens.terms.parts import Part, Parts
 from priorlens.terms.profile import Profile, merged, profile
@@ -218,7 +218,9 @@ def _typed(plan: Plan, names: Mapping[str, str], rules: Rules, part: Part) -> Pa
         if is_weight and (values < 0).any():
             raise InputError(f"{subject} in {place(int(np.argmax(values < 0)))} is negative.")
         if role == "offset" and rules.log_offset:
-            values = reserved[role] = log_exposures(names[role], np.where(usable, values, np.nan), place)
+            if len(rows := np.flatnonzero(usable & (values <= 0))):
+                raise no_exposure(names[role], values[rows[0]], place(int(rows[0])))
+            values = reserved[role] = np.log(np.where(usable, values, np.nan))
         lost[names[role]] += int(np.sum(np.isnan(values) & usable))
         usable &= values > 0 if is_weight else ~np.isnan(values)
     rules.target.require_in_range(names["target"], np.where(usable, reserved["target"], np.nan), place)
@@ -237,6 +239,10 @@ def _typed(plan: Plan, names: Mapping[str, str], rules: Rules, part: Part) -> Pa
     if typed or plan.left_out:
         kept = [name for name in x.columns.tolist() if name not in typed and name not in plan.left_out]
         x = pd.concat([x[kept], pd.DataFrame(typed, x.index, copy=False)], axis=1)
+    if rules.group is not None and rules.group in typed:  # rows of no known group are not one group
+        unknown = typed[rules.group].isin(gaps_among(typed[rules.group].categories, own) - {NAN})
+        lost[rules.group] += int(np.sum(unknown & usable))
+        usable &= ~unknown
     return Part(x, pd.DataFrame(reserved, x.index, copy=False), "".join(faults[:1]), +lost).take(usable)
 
 

@@ -1,0 +1,42 @@
+"""Sets of correlated terms of which at least one matters, though the data may not say which."""
+
+import numpy as np
+
+from priorlens.numerics.arrays import Indices, Matrix
+from priorlens.quadratic.design import Design
+
+LEVEL = 0.95
+LEAST_CORRELATION = 0.5
+MOST_TERMS, MOST_CANDIDATES, SELDOM = 30, 500, 0.002
+
+
+def credible_sets(coef: Matrix, design: Design, column_of_term: Indices) -> tuple[tuple[int, ...], ...]:
+    """From the likeliest term down, each set gains the rival that covers most of the draws that it lacks.
+
+    Rivals are all correlated with each other, or are levels of one column: any large set of unrelated terms would also
+    hold one that matters.
+    """
+    inclusion = np.count_nonzero(coef, axis=0) / len(coef) * design.layout.penalised
+    terms = np.argsort(-inclusion, kind="stable")[
+        : min(np.sum(inclusion >= SELDOM), MOST_CANDIDATES + np.sum(inclusion >= LEVEL))
+    ]
+    root, included = design.factor.root[:, terms], (coef[:, terms] != 0).T
+    root = root / np.maximum(np.linalg.norm(root, axis=0), 1e-300)
+    are_rivals = (np.abs(root.T @ root) >= LEAST_CORRELATION) | (column_of_term[terms, None] == column_of_term[terms])
+    unused, sets = np.ones(len(terms), dtype=bool), []
+    for first in range(len(terms)):
+        if not unused[first] or inclusion[terms[first]] < 1 / MOST_TERMS:
+            continue
+        members, lacking, open_to = [first], ~included[first], unused & are_rivals[first]
+        while lacking.mean() > 1 - LEVEL and len(members) < MOST_TERMS:
+            candidates = np.flatnonzero(open_to)
+            if not (gains := np.count_nonzero(included[candidates] & lacking, axis=1)).any():
+                break
+            members.append(int(candidates[gains.argmax()]))
+            lacking, open_to = lacking & ~included[members[-1]], open_to & are_rivals[members[-1]]
+        # Among many small effects, a set is covered by chance: as often as if its terms came and went independently.
+        by_chance = np.prod(1 - inclusion[terms[members]])
+        if lacking.mean() <= 1 - LEVEL and (len(members) == 1 or lacking.mean() < by_chance / 2):
+            unused[members] = False
+            sets.append(tuple(terms[members].tolist()))
+    return tuple(sets)
