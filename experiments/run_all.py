@@ -22,6 +22,7 @@ COURSE = [
     "calibration",
     "sparse_or_dense",
     "real_wide_data",
+    "which_terms_matter",
 ]
 
 

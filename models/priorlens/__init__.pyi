@@ -16,6 +16,8 @@ from .api.fitting import load as load
 from .api.fitting import path as path
 from .api.selection import Selection as Selection
 from .api.selection import select as select
+from .api.study import Study as Study
+from .api.study import study as study
 from .base.errors import InputError as InputError
 from .base.errors import PriorlensWarning as PriorlensWarning
 from .complexity.descent import early_stopping as early_stopping

@@ -95,7 +95,7 @@ def _owed_to_sorting(rows: Rows) -> Matrix:
 def shared_residuals(fit: Trained, found: Residuals) -> list[Shared]:
     """The columns, used or left out, within whose repeated values the residuals are clearly alike. Clearest first."""
     tested = []
-    for name, codes, numbers in _repeating(fit, found.rows):
+    for name, codes, numbers in repeating_columns(fit, found.rows):
         residuals = found.values - found.values.mean()
         if numbers is not None:  # a curve is another fault
             powers = np.vander((numbers - numbers.mean()) / numbers.std(), 3)
@@ -118,7 +118,14 @@ def _within(name: str, codes: Indices, residuals: Vector) -> Shared:
     )
 
 
-def _repeating(fit: Trained, rows: Rows) -> Iterator[tuple[str, Indices, Vector | None]]:
+def _bands_the_target(codes: Indices, y: Vector) -> bool:
+    """A column that was made by cutting y into bands shares its residuals, and is no group. Its bands touch."""
+    order = np.argsort(y, kind="stable")
+    edges, steps = np.diff(codes[order]) != 0, np.diff(y[order])
+    return bool(0 < edges.sum() <= codes.max() + 1 and steps[edges].sum() < np.ptp(y) / 2)
+
+
+def repeating_columns(fit: Trained, rows: Rows) -> Iterator[tuple[str, Indices, Vector | None]]:
     """Each column of which many values repeat: its name, its values numbered and, if it is a number, its values."""
     encoding, unused = fit.encoding, fit.training.data.unused
 
@@ -129,6 +136,8 @@ def _repeating(fit: Trained, rows: Rows) -> Iterator[tuple[str, Indices, Vector 
         try:
             codes = pd.factorize(cells.iloc[rows.place])[0]
         except TypeError:  # it holds lists or the like
+            continue
+        if _bands_the_target(codes, rows.y):
             continue
         if repeats(codes := np.where(codes < 0, codes.max() + np.cumsum(codes < 0), codes), 3):
             yield str(name), codes, None

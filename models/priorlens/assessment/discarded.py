@@ -26,13 +26,13 @@ def effect_units(fit: Result) -> Vector:
 
 def by_importance(fit: Result) -> Indices:
     """Terms from the largest standardised effect down, by the larger of the mode and the posterior mean."""
-    table = fit.summary().iloc[: len(fit.terms)]
+    table = fit.effects()
     return np.argsort(-table[["map", "mean"]].abs().max(axis=1).to_numpy() * effect_units(fit), kind="stable")
 
 
 @dataclass(frozen=True)
 class Zeros:
-    """The mode's exact zeros, least supported first.
+    """The mode's exact zeros, least supported first. A level is judged by its contrast with the average row.
 
     `table` gives each one's posterior probability of mattering, and a verdict: "contradicted" if its interval
     excludes zero, "supported" if all of the interval is negligible, and otherwise "unsettled". That posterior has
@@ -56,9 +56,9 @@ def zeros(fit: Result, level: float = 0.9) -> Zeros:
         judge = fit.training.learned
     matters, size = np.empty(len(units)), np.empty(len(units))
     for part in blocks(len(units), 256):
-        effects = np.abs(judge.coef_draws[:, part]) * units[part]
+        effects = np.abs(judge.effect_draws(np.arange(len(units))[part])) * units[part]
         matters[part], size[part] = np.mean(effects > NEGLIGIBLE_EFFECT, axis=0), effects.mean(axis=0)
-    table = judge.summary(level).iloc[: len(units)][["mean", "sd", "lower", "upper"]].assign(p_matters=matters)
+    table = judge.effects(level)[["mean", "sd", "lower", "upper"]].assign(p_matters=matters)
     reach = table[["lower", "upper"]].abs().max(axis=1) * units
     excluded = (table["lower"] > 0) | (table["upper"] < 0)
     table["verdict"] = np.select([excluded, reach > NEGLIGIBLE_EFFECT], ["contradicted", "unsettled"], "supported")

@@ -32,13 +32,18 @@ WATCHED_ROWS = 10
 
 
 class Refit(NamedTuple):
-    """A fit without one fold: the model of its predictions, its posterior mean, and the rows it is scored on."""
+    """A fit without one fold: the model of its predictions, its posterior mean, and the rows it is scored on.
+
+    `guess` is the mean target of the rows that it has seen. `sampled` are its own in the table's sample.
+    """
 
     imitation: Model
     mean: Points
     rows: Rows
     scores: dict[str, pd.DataFrame]
     converged: bool
+    guess: float
+    sampled: Indices
 
 
 @dataclass(frozen=True)
@@ -82,12 +87,24 @@ class HeldOut:
         return np.concatenate([refit.rows.weights for refit in self.refits])
 
     @property
+    def sampled(self) -> Indices:
+        """Each scored row's position in the table's sample."""
+        return np.concatenate([refit.sampled[: len(refit.rows.y)] for refit in self.refits])
+
+    @property
     def converged(self) -> bool:
         return all(refit.converged for refit in self.refits)
 
     def mean(self, values: ArrayLike) -> Measured:
         """Of a value for each scored row."""
         return weighted_mean(values, self.weights, self.clusters)
+
+    @property
+    def guess_error(self) -> float:
+        """The error, as in `table`, of predicting every row by the mean target."""
+        rows, guesses = self.rows, np.concatenate([np.full(len(refit.rows.y), refit.guess) for refit in self.refits])
+        squares = np.average((rows.y - guesses) ** 2, weights=rows.weights * rows.precisions)
+        return float(squares ** (0.5 if self.likelihood.error == "rmse" else 1))
 
     def advantage(self, method: str, score: str) -> Measured:
         """The posterior's score minus this method's, paired by row."""
@@ -193,4 +210,11 @@ def _refit(fit: Trained, seed: int, k: int, fold: Fold[Model], asked: Question) 
         tuned = baseline(fit.training, seed, k, fold)
         for method, parameters in tuned.plug_ins.items():
             scores[method] = scored(Predictor(likelihood, tuned.point, parameters, kind, tuned.latent))
-    return Refit(found.model.imitation(draws), draws.mean, rows, scores, not found.posterior.problems)
+    seen = fit.training.data.sample(seed)
+    seen = seen.take(
+        seen.place < seen.place[fold.sampled].min() if fold.forward else np.delete(np.arange(len(seen.y)), fold.sampled)
+    )
+    guess = float(np.average(seen.y, weights=seen.weights * seen.precisions))
+    return Refit(
+        found.model.imitation(draws), draws.mean, rows, scores, not found.posterior.problems, guess, fold.sampled
+    )

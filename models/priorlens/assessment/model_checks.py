@@ -1,12 +1,19 @@
 """Does the model itself fit? Whatever the prior, eta is linear, and y has the likelihood's distribution around it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 from scipy.special import chdtr, chdtrc, logit, ndtr, ndtri
 
-from priorlens.assessment.dependence_checks import SURPRISE, Shared, residuals_of, serial_correlation, shared_residuals
+from priorlens.assessment.dependence_checks import (
+    SURPRISE,
+    Residuals,
+    Shared,
+    residuals_of,
+    serial_correlation,
+    shared_residuals,
+)
 from priorlens.assessment.discarded import by_importance
 from priorlens.assessment.held_out import any_held_out
 from priorlens.assessment.influence import Decided, deciding_rows, effect_without
@@ -18,7 +25,7 @@ from priorlens.dependence import dependence_of
 from priorlens.fitting.prediction import Predictor
 from priorlens.fitting.reduced import Reduced
 from priorlens.fitting.training import Trained
-from priorlens.numerics.arrays import Matrix, Vector
+from priorlens.numerics.arrays import Indices, Matrix, Vector
 from priorlens.numerics.threads import serial_blas
 
 REPLICATES = 40
@@ -34,6 +41,7 @@ class ModelCheck:
     targets simulated from each of some posterior draws, to hold against `observed`. Predicted probabilities
     also have their `calibration`. `serial` is the correlation of neighbouring residuals, if that is clear; `shared`
     has the columns within which they are alike; and `deciding` the rows that decide each of some terms.
+    `residuals` are those that were tested for dependence, and `clusters` number their rows by each shared column.
     """
 
     problems: dict[str, str]
@@ -44,6 +52,8 @@ class ModelCheck:
     serial: float | None
     shared: dict[str, float]
     deciding: dict[str, list[str]]
+    residuals: Residuals = field(repr=False)
+    clusters: list[Indices] = field(repr=False)
 
 
 def check_model(fit: Trained) -> ModelCheck:
@@ -95,6 +105,8 @@ def check_model(fit: Trained) -> ModelCheck:
         serial,
         {each.column: each.correlation for each in shared},
         {fit.terms[each.term]: [data.row_name(place) for place in data.rows.place[each.rows]] for each in decided},
+        training,
+        [each.codes for each in shared],
     )
 
 

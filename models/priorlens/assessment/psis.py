@@ -1,5 +1,7 @@
 """Leave-one-out predictions by Pareto-smoothed importance sampling (Vehtari, Gelman and Gabry 2017)."""
 
+from collections.abc import Callable
+
 import numpy as np
 import pandas as pd
 from scipy.special import softmax
@@ -17,16 +19,23 @@ def pareto_limit(draws: int) -> float:
     return min(0.7, 1 - 1 / float(np.log10(draws)))
 
 
-def leave_one_out(likelihood: Likelihood, posterior: Posterior, rows: Rows, whole: bool = False) -> pd.DataFrame:
+def leave_one_out(
+    likelihood: Likelihood,
+    posterior: Posterior,
+    rows: Rows,
+    whole: bool = False,
+    carried: Callable[[slice], Matrix] | None = None,
+) -> pd.DataFrame:
     """For each row: log_score, residual and pareto_k. Only a block of rows × draws is held at a time.
 
-    If `whole`, the score is of the probability of the recorded whole number.
+    If `whole`, the score is of the probability of the recorded whole number. For some of the rows, `carried` gives
+    what the others add to their eta.
     """
-    coef, intercept = posterior.points
+    (coef, intercept), parameters = posterior.thinned(posterior.latent_every)
 
     def of_block(part: slice) -> Matrix:
         y, eta = rows.y[part, None], rows.x[part] @ coef.T + intercept + rows.offset[part, None]
-        given = (eta, posterior.parameter_draws, rows.precisions[part, None])
+        given = (eta if carried is None else eta + carried(part), parameters, rows.precisions[part, None])
         residuals, log_density = y - likelihood.mean_of_y(*given), likelihood.log_density(y, *given)
         # A row of weight 3 is three observations, of which one is left out; one of weight 1/2 leaves whole.
         weights, k = smoothed(-np.minimum(rows.weights[part, None], 1.0) * log_density)

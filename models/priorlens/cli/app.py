@@ -45,7 +45,7 @@ def _root(
 @app.command()
 @expanded
 def fit(arguments: FitArguments) -> int:
-    """Fit each prior, verify its MAP, and write report.html, summary.json and a saved fit."""
+    """Fit and verify each prior, find the best model, and write report.html, summary.json and the saved fits."""
     from priorlens.cli.cluster import dask_scheduler
     from priorlens.cli.fit_command import run_fit
 

@@ -48,7 +48,7 @@ class VerifyArguments(TableArguments):
     weights: o.Weights = None
     unpenalized: o.Unpenalized = None
     group: o.Group = None
-    ordered: o.Ordered = False
+    ordered: o.Ordered = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -15,7 +15,7 @@ from priorlens.fitting.training import fit_dataset
 from priorlens.report import tables
 from priorlens.report.page import report_page
 from priorlens.report.summary_json import summary_json
-from priorlens.workflow.study import study
+from priorlens.workflow.study import search, study
 
 MOST_ROWS = 20
 
@@ -27,24 +27,26 @@ def run_fit(arguments: FitArguments) -> int:
     )
     all_settings = settings_for_each_prior(arguments, sampling)
     require_writable(out)
-    data, layout, source = read_for_fits(arguments, all_settings[0], bool(arguments.scheduler))
+    data, layout, source, brief = read_for_fits(arguments, all_settings[0], bool(arguments.scheduler))
 
     with progress_display() as job:
         fits = [fit_dataset(data, layout, settings, job(settings.prior.label)) for settings in all_settings]
-        whole = study(fits, level, job)
+        whole = study(fits, level, job, search(fits, brief, level, job("Best model")))
         fits = whole.fits
         job("Report")("drawing and writing", 0.0)
         page, summary = report_page(whole, source), summary_json(whole, source)
+        saved = {fit.prior: fit for fit in fits} | {"best": whole.leader}
         stale, foreign = other_fits(out, [fit.prior for fit in fits])
         with staged(out, stale) as scratch:
             (scratch / "report.html").write_bytes(page.encode(errors="replace"))
             (scratch / "summary.json").write_bytes(summary.encode(errors="replace"))
-            for fit in fits:
-                (scratch / f"{fit.prior}.nc").write_bytes(to_bytes(fit))
+            for name, fit in saved.items():
+                (scratch / f"{name}.nc").write_bytes(to_bytes(fit))
 
     say()
     for finding in whole.findings:
         say(f"- {finding.text}", "bold red" * finding.alarm)
+    show(tables.best_table(whole, MOST_ROWS))
     terms = tables.leading_terms(fits, MOST_ROWS)
     for pair in batched(fits, 2):
         if fits[0].settings.likelihood.ratio:
@@ -59,7 +61,7 @@ def run_fit(arguments: FitArguments) -> int:
         show(tables.comparison_table(whole.comparison))
         for note in whole.comparison.notes:
             say(note)
-    beside = listed(["summary.json", *(f"{fit.prior}.nc" for fit in fits)])
+    beside = listed(["summary.json", *(f"{name}.nc" for name in saved)])
     say(f"\nWrote {out / 'report.html'}, with {beside} beside it.")
     if stale:
         say(f"Removed the last run's {listed([path.name for path in stale])}.")

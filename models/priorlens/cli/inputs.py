@@ -2,23 +2,24 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from priorlens.base.checks import checked_seed
 from priorlens.base.errors import InputError
 from priorlens.base.names import Names
-from priorlens.base.options import kind_named, options_of
 from priorlens.cli.arguments import FileArguments, TableArguments, VerifyArguments
 from priorlens.cli.terminal import say
 from priorlens.data.dataset import Dataset
-from priorlens.data.from_files import Roles, Source, read_training, training_data
+from priorlens.data.from_files import DROPPED, NOT_ASKED_FOR, Reader, Roles, Source, reader_of, training_data
 from priorlens.files.opening import FileOptions
 from priorlens.files.table import Table
-from priorlens.fitting.settings import Settings, checked_settings
-from priorlens.likelihoods import requested
-from priorlens.priors import PRIORS, prior_named
+from priorlens.fitting.settings import Settings, settings_for_each
+from priorlens.likelihoods import is_open, requested
 from priorlens.quadratic.design import Layout
 from priorlens.report.account import what_was_read
 from priorlens.samplers.posterior import Sampling
+from priorlens.terms.target import TargetRule
+from priorlens.workflow.search import Brief
 
 
 def file_options(arguments: FileArguments) -> FileOptions:
@@ -41,17 +42,17 @@ def roles_of(arguments: TableArguments) -> Roles:
     )
 
 
-def read_data(arguments: TableArguments, roles: Roles, on_cluster: bool = False) -> tuple[Dataset, Source]:
-    """Read the table, and show what was read."""
+def reader_for(arguments: TableArguments, target: str, on_cluster: bool = False) -> Reader:
     table, options = arguments.table, file_options(arguments)
     if on_cluster and not (table and table.is_dir()):
         raise InputError("--scheduler is for a folder of Parquet files.")
     if table is None:
-        data, source = _diabetes(roles, options, arguments.intercept)
-    else:
-        data, source = read_training(
-            table, roles, options, arguments.intercept, checked_seed(arguments.seed), on_cluster
-        )
+        return partial(_diabetes, options, arguments.intercept)
+    return reader_of(table, target, options, arguments.intercept, checked_seed(arguments.seed), on_cluster)
+
+
+def read_aloud(reader: Reader, roles: Roles) -> tuple[Dataset, Source]:
+    data, source = reader(roles)
     for line in what_was_read(source, data):
         say(line)
     return data, source
@@ -59,29 +60,49 @@ def read_data(arguments: TableArguments, roles: Roles, on_cluster: bool = False)
 
 def read_for_fits(
     arguments: VerifyArguments, settings: Settings, on_cluster: bool = False
-) -> tuple[Dataset, Layout, Source]:
+) -> tuple[Dataset, Layout, Source, Brief]:
     roles, exempt = roles_of(arguments), arguments.unpenalized or []
-    roles = replace(roles, weights=arguments.weights, relative=settings.scale_free, keep=[*roles.keep, *exempt])
-    data, source = read_data(arguments, replace(roles, group=arguments.group, ordered=arguments.ordered), on_cluster)
-    names = Names(data.encoding.inputs)
-    penalised = data.penalised([names.require(name, "usable column") for name in exempt])
-    return data, Layout(penalised, arguments.standardize, arguments.intercept), source
+    roles = replace(
+        roles,
+        weights=arguments.weights,
+        relative=settings.scale_free,
+        keep=[*roles.keep, *exempt],
+        group=arguments.group,
+        ordered=bool(arguments.ordered),
+    )
+    reader = reader_for(arguments, roles.target, on_cluster)
+    data, source = read_aloud(reader, roles)
+    exempt = [Names(data.encoding.inputs).require(name, "usable column") for name in exempt]
+
+    def layout_of(data: Dataset) -> Layout:
+        return Layout(data.penalised(exempt), arguments.standardize, arguments.intercept)
+
+    def again(rule: TargetRule, group: str | None, ordered: bool) -> tuple[Dataset, Layout]:
+        other = reader(
+            replace(roles, target_rule=rule, group=group, ordered=ordered, relative=not settings.likelihood.fixed)
+        )[0]
+        return other, layout_of(other)
+
+    fixed = frozenset([*exempt, *(name for name, why in data.left_out.items() if why in (DROPPED, NOT_ASKED_FOR))])
+    return (
+        data,
+        layout_of(data),
+        source,
+        Brief(again, is_open(arguments.likelihood, arguments.options), arguments.ordered is None, fixed),
+    )
 
 
 def settings_for_each_prior(arguments: VerifyArguments, sampling: Sampling) -> list[Settings]:
     alpha: float | str | None = arguments.alpha and arguments.alpha.strip().lower()
     with suppress(TypeError, ValueError):
         alpha = float(alpha)  # type: ignore[arg-type]
-    names, options = arguments.priors or ["ridge", "lasso"], arguments.options
-    own = {name: options_of(kind_named("prior", name, PRIORS)) for name in names}
-    # Each option goes to the priors that have it. One that none has is left for `prior_named` to refuse.
-    unclaimed = options.keys() - set[str]().union(*own.values())
-    chosen = [prior_named(name, **{key: options[key] for key in own[name] | unclaimed}) for name in names]
-    likelihood, priors = requested(arguments.likelihood, options)[0], {prior.name: prior for prior in chosen}
-    return [checked_settings(prior, likelihood, alpha, arguments.scale, sampling) for prior in priors.values()]
+    likelihood = requested(arguments.likelihood, arguments.options)[0]
+    return settings_for_each(
+        arguments.priors or ["ridge", "lasso"], likelihood, alpha, arguments.scale, sampling, arguments.options
+    )
 
 
-def _diabetes(roles: Roles, options: FileOptions, intercept: bool) -> tuple[Dataset, Source]:
+def _diabetes(options: FileOptions, intercept: bool, roles: Roles) -> tuple[Dataset, Source]:
     from sklearn.datasets import load_diabetes
 
     frame = load_diabetes(scaled=False, as_frame=True).frame.rename(columns={"target": "progression"})

@@ -30,7 +30,10 @@ Weights = Annotated[str | None, _column("Frequency weights: a row of weight 3 co
 Precisions = Annotated[str | None, _column("Relative weights: a row's noise variance is sigma²/precision.")]
 Offset = Annotated[str | None, _column('Added to the linear predictor. For an exposure, give "log(COLUMN)".')]
 Group = Annotated[str | None, _column("An intercept for each level of this column, whose rows share a fold.")]
-Ordered = Annotated[bool, _option("Model", "The rows are in time order, with AR(1) noise.", "--ordered")]
+Ordered = Annotated[
+    bool | None,
+    _option("Model", "The rows are in time order, with AR(1) noise; or they are not.", "--ordered/--unordered"),
+]
 Unpenalized = Annotated[list[str] | None, _column("Exempt this column from the penalty. Repeatable.")]
 
 Sheet = Annotated[str | None, _option("File", "The workbook's sheet.", metavar="NAME")]

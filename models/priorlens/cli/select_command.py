@@ -7,7 +7,7 @@ from priorlens.base.errors import InputError
 from priorlens.base.names import Names
 from priorlens.base.writing import require_writable, staged
 from priorlens.cli.arguments import SelectArguments
-from priorlens.cli.inputs import read_data, roles_of
+from priorlens.cli.inputs import read_aloud, reader_for, roles_of
 from priorlens.cli.terminal import progress_display, say, show
 from priorlens.complexity.selection import checked_family, requested_over, select_dataset
 from priorlens.priors import prior_named
@@ -26,7 +26,9 @@ def run_select(arguments: SelectArguments) -> int:
     column = arguments.column
     roles = roles_of(replace(arguments, use=[column]) if column else arguments)
     asked, rule = requested_over(over, arguments.likelihood, arguments.options)
-    data, source = read_data(arguments, replace(roles, folds=arguments.group, target_rule=rule))
+    data, source = read_aloud(
+        reader_for(arguments, roles.target), replace(roles, folds=arguments.group, target_rule=rule)
+    )
     data = data.scored_forward(arguments.ordered)
     layout = Layout(data.penalised(()), arguments.standardize, arguments.intercept)
     if not data.whole:

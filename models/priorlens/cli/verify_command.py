@@ -24,7 +24,7 @@ def run_verify(arguments: VerifyArguments) -> int:
     all_settings = settings_for_each_prior(arguments, sampling)
     for settings in all_settings:
         settings.prior.penalised()
-    data, layout, _ = read_for_fits(arguments, all_settings[0])
+    data, layout, *_ = read_for_fits(arguments, all_settings[0])
     fits, checks = [], []
     with progress_display() as job:
         for settings in all_settings:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -27,6 +27,7 @@ from priorlens.terms.training import Account
 
 # A folder of more cells than this goes through Dask.
 MOST_CELLS_AT_ONCE = 20_000_000
+DROPPED, NOT_ASKED_FOR = "it was named with --drop", "it was not among the columns asked for"
 
 
 @dataclass(frozen=True)
@@ -60,16 +61,27 @@ class Source:
     account: Account
 
 
-def read_training(
-    path: Path, roles: Roles, options: FileOptions, intercept: bool = True, seed: int = 0, on_cluster: bool = False
-) -> tuple[Dataset, Source]:
+type Reader = Callable[[Roles], tuple[Dataset, Source]]
+
+
+def reader_of(
+    path: Path, target: str, options: FileOptions, intercept: bool = True, seed: int = 0, on_cluster: bool = False
+) -> Reader:
+    """The file is opened once, however many ways its columns are then used."""
     name = path.resolve().name if path.is_dir() else path.name
     if path.is_dir():
         folder = open_parquet(path)
         if on_cluster or folder.rows * folder.head.frame.shape[1] > MOST_CELLS_AT_ONCE:
             frames = Parts(range(len(folder.pieces)), lazy=True).map(folder.frame)
-            return training_data(folder.head, name, roles, options, intercept, frames, seed)
-    return training_data(open_table(path, [roles.target], options), name, roles, options, intercept)
+            return lambda roles: training_data(folder.head, name, roles, options, intercept, frames, seed)
+    table = open_table(path, [target], options)
+    return lambda roles: training_data(table, name, roles, options, intercept)
+
+
+def read_training(
+    path: Path, roles: Roles, options: FileOptions, intercept: bool = True, seed: int = 0, on_cluster: bool = False
+) -> tuple[Dataset, Source]:
+    return reader_of(path, roles.target, options, intercept, seed, on_cluster)(roles)
 
 
 def training_data(
@@ -102,10 +114,8 @@ def training_data(
             raise InputError(f'"{column}" cannot be used: {table.unusable[column]}.')
     keep |= use
     left_out = {column: why for column, why in table.unusable.items() if column not in keep}
-    left_out |= {
-        column: "it was not among the columns asked for" for column in names.names if use and column not in keep
-    }
-    left_out |= dict.fromkeys(sorted(drop, key=columns.index), "it was named with --drop")
+    left_out |= {column: NOT_ASKED_FOR for column in names.names if use and column not in keep}
+    left_out |= dict.fromkeys(sorted(drop, key=columns.index), DROPPED)
     left_out = {column: why for column, why in left_out.items() if column not in reserved.values()}
     group = reserved.pop("group", None)
     predictors = [column for column in names.names if column not in left_out and column not in reserved.values()]

@@ -143,7 +143,8 @@ def dataset_of(
     data = Dataset(own, *described, kept, groups, classes=classes, forward=rules.ordered, unused=unused)
     if rules.ordered and (dates := data.dates_out_of_order()):
         raise InputError(
-            f'The rows must be in time order, oldest first, but the dates in "{dates}" are not. Sort by them.'
+            f'The rows must be in time order, oldest first, but the dates in "{dates}" are not. Sort by them '
+            f"or, if they are not the rows' times, leave that column out."
         )
     return data
 

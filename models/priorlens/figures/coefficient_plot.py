@@ -43,7 +43,7 @@ def _finding(fit: Result, found: Zeros, level: float) -> str:
         if found.share > 0.25:
             return f"the MAP's {count:,} zeros are each small, but together {percent(found.share)} of all effects"
         return f"{judge} agrees that the MAP's {counted(count, 'exact zero')} can be neglected"
-    table = fit.summary(level).iloc[: len(fit.terms)]
+    table = fit.effects(level)
     clear = int(((table["lower"] > 0) | (table["upper"] < 0)).sum())
     return f"the {level_name(level)} interval excludes zero for {clear:,} of {counted(len(table), 'coefficient')}"
 
@@ -65,15 +65,15 @@ def _named(fit: Result, terms: Sequence[str]) -> list[int]:
 
 def _draw_terms(axes: Axes, fit: Result, shown: list[int], found: Zeros, level: float) -> None:
     colour, sd = fit.settings.prior.colour, fit.term_sd[shown]
-    table = fit.summary(level).iloc[shown][["map", "mean", "lower", "upper"]].mul(sd, axis=0)
+    table = fit.effects(level).iloc[shown][["map", "mean", "lower", "upper"]].mul(sd, axis=0)
     rows = -np.arange(len(shown))
     axes.axvline(0, color=PALE, lw=1, zorder=0)
     for row, index in zip(rows, shown, strict=True):
-        x, height = density(fit.coef_draws[:, index] * fit.term_sd[index])
+        x, height = density(fit.effect_draws(np.array([index]))[:, 0] * fit.term_sd[index])
         axes.fill_between(x, row, row + 0.72 * height, color=colour, alpha=0.3, lw=0)
     axes.hlines(rows, table["lower"], table["upper"], color=colour, lw=2, label=f"{level_name(level)} interval")
     axes.plot(table["mean"], rows, "o", color=colour, ms=6.5, label="posterior mean")
-    zero = (table["map"] == 0).to_numpy()
+    zero = fit.point.coef[shown] == 0
     for which, face, label in ((~zero & fit.has_mode, INK, "MAP"), (zero, "white", "MAP, exactly zero")):
         if which.any():
             axes.plot(table["map"][which], rows[which], "D", color=INK, mfc=face, ms=4, label=label)
@@ -91,7 +91,7 @@ def _draw_terms(axes: Axes, fit: Result, shown: list[int], found: Zeros, level: 
 
 
 def _draw_overview(axes: Axes, fit: Result) -> None:
-    table = fit.summary().iloc[: len(fit.terms)][["map", "mean"]].mul(fit.term_sd, axis=0)
+    table = fit.effects()[["map", "mean"]].mul(fit.term_sd, axis=0)
     colour = fit.settings.prior.colour
     axes.plot(table["mean"], table["map"], "o", color=colour, ms=3, mew=0, alpha=0.6, rasterized=len(table) > 500)
     axes.axline((0, 0), slope=1, color=GREY, lw=0.8, ls="--")

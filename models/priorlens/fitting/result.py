@@ -10,7 +10,7 @@ from priorlens.base.checks import checked_level
 from priorlens.base.errors import InputError
 from priorlens.check.verdict import Verification
 from priorlens.fitting.settings import Settings
-from priorlens.numerics.arrays import Array, Matrix, Vector
+from priorlens.numerics.arrays import Array, Indices, Matrix, Vector
 from priorlens.numerics.threads import blocks, in_threads
 from priorlens.quadratic.design import Layout, Points
 from priorlens.samplers.posterior import Posterior
@@ -243,6 +243,30 @@ class Result:
         for column, span in self.encoding.categories:
             effects[..., span] -= (column.by_level(coef[..., span]) @ column.shares)[..., None]
         return effects
+
+    def effect_draws(self, terms: Indices) -> Matrix:
+        """`coef_draws` of these terms, with each level's measured from the average row."""
+        draws = self.coef_draws[:, terms]
+        for column, span in self.encoding.categories:
+            if (own := (span.start <= terms) & (terms < span.stop)).any():
+                draws[:, own] -= (column.by_level(self.coef_draws[:, span]) @ column.shares)[:, None]
+        return draws
+
+    def column_effects(self, level: float = 0.9) -> pd.DataFrame:
+        """Whole columns, by the sd over the rows of their part of eta: its median, lower and upper. Largest first."""
+        encoding, tail = self.encoding, (1 - checked_level(level)) / 2
+        lines = []
+        for column, span in zip(encoding.columns, encoding.spans, strict=True):
+            if column.levels:
+                effects = column.by_level(self.coef_draws[:, span])
+                sizes = np.sqrt((effects - (effects @ column.shares)[:, None]) ** 2 @ column.shares)
+            else:
+                sizes = np.abs(self.coef_draws[:, span.start]) * self.term_sd[span.start]
+            lines.append(np.sort(sizes)[(np.array([0.5, tail, 1 - tail]) * (len(sizes) - 1)).round().astype(np.intp)])
+        table = pd.DataFrame(
+            lines, pd.Index([each.name for each in encoding.columns], name="column"), ["median", "lower", "upper"]
+        )
+        return table.sort_values(["median", "upper"], ascending=False, kind="stable")
 
     def _contrasts_at(self, level: float) -> pd.DataFrame:
         parts = []

@@ -1,12 +1,14 @@
 """What a user can ask of a fit, checked once."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from priorlens.base.checks import checked_seed, positive, whole
 from priorlens.base.errors import InputError
+from priorlens.base.options import Options, kind_named, options_of
 from priorlens.likelihoods import Likelihood
-from priorlens.priors import Prior
+from priorlens.priors import PRIORS, Prior, prior_named
 from priorlens.samplers.posterior import Sampling
 
 type Alpha = float | Literal["cv"] | None
@@ -55,6 +57,26 @@ def checked_settings(
         None if scale is None else positive("scale", scale),
         sampling,
     )
+
+
+def settings_for_each(
+    priors: Sequence[str],
+    likelihood: Likelihood,
+    alpha: float | str | None,
+    scale: float | None,
+    sampling: Sampling,
+    options: Options,
+) -> list[Settings]:
+    """Each option goes to the priors that have it. One that none has is left for `prior_named` to refuse."""
+    if not priors:
+        raise InputError("Name at least one prior.")
+    own = {name: options_of(kind_named("prior", name, PRIORS)) for name in priors}
+    unclaimed = options.keys() - set[str]().union(*own.values())
+    chosen = [prior_named(name, **{key: options.get(key) for key in own[name] | unclaimed}) for name in priors]
+    return [
+        checked_settings(prior, likelihood, alpha, scale, sampling)
+        for prior in {each.name: each for each in chosen}.values()
+    ]
 
 
 def checked_sampling(

@@ -11,7 +11,7 @@ from priorlens.likelihoods.row_wise import RowWiseLikelihood
 from priorlens.likelihoods.student_t import StudentT
 from priorlens.terms.target import TargetRule
 
-__all__ = ["LIKELIHOODS", "Likelihood", "RowWiseLikelihood", "likelihood_for", "requested"]
+__all__ = ["LIKELIHOODS", "Likelihood", "RowWiseLikelihood", "is_open", "likelihood_for", "requested"]
 
 LIKELIHOODS: dict[str, type[Likelihood]] = {
     kind.name: kind for kind in (Normal, LogNormal, StudentT, Logistic, Poisson, NegativeBinomial)
@@ -20,13 +20,17 @@ LIKELIHOODS: dict[str, type[Likelihood]] = {
 
 def requested(name: str, options: Options) -> tuple[Likelihood, TargetRule]:
     """The likelihood, and how it reads the target. "auto" is the Normal, unless the target has two values."""
-    if str(name).strip().lower() != "auto":
-        likelihood = made("likelihood", name, LIKELIHOODS, options)
-    elif not own_options(options, LIKELIHOODS):
+    if is_open(name, options):
         return Normal(), TargetRule("either")
-    else:
-        likelihood = made("likelihood", "normal" if options.get("event") is None else "logistic", LIKELIHOODS, options)
+    if str(name).strip().lower() == "auto":
+        name = "normal" if options.get("event") is None else "logistic"
+    likelihood = made("likelihood", name, LIKELIHOODS, options)
     return likelihood, likelihood.target_rule
+
+
+def is_open(name: str, options: Options) -> bool:
+    """Whether the user has left the likelihood to be chosen."""
+    return str(name).strip().lower() == "auto" and not own_options(options, LIKELIHOODS)
 
 
 def likelihood_for(asked: Likelihood, classes: tuple[str, str] | None) -> Likelihood:

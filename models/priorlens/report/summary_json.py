@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from priorlens.data.from_files import Source
+from priorlens.workflow.conclusions import options
 from priorlens.workflow.records import Review, Study
 
 
@@ -18,6 +19,9 @@ def summary_json(study: Study, source: Source) -> str:
         "version": version("priorlens"),
         "level": reviews[0].level,
         "findings": [finding.text for finding in study.findings],
+        "effects": study.effects.named,
+        "withheld": study.effects.withheld,
+        "best": _of_best(study),
         "data": {
             "source": source.name,
             "target": first.target,
@@ -50,6 +54,21 @@ def summary_json(study: Study, source: Source) -> str:
         "model_check": checked and checked.problems,
     }
     return json.dumps(_finite(record), indent=1, ensure_ascii=False, allow_nan=False) + "\n"
+
+
+def _of_best(study: Study) -> dict[str, Any]:
+    fit, level = study.leader, study.reviews[0].level
+    is_sparse = fit.settings.prior.sparse
+    return {
+        "prior": fit.prior,
+        **_of_fit(Review(fit, level, None, None, None, study.scores, None, {})),
+        "options": options(fit),
+        "reasons": study.choice and study.choice.reasons,
+        "untried": study.choice and study.choice.untried,
+        "inclusion": fit.inclusion().to_dict() if is_sparse else None,
+        "credible_sets": fit.credible_sets() if is_sparse else None,
+        "columns": fit.column_effects(level).to_dict("index"),
+    }
 
 
 def _of_fit(found: Review) -> dict[str, Any]:

@@ -16,7 +16,9 @@ from priorlens.base.formats import level_name, number, percent, probability, sha
 from priorlens.base.wording import counted
 from priorlens.dependence import dependence_of
 from priorlens.fitting.result import Result
+from priorlens.numerics.arrays import Vector
 from priorlens.report.account import SAMPLERS
+from priorlens.workflow.records import Study
 
 ERRORS = {"rmse": ("RMSE", "MSE"), "brier": ("Brier score", "Brier")}
 
@@ -104,17 +106,26 @@ def hyper_table(fits: Sequence[Result], level: float) -> Table:
     )
 
 
+def _steps(fit: Result, terms: Sequence[int]) -> Vector:
+    """The change in each term that a ratio is quoted for. Where one unit is absurd, a power of ten stands in."""
+    powers = np.rint(np.log10(np.maximum(fit.term_sd[terms], 1e-300)))
+    return np.where(
+        np.isin(terms, fit.encoding.numeric_terms) & (np.abs(powers) > 1) & bool(fit.settings.likelihood.ratio),
+        10.0**powers,
+        1.0,
+    )
+
+
+def _ratio(fit: Result, ratio: float, lower: float, upper: float) -> str:
+    sd = min(ratio, (upper - lower) / 3)
+    if fit.settings.likelihood.in_percent and math.isfinite(ratio):
+        return "+" * bool(ratio > 1) + to_precision(100 * (ratio - 1), 100 * sd) + "%"
+    return "1" if ratio == 1 else to_precision(ratio, sd)
+
+
 def ratio_table(fits: Sequence[Result], terms: Sequence[int], level: float) -> Table:
-    """exp of these terms' effects, with the fits side by side. Where one unit is absurd, a power of ten stands in."""
-
-    def shown(ratio: float, lower: float, upper: float) -> str:
-        if fits[0].settings.likelihood.in_percent and math.isfinite(ratio):
-            return "+" * bool(ratio > 1) + to_precision(100 * (ratio - 1), 100 * min(ratio, (upper - lower) / 3)) + "%"
-        return to_precision(ratio, min(ratio, (upper - lower) / 3))
-
-    chosen, encoding = list(terms), fits[0].encoding
-    powers = np.rint(np.log10(fits[0].term_sd[chosen]))
-    steps = np.where(np.isin(chosen, encoding.numeric_terms) & (np.abs(powers) > 1), 10.0**powers, 1.0)
+    """exp of these terms' effects, with the fits side by side."""
+    chosen, steps = list(terms), _steps(fits[0], terms)
     rows = [
         [fits[0].terms[term] + f", per {step:,g}" * (step != 1)]
         for term, step in zip(chosen, steps.tolist(), strict=True)
@@ -125,10 +136,33 @@ def ratio_table(fits: Sequence[Result], terms: Sequence[int], level: float) -> T
         for index, (mode, median, lower, upper) in enumerate(np.exp(effects.clip(max=700))):
             if fit.converged and (lower > 1 or upper < 1):
                 strong.add((index, len(rows[index]) + 2))
-            cells = [shown(value, lower, upper) for value in (mode, median, lower, upper)]
+            cells = [_ratio(fit, value, lower, upper) for value in (mode, median, lower, upper)]
             rows[index] += [*cells[:2], f"{cells[2]} to {cells[3]}"]
     head = [fits[0].settings.likelihood.ratio, *["MAP", "median", f"{level_name(level)} interval"] * len(fits)]
     return Table(head, rows, [fit.settings.prior.label for fit in fits], frozenset(strong))
+
+
+def best_table(study: Study, most: int) -> Table:
+    """The leading model's effects, in their natural form: first those that the findings name, and then the largest."""
+    fit, level, (named, _, withheld) = study.leader, study.reviews[0].level, study.effects
+    places = {term: place for place, term in enumerate(fit.terms)}
+    chosen = list(dict.fromkeys([*map(places.__getitem__, named), *by_importance(fit).tolist()]))[:most]
+    effects, likelihood, sparse = fit.effects(level).iloc[chosen], fit.settings.likelihood, fit.settings.prior.sparse
+    rows = []
+    for term, step, line in zip(chosen, _steps(fit, chosen).tolist(), effects.itertuples(), strict=True):
+        if likelihood.ratio:
+            middle, lower, upper = np.exp(np.minimum(step * np.array([line.median, line.lower, line.upper]), 700))
+            cells = [_ratio(fit, value, lower, upper) for value in (middle, lower, upper)]
+        else:
+            cells = [to_precision(value, line.sd) for value in (line.mean, line.lower, line.upper)]
+        name = fit.terms[term]
+        finding = named.get(name, "withheld" if name in withheld else "")
+        matters = [probability(fit.posterior.inclusion[term])] * sparse
+        rows.append([name + f", per {step:,g}" * (step != 1), cells[0], f"{cells[1]} to {cells[2]}", *matters, finding])
+    head = ["term", likelihood.ratio or "effect", f"{level_name(level)} interval", *["P(not 0)"] * sparse, "finding"]
+    return Table(
+        head, rows, strong=frozenset((row, len(head) - 1) for row, cells in enumerate(rows) if cells[-1] != "withheld")
+    )
 
 
 def zeros_table(zeros: Zeros, level: float, most: int = 10) -> Table:

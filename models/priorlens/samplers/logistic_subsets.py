@@ -218,7 +218,7 @@ def _try_terms(
     w, columns, slot, terms, size = at.theta[plan.free :], x[plan.free :], table.slot, table.terms, list_members(table)
     entering, leaving = subsets.odds(hyper, size, len(w), scale)
     for _ in range(plan.tries):
-        j, old = min(np.searchsorted(plan.below, rng.random()), len(w) - 1), -1
+        j, old = min(int(np.searchsorted(plan.below, rng.random())), len(w) - 1), -1
         value, gain = (0.0, leaving) if slot[j] >= 0 else (scale * rng.standard_normal(), entering)
         copy(new_eta, at.eta)
         if rng.random() < 0.5:

@@ -10,7 +10,7 @@ from priorlens.assessment.sureness import SURE, sure_rows
 from priorlens.base.formats import level_name, number, percent
 from priorlens.base.wording import counted, listed
 from priorlens.check.verdict import LOCAL
-from priorlens.fitting.result import Result
+from priorlens.workflow import conclusions
 from priorlens.workflow.records import Finding, Review, Study
 
 
@@ -29,60 +29,49 @@ def findings(study: Study) -> list[Finding]:
                 f"The check failed for {_name(found)}: {found.fit.check.failures}. PyMC's estimate is not confirmed, "
                 "and neither is the solver's, which is the MAP shown."
             )
+    leader = study.leader
+    if study.choice and not leader.converged and all(found.fit.posterior is not leader.posterior for found in reviews):
+        alarms.append(
+            f"Sampling did not converge for the best model: {leader.posterior.problems}. So no effects are named. Ask "
+            "for more draws, or more thinning."
+        )
     sound = [found for found in reviews if found.fit.converged]
     noisy = [found for found in sound if found.fit.unit > 0]
-    sentences = [
-        *dict.fromkeys(note for found in reviews for note in found.fit.notes),
+    scored = {_name(found): found.held_out for found in noisy if found.held_out and found.held_out.converged}
+    leading = [
+        conclusions.effects(study),
+        conclusions.withheld(study),
+        conclusions.rivals(study),
+        conclusions.columns(study),
+        conclusions.relations(study) if leader.converged else "",
+        *dict.fromkeys(note for fit in (*study.fits, leader) for note in fit.notes),
         *(sentence for found in sound if found.fit.origin for sentence in found.fit.origin.sentences),
-        _effects(noisy),
+        conclusions.prediction(study),
+        conclusions.choice(study),
         *(study.model_check.problems.values() if study.model_check else ()),
         _check([found for found in sound if found.fit.check and found.fit.check.agrees]),
+    ]
+    minor = [
         *(
-            f"{_name(found)} has no finite mode, so it has no MAP estimate to check."
+            f"{_name(found)} has no MAP estimate to check: {found.fit.settings.prior.no_mode}."
             for found in sound
             if not found.fit.has_mode
         ),
-        *map(_zeros, noisy),
+        *(conclusions.kept_against_inclusion(study, found) or _zeros(found) for found in noisy),
         *map(_outside, noisy),
         _penalties(noisy),
-        _coverage(
-            scored_rows(reviews[0].fit),
-            {_name(found): found.held_out for found in noisy if found.held_out and found.held_out.converged},
-        ),
+        "" if conclusions.is_flattered(study) else _coverage(conclusions.scored_rows(reviews[0].fit), scored),
         _winner(study),
     ]
-    return [Finding(text, alarm=True) for text in alarms] + [Finding(text) for text in sentences if text]
-
-
-def scored_rows(fit: Result) -> str:
-    return "later rows" if fit.ordered else "held-out groups" if fit.group else "held-out rows"
+    return [
+        *(Finding(text, alarm=True) for text in alarms),
+        *(Finding(text) for text in leading if text),
+        *(Finding(text, minor=True) for text in minor if text),
+    ]
 
 
 def _name(found: Review) -> str:
     return found.fit.settings.prior.label
-
-
-def _effects(reviews: Sequence[Review]) -> str:
-    if not reviews or reviews[0].fit.training.data.leak:
-        return ""
-    fit, level = reviews[0].fit, reviews[0].level
-    order = by_importance(fit)
-    tables = [found.fit.effects(level).iloc[order] for found in reviews]
-    under = ("", "", " under both priors", " under every prior")[min(len(reviews), 3)]
-    parts = []
-    for direction, clear in (
-        ("higher", np.all([table["lower"] > 0 for table in tables], axis=0)),
-        ("lower", np.all([table["upper"] < 0 for table in tables], axis=0)),
-    ):
-        if clear.any():
-            parts.append(f"{direction} with {listed(list(tables[0].index[clear]), 5)}")
-    if not parts:
-        return f"No single term has a clear sign: none has a {level_name(level)} interval that excludes zero{under}."
-    return (
-        f"With the other terms held equal, {fit.settings.likelihood.mean_name(fit.target)} is "
-        f"{', and '.join(parts)}: the {level_name(level)} "
-        f"interval excludes zero{under}."
-    ) + " A level is measured from the average row." * bool(fit.encoding.categories)
 
 
 def _check(reviews: Sequence[Review]) -> str:
@@ -168,7 +157,7 @@ def _coverage(rows: str, scored: dict[str, HeldOut]) -> str:
     if not next(iter(scored.values())).likelihood.predicts_observations:
         return _probabilities(*max(scored.items(), key=lambda item: item[1].table["log_score"]["posterior"]))
     level = level_name(next(iter(scored.values())).level)
-    text = f"On {rows}, the posterior's {level} prediction intervals cover {span('posterior')}."
+    text = f"On {rows}, the {level} prediction intervals of {listed(list(scored))} cover {span('posterior')}."
     if methods := max((scores.scores for scores in scored.values()), key=len).keys() - {"posterior"}:
         text += f" Intervals around the MAP cover {span('map')}; around the cross-validated fit, {span('cv')}"
         text += (

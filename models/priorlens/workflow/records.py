@@ -5,17 +5,21 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from priorlens.assessment import discarded
+from priorlens.assessment.effects import Effects
 from priorlens.assessment.held_out import HeldOut
 from priorlens.assessment.model_checks import ModelCheck
 from priorlens.assessment.projection import Projection
 from priorlens.assessment.ranking import Comparison
 from priorlens.fitting.training import Trained
 from priorlens.numerics.arrays import Vector
+from priorlens.workflow.search import Choice
 
 
 class Finding(NamedTuple):
     text: str
     alarm: bool = False
+    # Of the plain fits, and so not for the first screen.
+    minor: bool = False
 
 
 @dataclass(frozen=True)
@@ -33,15 +37,24 @@ class Review:
 
 
 @dataclass(frozen=True)
-class Study:
-    """Of all the fits. The projection and the model check are of `leader`, the one that predicts best."""
+class Conclusion:
+    """The `leader` is the `choice` of a search or, without one, the fit that predicts best. All else is of that fit."""
+
+    leader: Trained
+    choice: Choice | None
+    scores: HeldOut | None
+    model_check: ModelCheck | None
+    effects: Effects
+    skipped: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Study(Conclusion):
+    """With the plain fits, and a projection of the leader."""
 
     reviews: list[Review]
-    leader: Trained
     comparison: Comparison | None
     projection: Projection | None
-    model_check: ModelCheck | None
-    skipped: dict[str, str]
     findings: Sequence[Finding] = ()
 
     @property
@@ -50,4 +63,6 @@ class Study:
 
     @property
     def passed(self) -> bool:
-        return all(fit.converged and (fit.check is None or fit.check.agrees) for fit in self.fits)
+        return self.leader.converged and all(
+            fit.converged and (fit.check is None or fit.check.agrees) for fit in self.fits
+        )

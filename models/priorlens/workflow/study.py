@@ -3,8 +3,11 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from priorlens.assessment import discarded
-from priorlens.assessment.held_out import held_out
+from priorlens.assessment.effects import Effects, name_effects
+from priorlens.assessment.held_out import HeldOut, held_out
 from priorlens.assessment.model_checks import check_model
 from priorlens.assessment.projection import project
 from priorlens.assessment.ranking import compare
@@ -14,24 +17,68 @@ from priorlens.fitting.training import Trained
 from priorlens.fitting.verification import verify, with_check
 from priorlens.numerics.threads import Progress, serial_blas, silent
 from priorlens.workflow.findings import findings
-from priorlens.workflow.records import Review, Study
+from priorlens.workflow.records import Conclusion, Review, Study
+from priorlens.workflow.search import Brief, Choice, find_best, honest_scores
 
 
-def study(fits: Sequence[Trained], level: float = 0.9, job: Callable[[str], Progress] = lambda _: silent) -> Study:
-    """`job` gives the `Progress` for each named part of the work."""
+def conclude(leader: Trained, choice: Choice | None, level: float, progress: Progress = silent) -> Conclusion:
+    skipped: dict[str, str] = {}
+
+    def scores() -> HeldOut:
+        return honest_scores(choice, level, progress) if choice else held_out(leader, level, progress)
+
+    scored = _attempt("scores", scores, leader.converged, skipped)
+    progress("checking the model", 0.0)
+    check = _attempt("model_check", lambda: check_model(leader), leader.converged, skipped)
+    is_sound = leader.converged and leader.unit > 0 and not leader.training.data.leak
+    with serial_blas():
+        effects = name_effects(leader, check) if is_sound else Effects({}, 0.0, {})
+    return Conclusion(leader, choice, scored, check, effects, skipped)
+
+
+def search(fits: Sequence[Trained], brief: Brief, level: float, progress: Progress = silent) -> Conclusion:
+    choice = find_best(fits, brief, progress)
+    best = with_check(choice.best, verify(choice.best)) if choice.best.has_mode else choice.best
+    return conclude(best, choice, level, progress)
+
+
+def study(
+    fits: Sequence[Trained],
+    level: float = 0.9,
+    job: Callable[[str], Progress] = lambda _: silent,
+    found: Conclusion | None = None,
+) -> Study:
+    """`job` gives the `Progress` for each named part of the work. Unless one was `found`, the best of `fits` leads."""
     level = checked_level(level)
+    fits = [_split_like(fit, found.leader) if found else fit for fit in fits]
     reviews = [_review(fit, level, job(fit.settings.prior.label)) for fit in fits]
     sound = {review.fit.prior: review.fit for review in reviews if review.fit.converged}
     skipped: dict[str, str] = {}
     comparison = None
     if len(fits) > 1:
         comparison = _attempt("comparison", lambda: compare(sound, progress=job("Comparison")), len(sound) > 1, skipped)
-    leader = sound[comparison.table.index[0]] if comparison else next(iter(sound.values()), reviews[0].fit)
-    job(leader.settings.prior.label)("checking the model, and looking for a short list of terms", 0.0)
+    if found is None:
+        found = conclude(
+            sound[comparison.table.index[0]] if comparison else next(iter(sound.values()), reviews[0].fit), None, level
+        )
+    leader = found.leader
+    job("Short list")("projecting", 0.0)
     projection = _attempt("projection", lambda: project(leader, level), leader.converged, skipped)
-    model_check = _attempt("model_check", lambda: check_model(leader), leader.converged, skipped)
-    whole = Study(reviews, leader, comparison, projection, model_check, skipped)
+    whole = Study(
+        **vars(found) | {"skipped": found.skipped | skipped},
+        reviews=reviews,
+        comparison=comparison,
+        projection=projection,
+    )
     return replace(whole, findings=findings(whole))
+
+
+def _split_like(fit: Trained, best: Trained) -> Trained:
+    """If the rows turn out to be grouped or ordered, shuffled folds would flatter the plain fits too."""
+    ours, theirs = fit.training.data, best.training.data
+    if (fit.group, fit.ordered) == (best.group, best.ordered) or not np.array_equal(ours.rows.place, theirs.rows.place):
+        return fit
+    return fit.held_out_by(groups=theirs.groups, forward=theirs.forward)
 
 
 def _review(fit: Trained, level: float, progress: Progress) -> Review:

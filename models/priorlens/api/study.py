@@ -1,0 +1,127 @@
+"""`study`, and its result."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from priorlens.api.fit_class import Fit, announced
+from priorlens.assessment.held_out import HeldOut
+from priorlens.base.checks import checked_level
+from priorlens.base.writing import write_file
+from priorlens.data.dataset import Dataset
+from priorlens.data.preparation import prepare, with_group
+from priorlens.data.rows import Weighting
+from priorlens.fitting.settings import Alpha, checked_sampling, settings_for_each
+from priorlens.fitting.training import Trained, fit_dataset
+from priorlens.likelihoods import is_open, requested
+from priorlens.quadratic.design import Layout
+from priorlens.terms.roles import Rules
+from priorlens.terms.target import TargetRule
+from priorlens.workflow import records
+from priorlens.workflow import study as workflow
+from priorlens.workflow.search import Brief
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Study:
+    """`best` is the fit that the findings rest on. What concerns only the plain fits is computed when first asked for."""
+
+    best: Fit
+    _plain: list[Trained]
+    _found: records.Conclusion
+    _level: float
+
+    @cached_property
+    def fits(self) -> dict[str, Fit]:
+        """The plain fits by prior, verified."""
+        return {fit.prior: Fit(**fit.record(), training=fit.training).verified() for fit in self._plain}
+
+    @cached_property
+    def record(self) -> records.Study:
+        return workflow.study([fit.trained("study") for fit in self.fits.values()], self._level, found=self._found)
+
+    @property
+    def effects(self) -> dict[str, str]:
+        """Exactly the terms that the findings name, largest first, each "higher" or "lower"."""
+        return dict(self._found.effects.named)
+
+    @property
+    def findings(self) -> list[str]:
+        return [finding.text for finding in self.record.findings]
+
+    @property
+    def held_out(self) -> HeldOut | None:
+        """The scores of `best`. Each fold's model was chosen without that fold's scores."""
+        return self._found.scores
+
+    def report(self, path: str | Path = "report.html") -> Path:
+        from priorlens.report.page import report_page
+
+        return write_file(path, report_page(self.record).encode())
+
+    def __repr__(self) -> str:
+        return "\n".join(f"- {finding.text}" for finding in self.record.findings if not finding.minor)
+
+
+def study(
+    X: Any,
+    y: Any,
+    priors: Sequence[str] | str = ("ridge", "lasso"),
+    *,
+    likelihood: str = "auto",
+    group: Any = None,
+    ordered: bool | None = None,
+    offset: Any = None,
+    alpha: Alpha = None,
+    scale: float | None = None,
+    standardize: bool = True,
+    intercept: bool = True,
+    weights: Any = None,
+    precisions: Any = None,
+    unpenalized: Sequence[str | int] = (),
+    missing: str = "auto",
+    keep: Sequence[str] = (),
+    level: float = 0.9,
+    sampler: str = "auto",
+    draws: int = 1000,
+    chains: int = 4,
+    seed: int | None = 0,
+    max_thin: int = 64,
+    cores: int | None = None,
+    **options: float | str | None,
+) -> Study:
+    """Fit and verify each of `priors`, find the model that the data support, and draw conclusions from that one.
+
+    The arguments are those of `fit`. A likelihood, group or order that is given is kept, and what is not is searched
+    for: `ordered=False` rules out an order. `alpha` and `scale` apply to the plain fits only. See docs/study.md.
+    """
+    sampling, (asked, rule) = (
+        checked_sampling(sampler, draws, chains, seed, max_thin, cores),
+        requested(likelihood, options),
+    )
+    each, level = (
+        settings_for_each([priors] if isinstance(priors, str) else priors, asked, alpha, scale, sampling, options),
+        checked_level(level),
+    )
+    rules = Rules.given(missing, intercept, rule, keep, unpenalized)
+
+    def read(
+        rule: TargetRule, column: str | None, is_ordered: bool, relative: bool = not asked.fixed
+    ) -> tuple[Dataset, Layout]:
+        x, own = with_group(X, column if group is None else group, replace(rules, target=rule), is_ordered)
+        data = prepare(x, y, Weighting(weights, precisions, relative, offset), own, seed=sampling.seed)
+        return data, Layout(data.penalised(exempt), standardize, intercept)
+
+    exempt = unpenalized
+    data, layout = read(rule, None, ordered is not None and ordered, each[0].scale_free)
+    owners = data.encoding.column_of_term[~layout.penalised]
+    exempt = list(dict.fromkeys(data.encoding.columns[owner].name for owner in owners))  # a group would shift positions
+    brief = Brief(read, is_open(likelihood, options), ordered is None, frozenset(map(str, exempt)))
+    plain = [fit_dataset(data, layout, settings) for settings in each]
+    found = workflow.search(plain, brief, level)
+    failed = [
+        f"Sampling did not converge for {fit.prior}: {fit.posterior.problems}." for fit in plain if not fit.converged
+    ]
+    return Study(announced(found.leader, failed), plain, found, level)

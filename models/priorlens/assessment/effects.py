@@ -1,0 +1,155 @@
+"""Which effects may be named: the surest, while few of them can be wrong, and none that a failed check undermines."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from priorlens.assessment.discarded import effect_units
+from priorlens.assessment.model_checks import ModelCheck
+from priorlens.fitting.training import Trained
+from priorlens.numerics.arrays import Indices, Mask, Matrix, Vector
+
+# The expected share of wrong or zero signs among the named effects, and the chance of that for any one of them.
+WRONG_SHARE, WRONG_ONE = 0.05, 0.25
+FEWEST_ROWS = 5
+# Where a check has failed, an effect must be this many standard errors from zero once they allow for the fault.
+ROBUST_Z = 3.0
+WHY = {
+    "rows": "a few rows decide",
+    "shared": "it is not clear once like rows count as fewer",
+    "serial": "it is not clear once neighbouring rows count as fewer",
+    "spread": "it is not clear once the noise may be unequal",
+    "dispersion": "it is not clear once the counts' true variance is allowed for",
+    "curve": "it turns within the range of the data",
+}
+
+
+class Effects(NamedTuple):
+    """Terms, largest first, as "higher" or "lower"; the expected share of those that are not so; and the terms that
+    would have been named but for a fault, by its key in `WHY`.
+    """
+
+    named: dict[str, str]
+    wrong: float
+    withheld: dict[str, str]
+
+
+def name_effects(fit: Trained, check: ModelCheck | None) -> Effects:
+    table = fit.effects()
+    terms = np.flatnonzero(table["mean"].abs() > 0.5 * table["sd"])
+    draws = fit.effect_draws(terms)
+    signs = np.sign(draws.mean(axis=0))
+    wrong = np.mean(draws * signs <= _as_good_as_zero(fit, terms, draws), axis=0)
+    terms, draws, signs, wrong = (
+        terms[wrong < WRONG_ONE],
+        draws[:, wrong < WRONG_ONE],
+        signs[wrong < WRONG_ONE],
+        wrong[wrong < WRONG_ONE],
+    )
+    faults = _faults(fit, check, terms, draws)
+
+    def surest(allowed: Indices) -> Indices:
+        order = allowed[np.argsort(wrong[allowed], kind="stable")]
+        return np.asarray(order[np.cumsum(wrong[order]) < WRONG_SHARE * np.arange(1, len(order) + 1)])
+
+    def by_size(chosen: Indices) -> list[int]:
+        return sorted(chosen.tolist(), key=lambda k: -abs(draws[:, k].mean()) * effect_units(fit)[terms[k]])
+
+    named, but_for = surest(np.flatnonzero(faults == "")), surest(np.arange(len(terms)))
+    return Effects(
+        {fit.terms[terms[k]]: "higher" if signs[k] > 0 else "lower" for k in by_size(named)},
+        float(wrong[named].mean()) if len(named) else 0.0,
+        {fit.terms[terms[k]]: faults[k] for k in by_size(but_for) if faults[k]},
+    )
+
+
+def _as_good_as_zero(fit: Trained, terms: Indices, draws: Matrix) -> Vector:
+    """A prior without exact zeros gives a term that does not matter small values, of either sign. So under it, what is
+    within a standard error of zero counts as zero. So it does for a level, which another level's effect moves.
+    """
+    design = fit.training.model.quadratic(fit.posterior.points.mean)
+    lengths = np.linalg.norm(design.factor.root[:, terms], axis=0)
+    shares = np.zeros(len(fit.terms))
+    for column, span in fit.encoding.categories:
+        shares[span] = np.array(column.shares)[column.indicated]
+    se = fit.unit * (1 - shares[terms]) / np.where(lengths > 0, lengths, np.inf)
+    has_zeros = fit.settings.prior.sparse & fit.layout.penalised[terms]
+    return np.where(has_zeros, se * (shares[terms] > 0), np.maximum(se, draws.std(axis=0)))
+
+
+def _faults(fit: Trained, check: ModelCheck | None, terms: Indices, draws: Matrix) -> np.ndarray:
+    """For each term, the key of what undermines it, or ""."""
+    faults, factor = np.full(len(terms), "", dtype=object), fit.training.data.factor
+    # A term with two values has a variance from which the count of the rarer follows.
+    ranges = (factor.highest - factor.lowest)[terms]
+    rarer = (
+        factor.count * np.minimum((factor.mean - factor.lowest)[terms], (factor.highest - factor.mean)[terms]) / ranges
+    )
+    is_binary = np.isclose(factor.sd[terms] ** 2, rarer / factor.count * (1 - rarer / factor.count) * ranges**2)
+    faults[is_binary & (rarer < min(FEWEST_ROWS, factor.count / 4) - 1e-6)] = "rows"
+    if check is None or len(terms) == 0:
+        return faults
+    rows, residuals, _ = check.residuals
+    x = rows.x[:, terms] - rows.x[:, terms].mean(axis=0)
+    if (dependence := fit.training.model.dependence) is not None:
+        x = type(dependence)(rows).whiten(x, fit.training.model.parameters)
+    x /= np.maximum(np.linalg.norm(x, axis=0), 1e-300)
+    if 4 * len(terms) < len(x):  # each effect is estimated from what the others do not explain of its term
+        x = x @ np.linalg.inv(x.T @ x + 1e-2 * np.eye(len(terms)))
+        x /= np.maximum(np.linalg.norm(x, axis=0), 1e-300)
+    included = np.where(draws != 0, draws, np.nan)
+    z = np.abs(np.nanmean(included, axis=0)) / np.maximum(np.nanstd(included, axis=0), 1e-300)
+    for key, inflation in _inflations(fit, check, x, residuals).items():
+        faults[(faults == "") & (inflation > 1.2) & (z < ROBUST_Z * np.sqrt(np.maximum(inflation, 1.0)))] = key
+    if "curve" in check.problems and fit.likelihood != "logistic" and dependence is None:
+        faults[(faults == "") & _turns(fit, terms, draws.mean(axis=0), check)] = "curve"
+    faults[pd.Index(fit.terms)[terms].isin(check.deciding)] = "rows"
+    return faults
+
+
+def _inflations(fit: Trained, check: ModelCheck, x: Matrix, residuals: Vector) -> dict[str, Vector]:
+    """By each fault, the true variance of xᵀ·noise over the model's. The columns of x have unit length."""
+    found, count = {}, len(residuals)
+    if check.clusters:
+        pairs = zip(check.clusters, check.shared.values(), strict=True)
+        found["shared"] = np.max(
+            [
+                1 + alike * (np.sum(pd.DataFrame(x).groupby(codes).sum().to_numpy() ** 2, axis=0) - 1)
+                for codes, alike in pairs
+            ],
+            axis=0,
+        )
+    if check.serial is not None:
+        lags = np.arange(1, max(count // 5, 2))
+        spectra = (
+            np.abs(np.fft.rfft(np.column_stack([residuals / np.linalg.norm(residuals), x]), 2 * count, axis=0)) ** 2
+        )
+        correlations = np.fft.irfft(spectra, axis=0)[lags]
+        # Weak correlation may last far longer than AR(1) noise would let it.
+        noises = (check.serial**lags, correlations[:, 0] * (1 - lags / len(lags) / 2))
+        found["serial"] = np.max([1 + 2 * each @ correlations[:, 1:] for each in noises], axis=0)
+    if "spread" in check.problems:
+        found["spread"] = residuals**2 @ x**2 / np.mean(residuals**2)
+    if "dispersion" in check.problems:
+        working = fit.training.model.working(check.residuals.rows, fit.posterior.points.mean)
+        found["dispersion"] = residuals**2 @ x**2 / (working.precisions @ x**2)
+    return found
+
+
+def _turns(fit: Trained, terms: Indices, slopes: Vector, check: ModelCheck) -> Mask:
+    """Whether, with a clear square added, the slope has the other sign in over a quarter of the rows."""
+    mean, turns = fit.posterior.points.mean, np.zeros(len(terms), dtype=bool)
+    rows = fit.training.model.working(check.residuals.rows, mean)
+    roots = np.sqrt(rows.precisions)
+    residuals = roots * (rows.y - rows.x @ mean.coef[0] - mean.intercept[0])
+    for k, term in enumerate(terms):
+        if len(np.unique(x := rows.x[:, term])) > 3:
+            powers = np.vander((x - x.mean()) / x.std(), 3)
+            solve = np.linalg.pinv(roots[:, None] * powers)
+            square, line, _ = solve @ residuals
+            local = slopes[k] * x.std() + line + 2 * square * powers[:, 1]
+            turns[k] = (
+                abs(square) > ROBUST_Z * np.linalg.norm(solve[0] * residuals) and np.mean(local * slopes[k] < 0) > 0.25
+            )
+    return turns
