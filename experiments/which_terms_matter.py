@@ -112,7 +112,7 @@ page.claim(
     f"{ours:.2f} against LassoCV's {theirs:.2f}.",
 )
 
-for shape, (rows, size) in {"tall": (300, 40), "wide": (50, 100)}.items():
+for rows, size in ((300, 40), (50, 100)):
     dense = []
     for rng in runs(12):
         x, y, *new = table(rng, rows, rng.normal(0, 2 / np.sqrt(size), size))

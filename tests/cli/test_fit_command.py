@@ -18,6 +18,7 @@ def test_the_default_run_writes_a_report_a_summary_and_fits_that_match(run, diab
     status, out, _ = run("fit", "--out", "out")
     assert status == 0 and "independent solver agrees" in out
     assert sorted(file.name for file in Path("out").iterdir()) == [
+        "best.nc",
         "lasso.nc",
         "report.html",
         "ridge.nc",
@@ -103,6 +104,7 @@ def test_a_folder_never_mixes_runs_and_loses_nothing_that_is_not_the_last_runs(r
         "report.html",
         "summary.json",
         "ridge.nc",
+        "best.nc",
         "notes.txt",
         "horseshoe.nc",
     }

@@ -26,7 +26,7 @@ from priorlens.workflow.search import Brief
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Study:
-    """`best` is the fit that the findings rest on. What concerns only the plain fits is computed when first asked for."""
+    """`best` is the fit that the findings rest on. What concerns only the plain fits is computed on first use."""
 
     best: Fit
     _plain: list[Trained]

@@ -192,7 +192,7 @@ def _shape(fit: Trained, residual: Vector, rng: np.random.Generator) -> str:
     usual_skew, usual_kurtosis = moments(rng.standard_normal((SIMULATIONS, min(len(residual), 500))))
     low, high = np.quantile(usual_kurtosis, [SURPRISE, 1 - SURPRISE])
     if abs(skew) > max(0.5, float(np.quantile(np.abs(usual_skew), 1 - SURPRISE))):
-        fault = f"it is skewed to the {'right' if skew > 0 else 'left'} (skewness {skew:.1f})"
+        fault = f"it is skewed to the {'right' if skew > 0 else 'left'} (skewness {number(float(skew), 2)})"
     elif kurtosis > max(1.0, high) or kurtosis < min(-0.8, low):
         fault = f"its tails are too {'heavy' if kurtosis > 0 else 'light'} (excess kurtosis {kurtosis:.1f})"
     else:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy.optimize import newton
 from scipy.optimize.elementwise import find_root
 from scipy.special import log_ndtr, logsumexp, ndtr, ndtri
 
@@ -104,22 +103,20 @@ def _quantiles(centres: Matrix, noise: Matrix, sd: Vector, tail: float) -> Vecto
 
     Halley's method from the Normal quantile nearly always needs one step. Rows where it strays are bracketed.
     """
-    at, usual = np.empty((3, len(sd))), np.ones(len(sd), dtype=bool)
-
-    def excess(q: Vector) -> Vector:
+    at, q = np.empty((3, len(sd))), np.full(len(sd), ndtri(tail))
+    strayed = np.zeros(len(sd), dtype=bool)
+    for _ in range(6):
         _mixture_cdf(q, centres, noise, sd, at)
-        usual[np.abs((at[0] - tail) * at[2]) >= 0.5 * at[1] ** 2] = False
-        usual[np.abs(at[0] - tail) >= at[1]] = False
-        at[:, ~usual] = [[tail], [1.0], [0.0]]
-        return np.asarray(at[0] - tail)
+        strayed |= ~((np.abs((at[0] - tail) * at[2]) < 0.5 * at[1] ** 2) & (np.abs(at[0] - tail) < at[1]))
+        excess, density, slope = np.where(strayed, [[0.0], [1.0], [0.0]], at - [[tail], [0.0], [0.0]])
+        q -= (step := excess / (density - excess * slope / (2 * density)))
+        if np.all(np.abs(step) < 1e-3):
+            break
+    strayed |= np.abs(step) >= 1e-3
 
     def excess_of(q: Vector, rows: Indices) -> Vector:
         return np.asarray(ndtr(((q * sd[rows])[:, None] - centres[rows]) / noise[rows]).mean(axis=1) - tail)
 
-    q, strayed = np.full(len(sd), ndtri(tail)), np.ones(len(sd), dtype=bool)
-    if len(sd) > 1:  # for one row SciPy takes another path
-        q = newton(excess, q, lambda _: at[1], tol=1e-3, maxiter=50, fprime2=lambda _: at[2])
-        strayed = ~usual
     if len(rows := np.flatnonzero(strayed)):
         ends = (centres[rows] + ndtri(tail) * noise[rows]) / sd[rows, None]
         q[rows] = find_root(excess_of, (ends.min(axis=1) - 1e-6, ends.max(axis=1) + 1e-6), args=(rows,)).x

@@ -1,6 +1,6 @@
 """Finding the model that the data support: first any dependence among the rows, then the noise, and last the prior."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -13,12 +13,13 @@ from priorlens.base.errors import InputError
 from priorlens.base.formats import number
 from priorlens.base.wording import listed
 from priorlens.data.dataset import Dataset
+from priorlens.data.rows import Rows
 from priorlens.dependence import Groups
 from priorlens.fitting.settings import Settings
 from priorlens.fitting.training import Trained, fit_dataset
 from priorlens.likelihoods import LIKELIHOODS, Likelihood
 from priorlens.numerics.arrays import Vector
-from priorlens.numerics.measured import weighted_mean
+from priorlens.numerics.measured import Measured, weighted_mean
 from priorlens.numerics.threads import Progress, serial_blas
 from priorlens.priors import Prior, prior_named
 from priorlens.quadratic.design import Layout
@@ -29,6 +30,9 @@ from priorlens.workflow.contest import Contest, contest
 
 TRIAL_DRAWS, TRIAL_THIN = 250, 2
 FEWEST_ROWS = 15
+HEAVY = "student-t"
+# The horseshoe may take about this much arithmetic, which is half a minute's, before the Laplace prior stands in.
+HORSESHOE_WORK = 5e11
 # If the plain model is true, another's likelihood is exp(g) times its own with a chance of at most exp(-g).
 LEAST_GAIN, LEAST_GAIN_A_ROW, AS_GOOD = 5.0, 0.005, 4.0
 # Of the dependence, the posterior must be this sure that it is at least so large.
@@ -107,7 +111,7 @@ class _Search:
         self.tried: set[str] = set()
 
     def fit(self, data: Dataset, layout: Layout, prior: Prior, likelihood: Likelihood, sampling: Sampling) -> Trained:
-        stage = f"{'fitting' if sampling is self.sampling else 'trying'} {likelihood.name}, {prior.name}"
+        stage = f"{'fitting' if sampling.draws == self.sampling.draws else 'trying'} {likelihood.name}, {prior.name}"
         return fit_dataset(
             data,
             layout,
@@ -176,6 +180,14 @@ class _Search:
             if now.ordered and not LIKELIHOODS[name]().target_rule.reduces:
                 self.untried[f"the {name} likelihood"] = "it takes no AR(1) noise"
                 continue
+            # It is much the slowest to fit, so it is tried only if it can hope to win.
+            if (
+                name == HEAVY
+                and len(fits) > 1
+                and suspects.gain_from_tails(found)
+                < max(_gain_in_sample(each, now, found.rows) for each in fits.values())
+            ):
+                continue
             structure = Structure(LIKELIHOODS[name](), now.group, now.ordered)
             if (other := self.attempt(f"the {name} likelihood", structure, now.training.data.whole)) is not None:
                 fits[name] = other
@@ -193,6 +205,21 @@ class _Search:
             )
         return fits[name]
 
+    def stand_in(self, now: Trained) -> Trained:
+        """The horseshoe or, if its trial shows that it would take too long to converge, the Laplace prior."""
+        data, likelihood = now.training.data, now.settings.likelihood
+        rows, terms = data.rows.x.shape
+        sweep = 30 * rows * terms + (terms**3 if terms < rows else 6 * rows**3 + rows**2 * terms)
+        thin = int(
+            np.clip(HORSESHOE_WORK / (self.sampling.chains * self.sampling.draws * sweep), 1, self.sampling.max_thin)
+        )
+        if thin * now.posterior.smallest_ess > 100 * now.posterior.thin:
+            fit = self.fit(data, now.layout, now.settings.prior, likelihood, replace(self.sampling, max_thin=thin))
+            if fit.converged:
+                return replace(fit, settings=replace(fit.settings, sampling=self.sampling))
+        self.reasons["prior"] = "this likelihood has no spike and slab, and the horseshoe converges too slowly here"
+        return self.fit(data, now.layout, prior_named("lasso"), likelihood, self.sampling)
+
     def with_prior(self, now: Trained) -> Choice:
         """The rivals are the priors that the user asked for, under the same model."""
         data, likelihood = now.training.data, now.settings.likelihood
@@ -202,7 +229,7 @@ class _Search:
         def fitted(prior: Prior, sampling: Sampling) -> Trained:
             return known.get(prior.name) or self.fit(data, now.layout, prior, likelihood, sampling)
 
-        best = sparse = fitted(now.settings.prior, self.sampling)
+        best = sparse = fitted(now.settings.prior, self.sampling) if now.settings.prior.sparse else self.stand_in(now)
         priors = {fit.prior: fit.training.settings.prior for fit in self.plain if fit.prior != sparse.prior}
         try:
             rivals = {
@@ -235,18 +262,40 @@ def _dependence_is_clear(fit: Trained) -> bool:
     return bool(np.mean(inflation > LEAST_INFLATION) > SURE)
 
 
+def _gain_in_sample(fit: Trained, plain: Trained, rows: Rows) -> float:
+    """In log density at the posterior means, given the rest of each row's group."""
+
+    def total(each: Trained) -> float:
+        eta = rows.offset + rows.x @ each.coef_draws.mean(axis=0) + each.posterior.intercept.mean()
+        if each.group and each.posterior.latent is not None:
+            eta += each.posterior.latent.mean(axis=(0, 1))[rows.group]
+        return float(
+            rows.weights @ each.settings.likelihood.log_density(rows.y, eta, each.point.parameters, rows.precisions)
+        )
+
+    return total(fit) - total(plain)
+
+
 def _likelihood_rule(scores: pd.DataFrame, weights: Vector) -> str:
-    """The simplest of those that are about as good as the best, if that is clearly better than the plain one."""
-    gains = weights @ scores.sub(scores.iloc[:, 0], axis=0)
-    needed = max(LEAST_GAIN, LEAST_GAIN_A_ROW * weights.sum())
-    return str(
-        next((name for name, gain in gains.items() if gain > max(needed, gains.max() - AS_GOOD)), scores.columns[0])
-    )
+    """The simplest of those that are about as good as the best, if that is clearly better than the plain one.
+
+    Heavy tails absorb skew and unequal noise without explaining them, so beside a rival they must gain half as much
+    again.
+    """
+    needed, clear = max(LEAST_GAIN, LEAST_GAIN_A_ROW * weights.sum()), dict[str, float]()
+    for name, (gain, se) in _gains(scores, weights).items():
+        # A gain that is owed to a few wild rows has a standard error as large as itself.
+        if gain > needed and (name == HEAVY or gain > min(1.5 * se, 6 * LEAST_GAIN)):
+            clear[name] = gain / 1.5 if name == HEAVY and clear else gain
+    return str(next((name for name, gain in clear.items() if gain > max(clear.values()) - AS_GOOD), scores.columns[0]))
+
+
+def _gains(scores: pd.DataFrame, weights: Vector) -> dict[str, Measured]:
+    return {
+        name: weighted_mean(weights.sum() * (scores[name] - scores.iloc[:, 0]), weights) for name in scores.columns[1:]
+    }
 
 
 def _prior_rule(scores: pd.DataFrame, weights: Vector) -> str:
-    gains: Mapping[str, tuple[float, float]] = {
-        name: weighted_mean(weights.sum() * (scores[name] - scores.iloc[:, 0]), weights) for name in scores.columns[1:]
-    }
-    clear = {name: gain for name, (gain, se) in gains.items() if gain > max(2 * se, AS_GOOD)}
+    clear = {name: gain for name, (gain, se) in _gains(scores, weights).items() if gain > max(2 * se, AS_GOOD)}
     return str(max(clear, key=clear.__getitem__, default=scores.columns[0]))

@@ -65,7 +65,7 @@ def study(
     job("Short list")("projecting", 0.0)
     projection = _attempt("projection", lambda: project(leader, level), leader.converged, skipped)
     whole = Study(
-        **vars(found) | {"skipped": found.skipped | skipped},
+        **vars(replace(found, skipped=found.skipped | skipped)),
         reviews=reviews,
         comparison=comparison,
         projection=projection,

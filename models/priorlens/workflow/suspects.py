@@ -12,6 +12,9 @@ from priorlens.assessment.dependence_checks import Residuals, repeating_columns,
 from priorlens.assessment.discarded import by_importance
 from priorlens.dependence import Groups, Serial
 from priorlens.fitting.training import Trained
+from priorlens.likelihoods.normal import normal_log_density
+from priorlens.likelihoods.row_wise import Observed
+from priorlens.likelihoods.student_t import StudentT
 from priorlens.numerics.arrays import Indices, Vector
 
 LENIENT_Z = 2.5
@@ -154,3 +157,13 @@ def likelihoods_to_try(fit: Trained, found: Residuals) -> dict[str, str]:
     if heavy and np.unique(y, return_counts=True)[1].max() <= max(MOST_TIED * count, 3):
         tried["student-t"] = "the noise has heavy tails"
     return tried
+
+
+def gain_from_tails(found: Residuals) -> float:
+    """In log density, were the same residuals Student-t."""
+    rows, centred = (
+        Observed(found.values, found.rows.weights, np.ones(len(found.values))),
+        np.median(found.values, keepdims=True),
+    )
+    heavy = StudentT().log_density(rows.y, centred, StudentT().guess(rows, centred, 1.0), rows.precisions)
+    return float(rows.weights @ (heavy - normal_log_density(rows.y - rows.y.mean(), rows.y.std())))
