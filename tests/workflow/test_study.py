@@ -72,8 +72,7 @@ def test_a_measurement_with_few_values_stays_a_term():
 
 
 def test_where_a_fault_has_no_remedy_its_conclusions_are_withheld():
-    x, y = random_walks(2)
-    assert abs(np.corrcoef(x, y)[0, 1]) > 0.5
+    x, y = next(pair for pair in map(random_walks, range(20)) if abs(np.corrcoef(*pair)[0, 1]) > 0.5)
     study = priorlens.study(x, y, ordered=False)
     assert study.effects == {} and "No conclusion is drawn for x0" in study.findings[1]
     assert not any("intervals of Ridge" in finding for finding in study.findings)
@@ -163,3 +162,16 @@ def test_on_ames_no_roof_is_a_finding_and_the_sum_is_named(reference):
     assert "Gr Liv Area = 1st Flr SF + 2nd Flr SF + Low Qual Fin SF" in [
         each for _, each in exact_relations(study.best.trained(""))
     ]
+
+
+@pytest.mark.slow
+def test_days_absent_sorted_within_their_cells_are_counts_and_no_time_series(reference):
+    table = reference.csv("likelihoods/quine.csv")
+    study = priorlens.study(table.drop(columns="Days"), table["Days"], "ridge")
+    assert structure(study.best)[1:] == ("negative-binomial", None, False)
+    assert not any("neighbour" in finding.lower() for finding in study.findings)
+
+
+@pytest.mark.slow
+def test_a_career_total_is_no_group(reference):
+    assert priorlens.study(*reference.xy("hitters"), "ridge").best.group is None

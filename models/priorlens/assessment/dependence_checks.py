@@ -59,7 +59,7 @@ def serial_correlation(found: Residuals) -> float | None:
     a column is sorted, all that is smooth in it is first taken out.
     """
     residuals, count = found.values, len(found.values)
-    if count < 12:
+    if count < 12 or _sorted_within_categories(found.rows):
         return None
     smooth = _owed_to_sorting(found.rows)
     residuals = residuals - smooth @ np.linalg.lstsq(smooth, residuals, rcond=1e-9)[0]
@@ -71,6 +71,15 @@ def serial_correlation(found: Residuals) -> float | None:
     size = correlation if correlation > 0 else -correlation - (found.used + smooth.shape[1]) / count
     error = np.linalg.norm(products) / (residuals @ residuals) / np.sqrt(1 + 2 * correlation**2)
     return correlation if size > LEAST_CORRELATION and 2 * ndtr(-size / max(error, count**-0.5)) < SURPRISE else None
+
+
+def _sorted_within_categories(rows: Rows) -> bool:
+    """Whether the target mostly runs one way, and turns back where a term that comes in runs changes."""
+    changes, steps = np.diff(rows.x, axis=0) != 0, np.sign(np.diff(rows.y))
+    at_border = changes[:, changes.mean(axis=0) < 1 / 3].any(axis=1)
+    inside, way = steps[~at_border], np.sign(steps[~at_border].sum())
+    runs_one_way = way * inside.sum() >= max(0.7 * np.abs(inside).sum(), 16)
+    return bool(runs_one_way and np.sum(way * steps[at_border] < 0) > max(at_border.sum() / 2, 1))
 
 
 def _owed_to_sorting(rows: Rows) -> Matrix:

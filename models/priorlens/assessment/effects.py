@@ -88,6 +88,7 @@ def _faults(fit: Trained, check: ModelCheck | None, terms: Indices, draws: Matri
     )
     is_binary = np.isclose(factor.sd[terms] ** 2, rarer / factor.count * (1 - rarer / factor.count) * ranges**2)
     faults[is_binary & (rarer < min(FEWEST_ROWS, factor.count / 4) - 1e-6)] = "rows"
+    faults[_owed_to_rare_levels(fit, terms, draws)] = "rows"
     if check is None or len(terms) == 0:
         return faults
     rows, residuals, _ = check.residuals
@@ -106,6 +107,19 @@ def _faults(fit: Trained, check: ModelCheck | None, terms: Indices, draws: Matri
         faults[(faults == "") & _turns(fit, terms, draws.mean(axis=0), check)] = "curve"
     faults[pd.Index(fit.terms)[terms].isin(check.deciding)] = "rows"
     return faults
+
+
+def _owed_to_rare_levels(fit: Trained, terms: Indices, draws: Matrix) -> Mask:
+    """A rare level that is far out moves the average row, from which all the others are measured."""
+    owed = np.zeros(len(terms), dtype=bool)
+    for column, span in fit.encoding.categories:
+        shares, own = np.array(column.shares), (span.start <= terms) & (terms < span.stop)
+        common = np.where(shares * fit.count > FEWEST_ROWS - 1e-6, shares, 0.0)
+        if own.any() and len(shares) > 2 and common.any() and not common.all():
+            moved = column.by_level(fit.coef_draws[:, span]) @ (common / common.sum() - shares)
+            without = (draws[:, own] - moved[:, None]) * np.sign(draws[:, own].mean(axis=0))
+            owed[own] = without.mean(axis=0) < np.abs(draws[:, own].mean(axis=0)) / 2
+    return owed
 
 
 def _inflations(fit: Trained, check: ModelCheck, x: Matrix, residuals: Vector) -> dict[str, Vector]:

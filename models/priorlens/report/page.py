@@ -24,6 +24,7 @@ MOST_ROWS_FOLDED = 5000
 def report_page(whole: Study, source: Source | None = None) -> str:
     reviews, fits, level = whole.reviews, whole.fits, whole.reviews[0].level
     first, likelihood = fits[0], fits[0].settings.likelihood
+    with_best = fits if any(fit.posterior is whole.leader.posterior for fit in fits) else [*fits, whole.leader]
 
     def coefficients(most: int) -> list[tables.Table]:
         terms = tables.leading_terms(fits, most)
@@ -35,7 +36,9 @@ def report_page(whole: Study, source: Source | None = None) -> str:
         size=f"{counted(first.count, 'row')}, {counted(len(first.terms), 'term')}",
         source=source,
         level=level,
-        findings=whole.findings,
+        findings=[each for each in whole.findings if not each.minor],
+        minor_findings=[each for each in whole.findings if each.minor],
+        **_best_sections(whole, level),
         likelihood=likelihood,
         fit=first,
         plug_ins={method for found in reviews if found.held_out for method in found.held_out.scores},
@@ -56,7 +59,7 @@ def report_page(whole: Study, source: Source | None = None) -> str:
         priors=[_sections(found) for found in reviews],
         check=tables.check_table(checked) if (checked := [fit for fit in fits if fit.has_mode]) else None,
         **_joint_sections(whole, level),
-        diagnostics=tables.diagnostics_table(fits),
+        diagnostics=tables.diagnostics_table(with_best),
         read=what_was_read(source, first.training.data),
         limits={
             "tolerance": number(TOLERANCE, 1),
@@ -66,6 +69,20 @@ def report_page(whole: Study, source: Source | None = None) -> str:
             "candidates": PAIR_CANDIDATES,
         },
     )
+
+
+def _best_sections(whole: Study, level: float) -> dict[str, Any]:
+    best, sparse = whole.leader, whole.choice and whole.choice.sparse
+    pruned = [fit for fit in whole.fits if fit.has_mode and fit.l1_ratio > 0]
+    return {
+        "best": best,
+        "best_model": whole.choice and model_lines(best),
+        "best_table": tables.best_table(whole, MOST_ROWS),
+        "best_columns": tables.column_table(best, 10, level) if best.encoding.categories else None,
+        "inclusions": [tables.inclusion_table(sparse, fit, MOST_ROWS) for fit in pruned]
+        if sparse and sparse.settings.prior.sparse and sparse.converged
+        else [],
+    }
 
 
 def _sections(found: Review) -> dict[str, Any]:

@@ -165,6 +165,29 @@ def best_table(study: Study, most: int) -> Table:
     )
 
 
+def column_table(fit: Result, most: int, level: float) -> Table:
+    rows = [
+        [str(line.Index), number(line.median), f"{number(line.lower)} to {number(line.upper)}"]
+        for line in fit.column_effects(level).head(most).itertuples()
+    ]
+    return Table(["column", "size", f"{level_name(level)} interval"], rows)
+
+
+def inclusion_table(sparse: Result, fit: Result, most: int) -> Table:
+    """What `fit`'s mode keeps, beside the probability that each term matters. Its unlikely zeros come last."""
+    inclusion = sparse.inclusion().reindex(fit.terms).to_numpy()
+    kept = fit.point.coef != 0
+    at_odds = np.where(kept, inclusion < 0.5, inclusion > 0.5)
+    shown = np.flatnonzero(~np.isnan(inclusion))
+    shown = shown[np.lexsort((-inclusion[shown], ~kept[shown], ~(inclusion[shown] > 0.5)))][:most]
+    shown = shown[np.argsort(-inclusion[shown], kind="stable")]
+    return Table(
+        ["term", fit.settings.prior.label, "P(not 0)"],
+        [[fit.terms[term], "kept" if kept[term] else "zero", probability(inclusion[term])] for term in shown],
+        strong=frozenset((int(row), 1) for row in np.flatnonzero(at_odds[shown])),
+    )
+
+
 def zeros_table(zeros: Zeros, level: float, most: int = 10) -> Table:
     rows = []
     for name, term in zip(zeros.table.index[:most], zeros.table.itertuples(), strict=False):

@@ -97,12 +97,14 @@ def columns(study: Study) -> str:
     fit = study.leader
     if not (fit.encoding.categories and study.effects.named):
         return ""
-    owners = {
-        fit.encoding.columns[fit.encoding.column_of_term[fit.terms.index(term)]].name for term in study.effects.named
-    }
-    ranked = [name for name in fit.column_effects().index if name in owners][:5]
-    return f"Taken whole, the columns that make most difference are {listed(ranked)}, in that order." * (
-        len(ranked) > 1
+    named, doubted = (
+        {fit.encoding.columns[fit.encoding.column_of_term[fit.terms.index(term)]].name for term in terms}
+        for terms in (study.effects.named, study.effects.withheld)
+    )
+    ranked = [name for name in fit.column_effects().index if name in named - doubted][:5]
+    return (
+        f"Taken whole, of the columns with clear effects, those that make most difference are "
+        f"{listed(ranked)}, in that order." * (len(ranked) > 1)
     )
 
 
@@ -178,4 +180,4 @@ def kept_against_inclusion(study: Study, found: Review) -> str:
             f"{text} Of its zeros, {listed(list(likely.index), 5)} {'is' if len(likely) == 1 else 'are'} more "
             f"likely to matter than not."
         )
-    return text + " None of its zeros is likely to matter." * bool(len(zeros))
+    return text + " None of its zeros is, on its own, likely to matter." * bool(len(zeros))

@@ -79,8 +79,8 @@ def find_best(plain: Sequence[Trained], brief: Brief, progress: Progress) -> Cho
     search = _Search(plain, brief, progress)
     now = search.trial(Structure(first.settings.likelihood, first.group, first.ordered))
     if len(now.training.data.rows.y) >= FEWEST_ROWS:
-        now = search.with_dependence(now)
-        other = search.with_likelihood(now)
+        start, now = now, search.with_dependence(now)
+        other = search.counts_for_order(start, now) or search.with_likelihood(now)
         now = now if other is now else search.with_dependence(other)  # outliers can hide dependence
     return search.with_prior(now)
 
@@ -178,7 +178,7 @@ class _Search:
         reasons, fits = suspects.likelihoods_to_try(now, found), {now.likelihood: now}
         for name in reasons:
             if now.ordered and not LIKELIHOODS[name]().target_rule.reduces:
-                self.untried[f"the {name} likelihood"] = "it takes no AR(1) noise"
+                self.untried[f"the {name} likelihood"] = "AR(1) noise is for the Normal and log-normal only"
                 continue
             # It is much the slowest to fit, so it is tried only if it can hope to win.
             if (
@@ -204,6 +204,23 @@ class _Search:
                 f"{reasons[name]}; it predicts better than the Normal by {number(held.gain(name), 2)} in log density"
             )
         return fits[name]
+
+    def counts_for_order(self, start: Trained, now: Trained) -> Trained | None:
+        """Counts take no AR(1) noise. If both are called for, the one that adds more to the log density is kept."""
+        if start.ordered or not now.ordered or not self.brief.open_likelihood:
+            return None
+        with serial_blas():
+            found = residuals_of(start)
+        if "poisson" not in suspects.likelihoods_to_try(start, found):
+            return None
+        before = dict(self.reasons), list(self.contests)
+        other, of_order = self.with_likelihood(start), -start.count / 2 * np.log1p(-(now.point.parameters["rho"] ** 2))
+        if other.settings.likelihood.discrete and self.contests[-1].gain(other.likelihood) > of_order:
+            del self.reasons["ordered"]
+            self.untried["AR(1) noise"] = f"the {other.likelihood} likelihood, which matters more here, takes none"
+            return other
+        self.reasons, self.contests = before
+        return None
 
     def stand_in(self, now: Trained) -> Trained:
         """The horseshoe or, if its trial shows that it would take too long to converge, the Laplace prior."""

@@ -18,7 +18,7 @@ from priorlens.likelihoods.student_t import StudentT
 from priorlens.numerics.arrays import Indices, Vector
 
 LENIENT_Z = 2.5
-FEWEST_GROUPS, MOST_GROUPINGS, NESTED = 5, 3, 0.9
+FEWEST_GROUPS, MOST_GROUPINGS, NESTED, MOST_LEVELS_A_ROW = 5, 3, 0.9, 0.6
 # Scores and prices are whole numbers too. Counts come near zero, or have a variance near their mean.
 SMALL_COUNT = 10
 # A Student-t would make a spike of a value that more rows have.
@@ -53,7 +53,7 @@ def groupings(fit: Trained, found: Residuals) -> list[Grouping]:
     leading, some = by_importance(fit)[:50], slice(None, None, -(-len(found.values) // 5000))
     x, owners = found.rows.x[some][:, leading], [fit.encoding.columns[k] for k in fit.encoding.column_of_term[leading]]
     for name, (codes, numbers) in list(columns.items())[:100]:
-        if numbers is not None and np.any(numbers % 1):
+        if (numbers is not None and np.any(numbers % 1)) or codes.max() > MOST_LEVELS_A_ROW * len(codes):
             continue
         sizes = np.bincount(codes[some])
         within = pd.DataFrame(x).groupby(codes[some]).transform("mean").to_numpy() - x
@@ -83,17 +83,21 @@ def groupings(fit: Trained, found: Residuals) -> list[Grouping]:
 
 
 def is_a_measurement(grouping: Grouping, fit: Trained, found: Residuals) -> bool:
-    """Whether the target has a clear trend in its values, with each value counted once. A label has none."""
+    """Whether the target has a clear trend in its values, even if each value has an intercept. A label has none."""
     if grouping.numbers is None:
         return False
     term, mean = fit.terms.index(grouping.column), fit.posterior.points.mean
     rows = fit.training.model.working(found.rows, mean)
     partial = rows.y - rows.x @ mean.coef[0] + rows.x[:, term] * mean.coef[0, term]
-    x, y = (
-        np.bincount(grouping.codes, rows.precisions * each) / np.bincount(grouping.codes, rows.precisions)
-        for each in (grouping.numbers, partial)
-    )
-    share = np.corrcoef(x, y)[0, 1] ** 2 if np.ptp(y) else 0.0
+    sizes = np.bincount(grouping.codes, rows.precisions)
+    x, y = (np.bincount(grouping.codes, rows.precisions * each) / sizes for each in (grouping.numbers, partial))
+    noise = np.mean(rows.precisions * (partial - y[grouping.codes]) ** 2) / sizes
+    weights, share = np.ones(len(x)), 0.0
+    for _ in range(5 if np.ptp(y) else 0):  # the variance of the intercepts, by moments
+        (xx, xy), (_, yy) = np.cov(x, y, aweights=weights)
+        share, off = xy**2 / (xx * yy), y - xy / xx * x
+        excess = (off - np.average(off, weights=weights)) ** 2 * len(x) / (len(x) - 2) - noise
+        weights = 1 / (noise + max(np.average(excess, weights=weights**2), 1e-6 * yy))
     return bool(fdtrc(1, len(x) - 2, share * (len(x) - 2) / max(1 - share, 1e-12)) < (0.002 if len(x) > 10 else 0.02))
 
 
