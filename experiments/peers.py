@@ -13,7 +13,9 @@ from page import COLOURS
 Z = 1.6448536
 PEERS = {
     "LassoCV": LassoCV,
+    "LassoCV, CV error": LassoCV,
     "RidgeCV": lambda: RidgeCV(np.geomspace(1e-3, 1e5, 100)),
+    "RidgeCV, CV error": lambda: RidgeCV(np.geomspace(1e-3, 1e5, 100)),
     "BayesianRidge": BayesianRidge,
     "ARDRegression": ARDRegression,
 }
@@ -29,7 +31,9 @@ class Answer(NamedTuple):
 
 
 def answer(method: str, x: np.ndarray, y: np.ndarray, new: np.ndarray, **keywords: Any) -> Answer:
-    """The cross-validated peers have no intervals of their own, so they get their residual sd, as is usual."""
+    """The cross-validated peers have no intervals of their own. They get their residual sd, as is usual, and again
+    their cross-validated error, which is the best that they can do.
+    """
     if method not in PEERS:
         fit = priorlens.fit(x, y, method, **keywords)
         ends = ["mean", "lower", "upper"]
@@ -46,6 +50,9 @@ def answer(method: str, x: np.ndarray, y: np.ndarray, new: np.ndarray, **keyword
         kept = model.lambda_ < getattr(model, "threshold_lambda", np.inf) + np.zeros(len(sd))
         coef_sd = np.zeros(len(sd))  # ARD prunes terms, and is then sure of them
         coef_sd[kept] = np.sqrt(np.diag(model.sigma_))
+    elif method.endswith("CV error"):
+        error = model.mse_path_.mean(axis=1).min() if hasattr(model, "mse_path_") else -model.best_score_
+        mean, spread = model.predict(new), np.sqrt(error)
     else:
         mean, spread = model.predict(new), np.std(y - model.predict(z))
     steps = np.array([[0], [-Z], [Z]])

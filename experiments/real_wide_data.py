@@ -59,7 +59,8 @@ for name, target in targets.items():
     page.claim(
         (ours - 0.9).abs().max() < 2.5 * np.sqrt(0.09 / len(y)),
         f"On {name} the four priors cover {ours.min():.0%} to {ours.max():.0%}, the horseshoe {ours['horseshoe']:.0%}, "
-        f"and LassoCV {coverage['LassoCV']:.0%}. The least error is that of {table['RMSE'].idxmin()}.",
+        f"and LassoCV {coverage['LassoCV']:.0%} with its residual sd or {coverage['LassoCV, CV error']:.0%} with its "
+        f"cross-validated error. The least error is that of {table['RMSE'].idxmin()}.",
     )
     if name == "riboflavin":
         capped, uncapped = table["sigma's 5% point"][["horseshoe", "horseshoe, uncapped"]]

@@ -10,6 +10,7 @@ from pathlib import Path
 from page import arguments
 
 COURSE = [
+    "first_lesson",
     "least_squares",
     "prior_as_penalty",
     "loss_as_likelihood",

@@ -48,7 +48,7 @@ settings = mean.index.unique("setting")
 picked = pd.DataFrame(picks, columns=["setting", "first", "clear"]).groupby("setting")
 
 with page.figure(
-    "scores", "Error and coverage on new rows, with two standard errors", 5.6, 2, 4, sharey=True, sharex="row"
+    "scores", "Error and coverage on new rows, with two standard errors", 6.2, 2, 4, sharey=True, sharex="row"
 ) as axes:
     for (top, bottom), setting in zip(axes.T, settings, strict=True):
         for each, name in ((top, "RMSE"), (bottom, "prediction coverage")):
@@ -78,12 +78,14 @@ for setting in settings:
 
 ours = mean[mean.index.isin(list(COLOURS), "method")]
 coverage = ours["prediction coverage"]
+fair = mean.xs("LassoCV, CV error", level="method")["prediction coverage"]
 allowance = 0.15 if page.quick else 0.05  # two data sets cannot pin a coverage down
 page.claim(
     (coverage - 0.9).abs().max() <= allowance,
     f"Every prior's prediction intervals cover {coverage.min():.1%} to {coverage.max():.1%} in every setting. "
     "LassoCV's, with its residual sd, cover as little as "
-    f"{mean.xs('LassoCV', level='method')['prediction coverage'].min():.0%}.",
+    f"{mean.xs('LassoCV', level='method')['prediction coverage'].min():.0%}; but with its cross-validated error as the "
+    f"sd they cover {fair.min():.0%} to {fair.max():.0%}.",
 )
 for setting in settings[::2]:
     error = mean.loc[setting, "RMSE"]

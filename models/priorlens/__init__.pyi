@@ -20,6 +20,7 @@ from .api.study import Study as Study
 from .api.study import study as study
 from .base.errors import InputError as InputError
 from .base.errors import PriorlensWarning as PriorlensWarning
+from .check.exact_mode import find_map as find_map
 from .complexity.descent import early_stopping as early_stopping
 from .complexity.descent import weight_decay as weight_decay
 from .complexity.risk import structural_risk as structural_risk

@@ -1,24 +1,35 @@
-"""The reports' figures, one by one. Each takes a fit, or the result it is named after, and returns a Figure."""
+"""The reports' figures, one by one. Each takes a fit, or the result it is named after, and returns a figure."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
 from priorlens.api import analyses
 from priorlens.api.fit_class import Fit
 from priorlens.assessment import discarded
+from priorlens.base.errors import InputError
+from priorlens.figures.check_plot import draw_check
 from priorlens.figures.coefficient_plot import draw_coefficients
 from priorlens.figures.comparison_plot import comparison, draw_projection
+from priorlens.figures.explorer import interactive
 from priorlens.figures.held_out_plot import draw_held_out
 from priorlens.figures.model_check_plot import draw_model_check
 from priorlens.figures.pair_plot import draw_pair
 from priorlens.figures.penalty_plot import draw_penalty
+from priorlens.figures.scene import scene
 from priorlens.figures.selection_plot import selection
 from priorlens.figures.style import Canvas, canvas
 from priorlens.figures.typicality_plot import draw_typicality
+from priorlens.fitting.training import Trained, fit_dataset
+from priorlens.fitting.verification import plain_map
+from priorlens.priors import prior_named
 
 __all__ = [
     "canvas",
+    "check",
     "coefficients",
     "comparison",
+    "explorer",
     "held_out",
     "model_check",
     "pair",
@@ -31,29 +42,61 @@ __all__ = [
 
 def coefficients(fit: Fit, terms: Sequence[str] | None = None, level: float = 0.9) -> Canvas:
     """By default the largest effects and the least supported zeros, 24 at most, and an overview of the rest."""
-    return draw_coefficients(
-        fit, discarded.zeros(fit.trained("Judging zeros") if fit.training else fit, level), terms, level
-    )
+    zeros = discarded.zeros(fit.trained("Judging zeros") if fit.training else fit, level)
+    return draw_coefficients([(fit, zeros)], terms, level)
 
 
 def pair(fit: Fit) -> Canvas:
     """Draws of the two most correlated coefficients, beside the contours of their likelihood and prior."""
-    return draw_pair(fit, discarded.entangled_pair(fit.trained("The entangled pair")))
+    return draw_pair([(fit, discarded.entangled_pair(fit.trained("The entangled pair")))])
 
 
 def penalty(fit: Fit, level: float = 0.9) -> Canvas:
     """The path of the point estimate over alpha, with alpha's posterior and the cross-validated loss."""
-    return draw_penalty(fit, discarded.penalty_spread(fit.trained("The penalty's path"), level), level)
+    return draw_penalty([(fit, discarded.penalty_spread(fit.trained("The penalty's path"), level))], level)
 
 
 def held_out(fit: Fit, level: float = 0.9) -> Canvas:
     """Refit without each of five folds, and compare the posterior with the points on the rows left out."""
-    return draw_held_out(fit, analyses.held_out(fit, level))
+    return draw_held_out([(fit, analyses.held_out(fit, level))])
 
 
 def typicality(fit: Fit) -> Canvas:
     """The log density of each draw, measured from the mode's."""
-    return draw_typicality(fit, discarded.density_drops(fit.trained("The mode's density")))
+    return draw_typicality([(fit, discarded.density_drops(fit.trained("The mode's density")))])
+
+
+def check(*fits: Fit) -> Canvas:
+    """PyMC's mode on the solver's path, beside a plain `find_MAP`. Several fits must be of the same columns."""
+    trained = [fit.trained("The check") for fit in fits]
+    if len({tuple(fit.terms) for fit in fits}) != 1:
+        raise InputError("The check's figure takes one fit, or several with the same terms.")
+    return draw_check(
+        [
+            (fit, fit.verify(), discarded.penalty_spread(rows) if fit.alpha else None, plain_map(rows))
+            for fit, rows in zip(fits, trained, strict=True)
+        ]
+    )
+
+
+def explorer(fit: Fit, level: float = 0.9) -> Any:
+    """A Plotly figure whose slider moves alpha, for this fit beside a Ridge or, if it is one, beside a Lasso.
+
+    For a prior that has no mode, it shows those two.
+    """
+    from plotly.graph_objects import Figure
+
+    own = fit.trained("The explorer")
+    discarded.require_spread(own)
+
+    def under(name: str) -> Trained:
+        settings = replace(own.training.settings, prior=prior_named(name), alpha=None, scale=None)
+        return fit_dataset(own.training.data, own.layout, settings)
+
+    is_ridge = own.prior == "ridge"
+    fits = [own if is_ridge else under("ridge"), own if own.has_mode and not is_ridge else under("lasso")]
+    plane = discarded.entangled_pair(fits[1]) if own.layout.penalised.sum() > 1 else None
+    return Figure(interactive(scene([(each, discarded.penalty_spread(each, level)) for each in fits], plane, level)))
 
 
 def projection(fit: Fit) -> Canvas:

@@ -65,7 +65,7 @@ def test_duplicate_columns_agree_and_are_named(standardised):
 
 
 def test_a_stalled_find_map_is_finished(monkeypatch):
-    monkeypatch.setattr("priorlens.check.pymc_mode.MAX_ITERATIONS", 20)
+    monkeypatch.setattr("priorlens.check.exact_mode.MAX_ITERATIONS", 20)
     x, y = simulate(45, 700, correlation=0.95)
     check = assert_agrees(point_fit(x, y, "lasso", alpha=priorlens.path(x, y).alphas[0] / 200))
     assert check.find_map_error > 0.1
@@ -79,7 +79,10 @@ def test_a_mode_found_under_another_prior_is_rejected(diabetes, name):
     for alpha, agrees in ((5.0, True), (5.001, False)):
         constant, power = prior.scale(alpha, problem.weight)
         assert (
-            judge(problem, penalty, reduced_mode(problem, prior, 50.0, constant * 50**power).w, solved).agrees == agrees
+            judge(
+                problem, penalty, reduced_mode(problem, prior, 50.0, constant * 50**power).exact().mode, solved
+            ).agrees
+            == agrees
         )
 
 

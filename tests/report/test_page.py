@@ -19,21 +19,23 @@ def test_the_page_is_self_contained_and_names_stay_text(tmp_path):
     x, y = simulate(40, len(AWKWARD_NAMES))
     fit = priorlens.fit(pd.DataFrame(x, columns=AWKWARD_NAMES), pd.Series(y, name='"><script>{{7*7}}'), seed=0)
     page = page_of(fit, tmp_path)
-    assert not page.find_all(["script", "link"])
-    assert len(page.find_all("svg")) == 7
+    assert not page.find_all("link") and len(page.find_all("script")) == 3
+    assert len(page.find_all("svg")) == 10
     assert max(Counter(tag["id"] for tag in page.find_all(id=True)).values()) == 1
     links = [value for tag in page.find_all() for key, value in tag.attrs.items() if key.endswith(("href", "src"))]
     assert all(link.startswith(("#", "data:")) for link in links)
     assert page.h1.text.startswith('"><script>{{7*7}}')
     for shown in (page, BeautifulSoup(fit._repr_html_(), "html.parser")):
-        assert [cell.text for cell in shown.table.select("tbody th")] == [*AWKWARD_NAMES, "(intercept)"]
+        tables = [[cell.text for cell in table.select("tbody th")] for table in shown.find_all("table")]
+        assert [*AWKWARD_NAMES, "(intercept)"] in tables
 
 
 def test_a_failure_to_converge_comes_first_and_nothing_is_concluded(tmp_path):
     page = page_of(point_fit(*simulate(40, 3), "lasso"), tmp_path)
     (finding,) = page.select(".findings li")
     assert finding.text.startswith("Sampling did not converge")
-    assert not page.find_all("svg") and not page.table.find_all("b")
+    assert not page.select(".front svg") and not page.select("#numbers ~ .table")[0].find_all("b")
+    assert len(page.find_all("svg")) == 1  # the check, which needs no draws
 
 
 @pytest.mark.filterwarnings("ignore::priorlens.PriorlensWarning")

@@ -92,6 +92,39 @@ def test_one_row_makes_no_finding(table):
     assert set(study.effects) == {"c0", "c1"}
 
 
+def test_a_median_that_falls_while_the_mean_rises_is_no_finding():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"treated": rng.integers(0, 2, 600), "x": rng.normal(size=600)})
+    sd = np.where(table["treated"], 1.1, 0.4)
+    study = of(table.assign(y=np.exp(sd * rng.normal(size=600) - sd**2 / 2 + 0.15 * table["treated"] + table["x"] / 2)))
+    assert study.best.likelihood == "log-normal" and study.effects == {"x": "higher"}
+
+
+@pytest.mark.parametrize("group", [None, "subject"])
+def test_a_slope_that_is_only_between_subjects_is_withheld(group):
+    rng, subject = np.random.default_rng(0), np.repeat(np.arange(60), 3)
+    own = rng.normal(size=60)[subject]
+    table = pd.DataFrame({"subject": [f"s{each}" for each in subject], "x": own + 0.4 * rng.normal(size=180)})
+    study = of(table.assign(y=2 * own + rng.normal(size=180)), priors="ridge", group=group)
+    assert "x" not in study.effects and "but not within them" in study.findings[1] and not study.best.notes
+
+
+def test_copies_of_rows_and_a_shuffled_time_series_make_no_finding():
+    for seed in range(4):
+        noise = pd.DataFrame(np.random.default_rng(seed).normal(size=(100, 4)), columns=list("abcy"))
+        assert of(pd.concat([noise[:40]] * 4, ignore_index=True), priors="ridge").effects == {}
+        walks = noise.cumsum().assign(year=np.arange(1920, 2020)).sample(frac=1, random_state=0)
+        assert of(walks, priors="ridge").effects == {}
+
+
+def test_many_near_copies_of_one_signal_form_a_set():
+    rng = np.random.default_rng(0)
+    signal = rng.normal(size=200)
+    x = np.column_stack([signal[:, None] + 0.01 * rng.normal(size=(200, 9)), rng.normal(size=200)])
+    (found,) = priorlens.fit(x, signal + rng.normal(size=200), "spike-slab", seed=0).credible_sets()
+    assert len(found) >= 6 and "x9" not in found
+
+
 def test_an_exact_relation_is_named(table):
     fit = priorlens.fit(table[["c0", "c1", "c2"]].assign(total=table["c0"] + 2 * table["c1"] + 5), table["y"], "ridge")
     assert exact_relations(fit.trained("")) == [(["c0", "c1", "total"], "total = c0 + 2.00·c1 + 5.00")]

@@ -16,12 +16,14 @@ from priorlens.base.formats import share
 from priorlens.base.writing import write_file
 from priorlens.check.verdict import Verification
 from priorlens.data.preparation import warn_of
+from priorlens.fitting import export
 from priorlens.fitting.prediction import predict_rows
 from priorlens.fitting.result import Result
 from priorlens.fitting.training import Trained, Training
 from priorlens.fitting.verification import verify, with_check
+from priorlens.numerics.arrays import Vector
 from priorlens.terms.frames import as_vector, place_in, require_aligned
-from priorlens.terms.new_rows import new_rows, with_roles
+from priorlens.terms.new_rows import NewRows, new_rows, with_roles
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -59,12 +61,16 @@ class Fit(Result):
         The fit's `offset` and `group` are read from X's columns of those names, unless they are given here.
         The rows of an `ordered` fit are taken to follow its last row, one step apart.
         """
+        index, rows, own = self._new_rows(X, precisions, offset, group)
+        return predict_rows(self, rows, checked_level(level), own).set_axis(index)
+
+    def _new_rows(self, X: Any, precisions: Any, offset: Any, group: Any) -> tuple[pd.Index, NewRows, Vector | None]:
         frame = self.encoding.align(X) if self.front is None else self.front(X)
         require_aligned({"X": X, "The offset": offset, "The group": group})
         encoding, frame = with_roles(self.encoding, frame, offset, group)
         if encoding.group is not None and encoding.group.name not in frame:
             absent = f'The rows have no "{encoding.group.name}", so each is predicted as from a new group.'
-            warnings.warn(absent, PriorlensWarning, stacklevel=2)
+            warnings.warn(absent, PriorlensWarning, stacklevel=3)
         rows, own = new_rows(encoding, frame), None
         if rows.error:
             raise rows.error
@@ -75,8 +81,8 @@ class Fit(Result):
             if not np.all((own := as_vector(precisions, "The precision", frame)) > 0):
                 raise InputError(f"The precision in {place_in(frame)(int(own.argmin()))} must be positive.")
         for sentence in rows.sentences():
-            warnings.warn(sentence, PriorlensWarning, stacklevel=2)
-        return predict_rows(self, rows, checked_level(level), own).set_axis(frame.index)
+            warnings.warn(sentence, PriorlensWarning, stacklevel=3)
+        return frame.index, rows, own
 
     def verify(self) -> Verification:
         """Run `find_MAP` on the PyMC model, and judge its answer and the solver's."""
@@ -89,21 +95,19 @@ class Fit(Result):
     @cached_property
     def idata(self) -> "xr.DataTree":
         """The draws for ArviZ: coef (by term), intercept, scale, and any sigma, nu, theta, group_sd and rho."""
-        import xarray as xr
+        return export.draws_tree(self)
 
-        chains, draws = self.posterior.scale.shape
-        drawn = {"intercept": self.posterior.intercept, **self.posterior.parameters, "scale": self.posterior.scale}
-        variables = {name: (("chain", "draw"), values) for name, values in drawn.items()}
-        posterior = xr.Dataset(
-            {"coef": (("chain", "draw", "term"), self.posterior.coef), **variables},
-            coords={
-                "chain": np.arange(chains),
-                "draw": np.arange(draws),
-                "term": np.array(self.terms, dtype=object),
-            },
-            attrs={"inference_library": "priorlens"},
-        )
-        return xr.DataTree.from_dict({"posterior": posterior})
+    def to_arviz(self, draws: int | None = None) -> "xr.DataTree":
+        """`idata` with the PyMC model's free variables, and observed_data, log_likelihood and posterior_predictive.
+
+        Those are all of "y". Past 50 million rows × draws it is refused: `draws` then keeps so many of each chain.
+        """
+        return export.whole_tree(self.trained("to_arviz"), draws)
+
+    def pymc_data(self, X: Any, *, precisions: Any = None, offset: Any = None, group: Any = None) -> dict[str, Any]:
+        """New rows as `pm.set_data` takes them for `pymc_model()`. The arguments are those of `predict`."""
+        _, rows, own = self._new_rows(X, precisions, offset, group)
+        return export.pymc_data(self, rows, own, set(self.pymc_model().named_vars))
 
     def pymc_model(self) -> Any:
         """A new `pm.Model` of this posterior on the training rows, to inspect, sample or extend.

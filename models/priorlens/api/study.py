@@ -62,7 +62,7 @@ class Study:
         return write_file(path, report_page(self.record).encode())
 
     def __repr__(self) -> str:
-        return "\n".join(f"- {finding.text}" for finding in self.record.findings if not finding.minor)
+        return "\n".join(f"- {finding.text}" for finding in self.record.findings if finding.part != "plain")
 
 
 def study(

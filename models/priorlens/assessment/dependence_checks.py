@@ -3,6 +3,7 @@
 Each has a residual's mean at zero under the model, but assumes no shape for it: its variance comes from the residuals.
 """
 
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ from priorlens.numerics.arrays import Indices, Matrix, Vector, is_monotone
 SURPRISE = 0.001
 LEAST_CORRELATION, LEAST_INFLATION = 0.15, 1.3
 MOST_COLUMNS, FEWEST_NUMBERS = 500, 5
+_NAMES_A_TIME = re.compile(r"(?i)(.*[ _.-])?(year|yr|quarter|month|week|day|date|time|timestamp|period|t)")
 
 
 class Residuals(NamedTuple):
@@ -71,6 +73,23 @@ def serial_correlation(found: Residuals) -> float | None:
     size = correlation if correlation > 0 else -correlation - (found.used + smooth.shape[1]) / count
     error = np.linalg.norm(products) / (residuals @ residuals) / np.sqrt(1 + 2 * correlation**2)
     return correlation if size > LEAST_CORRELATION and 2 * ndtr(-size / max(error, count**-0.5)) < SURPRISE else None
+
+
+def in_time_order(fit: Trained, found: Residuals) -> tuple[str, Residuals] | None:
+    """If a column, used or left out, tells the time of each row and the table is not in that order."""
+    data, rows = fit.training.data, found.rows
+    times = {term: rows.x[:, k] for k, term in enumerate(fit.terms) if _NAMES_A_TIME.fullmatch(term)}
+    for name, cells in [] if data.unused is None else data.unused.items():
+        if data.left_out.get(str(name)) == "it holds dates" or _NAMES_A_TIME.fullmatch(str(name)):
+            cells = cells.iloc[rows.place]
+            if cells.dtype.kind not in "iufM":
+                cells = pd.to_datetime(cells.astype(str), errors="coerce", format="mixed", utc=True)
+            times[str(name)] = cells.rank(method="dense").to_numpy(float)
+    for name, values in times.items():
+        if np.isfinite(values).all() and len(np.unique(values)) > 0.9 * len(values) and np.any(np.diff(values) < 0):
+            order = np.argsort(values, kind="stable")
+            return name, Residuals(rows.take(order), found.values[order], found.used)
+    return None
 
 
 def _sorted_within_categories(rows: Rows) -> bool:

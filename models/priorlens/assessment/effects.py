@@ -7,6 +7,8 @@ import pandas as pd
 
 from priorlens.assessment.discarded import effect_units
 from priorlens.assessment.model_checks import ModelCheck
+from priorlens.data.rows import Rows
+from priorlens.dependence.groups import Pooling
 from priorlens.fitting.training import Trained
 from priorlens.numerics.arrays import Indices, Mask, Matrix, Vector
 
@@ -15,12 +17,17 @@ WRONG_SHARE, WRONG_ONE = 0.05, 0.25
 FEWEST_ROWS = 5
 # Where a check has failed, an effect must be this many standard errors from zero once they allow for the fault.
 ROBUST_Z = 3.0
+# Dependent rows are worth few independent ones, so the allowance for them is itself uncertain.
+DEPENDENT_Z = 4.0
 WHY = {
     "rows": "a few rows decide",
     "shared": "it is not clear once like rows count as fewer",
     "serial": "it is not clear once neighbouring rows count as fewer",
     "spread": "it is not clear once the noise may be unequal",
     "dispersion": "it is not clear once the counts' true variance is allowed for",
+    "copies": "it is not clear once identical rows count as one",
+    "between": "it holds between groups of rows, but not within them",
+    "median": "it moves the median one way, and the mean the other",
     "curve": "it turns within the range of the data",
 }
 
@@ -102,7 +109,11 @@ def _faults(fit: Trained, check: ModelCheck | None, terms: Indices, draws: Matri
     included = np.where(draws != 0, draws, np.nan)
     z = np.abs(np.nanmean(included, axis=0)) / np.maximum(np.nanstd(included, axis=0), 1e-300)
     for key, inflation in _inflations(fit, check, x, residuals).items():
-        faults[(faults == "") & (inflation > 1.2) & (z < ROBUST_Z * np.sqrt(np.maximum(inflation, 1.0)))] = key
+        needed = (DEPENDENT_Z if key in ("shared", "serial") else ROBUST_Z) * np.sqrt(np.maximum(inflation, 1.0))
+        faults[(faults == "") & (inflation > 1.2) & (z < needed)] = key
+    faults[(faults == "") & _only_between(fit, terms, draws.mean(axis=0), rows)] = "between"
+    if rows.log_shift is not None:
+        faults[(faults == "") & _mean_differs(rows.x[:, terms], draws.mean(axis=0), residuals)] = "median"
     if "curve" in check.problems and fit.likelihood != "logistic" and dependence is None:
         faults[(faults == "") & _turns(fit, terms, draws.mean(axis=0), check)] = "curve"
     faults[pd.Index(fit.terms)[terms].isin(check.deciding)] = "rows"
@@ -134,6 +145,9 @@ def _inflations(fit: Trained, check: ModelCheck, x: Matrix, residuals: Vector) -
             ],
             axis=0,
         )
+    if (copies := fit.training.data.copies) is not None and fit.training.model.dependence is None:
+        repeats = np.bincount(copies)[copies]
+        found["copies"] = np.full(x.shape[1], repeats.mean())
     if check.serial is not None:
         lags = np.arange(1, max(count // 5, 2))
         spectra = (
@@ -149,6 +163,40 @@ def _inflations(fit: Trained, check: ModelCheck, x: Matrix, residuals: Vector) -
         working = fit.training.model.working(check.residuals.rows, fit.posterior.points.mean)
         found["dispersion"] = residuals**2 @ x**2 / (working.precisions @ x**2)
     return found
+
+
+def _mean_differs(x: Matrix, slopes: Vector, residuals: Vector) -> Mask:
+    """The log of a log-normal's mean is eta plus half the variance, which may clearly move with the term too."""
+    x, halves = x - x.mean(axis=0), (residuals**2 - np.mean(residuals**2)) / 2
+    squares = np.maximum(np.sum(x**2, axis=0), 1e-300)
+    more, se = halves @ x / squares, np.sqrt(halves**2 @ x**2) / squares
+    return np.asarray((np.abs(more) > ROBUST_Z * se) & ((slopes + more) * np.sign(slopes) < se))
+
+
+def _only_between(fit: Trained, terms: Indices, slopes: Vector, rows: Rows) -> Mask:
+    """Whether the slope within groups, or the levels of a large category, is clearly less, and not clear itself.
+
+    A prior that shrinks their intercepts hands what sets the groups apart to any term that differs between them.
+    """
+    mean, lacking = fit.posterior.points.mean, np.zeros(len(terms), dtype=bool)
+    working = fit.training.model.working(rows, mean)
+    weights, residuals = working.precisions, working.y - rows.x @ mean.coef[0]
+    groupings = [rows.group] * bool(fit.group) + [
+        rows.x[:, span] @ np.arange(1.0, span.stop - span.start + 1)
+        for column, span in fit.encoding.categories
+        if len(column.levels) >= FEWEST_ROWS
+    ]
+    is_level = np.array([bool(fit.encoding.columns[k].levels) for k in fit.encoding.column_of_term[terms]])
+    for labels in groupings:
+        pooling = Pooling(codes := pd.factorize(labels)[0], weights)
+        x, left = (each - pooling.means(each)[codes] for each in (rows.x[:, terms], residuals))
+        squares = np.maximum(weights @ x**2, 1e-300)
+        change, dof = (weights * left) @ x / squares, len(codes) - codes.max() - 2
+        noise = np.maximum(weights @ left**2 - change**2 * squares, 0.0) / max(dof, 1)
+        se, varies = np.sqrt(noise / squares), squares > 1e-6 * weights.sum() * fit.term_sd[terms] ** 2
+        less, within = -change * np.sign(slopes), (slopes + change) * np.sign(slopes)
+        lacking |= varies & ~is_level & (dof > 5) & (less > ROBUST_Z * se) & (within < 2 * se)
+    return lacking
 
 
 def _turns(fit: Trained, terms: Indices, slopes: Vector, check: ModelCheck) -> Mask:

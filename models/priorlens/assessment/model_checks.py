@@ -10,6 +10,7 @@ from priorlens.assessment.dependence_checks import (
     SURPRISE,
     Residuals,
     Shared,
+    in_time_order,
     residuals_of,
     serial_correlation,
     shared_residuals,
@@ -65,8 +66,16 @@ def check_model(fit: Trained) -> ModelCheck:
     rows, predicted, rng = scores.rows, scores.scores["posterior"], np.random.default_rng(fit.settings.sampling.seed)
     with serial_blas():
         training, decided = residuals_of(fit), deciding_rows(fit)
-        serial, shared = serial_correlation(training), shared_residuals(fit, training)
-        problems = {"rows": _deciding(fit, decided), "shared": _shared(fit, shared), "serial": _serial(fit, serial)}
+        serial, clock = serial_correlation(training), ""
+        timed = None if serial or fit.ordered else in_time_order(fit, training)
+        if timed and (serial := serial_correlation(timed[1])):
+            clock, training = timed
+        shared = shared_residuals(fit, training)
+        problems = {
+            "rows": _deciding(fit, decided),
+            "shared": _shared(fit, shared),
+            "serial": _serial(fit, serial, clock),
+        }
     tested, level = rows, predicted["mean"].to_numpy()
     if is_whitened:
         tested, residual = training.rows, training.values
@@ -151,9 +160,14 @@ def _shared(fit: Trained, shared: list[Shared]) -> str:
     )
 
 
-def _serial(fit: Trained, correlation: float | None) -> str:
+def _serial(fit: Trained, correlation: float | None, clock: str) -> str:
     if correlation is None:
         return ""
+    if clock:
+        return (
+            f'The rows are clearly not independent: in the order of "{clock}", neighbouring residuals have a '
+            f"correlation of {number(correlation, 2)}. Sort the table by it, and AR(1) noise can allow for that."
+        )
     return (
         f"The rows are clearly not independent: neighbouring rows' residuals {'still ' * fit.ordered}have a "
         f"correlation "

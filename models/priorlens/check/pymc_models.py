@@ -1,6 +1,6 @@
 """The model in PyMC: on the user's rows, on the reduced rows for NUTS, and at fixed sigma and tau for its mode."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -18,11 +18,12 @@ from priorlens.priors import PenalisedPrior, Prior
 from priorlens.priors.strength import FLAT, Fixed, Learned, Strength, Tied
 from priorlens.quadratic.design import Design
 from priorlens.quadratic.problem import Problem
+from priorlens.terms.encoding import Encoding
 
 
 def model_on_rows(
     rows: Rows,
-    terms: Sequence[str],
+    encoding: Encoding,
     design: Design,
     likelihood: Likelihood,
     prior: Prior,
@@ -34,9 +35,11 @@ def model_on_rows(
 
     `level` is where the centred intercept starts.
     """
-    layout, names = design.layout, np.array(terms, dtype=object)
+    layout, names = design.layout, np.array(terms := encoding.terms, dtype=object)
     centre = design.factor.mean[:-1] if layout.intercept else np.zeros(len(terms))
     coords = {"term": list(terms), "penalised_term": list(names[layout.penalised])}
+    if encoding.group and isinstance(dependence, Groups):
+        coords["group"] = [encoding.group.levels[k] for k in dependence.levels]
     with pm.Model(coords=coords) as model:
         sigma = _sigma(strength, design.problem) if likelihood.width_parameter else 1.0
         w = _coefficients(prior, strength, sigma * _scale(strength, sigma), True, dims="penalised_term")
@@ -45,11 +48,11 @@ def model_on_rows(
             order = np.argsort(np.argsort(~layout.penalised, kind="stable"))
             w = pt.concatenate([w, pm.Flat("w_exempt", dims="exempt_term")])[order]
         coef = pm.Deterministic("coef", w / design.scales, dims="term")
-        centred = pm.Flat("centred_intercept", initval=level) if layout.intercept else 0.0
+        centred = _flat("centred_intercept", level) if layout.intercept else 0.0
         pm.Deterministic("intercept", centred - pt.dot(centre, coef))
         eta = centred + pt.dot(pm.Data("X", rows.x) - centre, coef)
         eta = eta + pm.Data("offset", rows.offset) if rows.offset.any() else eta
-        _observe(likelihood, *_with_own(likelihood, dependence, eta, sigma), rows, strength)
+        _observe(likelihood, *_with_own(likelihood, dependence, eta, sigma), rows, strength, simulable=True)
         if likelihood.width_parameter and design.factor.distinct < design.factor.count:
             silent = design.factor.count - layout.intercept - len(design.free_target) - design.problem.dof
             pm.Potential("repeated_rows", silent * pt.log(sigma))
@@ -136,22 +139,38 @@ def _with_own(
     return eta, given | likelihood.variables() | {"sigma": sigma}
 
 
-def _observe(likelihood: Likelihood, eta: Any, parameters: Mapping[str, Any], rows: Rows, strength: Strength) -> None:
-    kind, arguments = likelihood.distribution(eta, parameters, rows.precisions)
-    y = rows.y + (rows.log_shift or 0.0)
-    if np.all(rows.weights == 1):
+def _observe(
+    likelihood: Likelihood,
+    eta: Any,
+    parameters: Mapping[str, Any],
+    rows: Rows,
+    strength: Strength,
+    simulable: bool = False,
+) -> None:
+    """If `simulable`, y is an observed variable even when the rows have weights, which costs its density twice."""
+    precisions = np.ones(()) if np.all(rows.precisions == 1) else pm.Data("precisions", rows.precisions)
+    kind, arguments = likelihood.distribution(eta, parameters, precisions)
+    y, once = rows.y + (rows.log_shift or 0.0), simulable or bool(np.all(rows.weights == 1))
+    if once:
         kind("y", **arguments, observed=y, shape=eta.shape[0])
-    else:
-        pm.Potential("y", pt.sum(rows.weights * pm.logp(kind.dist(**arguments), y)))
+    if np.any(rows.weights != 1):
+        pm.Potential("weights", pt.sum((rows.weights - once) * pm.logp(kind.dist(**arguments), y)))
     if strength.damping:
         pm.Potential("damping", -strength.damping / 2 * pt.sum(rows.weights * eta**2))
+
+
+def _flat(name: str, start: float) -> Any:
+    """`pm.Flat`, with a place to start. An `initval` would break `pm.do`, `pm.observe` and `copy`."""
+    return pm.CustomDist(
+        name, np.float64(start), logp=lambda value, _: pt.zeros_like(value), support_point=lambda rv, size, at: at
+    )
 
 
 def _sigma(strength: Strength, problem: Problem) -> Any:
     if strength.sigma is not None:
         return pm.Deterministic("sigma", pt.as_tensor(np.float64(strength.sigma)))
     # A flat prior on log sigma is p(sigma) ∝ 1/sigma.
-    return pm.Deterministic("sigma", pt.exp(pm.Flat("log_sigma", initval=np.log(problem.total / problem.dof) / 2)))
+    return pm.Deterministic("sigma", pt.exp(_flat("log_sigma", np.log(problem.total / problem.dof) / 2)))
 
 
 def _scale(strength: Strength, sigma: Any) -> Any:

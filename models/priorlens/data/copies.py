@@ -102,11 +102,14 @@ def _group(x: Matrix, y: Vector, x_sd: Vector, y_sd: float, rounded: bool, copy_
             if abs(y[i] - y[k]) <= SAME * y_sd or (rounded and _alike(y[i], y[k], y_sd, COARSEST_Y)):
                 # Beside a target that cannot agree by chance, a few cells may differ: a batch's flag, or a counter.
                 spare = min(len(x_sd) // 10, 3) if _is_long(y[i], y_sd) or _is_long(y[k], y_sd) else 0
-                spare, j = spare if abs(y[i] - y[k]) <= 0.01 * y_sd else 0, 0
-                while j < len(x_sd) and spare >= 0:
-                    spare -= not _alike(x[i, j], x[k, j], x_sd[j], COARSEST_X)
+                spare = spare if abs(y[i] - y[k]) <= 0.01 * y_sd else 0
+                j = differing = telling = 0
+                while j < len(x_sd) and differing <= spare:
+                    alike = _alike(x[i, j], x[k, j], x_sd[j], COARSEST_X)
+                    differing += not alike
+                    telling += alike and x[i, j] != 0  # any two rows share most of a category's zeros
                     j += 1
-                if spare >= 0:
+                if differing <= spare and telling >= 3 * differing:
                     copy_of[i] = group
                     break
         if copy_of[i] == distinct:

@@ -89,6 +89,14 @@ class Dependence(ABC):
     def variable(self, eta: Any, sigma: Any, has_sigma: bool) -> tuple[Any, Any]:
         """Add its variables to the current PyMC model, without the formulas above. Gives eta and sigma, given them."""
 
+    @abstractmethod
+    def given(self, eta: Array, latent: Array, parameters: Parameters) -> tuple[Array, Array]:
+        """As `variable`, for draws: each row's eta and precision. Rows, and what is latent, are on the last axis."""
+
+    def free_values(self, latent: Array, parameters: Parameters) -> dict[str, Array]:
+        """Draws of what `variable` adds, other than the parameter."""
+        return {}
+
     def factor(self, plain: Factor, parameters: Parameters) -> Factor:
         """Of the whitened rows, given that of the rows themselves. Its mean is the generalised least-squares one."""
         rows = self.rows

@@ -127,7 +127,17 @@ class Groups(Dependence):
     def variable(self, eta: Any, sigma: Any, has_sigma: bool) -> tuple[Any, Any]:
         import pymc as pm
 
+        if "group" not in (model := pm.modelcontext(None)).coords:
+            model.add_coord("group", length=len(self.levels))
         ratio = pm.HalfStudentT("group_ratio", nu=1.0 if has_sigma else 3.0, sigma=1.0)
         sd = pm.Deterministic("group_sd", ratio * sigma / np.sqrt(self.precision))
-        u = pm.Deterministic("group_effect", sd * pm.Normal("group_unit", 0.0, 1.0, shape=len(self.levels)))
-        return eta + u[self.pooling.codes], sigma
+        u = pm.Deterministic("group_effect", sd * pm.Normal("group_unit", 0.0, 1.0, dims="group"), dims="group")
+        return eta + u[pm.Data("group_index", self.pooling.codes)], sigma
+
+    def given(self, eta: Array, latent: Array, parameters: Parameters) -> tuple[Array, Array]:
+        return eta + latent[..., self.pooling.codes], self.rows.precisions
+
+    def free_values(self, latent: Array, parameters: Parameters) -> dict[str, Array]:
+        sd = np.asarray(parameters["group_sd"])
+        ratio = sd * np.sqrt(self.precision) / parameters.get("sigma", 1.0)
+        return {"group_ratio": ratio, "group_unit": latent / sd[..., None], "group_effect": latent}

@@ -98,3 +98,9 @@ class Serial(Dependence):
         r = pt.concatenate([[0.0], rho**self._steps])
         carried = r * pt.roll((self.rows.response + self.rows.offset - eta) * roots, 1) / roots
         return eta + carried, sigma * pt.sqrt((1 - r**2) / (1 - rho**2))
+
+    def given(self, eta: Array, latent: Array, parameters: Parameters) -> tuple[Array, Array]:
+        rho, rows = np.asarray(parameters["rho"]), self.rows
+        r, roots = np.insert(rho**self._steps, 0, 0.0, axis=-1), np.sqrt(rows.precisions)
+        carried = r * np.roll((rows.response + rows.offset - eta) * roots, 1, axis=-1) / roots
+        return eta + carried, rows.precisions * (1 - rho**2) / (1 - r**2)

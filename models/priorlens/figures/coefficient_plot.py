@@ -9,25 +9,30 @@ from priorlens.assessment.discarded import Zeros, by_importance
 from priorlens.base.errors import InputError
 from priorlens.base.formats import level_name, percent
 from priorlens.base.wording import counted, suggestion
-from priorlens.figures.style import GREY, INK, PALE, Canvas, canvas, density, plain
+from priorlens.figures.style import GREY, INK, PALE, Canvas, canvas, density, headline, legend_below, plain
 from priorlens.fitting.result import Result
 
 MOST_TERMS = 24
 MOST_ZEROS = 6
 
 
-def draw_coefficients(fit: Result, found: Zeros, terms: Sequence[str] | None, level: float) -> Canvas:
-    shown = _chosen(fit, found) if terms is None else _named(fit, terms)
-    overview = terms is None and len(shown) < len(fit.terms) and fit.has_mode
+def draw_coefficients(each: Sequence[tuple[Result, Zeros]], terms: Sequence[str] | None, level: float) -> Canvas:
+    """A column for each fit. The terms are those of the one with most zeros."""
+    lead = max(each, key=lambda pair: len(pair[1].table))
+    shown, count = _chosen(*lead) if terms is None else _named(lead[0], terms), len(lead[0].terms)
+    overview = terms is None and len(shown) < count and all(fit.has_mode for fit, _ in each)
     heights = [0.27 * len(shown) + 0.3, *[1.8] * overview]
-    with canvas(_finding(fit, found, level), sum(heights) + 1.2 + 0.6 * overview, fit) as figure:
-        axes = figure.subplots(len(heights), 1, height_ratios=heights, squeeze=False)[:, 0]
-        _draw_terms(axes[0], fit, shown, found, level)
-        figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
-        if len(shown) < len(fit.terms):
-            axes[0].set_title(f"{len(shown)} of the {len(fit.terms):,} terms")
-        if overview:
-            _draw_overview(axes[1], fit)
+    title = [headline(fit, _finding(fit, found, level)) for fit, found in each]
+    with canvas(title, sum(heights) + 1.4 + 0.6 * overview) as figure:
+        grid = figure.subplots(
+            len(heights), len(each), height_ratios=heights, squeeze=False, sharey="row", sharex="row"
+        )
+        for axes, (fit, found) in zip(grid.T, each, strict=True):
+            _draw_terms(axes[0], fit, shown, found, level)
+            axes[0].set_title(fit.settings.prior.label + f": {len(shown)} of {count:,} terms" * (len(shown) < count))
+            if overview:
+                _draw_overview(axes[1], fit)
+        legend_below(figure, 4)
     return figure
 
 
@@ -86,7 +91,7 @@ def _draw_terms(axes: Axes, fit: Result, shown: list[int], found: Zeros, level: 
     axes.tick_params(axis="y", length=0)
     axes.spines["left"].set_visible(False)
     axes.set_xlabel(
-        f"change in {plain(fit.settings.likelihood.eta_name(fit.target), 48)} for one standard deviation of the term"
+        f"change in {plain(fit.settings.likelihood.eta_name(fit.target), 40)}\nfor one standard deviation of the term"
     )
 
 
@@ -95,5 +100,5 @@ def _draw_overview(axes: Axes, fit: Result) -> None:
     colour = fit.settings.prior.colour
     axes.plot(table["mean"], table["map"], "o", color=colour, ms=3, mew=0, alpha=0.6, rasterized=len(table) > 500)
     axes.axline((0, 0), slope=1, color=GREY, lw=0.8, ls="--")
-    axes.set(title=f"All {len(table):,} terms, in the same units; on the dashed line the two are equal")
+    axes.set(title=f"All {len(table):,} terms; dashed where equal")
     axes.set(xlabel="posterior mean", ylabel="MAP")

@@ -5,8 +5,9 @@ from matplotlib.ticker import MaxNLocator
 
 from priorlens.assessment.projection import Projection
 from priorlens.assessment.ranking import Comparison
+from priorlens.base.formats import number
 from priorlens.base.wording import counted
-from priorlens.figures.style import GREY, INK, PALE, Canvas, canvas, plain
+from priorlens.figures.style import GREY, INK, PALE, Canvas, canvas, plain, tame_range
 from priorlens.fitting.result import Result
 from priorlens.priors import PRIORS
 
@@ -18,10 +19,18 @@ def comparison(found: Comparison) -> Canvas:
     with canvas(title, 1.2 + 0.3 * len(table)) as figure:
         axes = figure.subplots()
         axes.axvline(0, color=PALE, lw=1, zorder=0)
+        low, high = tame_range(table["difference"].to_numpy(), 2 * table["difference_se"].to_numpy(), 50)
+        axes.set_xlim(low - 0.05 * (high - low), high + 0.05 * (high - low))
         for row, line in enumerate(table.itertuples()):
             colour = PRIORS[line.prior].colour
             face = colour if line.kind == "posterior" else "white"
-            axes.errorbar(line.difference, -row, xerr=2 * line.difference_se, fmt="o", color=colour, mfc=face, lw=1.2)
+            if line.difference >= low:
+                axes.errorbar(
+                    line.difference, -row, xerr=2 * line.difference_se, fmt="o", color=colour, mfc=face, lw=1.2
+                )
+            else:
+                axes.plot(low, -row, "<", color=colour, mfc=face)
+                axes.annotate(number(line.difference), (low, -row), (6, 0), textcoords="offset points", va="center")
         axes.set_yticks(-np.arange(len(table)), [plain(str(name), 40) for name in table.index])
         axes.set(
             ylim=(0.5 - len(table), 0.5),
@@ -33,7 +42,7 @@ def comparison(found: Comparison) -> Canvas:
 
 def draw_projection(fit: Result, found: Projection) -> Canvas:
     size, colour = len(found.terms), fit.settings.prior.colour
-    finding = f"{counted(size, 'term')} of {len(fit.terms):,} can predict as well as all of them"
+    finding = f"{counted(size, 'term')} of {len(fit.terms):,} can predict about as well as all of them"
     if not found.enough:
         finding = f"even {counted(size, 'term')} predict worse than the whole posterior"
     curve = found.curve.iloc[: max(3 * size, 12)]

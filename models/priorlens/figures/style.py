@@ -3,7 +3,7 @@
 import io
 import textwrap
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
@@ -65,15 +65,25 @@ class Canvas(Figure):
 
 
 @contextmanager
-def canvas(title: str, height: float, fit: Result | None = None) -> Iterator[Canvas]:
-    """A figure whose title states its finding, unless the `fit` that it shows has not converged."""
-    if fit is not None:
-        finding = title if fit.converged else "sampling did not converge, so this figure supports no conclusion"
-        title = f"{fit.settings.prior.label}: {finding}"
+def canvas(title: str | Sequence[str], height: float, fit: Result | None = None) -> Iterator[Canvas]:
+    """A figure whose title states its finding, of any one `fit`; or several findings, a line for each."""
+    lines = [title if fit is None else headline(fit, title)] if isinstance(title, str) else title
+    text = "\n".join(textwrap.fill(line, 88) for line in lines)
     with mpl.rc_context(_style()):
-        figure = Canvas(figsize=(WIDTH, height), layout="constrained")
-        figure.suptitle(plain(textwrap.fill(title, 88), None), x=0.01, ha="left", fontsize=10.5, fontweight="bold")
+        figure = Canvas(figsize=(WIDTH, height + 0.19 * (len(lines) - 1)), layout="constrained")
+        figure.suptitle(plain(text, None), x=0.01, ha="left", fontsize=10.5, fontweight="bold")
         yield figure
+
+
+def headline(fit: Result, finding: str) -> str:
+    finding = finding if fit.converged else "sampling did not converge, so this figure supports no conclusion"
+    return f"{fit.settings.prior.label}: {finding}"
+
+
+def legend_below(figure: Figure, columns: int) -> None:
+    """Of all the axes, with each label once."""
+    keys = {label: key for axes in figure.axes for key, label in zip(*axes.get_legend_handles_labels(), strict=True)}
+    figure.legend(keys.values(), keys, loc="outside lower center", ncols=columns)
 
 
 def plain(text: str, most: int | None = 36) -> str:
@@ -96,3 +106,14 @@ def density(draws: Vector, points: int = 100) -> tuple[Vector, Vector]:
     spread = np.subtract(*np.quantile(draws, [0.75, 0.25])) / 1.35
     smooth = gaussian_filter1d(counts.astype(float), max(spread * len(draws) ** -0.2 / (edges[1] - edges[0]), 0.5))
     return (edges[1:] + edges[:-1]) / 2, smooth / smooth.max()
+
+
+def tame_range(values: Vector, bars: Vector, times: float) -> tuple[float, float]:
+    """Of the values with their bars, but for what is so many `times` a short bar from the value with the shortest."""
+    bars = np.where(np.isfinite(bars), bars, 0.0)
+    usual = float(np.quantile(bars[bars > 0], 0.25, method="lower")) if bars.any() else np.inf
+    centre = values[np.argmin(np.where(np.isfinite(values), bars, np.inf))]
+    tame = np.abs(values - centre) <= times * usual
+    bars = np.minimum(bars, times * usual)
+    low, high = float(np.min((values - bars)[tame])), float(np.max((values + bars)[tame]))
+    return (low, high) if low < high else (low - 0.5, high + 0.5)

@@ -1,10 +1,10 @@
 """Rows under a likelihood, behind one interface. Whether they reduce to a factor shows nowhere else."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import copy
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -25,13 +25,8 @@ from priorlens.quadratic.problem import Penalty
 from priorlens.samplers.posterior import Posterior, Sampling
 from priorlens.samplers.protocol import Draws, Sampler
 
-
-class FoundMode(NamedTuple):
-    """PyMC's mode and then the point where `find_MAP` stopped, with the work that each stage did."""
-
-    points: Points
-    iterations: int
-    newton_steps: int
+if TYPE_CHECKING:
+    from priorlens.check.pymc_mode import ModeModel
 
 
 class Model(ABC):
@@ -133,8 +128,10 @@ class Model(ABC):
         """Over the objective at zero. NaN if the loss is not convex."""
 
     @abstractmethod
-    def pymc_mode(self, prior: PenalisedPrior, unit: float, scale: float) -> FoundMode:
-        """At the prior's width `unit`·`scale`."""
+    def pymc_mode(
+        self, prior: PenalisedPrior, unit: float, scale: float
+    ) -> tuple["ModeModel", Callable[[Matrix], Points]]:
+        """At the prior's width `unit`·`scale`; and the way from its answers to the user's units."""
 
     @abstractmethod
     def pymc_model(self, data: Dataset, settings: Settings, strength: Strength) -> Any: ...

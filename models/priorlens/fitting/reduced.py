@@ -1,10 +1,10 @@
 """The model of Normal rows, which reduce to a factor: after that, nothing depends on their number."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -12,12 +12,12 @@ from priorlens.base.errors import InputError
 from priorlens.data.dataset import Dataset
 from priorlens.data.folds import Fold
 from priorlens.data.rows import Rows
-from priorlens.fitting.model import FoundMode, Model
+from priorlens.fitting.model import Model
 from priorlens.fitting.settings import Settings
 from priorlens.fitting.strength import is_noiseless, require_residuals, strength_of
 from priorlens.likelihoods import Likelihood
 from priorlens.likelihoods.base import Parameters
-from priorlens.numerics.arrays import Indices, Vector
+from priorlens.numerics.arrays import Indices, Matrix, Vector
 from priorlens.priors import PenalisedPrior
 from priorlens.priors.strength import FLAT, Strength
 from priorlens.quadratic.design import Design, Layout, Points, build_design
@@ -29,6 +29,9 @@ from priorlens.samplers.gibbs import GibbsChains
 from priorlens.samplers.protocol import Draws, Sampler
 from priorlens.samplers.subset_chains import SubsetChains
 from priorlens.solvers.minimisers import alpha_grid, minimisers, shortest_minimisers
+
+if TYPE_CHECKING:
+    from priorlens.check.pymc_mode import ModeModel
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,12 +93,14 @@ class Reduced(Model):
     def duality_gap(self, penalty: Penalty, at: Points) -> float:
         return duality_gap(self.whitened.problem, penalty, self.design.to_fitted(at.coef[0]))
 
-    def pymc_mode(self, prior: PenalisedPrior, unit: float, scale: float) -> FoundMode:
+    def pymc_mode(
+        self, prior: PenalisedPrior, unit: float, scale: float
+    ) -> tuple["ModeModel", Callable[[Matrix], Points]]:
         from priorlens.check.pymc_mode import reduced_mode
 
         # Without noise the prior is flat, and the mode is the same for every sigma.
         mode = reduced_mode(self.whitened.problem, prior, unit or float(self.factor.sd[-1]), scale)
-        return FoundMode(self.whitened.to_user(np.array([mode.w, mode.found])), mode.iterations, mode.newton_steps)
+        return mode, self.whitened.to_user
 
     def pymc_model(self, data: Dataset, settings: Settings, strength: Strength) -> Any:
         from priorlens.check.pymc_models import model_on_rows, reduced_model
@@ -105,7 +110,7 @@ class Reduced(Model):
         level = float(self.factor.mean[-1])
         return model_on_rows(
             data.rows,
-            data.encoding.terms,
+            data.encoding,
             self.design,
             self.likelihood,
             settings.prior,

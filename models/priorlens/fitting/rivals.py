@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from priorlens.numerics.arrays import Indices, Matrix
+from priorlens.numerics.arrays import Indices, Matrix, Vector
 from priorlens.quadratic.design import Design
 
 LEVEL = 0.95
@@ -28,15 +28,19 @@ def credible_sets(coef: Matrix, design: Design, column_of_term: Indices) -> tupl
         if not unused[first] or inclusion[terms[first]] < 1 / MOST_TERMS:
             continue
         members, lacking, open_to = [first], ~included[first], unused & are_rivals[first]
-        while lacking.mean() > 1 - LEVEL and len(members) < MOST_TERMS:
+        while not (found := _is_a_set(inclusion[terms[members]], lacking.mean())) and len(members) < MOST_TERMS:
             candidates = np.flatnonzero(open_to)
             if not (gains := np.count_nonzero(included[candidates] & lacking, axis=1)).any():
                 break
             members.append(int(candidates[gains.argmax()]))
             lacking, open_to = lacking & ~included[members[-1]], open_to & are_rivals[members[-1]]
-        # Among many small effects, a set is covered by chance: as often as if its terms came and went independently.
-        by_chance = np.prod(1 - inclusion[terms[members]])
-        if lacking.mean() <= 1 - LEVEL and (len(members) == 1 or lacking.mean() < by_chance / 2):
+        if found:
             unused[members] = False
             sets.append(tuple(terms[members].tolist()))
     return tuple(sets)
+
+
+def _is_a_set(inclusion: Vector, lacking: float) -> bool:
+    """Among many small effects, a set is covered by chance: as often as if its terms came and went independently."""
+    by_chance = float(np.prod(1 - inclusion))
+    return lacking <= 1 - LEVEL and (len(inclusion) == 1 or lacking + SELDOM / 2 < by_chance / 2)

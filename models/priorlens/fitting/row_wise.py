@@ -1,9 +1,9 @@
 """The model of rows that must each be visited: any likelihood but the Normal."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from priorlens.data.folds import Fold
 from priorlens.data.rows import Rows
 from priorlens.data.standardised import Standardised, standardised
 from priorlens.dependence import Groups
-from priorlens.fitting.model import FoundMode, Model, first_of
+from priorlens.fitting.model import Model, first_of
 from priorlens.fitting.prediction import typical_eta
 from priorlens.fitting.row_starts import start_of
 from priorlens.fitting.settings import Settings
@@ -34,6 +34,9 @@ from priorlens.samplers.row_chains import RowChains, Start
 from priorlens.solvers import proximal_newton as newton
 from priorlens.solvers.minimisers import alpha_grid, has_rivals
 from priorlens.solvers.row_loss import RowLoss
+
+if TYPE_CHECKING:
+    from priorlens.check.pymc_mode import ModeModel
 
 # The sd of eta beyond which a learned or heavy-tailed prior falls away, so that separable classes have a posterior.
 REACH = 20.0
@@ -159,7 +162,9 @@ class RowWise(Model):
             self.fitted, self.row_loss, penalty, self.fitted.to_fitted(at.coef[0], at.intercept[0])
         )
 
-    def pymc_mode(self, prior: PenalisedPrior, unit: float, scale: float) -> FoundMode:
+    def pymc_mode(
+        self, prior: PenalisedPrior, unit: float, scale: float
+    ) -> tuple["ModeModel", Callable[[Matrix], Points]]:
         from priorlens.check.pymc_mode import row_mode
 
         near = (
@@ -168,14 +173,14 @@ class RowWise(Model):
             else np.append(self.row_loss.settled(self.fitted.eta(self._near)).u, self._near)
         )
         mode = row_mode(self.fitted, self.likelihood, self.dependence, self.parameters, prior, scale, near)
-        return FoundMode(self.fitted.to_user(np.array([mode.w, mode.found])), mode.iterations, mode.newton_steps)
+        return mode, self.fitted.to_user
 
     def pymc_model(self, data: Dataset, settings: Settings, strength: Strength) -> Any:
         from priorlens.check.pymc_models import model_on_rows
 
         rows, groups = self.rows, Groups(self.rows) if self.grouped else None
         level = self.likelihood.level(rows)
-        return model_on_rows(rows, self.terms, self.design, self.likelihood, settings.prior, strength, level, groups)
+        return model_on_rows(rows, data.encoding, self.design, self.likelihood, settings.prior, strength, level, groups)
 
     def strength(self, settings: Settings, alpha: float | None) -> tuple[Strength, list[str]]:
         if settings.prior.sparse and not self.likelihood.takes_subsets:

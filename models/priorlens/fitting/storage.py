@@ -69,6 +69,13 @@ def to_bytes(fit: Result) -> bytes:
         group.create_variable("term", ("term",), h5py.string_dtype(), data=np.array(fit.terms, dtype=object))
         for name, values in ({name: getattr(posterior, name) for name in DRAWN} | posterior.parameters).items():
             group.create_variable(name, DIMENSIONS[: values.ndim], data=values, fletcher32=True)
+        if posterior.stats:
+            group = file.create_group("sample_stats")
+            group.dimensions = dict(zip(DIMENSIONS[:2], posterior.scale.shape, strict=True))
+            for name, values in posterior.stats.items():
+                is_flag = values.dtype == bool  # which netCDF lacks, and xarray restores from this attribute
+                stored = group.create_variable(name, DIMENSIONS[:2], data=values.astype("i1") if is_flag else values)
+                stored.attrs.update({"dtype": "bool"} if is_flag else {})
         if posterior.latent is not None:
             group, names = file.create_group("latent"), ("chain", "kept_draw", "level")
             group.dimensions = dict(zip(names, posterior.latent.shape, strict=True))
@@ -85,6 +92,12 @@ def load(path: str | Path) -> Result:
             text = file.attrs.get("priorlens")
             draws = {} if text is None else {name: values[...] for name, values in file["posterior"].items()}
             draws["latent"] = file["latent/latent"][...] if "latent" in file else None
+            stats = file.get("sample_stats", {}).items()
+            draws["stats"] = {
+                name: each[...].astype(bool if "dtype" in each.attrs else each.dtype)
+                for name, each in stats
+                if each.ndim == 2
+            } or None
     except (OSError, ValueError, KeyError, RuntimeError, TypeError) as error:
         raise InputError(f'"{path}" is not a saved fit, or it is truncated or damaged.') from error
     if text is None:
@@ -137,7 +150,10 @@ def _from_record(record: dict[str, Any], draws: dict[str, Any]) -> Result:
         encoding=encoding,
         point=_with_floats(Point, {**point, "coef": np.array(point["coef"], dtype=float)}),
         posterior=Posterior(
-            **{name: draws[name] for name in (*DRAWN, "latent")}, parameters=own, mixing=mixing, **record["run"]
+            **{name: draws[name] for name in (*DRAWN, "latent", "stats")},
+            parameters=own,
+            mixing=mixing,
+            **record["run"],
         ),
         term_sd=np.array(record["term_sd"], dtype=float),
         notes=tuple(record["notes"]),

@@ -10,6 +10,7 @@ from priorlens.check.verdict import Verification, difference, ill_conditioning, 
 from priorlens.fitting.model import first_of
 from priorlens.fitting.result import Result
 from priorlens.fitting.training import Trained
+from priorlens.numerics.arrays import Vector
 from priorlens.numerics.threads import serial_blas
 from priorlens.quadratic.design import Points
 from priorlens.quadratic.optimality import shortest_equivalent
@@ -20,12 +21,14 @@ def verify(fit: Trained) -> Verification:
     model, prior, point = fit.training.model, fit.settings.prior.penalised(), fit.point
     penalty = prior.penalty(point.alpha, model.weight)
     with serial_blas():
-        solver, mode = model.minimisers([penalty]), model.pymc_mode(prior, fit.unit, point.scale)
-        pymc, design = first_of(mode.points), model.quadratic(solver)
+        solver, (written, to_user) = model.minimisers([penalty]), model.pymc_mode(prior, fit.unit, point.scale)
+        mode = written.exact()
+        points = to_user(np.array([mode.mode, mode.stopped]))
+        pymc, design = first_of(points), model.quadratic(solver)
         problem, solved, (finished, found) = (
             design.problem,
             design.to_fitted(solver.coef[0]),
-            design.to_fitted(mode.points.coef),
+            design.to_fitted(points.coef),
         )
         gap = max(model.duality_gap(penalty, each) for each in (pymc, solver))
         judgement = replace(judge(problem, penalty, finished, solved), duality_gap=gap)
@@ -54,6 +57,12 @@ def verify(fit: Trained) -> Verification:
         condition=condition if dependent.any() else None,
         local=not model.likelihood.convex,
     )
+
+
+def plain_map(fit: Trained) -> Vector:
+    """The coefficients that `pm.find_MAP` gives unaided, though on variables that are well scaled."""
+    written, to_user = fit.training.model.pymc_mode(fit.settings.prior.penalised(), fit.unit, fit.point.scale)
+    return np.asarray(to_user(written.plain()[None]).coef[0])
 
 
 def with_check[T: Result](fit: T, check: Verification) -> T:

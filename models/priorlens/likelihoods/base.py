@@ -148,6 +148,10 @@ class Likelihood(ABC):
         """In the current PyMC model, each parameter but the width's, with its prior."""
         return {}
 
+    def free_values(self, parameters: Parameters) -> dict[str, Array]:
+        """Those of `variables` that are not parameters themselves."""
+        return {}
+
     @abstractmethod
     def distribution(self, eta: Any, parameters: Mapping[str, Any], precisions: Vector) -> tuple[Any, dict[str, Any]]:
         """PyMC's class for y and its arguments, written without any of the formulas above."""

@@ -123,6 +123,9 @@ class NegativeBinomial(Poisson):
 
         return {} if self.theta else {"theta": pm.Deterministic("theta", pm.Exponential("variation", 1.0) ** -2)}
 
+    def free_values(self, parameters: Parameters) -> dict[str, Array]:
+        return {} if self.theta else {"variation": np.asarray(parameters["theta"]) ** -0.5}
+
     def distribution(self, eta: Any, parameters: Mapping[str, Any], precisions: Vector) -> tuple[Any, dict[str, Any]]:
         import pymc as pm
 

@@ -95,7 +95,7 @@ class Normal(Likelihood):
         import pymc as pm
 
         sigma = parameters["sigma"]
-        return pm.Normal, {"mu": eta, "sigma": sigma if np.all(precisions == 1) else sigma / np.sqrt(precisions)}
+        return pm.Normal, {"mu": eta, "sigma": sigma / precisions**0.5}
 
 
 def _quantiles(centres: Matrix, noise: Matrix, sd: Vector, tail: float) -> Vector:

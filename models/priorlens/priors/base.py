@@ -4,6 +4,8 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
+import numpy as np
+
 from priorlens.base.errors import InputError
 from priorlens.numerics.arrays import Array, Vector
 from priorlens.priors.mixture import Mixture
@@ -35,6 +37,10 @@ class Prior(ABC):
     @abstractmethod
     def variable(self, name: str, width: Any, centred: bool = True, **shape: Any) -> Any:
         """The coefficients in the current PyMC model; unless `centred`, as a multiple of a unit variable."""
+
+    def free_values(self, w: Array, width: Array, scale: Array, rng: np.random.Generator) -> dict[str, Array]:
+        """Draws of what `variable` adds as "w", and of any `scale` that differs there. Terms are on the last axis."""
+        return {"w": w}
 
     @property
     def mixture(self) -> Mixture | None:
@@ -76,7 +82,7 @@ class PenalisedPrior(Prior):
     alpha_formula: ClassVar[str]
 
     def mode_variable(self, width: Any, units: Array) -> Any:
-        """The same distribution in variables that an optimiser can handle, each `units` times its term."""
+        """The same distribution, in variables that are each `units` times its term."""
         return self.variable("w", width * units, shape=len(units)) / units
 
     @abstractmethod

@@ -112,7 +112,7 @@ class ElasticNet(Laplace):
     def mode_variable(self, width: Any, units: Array) -> Any:
         import pymc as pm
 
-        w = super().mode_variable(width / self.l1_ratio, units)
+        w = super().variable("w", width / self.l1_ratio * units, shape=len(units)) / units
         curvature = np.float64(1 - self.l1_ratio) * self.shape(width) / width**2
         pm.Potential("normal_factor", -curvature / 2 * (w**2).sum())
         return w

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from priorlens.base.errors import InputError
-from priorlens.numerics.arrays import Vector
+from priorlens.numerics.arrays import Array, Vector
+from priorlens.numerics.jit import compiled
 from priorlens.priors.base import Prior
-from priorlens.priors.mixture import Mixture
+from priorlens.priors.mixture import Mixture, draw_local
 from priorlens.quadratic.design import Design
 
 
@@ -69,6 +70,15 @@ class HorseshoeMixture(NamedTuple):
         return math.tan(math.pi / 2 * (1 - rng.random())) ** 2
 
 
+@compiled
+def _draw_locals(rng: np.random.Generator, ratios: Vector) -> Vector:
+    """lambda, given each w/width."""
+    mixture, found = HorseshoeMixture(), np.empty(len(ratios))
+    for k in range(len(ratios)):
+        found[k] = math.sqrt(draw_local(mixture, rng, ratios[k], 1.0, 1.0))
+    return found
+
+
 @dataclass(frozen=True)
 class Horseshoe(Prior):
     relevant: float | None = None
@@ -90,6 +100,10 @@ class Horseshoe(Prior):
 
         unit, local = pm.Normal(f"{name}_unit", 0.0, 1.0, **shape), pm.HalfCauchy("lambda", 1.0, **shape)
         return pm.Deterministic(name, width * local * unit, dims=shape.get("dims"))
+
+    def free_values(self, w: Array, width: Array, scale: Array, rng: np.random.Generator) -> dict[str, Array]:
+        local = _draw_locals(rng, (w / width).ravel()).reshape(w.shape)
+        return {"w": w, "w_unit": w / width / local, "lambda": local}
 
     @property
     def mixture(self) -> Mixture:

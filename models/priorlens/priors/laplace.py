@@ -78,16 +78,6 @@ class Laplace(PenalisedPrior):
             return pm.Laplace(name, 0.0, width, **shape)
         return pm.Deterministic(name, width * pm.Laplace(f"{name}_unit", 0.0, 1.0, **shape))
 
-    def mode_variable(self, width: Any, units: Array) -> Any:
-        """The difference of two Exponentials is Laplace, and turns the kink at zero into a bound."""
-        import pymc as pm
-
-        plus, minus = (
-            pm.Exponential(name, scale=width * units, shape=len(units), default_transform=None)
-            for name in ("plus", "minus")
-        )
-        return (plus - minus) / units
-
     @property
     def mixture(self) -> Mixture:
         return LaplaceMixture()

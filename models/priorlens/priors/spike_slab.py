@@ -7,6 +7,9 @@ half-Cauchy, so the terms together are about as large however many they are. At 
 import math
 from typing import Any
 
+import numpy as np
+
+from priorlens.numerics.arrays import Array
 from priorlens.numerics.jit import compiled
 from priorlens.priors.base import Prior
 from priorlens.quadratic.design import Design
@@ -48,6 +51,12 @@ class SpikeSlab(Prior):
         size = included.sum()
         pm.Potential("size", pt.gammaln(size + 1) + pt.gammaln(included.size - size + 1) - pt.log(size + 1))
         return pm.Deterministic(name, self.slab_width(width, size) * included * unit, dims=shape.get("dims"))
+
+    def free_values(self, w: Array, width: Array, scale: Array, rng: np.random.Generator) -> dict[str, Array]:
+        included = w != 0
+        unit = np.where(included, w / width, rng.standard_normal(w.shape))
+        scale = scale / self.slab_width(1.0, included.sum(axis=-1))
+        return {"w": w, "w_unit": unit, "included": included.astype(int), "scale": scale}
 
 
 class SharedSlab(SpikeSlab):

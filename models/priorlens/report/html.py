@@ -1,8 +1,11 @@
 """Templates, in which every value is escaped, and figures as inline SVG."""
 
 import re
+from base64 import b64encode
 from functools import cache
+from hashlib import sha256
 from importlib.metadata import version
+from importlib.resources import files
 from typing import TYPE_CHECKING, Any
 
 import jinja2
@@ -16,6 +19,16 @@ if TYPE_CHECKING:
 
 def render(template: str, **values: Any) -> str:
     return _environment().get_template(template).render(version=version("priorlens"), **values)
+
+
+def scripts(with_plotly: bool) -> dict[str, Markup]:
+    """The page's programs, by the hashes that let them, and nothing else, run."""
+    texts = [files("priorlens.report").joinpath("templates/page.js").read_text(encoding="utf-8")]
+    if with_plotly:
+        from plotly.offline import get_plotlyjs
+
+        texts.insert(0, get_plotlyjs())
+    return {b64encode(sha256(text.encode()).digest()).decode(): Markup(text) for text in texts}
 
 
 def inline_svg(figure: "Canvas", name: str) -> Markup:
@@ -44,4 +57,6 @@ def _environment() -> jinja2.Environment:
         finalize=lambda value: printable(value) if type(value) is str and not value.isprintable() else value,
     )
     environment.filters["level"] = level_name
+    environment.filters["css_text"] = lambda text: re.sub(r"[^\w -]", lambda found: f"\\{ord(found[0]):06x}", text)
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     return environment

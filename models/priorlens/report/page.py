@@ -11,7 +11,7 @@ from priorlens.data.from_files import Source
 from priorlens.fitting.result import Result
 from priorlens.report import tables
 from priorlens.report.account import model_lines, what_was_read
-from priorlens.report.html import inline_svg, render
+from priorlens.report.html import render, scripts
 from priorlens.samplers.posterior import MAX_R_HAT, MIN_ESS
 from priorlens.workflow.findings import held_out_verdict
 from priorlens.workflow.records import Review, Study
@@ -19,12 +19,29 @@ from priorlens.workflow.records import Review, Study
 MOST_ROWS = 30
 MOST_LEVELS = 60
 MOST_ROWS_FOLDED = 5000
+# For the first screen, in place of each failed check's sentence.
+FAULTS = {
+    "rows": "a few rows decide some effects",
+    "shared": "like rows share their errors",
+    "serial": "neighbouring rows share their errors",
+    "calibration": "its probabilities are off",
+    "curve": "it misses a curve",
+    "binary": "the target has only two values",
+    "dispersion": "the counts' variance is not the model's",
+    "shape": "the noise has another shape",
+    "spread": "the noise is not equally large everywhere",
+}
 
 
 def report_page(whole: Study, source: Source | None = None) -> str:
+    from priorlens.report.pictures import pictures
+
     reviews, fits, level = whole.reviews, whole.fits, whole.reviews[0].level
+    figures, explorer = pictures(whole, level)
     first, likelihood = fits[0], fits[0].settings.likelihood
     with_best = fits if any(fit.posterior is whole.leader.posterior for fit in fits) else [*fits, whole.leader]
+
+    folded = min(len(first.terms), MOST_ROWS_FOLDED // ((len(fits) + 1) // 2))
 
     def coefficients(most: int) -> list[tables.Table]:
         terms = tables.leading_terms(fits, most)
@@ -36,8 +53,10 @@ def report_page(whole: Study, source: Source | None = None) -> str:
         size=f"{counted(first.count, 'row')}, {counted(len(first.terms), 'term')}",
         source=source,
         level=level,
-        findings=[each for each in whole.findings if not each.minor],
-        minor_findings=[each for each in whole.findings if each.minor],
+        findings=whole.findings,
+        figures=figures,
+        explorer=explorer,
+        scripts=scripts(with_plotly=explorer is not None),
         **_best_sections(whole, level),
         likelihood=likelihood,
         fit=first,
@@ -50,9 +69,9 @@ def report_page(whole: Study, source: Source | None = None) -> str:
         ],
         term_count=len(first.terms),
         shown=min(len(first.terms), MOST_ROWS),
-        folded=min(len(first.terms), MOST_ROWS_FOLDED),
+        folded=folded,
         coefficients=coefficients(MOST_ROWS),
-        all_coefficients=coefficients(MOST_ROWS_FOLDED) if len(first.terms) > MOST_ROWS else [],
+        all_coefficients=coefficients(folded) if len(first.terms) > MOST_ROWS else [],
         contrasts=[tables.contrast_table(pair, MOST_LEVELS, level) for pair in batched(fits, 2)],
         level_count=sum(len(column.levels) for column, _ in first.encoding.categories),
         hyper=tables.hyper_table(fits, level),
@@ -86,24 +105,10 @@ def _best_sections(whole: Study, level: float) -> dict[str, Any]:
 
 
 def _sections(found: Review) -> dict[str, Any]:
-    from priorlens.figures.coefficient_plot import draw_coefficients
-    from priorlens.figures.held_out_plot import draw_held_out
-    from priorlens.figures.pair_plot import draw_pair
-    from priorlens.figures.penalty_plot import draw_penalty
-    from priorlens.figures.typicality_plot import draw_typicality
-
     fit, level, scores = found.fit, found.level, found.held_out
-    figures = {
-        "zeros": found.zeros and draw_coefficients(fit, found.zeros, None, level),
-        "pair": found.pair and draw_pair(fit, found.pair),
-        "penalty": found.penalty and draw_penalty(fit, found.penalty, level),
-        "held_out": scores and draw_held_out(fit, scores),
-        "drops": None if found.drops is None else draw_typicality(fit, found.drops),
-    }
     return {
         "label": fit.settings.prior.label,
         "family": fit.settings.prior.family,
-        "figures": {name: inline_svg(figure, f"{fit.prior}-{name}") for name, figure in figures.items() if figure},
         "skipped": found.skipped,
         "zeros": found.zeros and tables.zeros_table(found.zeros, level),
         "zero_count": len(found.zeros.table) if found.zeros else 0,
@@ -111,33 +116,22 @@ def _sections(found: Review) -> dict[str, Any]:
         "scored": len(scores.weights) if scores else 0,
         "verdict": held_out_verdict(scores) if scores and scores.converged and fit.has_mode else "",
         "undetermined": fit.check.undetermined if fit.check else (),
+        "agrees": fit.check and fit.check.agrees,
         "has_mode": fit.has_mode,
         "model": model_lines(fit),
     }
 
 
 def _joint_sections(whole: Study, level: float) -> dict[str, Any]:
-    from priorlens.figures.comparison_plot import comparison, draw_projection
-    from priorlens.figures.model_check_plot import draw_model_check
-
     compared, short, checked = whole.comparison, whole.projection, whole.model_check
-    figures = {
-        "comparison": compared and comparison(compared),
-        "projection": short and draw_projection(whole.leader, short),
-        "model_check": checked and draw_model_check(whole.leader, checked),
-    }
     return {
-        "joint": {
-            "label": "these fits",
-            "figures": {name: inline_svg(figure, name) for name, figure in figures.items() if figure},
-            "skipped": whole.skipped,
-        },
+        "skipped": whole.skipped,
         "comparison": compared,
         "comparison_table": compared and tables.comparison_table(compared),
         "projection": short,
         "projection_table": short and tables.projection_table(short, level),
         "only_in_lasso": short and listed([term for term in short.lasso_terms if term not in short.terms], 20),
-        "faults": list(checked.problems.values()) if checked else [],
+        "faults": [FAULTS[name] for name in checked.problems] if checked else [],
     }
 
 

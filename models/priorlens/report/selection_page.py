@@ -7,7 +7,7 @@ import numpy as np
 from priorlens.base.formats import number
 from priorlens.base.wording import counted
 from priorlens.complexity.selection import CRITERIA, Scores
-from priorlens.report.html import inline_svg, render
+from priorlens.report.html import inline_svg, render, scripts
 from priorlens.report.tables import Table
 
 MOST_ROWS = 15
@@ -61,6 +61,7 @@ def selection_page(found: Scores, read: list[str]) -> str:
 
     return render(
         "selection.html",
+        scripts=scripts(with_plotly=False),
         found=found,
         size=counted(found.count, "row"),
         remarks=remarks(found),

@@ -61,7 +61,7 @@ def _of_best(study: Study) -> dict[str, Any]:
     is_sparse = fit.settings.prior.sparse
     return {
         "prior": fit.prior,
-        **_of_fit(Review(fit, level, None, None, None, study.scores, None, {})),
+        **_of_fit(Review(fit, level, None, None, None, study.scores, None, None, {})),
         "options": options(fit),
         "reasons": study.choice and study.choice.reasons,
         "untried": study.choice and study.choice.untried,

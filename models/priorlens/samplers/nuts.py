@@ -23,6 +23,7 @@ from priorlens.samplers.spectrum import spectrum_of
 
 # In log density below the highest peak.
 NEGLIGIBLE_PEAK = 10
+STATS = ("diverging", "energy", "logp", "depth", "n_steps", "step_size", "mean_tree_accept")
 
 
 def require_proper(strength: Strength, rank: int, size: int) -> None:
@@ -111,9 +112,12 @@ class NutsChains:
         def kept(name: str) -> Array:
             return np.concatenate([trace.posterior[name].values[:, ::thin] for trace in traces], dtype=float)
 
-        divergences = sum(int(trace.sample_stats["diverging"].sum()) for trace in traces)
+        stats = {name: np.concatenate([trace.sample_stats[name].values for trace in traces]) for name in STATS}
+        divergences = int((diverging := stats["diverging"]).sum())
+        stats = {name: values[:, ::thin] for name, values in stats.items()}
+        stats["diverging"] = diverging.reshape(-1, draws, thin).any(axis=-1)
         latent = kept("group_effect") if "group_sd" in self._parameters else None
         if latent is not None:
             latent = latent[:, :: latent_every(latent[..., 0].size, latent.shape[-1])]
         parameters = {name: kept(name) for name in self._parameters}
-        return Draws(kept(self._coefficients), kept("scale"), parameters, divergences, latent)
+        return Draws(kept(self._coefficients), kept("scale"), parameters, divergences, latent, stats)

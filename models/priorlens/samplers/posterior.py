@@ -53,6 +53,7 @@ class Posterior:
     divergences: int = 0
     rough: bool = False
     latent: Array | None = None
+    stats: dict[str, Array] | None = None
 
     @property
     def points(self) -> Points:
@@ -159,7 +160,7 @@ def until_converged(
         )
         others = np.dstack([intercept, *draws.parameters.values(), scale])
         measured = Mixing(*np.hstack([_mixing_of(judged, sparse, sampling.cores), mixing(others)]))
-        run = (sampler.method, thin, draws.divergences, watched is not None, draws.latent)
+        run = (sampler.method, thin, draws.divergences, watched is not None, draws.latent, draws.stats)
         posterior = Posterior(coef, intercept, draws.scale, draws.parameters, measured, *run)
         count, least = posterior.scale.size, posterior.limits[1]
         if not posterior.problems or thin >= most or count < least:

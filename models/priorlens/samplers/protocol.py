@@ -20,7 +20,7 @@ def latent_every(draws: int, groups: int) -> int:
 class Draws(NamedTuple):
     """On the fitted scale, by chain and draw. `parameters` are the likelihood's own, and that of any dependence.
 
-    `latent` has the groups' intercepts, if the sampler drew them, for one draw in `latent_every`.
+    `latent` has the groups' intercepts, if the sampler drew them, for one draw in `latent_every`. `stats` are NUTS's.
     """
 
     w: Array
@@ -28,6 +28,7 @@ class Draws(NamedTuple):
     parameters: dict[str, Array]
     divergences: int = 0
     latent: Array | None = None
+    stats: dict[str, Array] | None = None
 
     @staticmethod
     def empty(chains: int, draws: int, size: int, *parameters: str) -> "Draws":

@@ -38,17 +38,16 @@ def effects(study: Study) -> str:
         else "With the other terms held equal, "
     )
     text = f"{held}{fit.settings.likelihood.mean_name(fit.target)} is {said}."
+    text = text if held or not text.startswith("the prob") else f"T{text[1:]}"
     doubt = "under 1%" if wrong < 0.01 else f"about {percent(wrong)}"
+    if study.model_check and study.model_check.problems.keys() & {"shared", "serial"}:
+        text += " The rows are not independent, so the chance that this is wrong cannot be stated."
+    elif len(named) == 1:
+        text += f" The chance that this is wrong is {doubt}."
+    else:
+        text += f" Of these signs, {doubt} can be expected to be wrong."
     levels = {term for column, _ in fit.encoding.categories for term in column.terms}
-    return (
-        (text if held or not text.startswith("the prob") else f"T{text[1:]}")
-        + (
-            f" The chance that this is wrong is {doubt}."
-            if len(named) == 1
-            else f" Of these signs, {doubt} can be expected to be wrong."
-        )
-        + " A level is measured from the average row." * bool(levels & named.keys())
-    )
+    return text + " A level is measured from the average row." * bool(levels & named.keys())
 
 
 def withheld(study: Study) -> str:
@@ -121,11 +120,18 @@ def prediction(study: Study) -> str:
     text = text.replace(" it has", f" {'this model' if study.choice else fit.settings.prior.label} has", 1)
     if "coverage" in line:
         text += f", and its {level_name(scores.level)} prediction intervals cover {percent(line['coverage'])}"
-    return (
-        text
-        + "."
-        + " Those rows are not independent of the ones fitted, so new data may fare worse." * is_flattered(study)
+    text += "." + " Those rows are not independent of the ones fitted, so new data may fare worse." * is_flattered(
+        study
     )
+    plain = {
+        found.fit.settings.prior.label: float(found.held_out.table[error]["posterior"])
+        for found in study.reviews
+        if found.held_out and found.held_out.converged and error in found.held_out.table
+    }
+    if plain and (least := min(plain.values())) < 0.9 * line[error] and least < scores.guess_error:
+        name = min(plain, key=plain.__getitem__)
+        return f"{text} For a single number rather than an interval, plain {name} is better: it has {number(least)}."
+    return text + " So its single best guess is no better than the mean." * bool(line[error] >= scores.guess_error)
 
 
 def is_flattered(study: Study) -> bool:

@@ -43,15 +43,17 @@ def findings(study: Study) -> list[Finding]:
         conclusions.withheld(study),
         conclusions.rivals(study),
         conclusions.columns(study),
-        conclusions.relations(study) if leader.converged else "",
         *dict.fromkeys(note for fit in (*study.fits, leader) for note in fit.notes),
         *(sentence for found in sound if found.fit.origin for sentence in found.fit.origin.sentences),
         conclusions.prediction(study),
-        conclusions.choice(study),
-        *(study.model_check.problems.values() if study.model_check else ()),
-        _check([found for found in sound if found.fit.check and found.fit.check.agrees]),
     ]
-    minor = [
+    model = [
+        conclusions.choice(study),
+        conclusions.relations(study) if leader.converged else "",
+        *(study.model_check.problems.values() if study.model_check else ()),
+    ]
+    check = [_check([found for found in sound if found.fit.check and found.fit.check.agrees])]
+    plain = [
         *(
             f"{_name(found)} has no MAP estimate to check: {found.fit.settings.prior.no_mode}."
             for found in sound
@@ -63,10 +65,10 @@ def findings(study: Study) -> list[Finding]:
         "" if conclusions.is_flattered(study) else _coverage(conclusions.scored_rows(reviews[0].fit), scored),
         _winner(study),
     ]
+    parts = {"front": leading, "model": model, "check": check, "plain": plain}
     return [
         *(Finding(text, alarm=True) for text in alarms),
-        *(Finding(text) for text in leading if text),
-        *(Finding(text, minor=True) for text in minor if text),
+        *(Finding(text, part=part) for part, texts in parts.items() for text in texts if text),
     ]
 
 

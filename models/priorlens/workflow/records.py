@@ -16,10 +16,11 @@ from priorlens.workflow.search import Choice
 
 
 class Finding(NamedTuple):
+    """Its `part` of the report is the "front", the "model", the "check", or that on the "plain" fits."""
+
     text: str
     alarm: bool = False
-    # Of the plain fits, and so not for the first screen.
-    minor: bool = False
+    part: str = "front"
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class Review:
     penalty: discarded.PenaltySpread | None
     held_out: HeldOut | None
     drops: Vector | None
+    plain_map: Vector | None
     skipped: dict[str, str]
 
 

@@ -80,7 +80,7 @@ def find_best(plain: Sequence[Trained], brief: Brief, progress: Progress) -> Cho
     now = search.trial(Structure(first.settings.likelihood, first.group, first.ordered))
     if len(now.training.data.rows.y) >= FEWEST_ROWS:
         start, now = now, search.with_dependence(now)
-        other = search.counts_for_order(start, now) or search.with_likelihood(now)
+        other = search.likelihood_for_order(start, now) or search.with_likelihood(now)
         now = now if other is now else search.with_dependence(other)  # outliers can hide dependence
     return search.with_prior(now)
 
@@ -205,20 +205,24 @@ class _Search:
             )
         return fits[name]
 
-    def counts_for_order(self, start: Trained, now: Trained) -> Trained | None:
-        """Counts take no AR(1) noise. If both are called for, the one that adds more to the log density is kept."""
+    def likelihood_for_order(self, start: Trained, now: Trained) -> Trained | None:
+        """Counts and heavy tails take no AR(1) noise. If both are called for, the gain in log density decides."""
         if start.ordered or not now.ordered or not self.brief.open_likelihood:
             return None
         with serial_blas():
             found = residuals_of(start)
-        if "poisson" not in suspects.likelihoods_to_try(start, found):
+        of_order = -start.count / 2 * np.log1p(-(now.point.parameters["rho"] ** 2))
+        if "poisson" not in suspects.likelihoods_to_try(start, found) and suspects.gain_from_tails(found) < of_order:
             return None
         before = dict(self.reasons), list(self.contests)
-        other, of_order = self.with_likelihood(start), -start.count / 2 * np.log1p(-(now.point.parameters["rho"] ** 2))
-        if other.settings.likelihood.discrete and self.contests[-1].gain(other.likelihood) > of_order:
-            del self.reasons["ordered"]
-            self.untried["AR(1) noise"] = f"the {other.likelihood} likelihood, which matters more here, takes none"
-            return other
+        other = self.with_likelihood(start)
+        if not other.settings.likelihood.target_rule.reduces:
+            held = self.contests[-1]
+            of_order += max(held.gain(name) for name in held.fits if LIKELIHOODS[name]().target_rule.reduces)
+            if held.gain(other.likelihood) > of_order:
+                del self.reasons["ordered"]
+                self.untried["AR(1) noise"] = f"the {other.likelihood} likelihood, which matters more here, takes none"
+                return other
         self.reasons, self.contests = before
         return None
 

@@ -14,7 +14,7 @@ from priorlens.assessment.ranking import compare
 from priorlens.base.checks import checked_level
 from priorlens.base.errors import InputError
 from priorlens.fitting.training import Trained
-from priorlens.fitting.verification import verify, with_check
+from priorlens.fitting.verification import plain_map, verify, with_check
 from priorlens.numerics.threads import Progress, serial_blas, silent
 from priorlens.workflow.findings import findings
 from priorlens.workflow.records import Conclusion, Review, Study
@@ -95,6 +95,7 @@ def _review(fit: Trained, level: float, progress: Progress) -> Review:
         _attempt("penalty", lambda: discarded.penalty_spread(fit, level), fit.converged, skipped),
         _attempt("held_out", lambda: held_out(fit, level, progress), fit.converged, skipped),
         _attempt("drops", lambda: discarded.density_drops(fit), fit.converged, skipped),
+        _attempt("check", lambda: plain_map(fit), True, skipped),
         skipped,
     )
 

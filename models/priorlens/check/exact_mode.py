@@ -1,0 +1,161 @@
+"""The mode of a PyMC model, zeros included: `pm.find_MAP` on its `Split`, finished by Newton steps."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pymc as pm
+
+from priorlens.base.errors import InputError
+from priorlens.check.newton import Derivatives, finish_bounded, finish_smooth
+from priorlens.check.split import INTERPRETED, Split
+from priorlens.numerics.arrays import Array, Vector
+
+MAX_ITERATIONS = 3000
+# With more unbounded variables than this, such as the intercepts of groups, no Hessian is stored.
+MOST_DENSE = 300
+# At the answer, the slope may be this much, where a unit step changes the log density by about a half.
+SLOPE, ROUNDS = 1e-6, 4
+
+
+class Guide(NamedTuple):
+    """For a point whose units make the Hessian's diagonal about 1. `size` bounds the gradient at zero.
+
+    If `only_laplace` priors hold them, at most `rank` Laplace values can be off their location. Without any such
+    values, Newton steps are solved for in the units of `metric`.
+    """
+
+    start: Vector
+    size: float
+    rank: int
+    only_laplace: bool = True
+    metric: Vector | None = None
+
+
+class Found(NamedTuple):
+    """The mode, the point where `pm.find_MAP` stopped, and the work that each stage did."""
+
+    mode: Vector
+    stopped: Vector
+    iterations: int
+    newton_steps: int
+
+
+def run_find_map(model: Any, start: Vector, **options: Any) -> tuple[Vector, int]:
+    """On a model of vectors, whose values are joined in `start` and in the answer. Also gives the iterations."""
+    names, sizes = zip(*((each.name, each.type.shape[0]) for each in model.value_vars), strict=True)
+    with warnings.catch_warnings(), np.errstate(all="ignore"):
+        # Its report of success means little either way.
+        warnings.filterwarnings("ignore", "The optimizer did not converge")
+        result = pm.find_MAP(
+            "L-BFGS-B",
+            model=model,
+            initvals=dict(zip(names, np.split(start, np.cumsum(sizes)[:-1]), strict=True)),
+            jitter=False,
+            return_inferencedata=True,
+            progressbar=False,
+            compile_kwargs={"mode": INTERPRETED},
+            **options,
+        )
+    point = np.concatenate([result.posterior[name].values.ravel() for name in names])
+    return point, int(result.optimizer_result.get("nit", 0))
+
+
+def exact_mode(split: Split, guide: Guide, derivatives: Derivatives | None = None) -> Found:
+    free, derivatives = split.smooth, derivatives or split.derivatives()
+    parted, iterations = run_find_map(
+        split.surrogate(),
+        split.parted(guide.start),
+        bounds=[(None, None)] * free + [(0, None)] * (2 * split.corners) if split.corners else None,
+        ftol=0,
+        gtol=1e-12,
+        maxiter=MAX_ITERATIONS,
+        maxfun=2 * MAX_ITERATIONS,
+    )
+    stopped = split.joined(parted)
+    if not split.corners:
+        mode, steps = finish_smooth(derivatives, stopped, np.ones(free) if guide.metric is None else guide.metric)
+        return Found(mode, stopped, iterations, steps)
+    # A stalled run leaves far more non-zero terms than the rows can support. The finish readmits any that it needs.
+    kept, most = stopped[free:].copy(), 2 * min(guide.rank, split.corners)
+    if guide.only_laplace:
+        kept[np.argsort(-np.abs(kept))[most:]] = 0.0
+    start, dense = split.parted(np.append(stopped[:free], kept)), min(free, MOST_DENSE) + most + 1
+    parted, steps = finish_bounded(derivatives, start, free, guide.size, dense)
+    return Found(split.joined(parted), stopped, iterations, steps)
+
+
+def find_map(model: Any, fixed: Mapping[str, Any] | None = None) -> dict[str, Array]:
+    """The mode of a `pm.Model`, by the name of each variable and Deterministic. Laplace variables get exact zeros.
+
+    The rest of the density must be smooth. As in `pm.find_MAP`, no Jacobian is added for a transform, and where there
+    are several modes it is the one that the model's initial point leads to. `fixed` holds variables at values. Raises
+    `InputError` for a Laplace variable with a free scale, and if the optimality conditions do not hold at the end.
+    """
+    if not isinstance(model, pm.Model):
+        raise InputError(f"find_map takes a pm.Model, not a {type(model).__name__}.")
+    initial = model.initial_point(random_seed=0)
+    split = Split(model, {name: value.shape for name, value in initial.items()}, fixed or {})
+    point = np.concatenate([initial[model.rvs_to_values[rv].name].ravel() for rv in split.order], dtype=float)
+    point[split.smooth :] = 0.0
+    derivatives, fault = split.derivatives(), ""
+    observed = sum(int(model.rvs_to_values[rv].size.eval(mode=INTERPRETED)) for rv in model.observed_RVs)
+    with np.errstate(all="ignore"):
+        if not np.isfinite(derivatives.gradient(split.parted(point))).all():
+            raise InputError("The model's log density has no finite gradient at its initial point.")
+        point = _rescaled(split, derivatives, point)
+        for _ in range(ROUNDS):
+            guide = Guide(point, 1.0 + float(np.abs(point).max()), observed or split.corners)
+            try:
+                point = _rescaled(split, derivatives, exact_mode(split, guide, derivatives).mode)
+            except ValueError:  # linear algebra refuses what is not finite
+                fault = fault or "the log density ceased to be finite"
+                break
+            if not (fault := _fault(split, derivatives, point)):
+                return split.named(point)
+    raise InputError(
+        f"No mode was found: {fault}. The density may have no peak, as when a scale can shrink to zero, or a corner "
+        "that is not a Laplace variable's. Hold the variable with fixed=, or give it a firmer prior."
+    )
+
+
+def _curvatures(split: Split, derivatives: Derivatives, point: Vector) -> Vector:
+    """The size of the Hessian's diagonal. For many variables, that of its rows, from random signs."""
+    parted, size = split.parted(point), len(point)
+    probes = np.eye(size) if size <= MOST_DENSE else np.random.default_rng(0).choice([-1.0, 1.0], (40, size))
+    products = np.array([derivatives.hessian_times(parted, np.pad(v, (0, split.corners)))[:size] for v in probes])
+    return np.asarray(np.abs(products.diagonal()) if size <= MOST_DENSE else np.sqrt(np.mean(products**2, axis=0)))
+
+
+def _rescaled(split: Split, derivatives: Derivatives, point: Vector) -> Vector:
+    """The same point, once the units suit it."""
+    curvatures = _curvatures(split, derivatives, point)
+    factors = np.sqrt(np.where(np.isfinite(curvatures) & (curvatures > 0), curvatures, 1.0))
+    split.units.set_value(split.units.get_value() * factors)
+    return np.asarray(point * factors)
+
+
+def _fault(split: Split, derivatives: Derivatives, point: Vector) -> str:
+    """Why this is no mode, or ""."""
+    parted, size = split.parted(point), len(point)
+    gradient, moves = derivatives.gradient(parted), (parted != 0) | (np.arange(len(parted)) < split.smooth)
+    slopes = np.nan_to_num(np.where(moves, np.abs(gradient), -gradient), nan=np.inf)
+    places = np.append(np.arange(size), np.arange(split.smooth, size))
+    if slopes.max() > SLOPE:
+        return f'the log density still rises along "{split.owner(places[slopes.argmax()])}"'
+    if not 0 < len(moving := np.flatnonzero(moves)) <= MOST_DENSE:
+        return ""
+    columns = (derivatives.hessian_times(parted, (np.arange(len(parted)) == k).astype(float)) for k in moving)
+    hessian = np.array([column[moving] for column in columns])
+    curvatures, directions = np.linalg.eigh(hessian)
+    if not curvatures[0] > -SLOPE:
+        return f'the search stopped at a saddle in "{split.owner(places[moving[np.abs(directions[:, 0]).argmax()]])}"'
+    # Where the density only levels off, the slope is tiny and yet each Newton step is as long as the last.
+    parted[moving] -= np.linalg.lstsq(hessian, gradient[moving], rcond=1e-10)[0]
+    here, there = split.named(point), split.named(split.joined(parted))
+    flat = {split.owner(places[k]) for k in moving[hessian.diagonal() == 0] if k < split.smooth}
+    for name in (rv.name for rv in split.order):
+        if name in flat or np.abs(there[name] - here[name]).max() > 1e-5 * (np.abs(here[name]).max() + 1e-3):
+            return f'the log density levels off along "{name}"'
+    return ""

@@ -1,0 +1,123 @@
+"""A fit as ArviZ and PyMC take it."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from priorlens.base.errors import InputError
+from priorlens.fitting.result import Result
+from priorlens.fitting.training import Trained
+from priorlens.numerics.arrays import Array
+from priorlens.priors.strength import FLAT
+from priorlens.terms.new_rows import NewRows
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+# Of rows × draws. There are two such arrays, and `az.loo` makes two more.
+MOST_VALUES = 50_000_000
+DIMENSIONS = {
+    "coef": "term",
+    "y": "row",
+    "w_exempt": "exempt_term",
+    **dict.fromkeys(("w", "w_unit", "lambda", "included"), "penalised_term"),
+    **dict.fromkeys(("group_unit", "group_effect"), "group"),
+}
+
+
+def draws_tree(fit: Result) -> "xr.DataTree":
+    return _tree(_drawn(fit, slice(None)), {"term": fit.terms})
+
+
+def whole_tree(fit: Trained, draws: int | None) -> "xr.DataTree":
+    """With the PyMC model's free variables, and the groups that have a value for each row."""
+    data, posterior, likelihood = fit.training.data, fit.posterior, fit.settings.likelihood
+    if not data.whole:
+        raise InputError("to_arviz needs the rows in memory. For a Dask table, fit.idata has the draws.")
+    if fit.unit == 0:
+        raise InputError("Without noise the rows have no density. fit.idata has the draws.")
+    chains, every = len(posterior.scale), posterior.latent_every
+    rows, available = data.rows, np.arange(0, posterior.scale.shape[1], every)
+    if draws is not None and not (isinstance(draws, int | np.integer) and draws > 0):
+        raise InputError(f"draws must be a positive whole number, not {draws!r}.")
+    count = min(draws or len(available), len(available))
+    if chains * count * len(rows.y) > MOST_VALUES:
+        most = MOST_VALUES // (chains * len(rows.y))
+        raise InputError(
+            f"{chains * count:,} draws for {len(rows.y):,} rows are over the limit of {MOST_VALUES:,} values. "
+            + f"Ask for fewer a chain: to_arviz(draws={most}). " * (most > 0)
+            + "fit.idata has every draw, without the rows."
+        )
+    kept = available[np.arange(count) * len(available) // count]
+    groups, rng = _drawn(fit, kept), np.random.default_rng(fit.settings.sampling.seed)
+    drawn, dependence = groups["posterior"], fit.training.model.dependence
+    own = {name: drawn[name] for name in posterior.parameters}
+    by_row = {name: values[..., None] for name, values in own.items()}
+    eta, precisions = drawn["coef"] @ rows.x.T + drawn["intercept"][..., None] + rows.offset, rows.precisions
+    drawn |= _free_values(fit, drawn, rng) | likelihood.free_values(own)
+    if dependence is not None and posterior.latent is not None:
+        latent = posterior.latent[:, kept // every]
+        drawn |= dependence.free_values(latent, own)
+        eta, precisions = dependence.given(eta, latent, by_row)
+    groups["log_likelihood"] = {"y": rows.weights * likelihood.log_density(rows.y, eta, by_row, precisions)}
+    kind = int if likelihood.discrete or not likelihood.predicts_observations else float
+    groups["posterior_predictive"] = {"y": likelihood.simulate(rng, eta, by_row, precisions).astype(kind)}
+    groups["observed_data"] = {"y": rows.y.astype(kind)}
+    terms, penalised = np.array(fit.terms, dtype=object), fit.layout.penalised
+    coords = {"term": terms, "penalised_term": terms[penalised], "exempt_term": terms[~penalised], "row": rows.place}
+    return _tree(groups, coords | {"group": fit.encoding.group.levels if fit.encoding.group else ()})
+
+
+def pymc_data(fit: Result, rows: NewRows, precisions: Array | None, names: set[str]) -> dict[str, Array]:
+    """For those of the model's containers that are among `names`."""
+    if fit.ordered:
+        raise InputError("In the PyMC model each row follows the observed one before it. For later rows, use predict.")
+    if fit.group and np.any(rows.group < 0):
+        raise InputError(f'The PyMC model has intercepts only for the known levels of "{fit.group}". Use predict.')
+    own = np.full(len(rows.x), fit.precision) if precisions is None else precisions / fit.precision_unit
+    if "precisions" not in names and precisions is not None:
+        raise InputError("This fit had no precisions, so its PyMC model takes none. Use predict.")
+    if "offset" not in names and rows.offset.any():
+        raise InputError("This fit's offset was all zero, so its PyMC model takes none. Use predict.")
+    values: dict[str, Any] = {"X": rows.x, "offset": rows.offset, "group_index": rows.group, "precisions": own}
+    return {name: each for name, each in values.items() if name in names}
+
+
+def _drawn(fit: Result, kept: Any) -> dict[str, dict[str, Array]]:
+    posterior = fit.posterior
+    drawn = {"coef": posterior.coef, "intercept": posterior.intercept, **posterior.parameters, "scale": posterior.scale}
+    groups = {"posterior": drawn, "sample_stats": posterior.stats}
+    return {group: {name: each[:, kept] for name, each in values.items()} for group, values in groups.items() if values}
+
+
+def _free_values(fit: Trained, drawn: dict[str, Array], rng: np.random.Generator) -> dict[str, Array]:
+    design, layout, strength = fit.training.model.design, fit.layout, fit.training.strength
+    fitted, sigma = drawn["coef"] * design.scales, drawn.get("sigma", 1.0)
+    w, width = fitted[..., layout.penalised], (sigma * drawn["scale"])[..., None]
+    values = {"w": w} if strength.tau == FLAT else fit.settings.prior.free_values(w, width, drawn["scale"], rng)
+    if not layout.penalised.all():
+        values["w_exempt"] = fitted[..., ~layout.penalised]
+    if layout.intercept:
+        values["centred_intercept"] = drawn["intercept"] + drawn["coef"] @ design.factor.mean[:-1]
+    if "sigma" in drawn and strength.sigma is None:
+        values["log_sigma"] = np.log(sigma)
+    return values
+
+
+def _tree(groups: dict[str, dict[str, Array]], coords: dict[str, Any]) -> "xr.DataTree":
+    import xarray as xr
+
+    def dataset(values: dict[str, Array], leading: tuple[str, ...]) -> xr.Dataset:
+        variables = {
+            name: ((*leading, DIMENSIONS[name]) if name in DIMENSIONS else leading, each)
+            for name, each in values.items()
+        }
+        found = xr.Dataset(variables, attrs={"inference_library": "priorlens"})
+        labels = {name: coords.get(str(name), np.arange(size)) for name, size in found.sizes.items()}
+        return found.assign_coords(
+            {name: each if isinstance(each, np.ndarray) else np.array(each, object) for name, each in labels.items()}
+        )
+
+    return xr.DataTree.from_dict(
+        {name: dataset(each, () if name == "observed_data" else ("chain", "draw")) for name, each in groups.items()}
+    )
