@@ -10,6 +10,7 @@ variable, $p(\log\sigma) = \sigma\, p(\sigma)$, and so its peak moves, while a m
 import numpy as np
 from scipy import stats
 from sklearn.datasets import load_diabetes
+from sklearn.linear_model import RidgeCV
 
 import priorlens
 from page import BLUE, GREY, INK, ORANGE, Page
@@ -29,15 +30,17 @@ for _ in range(page.size(200, 40)):
 modes, means = (np.array([fit.summary()[name][:2] for fit in twins]) for name in ("map", "mean"))
 
 sizes, repeats = np.array([2, 10, 20, 40, 80]), page.size(100, 15)
-covered = np.empty((len(sizes), repeats, 2))
+covered = np.empty((len(sizes), repeats, 3))
 for (row, repeat), p in np.ndenumerate(np.tile(sizes[:, None], repeats)):
     x = rng.normal(size=(140, p))
     y = x @ rng.normal(size=p) * 2 / np.sqrt(p) + rng.normal(size=140)
     fit = priorlens.fit(x[:40], y[:40], "ridge", draws=250, seed=repeat)
     new, sd = fit.predict(x[40:]), np.std(y[:40] - fit.predict(x[:40])["map"])
+    peer = RidgeCV(np.geomspace(1e-3, 1e5, 100)).fit(x[:40], y[:40])
     covered[row, repeat] = (
         np.mean(new["lower"].lt(y[40:]) & new["upper"].gt(y[40:])),
         np.mean(np.abs(y[40:] - new["map"]) < 1.645 * sd),
+        np.mean(np.abs(y[40:] - peer.predict(x[40:])) < 1.645 * np.sqrt(-peer.best_score_)),
     )
 
 x = np.arange(6.0)
@@ -62,7 +65,9 @@ with page.figure("discarded", "Four things that a mode does not tell you", 6, 2,
     axes[0, 1].plot(*modes.T, "D", color=INK, ms=3, alpha=0.5, label="Lasso")
     axes[0, 1].plot(*means.T, "o", color=ORANGE, ms=3, alpha=0.5, label="posterior mean")
     axes[0, 1].set(title="Twins, both truly 1: a dot for each data set", xlabel="first twin", ylabel="second twin")
-    for k, (label, colour) in enumerate([("posterior", BLUE), ("MAP ± residual sd", INK)]):
+    for k, (label, colour) in enumerate(
+        [("posterior", BLUE), ("MAP ± residual sd", INK), ("RidgeCV ± CV error", GREY)]
+    ):
         axes[1, 0].errorbar(
             sizes / 40,
             100 * covered[..., k].mean(axis=1),
@@ -91,11 +96,12 @@ page.claim(
     f"The Lasso drops one twin in {dropped:.0%} of data sets. Its estimates vary with sd {modes.std():.2f}, "
     f"and the posterior means with {means.std():.2f}.",
 )
-posterior, plug_in = covered.mean(axis=1).T
+posterior, plug_in, fair = covered.mean(axis=1).T
 page.claim(
     np.abs(posterior - 0.9).max() < 0.07 and plug_in[-1] < 0.7,
     f"As p/n grows to 2, the posterior's intervals keep {posterior.min():.0%} to {posterior.max():.0%} coverage. "
-    f"The plug-in's fall from {plug_in[0]:.0%} to {plug_in[-1]:.0%}.",
+    f"The plug-in's fall from {plug_in[0]:.0%} to {plug_in[-1]:.0%} with its residual sd. RidgeCV with its "
+    f"cross-validated error keeps {fair.min():.0%} to {fair.max():.0%}.",
 )
 page.claim(
     peaks["1/sigma²"] > 1.3 * peaks["sigma²"],

@@ -10,7 +10,7 @@ from priorlens.figures.scene import SIDE, Mark, Panel, Scene
 from priorlens.figures.style import INK, PALE, Canvas, canvas, log_ticks, plain
 from priorlens.numerics.arrays import Vector
 
-ROW_PIXELS, GAP = 190, 0.1
+BETWEEN_ROWS, GAP = 62, 0.1
 
 
 def interactive(scene: Scene) -> dict[str, Any]:
@@ -19,11 +19,13 @@ def interactive(scene: Scene) -> dict[str, Any]:
     moving, notes = {}, []
     layout: dict[str, Any] = {}
     rows, columns = len(scene.columns[0]), len(scene.columns)
+    heights = [panel.pixels + BETWEEN_ROWS for panel in scene.columns[0]]
     for column, panels in enumerate(scene.columns):
         for row, panel in enumerate(panels):
             key = str(column * rows + row + 1) * bool(column + row)
-            left, top = column * (1 + GAP) / columns, 1 - row / rows
-            domains = [left, min(left + (1 + GAP) / columns - GAP, 1.0)], [top - 0.64 / rows, top]
+            left, top = column * (1 + GAP) / columns, 1 - sum(heights[:row]) / sum(heights)
+            bottom = top - (heights[row] - BETWEEN_ROWS) / sum(heights)
+            domains = [left, min(left + (1 + GAP) / columns - GAP, 1.0)], [bottom, top]
             layout[f"xaxis{key}"], layout[f"yaxis{key}"] = _axes(panel, key, domains, is_first=column == 0)
             place = {"x": sum(domains[0]) / 2, "y": top, "xref": "paper", "yref": "paper"}
             anchors = {"xanchor": "center", "yanchor": "bottom", "showarrow": False}
@@ -51,7 +53,7 @@ def interactive(scene: Scene) -> dict[str, Any]:
     layout |= {
         "sliders": [slider],
         "annotations": notes,
-        "height": 100 + ROW_PIXELS * rows,
+        "height": 100 + sum(heights),
         "margin": {"l": 50, "r": 8, "t": 100, "b": 0},
         "font": {"size": 11, "color": INK},
         "showlegend": False,
@@ -84,6 +86,7 @@ def _axes(panel: Panel, key: str, domains: tuple[list[float], list[float]], is_f
     )
     if panel.log_x:
         x |= {"type": "log", "range": np.log10(panel.xlim).tolist(), "exponentformat": "power", "nticks": 5}
+        x |= {"dtick": 1} if 30 < panel.xlim[1] / panel.xlim[0] < 1e6 else {}
     if panel.square:
         y["scaleanchor"] = f"x{key}"
     if panel.ticks:
@@ -108,7 +111,9 @@ def _trace(mark: Mark) -> dict[str, Any]:
 def still(scene: Scene) -> Canvas:
     rows = len(scene.columns[0])
     with canvas(f"The explorer, at the alpha of each fit: {scene.labels[SIDE]}", 0.4 + 2 * rows) as figure:
-        grid = figure.subplots(rows, len(scene.columns), squeeze=False)
+        grid = figure.subplots(
+            rows, len(scene.columns), squeeze=False, height_ratios=[each.pixels for each in scene.columns[0]]
+        )
         for axes, panel in zip(grid.T.ravel(), (each for column in scene.columns for each in column), strict=True):
             for mark in panel.marks:
                 x, y = mark.at(SIDE)

@@ -40,6 +40,7 @@ class Panel(NamedTuple):
     log_x: bool = False
     square: bool = False
     ticks: Sequence[str] = ()
+    pixels: int = 115
 
 
 class Scene(NamedTuple):
@@ -82,9 +83,7 @@ def _prior(fit: Trained, alphas: Vector) -> Panel:
     heights = np.exp(-np.array([l1 * np.abs(w) + l2 * w**2 / 2 for l1, l2 in penalties]) / fit.unit**2)
     marks = [_moving("area", prior.colour, w, heights)]
     title = f"{prior.label}: the {prior.family} prior"
-    return Panel(
-        title, "a coefficient, on the fitted scale", marks, (-reach, reach), (0, 1.05), "density, over its peak"
-    )
+    return Panel(title, "a coefficient", marks, (-reach, reach), (0, 1.05), "density", pixels=60)
 
 
 def _plane(fit: Trained, pair: Pair, alphas: Vector, coef: Matrix) -> Panel:
@@ -100,7 +99,7 @@ def _plane(fit: Trained, pair: Pair, alphas: Vector, coef: Matrix) -> Panel:
         balls.append(ball(penalty, float(penalty.value(mode)), 49))
         ellipses.append(ellipse(columns.T @ columns, slope, mode, 81))
     draws = np.abs(fit.coef_draws[:, list(pair.indices)] * design.scales[list(pair.indices)])
-    reach = 1.15 * max(float(np.abs(balls[SIDE // 2]).max()), float(np.quantile(draws, 0.9)))
+    reach = 1.3 * max(float(np.abs(balls[SIDE - 2]).max()), float(np.quantile(draws, 0.9)))
     marks = [
         Mark("area", prior.colour, *np.transpose(balls, (2, 0, 1))),
         Mark("line", GREY, *np.transpose(ellipses, (2, 0, 1))),
@@ -108,7 +107,14 @@ def _plane(fit: Trained, pair: Pair, alphas: Vector, coef: Matrix) -> Panel:
     ]
     first, second = (printable(term, 22) for term in pair.terms)
     return Panel(
-        "Where prior and likelihood touch", first, marks, (-reach, reach), (-reach, reach), second, square=True
+        "Where prior and likelihood touch",
+        first,
+        marks,
+        (-reach, reach),
+        (-reach, reach),
+        second,
+        square=True,
+        pixels=200,
     )
 
 

@@ -14,7 +14,7 @@ from cycler import cycler
 from matplotlib import font_manager
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, NullFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 from scipy.ndimage import gaussian_filter1d
 
 from priorlens.base.formats import printable
@@ -93,6 +93,7 @@ def plain(text: str, most: int | None = 36) -> str:
 
 def log_ticks(axis: Axis) -> None:
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    axis.set_major_locator(LogLocator(numticks=6))
     low, high = sorted(axis.get_view_interval())
     axis.set_minor_formatter(NullFormatter() if high > 10 * low else axis.get_major_formatter())
 
