@@ -44,7 +44,7 @@ def test_logistic_regression_on_breast_cancer():
     x = (x - x.mean(axis=0)) / x.std(axis=0)
     with pm.Model() as model:
         pm.Bernoulli("y", logit_p=x @ pm.Laplace("w", 0, 0.1, shape=30), observed=y)
-    expected = LogisticRegression(alpha=10, l1_ratio=1, solver="liblinear", fit_intercept=False, tol=1e-10).fit(x, y)
+    expected = LogisticRegression(alpha=10, l1_ratio=1, solver="newton-cd", fit_intercept=False, tol=1e-10).fit(x, y)
     w = priorlens.find_map(model)["w"]
     np.testing.assert_allclose(w, expected.coef_[0], atol=1e-6)
     assert np.array_equal(w == 0, expected.coef_[0] == 0)
@@ -79,3 +79,21 @@ def test_what_has_no_mode_is_refused_by_name():
     for model in (separable, funnel, saddle):
         with pytest.raises(priorlens.InputError, match="No mode was found"):
             priorlens.find_map(model)
+
+
+def test_an_observed_laplace_variable_counts_and_an_initval_chooses_the_mode():
+    with pm.Model() as model:
+        pm.Normal("y", pm.Laplace("w", 0, 1, initval=-3) ** 2, 1, observed=9)
+        pm.Laplace("e", 0, pm.HalfFlat("b"), observed=[1, -2, 3.0])
+    found = priorlens.find_map(model)
+    assert found["b"] == pytest.approx(2) and found["w"] == pytest.approx(np.roots([2, 0, -18, -1]).min())
+
+
+def test_a_fixed_value_may_be_at_the_edge_of_its_support_but_not_outside_it():
+    with pm.Model() as model:
+        level = pm.HalfNormal("s") + pm.Uniform("u") + pm.Dirichlet("p", np.ones(3))[0]
+        pm.Normal("y", pm.Laplace("w", 0, 1) + level, 1, observed=5)
+    assert priorlens.find_map(model, {"s": 0, "u": 1, "p": [0.5, 0.25, 0.25]})["w"] == pytest.approx(2.5)
+    for shares, said in (([0.5, 0.5, 0.5], "cannot take"), ([0.5, 0.5], "shape")):
+        with pytest.raises(priorlens.InputError, match=said):
+            priorlens.find_map(model, {"p": shares})

@@ -97,13 +97,11 @@ def find_map(model: Any, fixed: Mapping[str, Any] | None = None) -> dict[str, Ar
         raise InputError(f"find_map takes a pm.Model, not a {type(model).__name__}.")
     initial = model.initial_point(random_seed=0)
     split = Split(model, {name: value.shape for name, value in initial.items()}, fixed or {})
-    point = np.concatenate([initial[model.rvs_to_values[rv].name].ravel() for rv in split.order], dtype=float)
-    point[split.smooth :] = 0.0
-    derivatives, fault = split.derivatives(), ""
+    point, derivatives, fault = split.point_at(initial), split.derivatives(), ""
     observed = sum(int(model.rvs_to_values[rv].size.eval(mode=INTERPRETED)) for rv in model.observed_RVs)
     with np.errstate(all="ignore"):
         if not np.isfinite(derivatives.gradient(split.parted(point))).all():
-            raise InputError("The model's log density has no finite gradient at its initial point.")
+            raise InputError("The model's log density has no finite gradient at its initial point, with any fixed values.")
         point = _rescaled(split, derivatives, point)
         for _ in range(ROUNDS):
             guide = Guide(point, 1.0 + float(np.abs(point).max()), observed or split.corners)

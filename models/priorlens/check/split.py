@@ -48,7 +48,7 @@ class Split:
         self.units = pytensor.shared(np.ones(sum(self.sizes)), shape=(sum(self.sizes),))
         self._parted = pt.tensor("parted", shape=(self.smooth + 2 * self.corners,), dtype="float64")
         self._values, penalty = self._substitutes()
-        rest = [rv for rv in model.basic_RVs if not is_laplace(rv) or rv.name in fixed] + model.potentials
+        rest = [rv for rv in model.basic_RVs if not (is_laplace(rv) and rv in free)] + model.potentials
         # As written, a sure row's log density is log(1 - 1). PyMC's own rewrites make it stable.
         logp = rewrite_pregrad(model.logp(vars=rest, jacobian=False)) if rest else pt.constant(0.0)
         self._loss = penalty - graph_replace(logp, self._values, strict=False)
@@ -66,10 +66,21 @@ class Split:
                 given = model.replace_rvs_by_values(list(rv.owner.op.dist_params(rv.owner)))
                 location, scale = graph_replace(given, values, strict=False)
                 negative = down[start - self.smooth : stop - self.smooth].reshape(shape)
-                penalty += pt.sum((piece + negative) / scale)
+                penalty += pt.sum((piece + negative) / pt.switch(scale > 0, scale, np.nan))
                 piece = location + (piece - negative)
             values[value] = pt.specify_shape(piece, shape).astype(value.dtype)
         return values, penalty
+
+    def point_at(self, values: Mapping[str, Array]) -> Vector:
+        """From values by the names of the value variables, while the units are 1."""
+        given = {each: pt.constant(values[each.name], dtype=each.dtype) for each in self.model.value_vars}
+        pieces = []
+        for rv in self.order:
+            pieces.append(values[self.model.rvs_to_values[rv].name])
+            if is_laplace(rv):
+                (location,) = self.model.replace_rvs_by_values([rv.owner.op.dist_params(rv.owner)[0]])
+                pieces[-1] = pieces[-1] - graph_replace(location, given, strict=False).eval(mode=INTERPRETED)
+        return np.concatenate([np.ravel(each) for each in pieces], dtype=float)
 
     def parted(self, point: Vector) -> Vector:
         offsets = point[self.smooth :]
@@ -116,24 +127,30 @@ def _held(model: Any, shapes: Mapping[str, tuple[int, ...]], fixed: Mapping[str,
             raise InputError(f'"{name}" is not a free variable of the model. {suggestion(str(name), list(free))}')
         rv = free[name]
         value, transform = model.rvs_to_values[rv], model.rvs_to_transforms[rv]
-        try:
-            numbers = np.asarray(given, dtype=float)
-            if transform is None or transform.ndim_supp == 0:
-                numbers = np.broadcast_to(numbers, shapes[value.name])
-        except (TypeError, ValueError) as error:
-            raise InputError(f'"{name}" must be fixed at numbers of shape {shapes[value.name]}.') from error
-        constant = pt.constant(numbers.astype(rv.dtype))
+        template = pt.zeros(shapes[value.name])
         if transform is not None:
-            (constant,) = model.replace_rvs_by_values([transform.forward(constant, *rv.owner.inputs)])
-            constant = graph_replace(constant, held, strict=False) if held else constant
-            if any(each in model.value_vars for each in ancestors([constant])):
-                raise InputError(f'"{name}" cannot be fixed while the variables that bound it are free.')
+            template = transform.backward(template, *rv.owner.inputs)
+        shape = _evaluated(model, template, held, name).shape
+        try:
+            numbers = np.broadcast_to(np.asarray(given, dtype=float), shape)
+        except (TypeError, ValueError) as error:
+            raise InputError(f'"{name}" must be fixed at numbers of shape {shape}.') from error
         with np.errstate(all="ignore"):
-            transformed = constant.eval(mode=INTERPRETED)
-        if not np.isfinite(transformed).all() or (numbers != numbers.astype(rv.dtype)).any():
-            raise InputError(f'"{name}" cannot take the value {given!r}.')
-        held[value] = pt.constant(transformed.astype(value.dtype))
+            constant = back = pt.constant(numbers.astype(rv.dtype))
+            if transform is not None:  # which may be infinite, at the edge of the support
+                constant = pt.constant(_evaluated(model, transform.forward(back, *rv.owner.inputs), held, name))
+                back = transform.backward(constant, *rv.owner.inputs)
+            if not np.allclose(_evaluated(model, back, held, name), numbers, atol=1e-12 * np.abs(numbers).max()):
+                raise InputError(f'"{name}" cannot take the value {given!r}.')
+        held[value] = pt.constant(constant.data.astype(value.dtype))
     return held
+
+
+def _evaluated(model: Any, graph: Any, held: Mapping[Any, Any], name: str) -> Array:
+    graph = graph_replace(model.replace_rvs_by_values([graph])[0], dict(held), strict=False)
+    if any(each in model.value_vars for each in ancestors([graph])):
+        raise InputError(f'"{name}" cannot be fixed while the variables that bound it are free.')
+    return np.asarray(graph.eval(mode=INTERPRETED))
 
 
 def _require_smooth(model: Any, free: list[Any]) -> None:

@@ -161,7 +161,7 @@ def best_table(study: Study, most: int) -> Table:
         rows.append([name + f", per {step:,g}" * (step != 1), cells[0], f"{cells[1]} to {cells[2]}", *matters, finding])
     head = ["term", likelihood.ratio or "effect", f"{level_name(level)} interval", *["P(not 0)"] * sparse, "finding"]
     return Table(
-        head, rows, strong=frozenset((row, len(head) - 1) for row, cells in enumerate(rows) if cells[-1] != "withheld")
+        head, rows, strong=frozenset((row, len(head) - 1) for row, cells in enumerate(rows) if cells[-1] in ("higher", "lower"))
     )
 
 
