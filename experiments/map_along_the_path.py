@@ -77,4 +77,7 @@ page.claim(
     solver == careful > plain,
     f"The Lasso has {solver} exact zeros in all. priorlens's PyMC estimate has {careful}, and the plain one {plain}.",
 )
+table = load_diabetes(scaled=False, return_X_y=True, as_frame=True)
+page.text("Every report makes this check on its own data, at the alpha that it has learned:")
+page.show("check", priorlens.plots.check(priorlens.fit(*table, "ridge"), priorlens.fit(*table, "lasso")))
 page.finish()

@@ -3,10 +3,8 @@ r"""Which terms matter?
 Given only a table and a target, how often does `study` name a term that does not matter, or miss one that does?
 
 A 90% interval excludes zero for one noise term in ten, and the Lasso keeps more. Under the spike and slab each term has
-a
-probability $e_j$ that its sign is wrong or zero, and terms are named, surest first, while the mean of their $e_j$ is
-under
-5%. Those probabilities are only as good as the model. So `study` first looks for groups, time order and another
+a probability $e_j$ that its sign is wrong or zero, and terms are named, surest first, while the mean of their $e_j$ is
+under 5%. Those probabilities are only as good as the model. So `study` first looks for groups, time order and another
 likelihood.
 
 Every run here is `priorlens.study(X, y)`, with no option. Noise has an sd of 1, and errors are on 1,000 new rows.

@@ -14,7 +14,7 @@ from priorlens.assessment.relations import exact_relations
 from priorlens.workflow.search import honest_scores
 from support import noisy, random_walks, schools
 
-pytestmark = pytest.mark.filterwarnings("ignore:Left out")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:Left out")]
 
 
 @pytest.fixture(scope="module")
@@ -54,7 +54,6 @@ def test_what_the_user_gives_is_kept_and_the_strength_is_still_learned():
     assert study.effects["x0"] == "higher" and study.best.inclusion()["x3"] == 1
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     "labels", [np.arange(100, 125), np.array([f"s{k}" for k in range(25)])], ids=["numbers", "text"]
 )
@@ -64,7 +63,6 @@ def test_a_group_is_found_and_its_noise_column_is_not_named(labels):
     assert (study.best.group, study.best.ordered, study.effects) == ("school", False, {})
 
 
-@pytest.mark.slow
 def test_a_measurement_with_few_values_stays_a_term():
     rng, dose = np.random.default_rng(0), np.tile(np.arange(12), 30)
     study = priorlens.study(pd.DataFrame({"dose": dose}), dose + 0.7 * rng.normal(size=12)[dose] + rng.normal(size=360))
@@ -146,7 +144,6 @@ def test_a_fold_is_not_scored_by_a_model_that_only_its_own_rows_made_the_winner(
     assert same == [True, False, False, False, False]
 
 
-@pytest.mark.slow
 def test_a_dask_table_is_searched_as_far_as_its_factors_allow():
     x, y, group = noisy("log-normal", rows=2000, groups=20)
     frame = pd.DataFrame(x, columns=list("abcd")).assign(site=group, y=y)
@@ -155,7 +152,6 @@ def test_a_dask_table_is_searched_as_far_as_its_factors_allow():
     assert any('Not tried: "site" as the group' in finding for finding in study.findings)
 
 
-@pytest.mark.slow
 def test_the_options_that_the_command_states_give_the_best_fit_again(run, reference):
     arguments = ("fit", reference.folder / "likelihoods/sleepstudy.csv", "--target", "Reaction")
     assert run(*arguments)[0] == 0
@@ -170,7 +166,6 @@ def test_the_options_that_the_command_states_give_the_best_fit_again(run, refere
     np.testing.assert_array_equal(*(fit.coef_draws for fit in fits))
 
 
-@pytest.mark.slow
 def test_unemployment_has_serial_noise_and_is_scored_forward():
     table = sm.datasets.macrodata.load_pandas().data
     study = priorlens.study(table[["pop", "m1", "realgovt", "tbilrate", "cpi"]], table["unemp"])
@@ -178,14 +173,12 @@ def test_unemployment_has_serial_noise_and_is_scored_forward():
     assert study.record.reviews[0].held_out.table["coverage"]["posterior"] < 0.7
 
 
-@pytest.mark.slow
 def test_visits_to_a_doctor_are_counts():
     table = sm.datasets.randhie.load_pandas().data[:2000]
     best = priorlens.study(table.drop(columns="mdvis"), table["mdvis"]).best
     assert best.likelihood == "negative-binomial" and best.predict(table[:100])["lower"].min() == 0
 
 
-@pytest.mark.slow
 def test_on_ames_no_roof_is_a_finding_and_the_sum_is_named(reference):
     table = reference.csv("as-saved/ames.csv")
     study = priorlens.study(table.drop(columns="SalePrice"), table["SalePrice"], "ridge")
@@ -197,7 +190,6 @@ def test_on_ames_no_roof_is_a_finding_and_the_sum_is_named(reference):
     ]
 
 
-@pytest.mark.slow
 def test_days_absent_sorted_within_their_cells_are_counts_and_no_time_series(reference):
     table = reference.csv("likelihoods/quine.csv")
     study = priorlens.study(table.drop(columns="Days"), table["Days"], "ridge")
@@ -205,6 +197,5 @@ def test_days_absent_sorted_within_their_cells_are_counts_and_no_time_series(ref
     assert not any("neighbour" in finding.lower() for finding in study.findings)
 
 
-@pytest.mark.slow
 def test_a_career_total_is_no_group(reference):
     assert priorlens.study(*reference.xy("hitters"), "ridge").best.group is None

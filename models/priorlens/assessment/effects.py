@@ -155,7 +155,9 @@ def _inflations(fit: Trained, check: ModelCheck, x: Matrix, residuals: Vector) -
         )
         correlations = np.fft.irfft(spectra, axis=0)[lags]
         # Weak correlation may last far longer than AR(1) noise would let it.
-        noises = (check.serial**lags, correlations[:, 0] * (1 - lags / len(lags) / 2))
+        # Fitting takes some of it out of the residuals, and most of all where it is strong.
+        rho = min(max(check.serial, correlations[0, 0]) + (4 + 2 * len(x.T)) / count * (check.serial > 0), 1.0)
+        noises = (rho**lags, correlations[:, 0] * (1 - lags / len(lags) / 2))
         found["serial"] = np.max([1 + 2 * each @ correlations[:, 1:] for each in noises], axis=0)
     if "spread" in check.problems:
         found["spread"] = residuals**2 @ x**2 / np.mean(residuals**2)
