@@ -197,5 +197,10 @@ def test_days_absent_sorted_within_their_cells_are_counts_and_no_time_series(ref
     assert not any("neighbour" in finding.lower() for finding in study.findings)
 
 
+def test_a_travel_time_that_seldom_repeats_is_no_group():
+    table = sm.datasets.modechoice.load_pandas().data
+    assert priorlens.study(table[["ttme", "invc", "invt", "gc"]], table["choice"], "ridge").best.group != "invt"
+
+
 def test_a_career_total_is_no_group(reference):
     assert priorlens.study(*reference.xy("hitters"), "ridge").best.group is None

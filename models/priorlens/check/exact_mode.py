@@ -101,7 +101,9 @@ def find_map(model: Any, fixed: Mapping[str, Any] | None = None) -> dict[str, Ar
     observed = sum(int(model.rvs_to_values[rv].size.eval(mode=INTERPRETED)) for rv in model.observed_RVs)
     with np.errstate(all="ignore"):
         if not np.isfinite(derivatives.gradient(split.parted(point))).all():
-            raise InputError("The model's log density has no finite gradient at its initial point, with any fixed values.")
+            raise InputError(
+                "The model's log density has no finite gradient at its initial point, with any fixed values."
+            )
         point = _rescaled(split, derivatives, point)
         for _ in range(ROUNDS):
             guide = Guide(point, 1.0 + float(np.abs(point).max()), observed or split.corners)

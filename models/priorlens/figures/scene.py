@@ -107,7 +107,7 @@ def _plane(fit: Trained, pair: Pair, alphas: Vector, coef: Matrix) -> Panel:
     ]
     first, second = (printable(term, 22) for term in pair.terms)
     return Panel(
-        "Where prior and likelihood touch",
+        "Where they touch",
         first,
         marks,
         (-reach, reach),
@@ -136,6 +136,6 @@ def _posterior(fit: Trained, terms: Indices, coef: Matrix, level: float) -> Pane
     rows, effects = -np.arange(len(terms), dtype=float), (coef * fit.term_sd)[:, terms]
     bars = np.column_stack([ends, np.full(len(terms), np.nan)]).ravel()
     marks = [Mark("bar", fit.settings.prior.colour, bars, np.repeat(rows, 3)), _moving("point", INK, effects, rows)]
-    title, ticks = f"MAP, and the fit's {level_name(level)} interval", [printable(fit.terms[k], 14) for k in terms]
+    title, ticks = f"MAP and {level_name(level)} interval", [printable(fit.terms[k], 14) for k in terms]
     xlim = _around(np.append(ends, effects[SIDE // 2 :]))
     return Panel(title, "effect of one sd", marks, xlim, (rows[-1] - 0.6, 0.6), ticks=ticks)

@@ -57,6 +57,6 @@ def _environment() -> jinja2.Environment:
         finalize=lambda value: printable(value) if type(value) is str and not value.isprintable() else value,
     )
     environment.filters["level"] = level_name
-    environment.filters["css_text"] = lambda text: re.sub(r"[^\w -]", lambda found: f"\\{ord(found[0]):06x}", text)
+    environment.filters["css_text"] = lambda text: re.sub(r"[^\w -]", lambda found: f"\\{ord(found[0]):x} ", text)
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     return environment

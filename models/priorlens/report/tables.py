@@ -161,7 +161,9 @@ def best_table(study: Study, most: int) -> Table:
         rows.append([name + f", per {step:,g}" * (step != 1), cells[0], f"{cells[1]} to {cells[2]}", *matters, finding])
     head = ["term", likelihood.ratio or "effect", f"{level_name(level)} interval", *["P(not 0)"] * sparse, "finding"]
     return Table(
-        head, rows, strong=frozenset((row, len(head) - 1) for row, cells in enumerate(rows) if cells[-1] in ("higher", "lower"))
+        head,
+        rows,
+        strong=frozenset((row, len(head) - 1) for row, cells in enumerate(rows) if cells[-1] in ("higher", "lower")),
     )
 
 
@@ -174,12 +176,14 @@ def column_table(fit: Result, most: int, level: float) -> Table:
 
 
 def inclusion_table(sparse: Result, fit: Result, most: int) -> Table:
-    """What `fit`'s mode keeps, beside the probability that each term matters. Its unlikely zeros come last."""
+    """What `fit`'s mode keeps, beside the probability that each term matters. Sharp disagreements are sure of a row."""
     inclusion = sparse.inclusion().reindex(fit.terms).to_numpy()
     kept = fit.point.coef != 0
     at_odds = np.where(kept, inclusion < 0.5, inclusion > 0.5)
     shown = np.flatnonzero(~np.isnan(inclusion))
-    shown = shown[np.lexsort((-inclusion[shown], ~kept[shown], ~(inclusion[shown] > 0.5)))][:most]
+    odd = np.flatnonzero(at_odds)
+    odd = odd[np.argsort(-np.abs(inclusion[odd] - 0.5), kind="stable")][: most // 2]
+    shown = shown[np.lexsort((-inclusion[shown], ~np.isin(shown, odd)))][:most]
     shown = shown[np.argsort(-inclusion[shown], kind="stable")]
     return Table(
         ["term", fit.settings.prior.label, "P(not 0)"],

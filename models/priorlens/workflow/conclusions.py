@@ -83,9 +83,12 @@ def rivals(study: Study) -> str:
     # A fault that makes every interval too narrow would make these too sure as well.
     if not sets or (study.model_check and study.model_check.problems.keys() & {"shared", "serial"}):
         return ""
-    named = "; and one of ".join(listed(each, 6) for each in sets[:3])
+    first, *others = (listed(each, 6) for each in sets[:3])
+    named = f"{first} matters, but they are too alike to say which." + "".join(
+        f" So does one of {each}." for each in others
+    )
     more = f" There {'is' if len(sets) == 4 else 'are'} {counted(len(sets) - 3, 'more such set')}." * (len(sets) > 3)
-    return f"At least one of {named} matters, but they are too alike to say which.{more}"
+    return f"At least one of {named}{more}"
 
 
 def _rest_on_rows(study: Study) -> set[str]:

@@ -45,7 +45,7 @@ def groupings(fit: Trained, found: Residuals) -> list[Grouping]:
     columns = {
         name: (codes, numbers)
         for name, codes, numbers in repeating_columns(fit, found.rows)
-        if codes.max() + 1 >= FEWEST_GROUPS
+        if codes.max() + 1 >= FEWEST_GROUPS and not _repeats_by_chance(name, codes, numbers)
     }
     reasons = {
         each.column: "its rows' residuals are alike" for each in shared_residuals(fit, found) if each.column in columns
@@ -80,6 +80,14 @@ def groupings(fit: Trained, found: Residuals) -> list[Grouping]:
         twins = [other for other, (codes, _) in columns.items() if np.array_equal(codes, columns[name][0])]
         chosen.setdefault(best := max(twins, key=likeness), Grouping(best, *columns[best], why))
     return list(chosen.values())[:MOST_GROUPINGS]
+
+
+def _repeats_by_chance(name: str, codes: Indices, numbers: Vector | None) -> bool:
+    """As a measurement does: seldom, with values that are not consecutive, and unevenly."""
+    if numbers is None or _NAMES_A_UNIT.fullmatch(name):
+        return False
+    sizes = np.bincount(codes)
+    return bool(sizes.mean() < 4 and len(sizes) < 0.8 * np.ptp(numbers) and np.mean(sizes == 1) > 0.25)
 
 
 def is_a_measurement(grouping: Grouping, fit: Trained, found: Residuals) -> bool:
