@@ -1,6 +1,7 @@
 """The search for the best model, and the effects that are named from it."""
 
 import json
+import warnings
 from pathlib import Path
 
 import dask.dataframe as dd
@@ -199,7 +200,9 @@ def test_days_absent_sorted_within_their_cells_are_counts_and_no_time_series(ref
 
 def test_a_travel_time_that_seldom_repeats_is_no_group():
     table = sm.datasets.modechoice.load_pandas().data
-    assert priorlens.study(table[["ttme", "invc", "invt", "gc"]], table["choice"], "ridge").best.group != "invt"
+    with warnings.catch_warnings(action="ignore", category=priorlens.PriorlensWarning):
+        study = priorlens.study(table.drop(columns="choice"), table["choice"], "ridge", max_thin=1)
+    assert study.best.group != "invt"
 
 
 def test_a_career_total_is_no_group(reference):
