@@ -9,6 +9,7 @@ from priorlens import BayesianClassifier, BayesianRegressor
 from support import simulate
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::priorlens.PriorlensWarning")
 @parametrize_with_checks([BayesianRegressor(), BayesianRegressor("ridge"), BayesianClassifier()])
 def test_scikit_learns_estimator_checks(estimator, check):

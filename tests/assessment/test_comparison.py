@@ -54,6 +54,7 @@ def test_on_diabetes_there_is_no_clear_difference(diabetes):
     assert at_cv.table["log_evidence"].dropna().to_dict() == found.table["log_evidence"].dropna().to_dict()
 
 
+@pytest.mark.slow
 def test_on_sparse_wide_data_it_refits_and_the_horseshoe_wins():
     x, y = simulate(40, 80, correlation=0, noise=0.3)
     found = compare(fits_of(x, y, "ridge", "lasso", "horseshoe"))

@@ -209,6 +209,7 @@ def test_weights_are_repeated_rows_and_dask_is_memory():
     np.testing.assert_allclose(spread.coef_draws, weighted.coef_draws, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_the_command_reports_odds_ratios_and_predicts_probabilities_from_labels_and_gaps(run):
     x, y = two_classes(150, 2)
     table = pd.DataFrame(x, columns=["dose", "age"]).assign(site=list("abc") * 50, cured=np.array(["no", "yes"])[y])

@@ -19,6 +19,8 @@ FEWEST_ROWS = 5
 ROBUST_Z = 3.0
 # Dependent rows are worth few independent ones, so the allowance for them is itself uncertain.
 DEPENDENT_Z = 4.0
+# Residuals that are more correlated than this may be those of a random walk.
+WANDERING = 0.7
 WHY = {
     "rows": "a few rows decide",
     "shared": "it is not clear once like rows count as fewer",
@@ -159,6 +161,11 @@ def _inflations(fit: Trained, check: ModelCheck, x: Matrix, residuals: Vector) -
         rho = min(max(check.serial, correlations[0, 0]) + (4 + 2 * len(x.T)) / count * (check.serial > 0), 1.0)
         noises = (rho**lags, correlations[:, 0] * (1 - lags / len(lags) / 2))
         found["serial"] = np.max([1 + 2 * each @ correlations[:, 1:] for each in noises], axis=0)
+        if rho > WANDERING:
+            of_walk = (
+                np.mean(np.diff(residuals) ** 2) / np.mean(residuals**2) * np.sum(np.cumsum(x, axis=0) ** 2, axis=0)
+            )
+            found["serial"] = np.maximum(found["serial"], of_walk)
     if "spread" in check.problems:
         found["spread"] = residuals**2 @ x**2 / np.mean(residuals**2)
     if "dispersion" in check.problems:
