@@ -35,7 +35,7 @@ OTHERS = [
 ]
 
 page = Page(__file__, __doc__)
-count = page.size(600, 20)
+count = page.size(300, 20)
 found = {(prior, shape): ranks(prior, shape, count) for shape in SHAPES for prior in COLOURS}
 found |= {
     (prior, f"logistic {shape}"): model_ranks("logistic", prior, shape, count) for shape in SHAPES for prior in COLOURS
