@@ -32,6 +32,18 @@ from priorlens.numerics.threads import serial_blas
 REPLICATES = 40
 TERMS_TRIED = 10
 SIMULATIONS = 2000
+# Each failed check in a few words.
+FAULTS = {
+    "binary": "the target is binary",
+    "shape": "the noise has the wrong shape",
+    "dispersion": "the counts have the wrong variance",
+    "rows": "a few rows decide an effect",
+    "shared": "residuals are shared within a column",
+    "serial": "neighbouring residuals are alike",
+    "spread": "the noise is not constant",
+    "curve": "the residuals curve",
+    "calibration": "the probabilities are not calibrated",
+}
 
 
 @dataclass(frozen=True, eq=False)

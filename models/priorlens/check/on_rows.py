@@ -45,8 +45,7 @@ def breach_on_rows(
 
     With s_j the divisor of column j, a minimiser has Σ weight·r·x_j = l2·s_j²·coef_j + l1·s_j·sign(coef_j), where
     the sign of a zero is anything from -1 to 1. With an intercept it also has Σ weight·r = 0, and in each group that
-    sum is
-    u·(sigma/group_sd)². Under AR(1) noise, r is the residuals times their precision matrix.
+    sum is u·(sigma/group_sd)². Under AR(1) noise, r is the residuals times their precision matrix.
     """
     origin = np.append(data.rows.x[:1000].mean(axis=0), data.rows.take(slice(1000)).response.mean())
     coef, intercept = points

@@ -2,23 +2,11 @@
 
 import numpy as np
 
-from priorlens.assessment.model_checks import ModelCheck
+from priorlens.assessment.model_checks import FAULTS, ModelCheck
 from priorlens.base.wording import listed
 from priorlens.figures.probability_plot import draw_calibration
 from priorlens.figures.style import GREY, INK, PALE, Canvas, canvas, plain
 from priorlens.fitting.result import Result
-
-FAULTS = {
-    "binary": "the target is binary",
-    "shape": "the noise has the wrong shape",
-    "dispersion": "the counts have the wrong variance",
-    "rows": "a few rows decide an effect",
-    "shared": "residuals are shared within a column",
-    "serial": "neighbouring residuals are alike",
-    "spread": "the noise is not constant",
-    "curve": "the residuals curve",
-    "calibration": "the probabilities are not calibrated",
-}
 
 
 def draw_model_check(fit: Result, found: ModelCheck) -> Canvas:

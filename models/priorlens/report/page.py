@@ -4,6 +4,7 @@ from itertools import batched
 from typing import Any
 
 from priorlens.assessment.discarded import NEGLIGIBLE_EFFECT, PAIR_CANDIDATES
+from priorlens.assessment.model_checks import FAULTS
 from priorlens.base.formats import number
 from priorlens.base.wording import counted, listed
 from priorlens.check.verdict import TOLERANCE
@@ -19,18 +20,6 @@ from priorlens.workflow.records import Review, Study
 MOST_ROWS = 30
 MOST_LEVELS = 60
 MOST_ROWS_FOLDED = 5000
-# For the first screen, in place of each failed check's sentence.
-FAULTS = {
-    "rows": "a few rows decide some effects",
-    "shared": "like rows share their errors",
-    "serial": "neighbouring rows share their errors",
-    "calibration": "its probabilities are off",
-    "curve": "it misses a curve",
-    "binary": "the target has only two values",
-    "dispersion": "the counts' variance is not the model's",
-    "shape": "the noise has another shape",
-    "spread": "the noise is not equally large everywhere",
-}
 
 
 def report_page(whole: Study, source: Source | None = None) -> str:
