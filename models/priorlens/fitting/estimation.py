@@ -54,7 +54,7 @@ def estimate(
         alpha = settings.alpha
     strength, remarks = model.strength(settings, alpha)
     # Each chain has its own random stream, so the draws do not depend on the number of cores.
-    own_rng, *rngs = np.random.default_rng(sampling.seed).spawn(sampling.chains + 1)
+    own_rng, *rngs = np.random.Generator(np.random.SFC64(sampling.seed)).spawn(sampling.chains + 1)
     sampler = model.sampler(settings, strength, rngs)
     posterior = until_converged(sampler, partial(model.to_user, rng=own_rng), sampling, progress, watched)
 

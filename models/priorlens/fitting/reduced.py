@@ -24,8 +24,8 @@ from priorlens.quadratic.design import Design, Layout, Points, build_design
 from priorlens.quadratic.factor import Factor, merge
 from priorlens.quadratic.optimality import duality_gap
 from priorlens.quadratic.problem import Penalty
+from priorlens.samplers.coordinate_chains import mixture_chains
 from priorlens.samplers.exact import Certainty, ExactSampler
-from priorlens.samplers.gibbs import GibbsChains
 from priorlens.samplers.protocol import Draws, Sampler
 from priorlens.samplers.subset_chains import SubsetChains
 from priorlens.solvers.minimisers import alpha_grid, minimisers, shortest_minimisers
@@ -145,7 +145,7 @@ class Reduced(Model):
             return SubsetChains(problem, strength, rngs, cores)
         if prior.mixture is None or strength.tau == FLAT:
             return ExactSampler(problem, strength, rngs, cores)
-        return GibbsChains(problem, strength, prior.mixture, rngs, cores)
+        return mixture_chains(problem, strength, prior.mixture, rngs, cores)
 
     def to_user(self, draws: Draws, rng: np.random.Generator) -> Points:
         return self.design.to_user(draws.w.reshape(draws.scale.size, -1), draws.parameters["sigma"].ravel(), rng)

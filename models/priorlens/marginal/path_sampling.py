@@ -124,7 +124,7 @@ def _along_path(
         for index in order:
             chains.strength, chains.mixture = models[index]
             chains.warm_up(silent, 10 + draws // 4)
-            found.append(measure(index, chains.draw(draws, 1 if problem.wide else 2, silent, local=True)))
+            found.append(measure(index, chains.in_blocks(draws, 1 if problem.wide else 2, silent, local=True)))
         halves.append(np.array(found[::direction]))
     return np.concatenate(halves, axis=1)
 

@@ -21,7 +21,8 @@ def laplace_local(size: float, normal: float, uniform: float) -> float:
     """
     half = normal * normal / 2
     larger = size + half + math.sqrt(half * (half + 2 * size))
-    return larger if uniform * (larger + size) <= larger else size * size / larger
+    smaller, is_larger = size * size / larger, uniform * (larger + size) <= larger
+    return is_larger * larger + (not is_larger) * smaller  # a branch here would be mispredicted half the time
 
 
 @vectorised
@@ -51,7 +52,7 @@ class LaplaceMixture(NamedTuple):
         return -len(w) * math.log(width) - one_norm(w) / width
 
     def spread(self, width: float) -> float:
-        return width
+        return math.sqrt(2) * width
 
     def is_scale_family(self) -> bool:
         return True

@@ -35,7 +35,7 @@ class Mixture(Protocol):
         """
 
     def spread(self, width: float) -> float:
-        """Roughly proportional to the prior's standard deviation."""
+        """Roughly the prior's standard deviation or, if it has none, its scale."""
 
     def is_scale_family(self) -> bool:
         """Whether w/width has the same distribution at every width. It must, if tau is to be learned."""

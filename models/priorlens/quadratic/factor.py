@@ -9,10 +9,9 @@ from scipy.linalg.lapack import dgeqrt, dpotrf, dtrcon
 from priorlens.numerics.arrays import Mask, Matrix, Vector, is_constant
 from priorlens.numerics.threads import blocks, in_threads
 from priorlens.quadratic.gram import gram_of
+from priorlens.quadratic.problem import GRAM_CONDITION
 
 BLOCK_ROWS = 2048
-# A Gram matrix squares the condition number. Up to this one, that still leaves eleven digits.
-GRAM_CONDITION = 300
 
 
 @dataclass(frozen=True)

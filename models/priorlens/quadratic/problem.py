@@ -11,6 +11,10 @@ from priorlens.numerics.arrays import EPS, Array, Matrix, Vector
 
 # Columns whose sizes differ by more than this would cost the usual algorithms too many digits.
 GRADED = 1e4
+# A Gram matrix squares the condition number. Up to this one, that still leaves eleven digits.
+GRAM_CONDITION = 300
+# Of a smaller matrix, the SVD is quick enough as it is.
+GRAM_SIZE = 100
 
 
 class ThinSVD(NamedTuple):
@@ -31,6 +35,8 @@ def thin_svd(a: Matrix) -> ThinSVD:
         u, s, v = _jacobi_svd(a)
         # A singular value is rounding only beside the columns that make it up, however large the others are.
         kept = s > 4 * rounding * (norms @ np.abs(v))
+    elif min(a.shape) > GRAM_SIZE and (quick := _svd_through_gram(a)):
+        (u, s, v), kept = quick, np.ones(min(a.shape), dtype=bool)
     else:
         v, s, ut = scipy.linalg.svd(a.T, full_matrices=False, check_finite=False)
         u, kept = ut.T, s > rounding * s.max(initial=0.0)
@@ -42,6 +48,21 @@ def thin_svd(a: Matrix) -> ThinSVD:
 
 def is_graded(norms: Vector) -> bool:
     return bool(norms.max(initial=0.0) > GRADED * norms[norms > 0].min(initial=np.inf))
+
+
+def _svd_through_gram(a: Matrix) -> tuple[Matrix, Vector, Matrix] | None:
+    """U, s and V in a third of the time, if A is well enough conditioned."""
+    tall = a if len(a) >= a.shape[1] else a.T
+    gram = tall.T @ tall
+    upper, failed = scipy.linalg.lapack.dpotrf(gram.T)
+    # This estimate is of the condition number in the 1-norm, which is the larger.
+    if failed or scipy.linalg.lapack.dtrcon(upper)[0] < 0.02 / GRAM_CONDITION:
+        return None
+    squares, right = scipy.linalg.eigh(gram, driver="evd", overwrite_a=True, check_finite=False)
+    if not squares[0] > squares[-1] / GRAM_CONDITION**2:
+        return None
+    s, right = np.sqrt(squares[::-1]), np.ascontiguousarray(right[:, ::-1])
+    return (tall @ right / s, s, right) if tall is a else (right, s, tall @ right / s)
 
 
 def _jacobi_svd(a: Matrix) -> tuple[Matrix, Vector, Matrix]:

@@ -11,7 +11,17 @@ from priorlens.numerics.linalg import copy, solve_lower, solve_lower_transposed
 from priorlens.priors.mixture import Mixture, draw_local, is_scale_family, log_locals, log_width, spread, variance
 from priorlens.quadratic.problem import Problem
 from priorlens.samplers.cholesky import factor_precision
-from priorlens.samplers.hyper import Hyper, Kept, draw_sigma, keep, log_hyperprior, log_likelihood, slice_step
+from priorlens.samplers.hyper import (
+    GivenW,
+    Hyper,
+    Kept,
+    draw_given_w,
+    draw_sigma,
+    keep,
+    log_hyperprior,
+    log_likelihood,
+    slice_step,
+)
 from priorlens.samplers.peaks import Peaks, propose
 
 
@@ -85,12 +95,10 @@ def sweep(
 
         rss, cross, square = _fit(data, w)
         if not is_scale_family(mixture) and hyper.sigma + hyper.tie == 0:
-            given = (hyper, mixture, State(w, local, sigma, scale, data.dof, rss, cross, square))
-            sigma = math.exp(slice_step(rng, _sigma_given_w, math.log(sigma), 3 / math.sqrt(data.dof), given))
+            sigma, scale = draw_given_w(rng, GivenW(hyper, mixture, w, local, data.dof, rss, sigma, scale), 1, 0)
         if hyper.scale == 0:
-            given = (hyper, mixture, State(w, local, sigma, scale, data.dof, rss, cross, square))
-            scale = math.exp(slice_step(rng, _scale_given_w, math.log(scale), 4 / math.sqrt(size), given))
-            sigma = _sigma_at(hyper, sigma, scale)
+            given_w = GivenW(hyper, mixture, w, local, data.dof, rss, sigma, scale)
+            sigma, scale = draw_given_w(rng, given_w, int(hyper.tie > 0), 1)
             given = (hyper, mixture, State(w, local, sigma, scale, data.dof, rss, cross, square))
             before = spread(mixture, sigma * scale)
             scale = math.exp(slice_step(rng, _scale_given_shape, math.log(scale), 1.0, given))
@@ -169,15 +177,6 @@ def _sigma_at(hyper: Hyper, sigma: float, scale: float) -> float:
 
 
 @compiled
-def _scale_given_w(log_scale: float, given: tuple[Hyper, Mixture, State]) -> float:
-    hyper, mixture, at = given
-    scale = math.exp(log_scale)
-    sigma = _sigma_at(hyper, at.sigma, scale)
-    density = log_hyperprior(hyper, scale) + log_width(mixture, at.w, at.local, at.sigma * at.scale, sigma * scale)
-    return density + log_likelihood(at.dof, at.rss, sigma) if hyper.tie > 0 else density
-
-
-@compiled
 def _scale_given_shape(log_scale: float, given: tuple[Hyper, Mixture, State]) -> float:
     hyper, mixture, at = given
     scale = math.exp(log_scale)
@@ -189,12 +188,3 @@ def _scale_given_shape(log_scale: float, given: tuple[Hyper, Mixture, State]) ->
         return density
     jacobian = len(at.w) * math.log(stretch)
     return density + jacobian + log_width(mixture, stretch * at.w, at.local, at.sigma * at.scale, sigma * scale)
-
-
-@compiled
-def _sigma_given_w(log_sigma: float, given: tuple[Hyper, Mixture, State]) -> float:
-    """At a fixed tau, for a prior whose shape changes with its width."""
-    _, mixture, at = given
-    sigma = math.exp(log_sigma)
-    density = log_likelihood(at.dof, at.rss, sigma)
-    return density + log_width(mixture, at.w, at.local, at.sigma * at.scale, sigma * at.scale)

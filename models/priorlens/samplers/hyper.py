@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from priorlens.numerics.arrays import Matrix, Vector
-from priorlens.numerics.jit import compiled, inlined
+from priorlens.numerics.jit import compiled, inlined, lean
 from priorlens.numerics.linalg import copy
+from priorlens.priors.mixture import Mixture, log_width
 from priorlens.priors.strength import Fixed, Learned, Strength, Tied
 
 
@@ -42,6 +43,9 @@ class Kept(NamedTuple):
     sigma: Vector
     scale: Vector
     local: bool
+
+    def part(self, start: int, stop: int) -> "Kept":
+        return Kept(self.vectors[start:stop], self.sigma[start:stop], self.scale[start:stop], self.local)
 
 
 @compiled
@@ -81,6 +85,40 @@ def keep(kept: Kept, step: int, thin: int, w: Vector, local: Vector, sigma: floa
     if (step + 1) % thin == 0:
         copy(kept.vectors[step // thin], local if kept.local else w)
         kept.sigma[step // thin], kept.scale[step // thin] = sigma, scale
+
+
+class GivenW(NamedTuple):
+    """What sigma and tau are conditional on, and their present values."""
+
+    hyper: Hyper
+    mixture: Mixture
+    w: Vector
+    local: Vector
+    dof: float
+    rss: float
+    sigma: float
+    scale: float
+
+
+@lean
+def draw_given_w(rng: np.random.Generator, at: GivenW, of_sigma: int, of_scale: int) -> tuple[float, float]:
+    """Sigma and tau, each multiplied by its own power of one factor."""
+    information = of_sigma * at.dof + (of_sigma + of_scale) * len(at.w) / 2
+    t = slice_step(rng, _log_given_w, 0.0, 3 / math.sqrt(information), (at, of_sigma, of_scale))
+    return at.sigma * math.exp(of_sigma * t), at.scale * math.exp(of_scale * t)
+
+
+@lean
+def _log_given_w(t: float, given: tuple[GivenW, int, int]) -> float:
+    at, of_sigma, of_scale = given
+    factor = math.exp(t)
+    sigma, scale = at.sigma * factor**of_sigma, at.scale * factor**of_scale
+    density = log_hyperprior(at.hyper, scale)
+    if of_sigma:
+        density += log_likelihood(at.dof, at.rss, sigma)
+    if of_sigma + of_scale:
+        density += log_width(at.mixture, at.w, at.local, at.sigma * at.scale, sigma * scale)
+    return density
 
 
 @inlined

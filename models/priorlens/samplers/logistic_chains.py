@@ -11,13 +11,13 @@ from priorlens.numerics.arrays import Matrix
 from priorlens.numerics.threads import Progress, silent
 from priorlens.priors.strength import Strength
 from priorlens.quadratic.problem import Problem
-from priorlens.samplers.gibbs import in_stretches
 from priorlens.samplers.hyper import Hyper
 from priorlens.samplers.logistic_subsets import Plan, sweep, weighted
 from priorlens.samplers.protocol import Draws, latent_every
 from priorlens.samplers.row_chains import Start
 from priorlens.samplers.split_hmc import Kept
 from priorlens.samplers.stand_in import Position, Target
+from priorlens.samplers.stretches import in_stretches
 from priorlens.samplers.subset_chains import jumps_for, starts
 from priorlens.samplers.subset_table import cross_of
 

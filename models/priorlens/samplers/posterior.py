@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -39,7 +39,7 @@ class Sampling:
 class Posterior:
     """Draws in the user's units, by chain and draw, and how far they can be trusted.
 
-    `mixing` has a value for each term, then for the intercept, the likelihood's own `parameters` and the scale.
+    Independent draws need no diagnosis, so theirs is not `measured` until it is asked for.
     `latent` has the groups' intercepts or the last residual, for one draw in `latent_every`.
     """
 
@@ -47,13 +47,29 @@ class Posterior:
     intercept: Array
     scale: Array
     parameters: dict[str, Array]
-    mixing: Mixing
+    measured: Mixing | None
     method: str
     thin: int = 1
     divergences: int = 0
     rough: bool = False
     latent: Array | None = None
     stats: dict[str, Array] | None = None
+
+    @cached_property
+    def mixing(self) -> Mixing:
+        """A value for each term, then for the intercept, the likelihood's own `parameters` and the scale."""
+        return self.diagnosed(self.coef, None) if self.measured is None else self.measured
+
+    def diagnosed(self, judged: Array, cores: int | None) -> Mixing:
+        """With these quantities in place of the terms. One that is nearly always zero has NaN."""
+        scale, seen = self.scale, np.ones(judged.shape[-1], dtype=bool)
+        if self.method == "subsets":
+            seen = (self.inclusion >= SELDOM) if judged is self.coef else seen
+            # There tau swings with the number of terms, which matters only through their probabilities.
+            scale = scale * np.sqrt(np.maximum(np.count_nonzero(self.coef, axis=-1), 1)) if np.ptp(scale) else scale
+        terms = np.full((3, len(seen)), np.nan)
+        terms[:, seen] = mixing(judged if seen.all() else judged[..., seen], cores)
+        return Mixing(*np.hstack([terms, mixing(np.dstack([self.intercept, *self.parameters.values(), scale]))]))
 
     @property
     def points(self) -> Points:
@@ -152,16 +168,12 @@ def until_converged(
         shape, points = draws.scale.shape, to_user(draws)
         coef, intercept = points.coef.reshape(*shape, -1), points.intercept.reshape(shape)
         progress("checking convergence", 0.0)
-        judged = coef if watched is None else coef @ watched.T + intercept[..., None]
-        sparse = sampler.method == "subsets"
-        # There tau swings with the number of terms, which matters only through their probabilities.
-        scale = draws.scale * (
-            np.sqrt(np.maximum(np.count_nonzero(coef, axis=-1), 1)) if sparse and np.ptp(draws.scale) else 1
-        )
-        others = np.dstack([intercept, *draws.parameters.values(), scale])
-        measured = Mixing(*np.hstack([_mixing_of(judged, sparse, sampling.cores), mixing(others)]))
         run = (sampler.method, thin, draws.divergences, watched is not None, draws.latent, draws.stats)
-        posterior = Posterior(coef, intercept, draws.scale, draws.parameters, measured, *run)
+        posterior = Posterior(coef, intercept, draws.scale, draws.parameters, None, *run)
+        if sampler.method not in ("exact", "none"):
+            judged = coef if watched is None else (points.coef @ watched.T).reshape(*shape, -1) + intercept[..., None]
+            posterior = replace(posterior, measured=posterior.diagnosed(judged, sampling.cores))
+            del judged
         count, least = posterior.scale.size, posterior.limits[1]
         if not posterior.problems or thin >= most or count < least:
             return posterior
@@ -169,15 +181,4 @@ def until_converged(
         shortfall = min(4 * least, count) / np.fmax(posterior.smallest_ess, 1.0)
         shortfall = max(shortfall, 1.4 * (posterior.inclusion_error / INCLUSION_ERROR) ** 2)
         thin = int(min(thin * min(max(math.ceil(shortfall), 2), 8), most))
-        del posterior, draws, points, coef, judged
-
-
-def _mixing_of(draws: Array, sparse: bool, cores: int | None) -> Mixing:
-    if not sparse:
-        return mixing(draws, cores)
-    measured, judged = (
-        np.full((3, draws.shape[-1]), np.nan),
-        np.count_nonzero(draws, axis=(0, 1)) >= SELDOM * draws[..., 0].size,
-    )
-    measured[:, judged] = mixing(draws[..., judged], cores)
-    return Mixing(*measured)
+        del posterior, draws, points, coef

@@ -14,12 +14,12 @@ from priorlens.numerics.threads import Progress, in_threads, silent
 from priorlens.priors import Prior
 from priorlens.priors.normal import NoMixture
 from priorlens.priors.strength import FLAT, Fixed, Strength, Tied
-from priorlens.samplers.gibbs import in_stretches
 from priorlens.samplers.hyper import Hyper
 from priorlens.samplers.own_moves import Own
 from priorlens.samplers.protocol import Draws, latent_every
 from priorlens.samplers.split_hmc import INNER_SWEEPS, Chain, Kept, Tally, Tuning, sweep_tall, sweep_wide
 from priorlens.samplers.stand_in import Target, columns_of
+from priorlens.samplers.stretches import in_stretches
 from priorlens.solvers.row_loss import RowLoss
 
 ROUNDS = (10, 10, 15, 15, 25, 25, 40)

@@ -7,9 +7,9 @@ import numpy as np
 from priorlens.numerics.threads import Progress, silent
 from priorlens.priors.strength import Fixed, Strength
 from priorlens.quadratic.problem import Problem
-from priorlens.samplers.gibbs import WARM_UP, in_stretches
 from priorlens.samplers.hyper import Hyper, Kept
 from priorlens.samplers.protocol import Draws
+from priorlens.samplers.stretches import WARM_UP, in_stretches
 from priorlens.samplers.subset_table import Table, cross_of, empty_table
 from priorlens.samplers.subsets import sweep
 from priorlens.solvers.forward import forward_search

@@ -13,12 +13,12 @@ from priorlens.priors import Prior
 from priorlens.priors.normal import NoMixture
 from priorlens.priors.strength import FLAT, Fixed, Strength, Tied
 from priorlens.quadratic.problem import Problem
-from priorlens.samplers.gibbs import WARM_UP, in_stretches
 from priorlens.samplers.hyper import Hyper, Kept
 from priorlens.samplers.jumps import RIVALS
 from priorlens.samplers.peaks import Peaks, peaks_of
 from priorlens.samplers.protocol import Draws
 from priorlens.samplers.spectrum import spectrum_of
+from priorlens.samplers.stretches import WARM_UP, in_stretches
 from priorlens.samplers.subset_chains import jumps_for, starts
 from priorlens.samplers.whitened import Step, SubsetStep, Summary, TallStep, WideStep, sweep
 
