@@ -4,10 +4,10 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from statistics import median
+from statistics import geometric_mean, median
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,8 @@ from sklearn.preprocessing import PolynomialFeatures, scale
 type Row = dict[str, str]
 
 SETS = ["diabetes", "64 terms", "tall", "wide"]
+# No further round of timings starts after this many seconds.
+PATIENCE = float(os.environ.get("PRIORLENS_BENCHMARK_PATIENCE", "4"))
 COMMAND = [sys.executable, "-m", "priorlens"]
 
 
@@ -110,18 +112,17 @@ def timed(call: Callable[[], Any]) -> tuple[float, Any]:
     return time.perf_counter() - start, result
 
 
-def median_times(*calls: Callable[[], Any], turns: int = 5) -> list[float]:
-    """The calls take turns, so that a machine whose speed drifts favours none. Each one's first run is left out.
+def median_times(*calls: Callable[[], Any]) -> list[float]:
+    """The calls take turns, so that a machine whose speed drifts favours none. There are up to five rounds.
 
     A quick call is repeated within its turn, by when the last one's BLAS threads have stopped spinning.
     """
-    for call in calls:
-        call()
     times: list[list[float]] = [[] for _ in calls]
-    for _ in range(turns):
+    start = time.perf_counter()
+    while not times[0] or (len(times[0]) < 5 and time.perf_counter() - start < PATIENCE):
         for call, found in zip(calls, times, strict=True):
             turn = [timed(call)[0]]
-            while sum(turn) < 0.5:
+            while sum(turn) < 0.2:
                 turn.append(timed(call)[0])
             found.append(median(turn))
     return [median(found) for found in times]
@@ -148,6 +149,20 @@ def seconds(value: float) -> str:
     return f"{value * 1000:.3g} ms" if value < 1 else f"{value:.3g} s"
 
 
-def against(ratio: float, target: float) -> Row:
-    shown = f"{ratio:,.0f}×" if ratio >= 100 else f"{ratio:#.3g}×"
-    return {"ratio": shown, "target": f"{target:g}×: {'met' if ratio >= target else '**missed**'}"}
+def times(ratio: float) -> str:
+    return f"{ratio:,.0f}×" if ratio >= 100 else f"{ratio:#.3g}×"
+
+
+def against(ratio: float, target: float | None) -> Row:
+    verdict = "" if target is None else f"{target:.3g}×: {'met' if ratio >= target else '**missed**'}"
+    return {"ratio": times(ratio), "target": verdict}
+
+
+def summarised(races: Iterable[tuple[Row, float]], mean: float | None, worst: float | None = None) -> Iterator[Row]:
+    """Each row with its ratio, and then the ratios' geometric mean and their least, against any targets."""
+    ratios = []
+    for row, ratio in races:
+        ratios.append(ratio)
+        yield row | against(ratio, None)
+    yield {"table": "**geometric mean**"} | against(geometric_mean(ratios), mean)
+    yield {"table": "**worst**"} | against(min(ratios), worst)

@@ -9,14 +9,24 @@ from scipy.special import softmax
 from priorlens.data.rows import Rows
 from priorlens.likelihoods import Likelihood
 from priorlens.numerics.arrays import Matrix, Vector
+from priorlens.numerics.elementary import log1p
+from priorlens.numerics.jit import vectorised
 from priorlens.numerics.threads import blocks, in_threads
 from priorlens.samplers.posterior import Posterior
 
-BLOCK_VALUES = 400_000
+BLOCK_VALUES = 100_000
+FEWEST_DRAWS, ENOUGH_VALUES = 1000, 5_000_000
 
 
 def pareto_limit(draws: int) -> float:
     return min(0.7, 1 - 1 / float(np.log10(draws)))
+
+
+def thinning(posterior: Posterior, rows: int) -> int:
+    """Among very many rows each changes the posterior so little that a thousand draws will do."""
+    if posterior.latent is not None:
+        return posterior.latent_every
+    return max(min(posterior.scale.size // FEWEST_DRAWS, rows * posterior.scale.size // ENOUGH_VALUES), 1)
 
 
 def leave_one_out(
@@ -31,7 +41,7 @@ def leave_one_out(
     If `whole`, the score is of the probability of the recorded whole number. For some of the rows, `carried` gives
     what the others add to their eta.
     """
-    (coef, intercept), parameters = posterior.thinned(posterior.latent_every)
+    (coef, intercept), parameters = posterior.thinned(thinning(posterior, len(rows.y)))
 
     def of_block(part: slice) -> Matrix:
         y, eta = rows.y[part, None], rows.x[part] @ coef.T + intercept + rows.offset[part, None]
@@ -71,7 +81,20 @@ def _fit_pareto(excess: Matrix) -> tuple[Vector, Vector]:
     points = 30 + int(np.sqrt(length))
     spacing = 1 - np.sqrt(points / (np.arange(points) + 0.5))
     rates = 1 / excess[:, -1:] + spacing / (3 * excess[:, [int(length / 4 + 0.5) - 1]])
-    shapes = np.log1p(-rates[:, :, None] * excess[:, None, :]).mean(axis=2)
+    shapes = _mean_logs(rates, excess)
     rate = np.vecdot(softmax(length * (np.log(-rates / shapes) - shapes - 1), axis=1), rates)
     shape = np.log1p(-rate[:, None] * excess).mean(axis=1)
     return (length * shape + 5) / (length + 10), -shape / rate
+
+
+@vectorised
+def _mean_logs(rates: Matrix, excess: Matrix) -> Matrix:
+    """For each row and each of its rates, the mean of log(1 - rate·excess)."""
+    means = np.empty(rates.shape)
+    for i in range(len(rates)):
+        for j in range(rates.shape[1]):
+            total = 0.0
+            for k in range(excess.shape[1]):
+                total += log1p(-rates[i, j] * excess[i, k])
+            means[i, j] = total / excess.shape[1]
+    return means

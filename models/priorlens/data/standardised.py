@@ -7,6 +7,7 @@ import numpy as np
 
 from priorlens.data.rows import Rows
 from priorlens.numerics.arrays import Matrix, Vector
+from priorlens.numerics.threads import blocks
 from priorlens.quadratic.design import Design, Layout, Points
 from priorlens.quadratic.problem import ThinSVD, thin_svd
 
@@ -34,6 +35,15 @@ class Standardised:
     @cached_property
     def column_norms(self) -> Vector:
         return np.asarray(np.sqrt((self.rows.weights * self.rows.precisions) @ self.z**2))
+
+    @cached_property
+    def columns(self) -> Matrix:
+        """Those of `free` and then of `z`, each in a row."""
+        columns = np.empty((self.free_size + self.z.shape[1], len(self.z)))
+        columns[: self.free_size] = self.free.T
+        for part in blocks(len(self.z), 512):  # which stay in the cache
+            columns[self.free_size :, part] = self.z[part].T
+        return columns
 
     @cached_property
     def svd(self) -> ThinSVD:

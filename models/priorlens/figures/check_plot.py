@@ -39,6 +39,8 @@ def draw_check(each: Sequence[tuple[Result, Verification, PenaltySpread | None, 
             axes[-1].set(
                 yscale="log", ylim=(FLOOR / 5, 5), yticks=[1e-16, 1e-12, 1e-8, 1e-4, 1], xlabel="terms, by size"
             )
+            axes[-1].yaxis.set_major_formatter("{x:.0e}")
+            axes[-1].minorticks_off()
             axes[-1].locator_params(axis="x", integer=True, min_n_ticks=1)
             axes[-1].set_ylabel("distance from the solver,\nover the largest effect")
         for axes in grid[:, 1:].ravel():

@@ -51,6 +51,11 @@ def draw_projection(fit: Result, found: Projection) -> Canvas:
         axes.axhline(0, color=GREY, lw=0.8)
         axes.errorbar(curve.index + found.exempt, curve["excess"], curve["se"], fmt="o-", color=colour, ms=3.5, lw=1)
         axes.axvline(size, color=INK, lw=1, ls="--")
+        # The shortest lists can be so bad that they would flatten the rest.
+        near = curve.iloc[(size - found.exempt) // 2 :]
+        low, high = min((near["excess"] - near["se"]).min(), 0.0), (near["excess"] + near["se"]).max()
+        if 0 < 3 * (high - low) < curve["excess"].max():
+            axes.set_ylim(low - 0.2 * (high - low), high + 2 * (high - low))
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         axes.set(
             xlabel="number of terms",

@@ -14,7 +14,7 @@ from cycler import cycler
 from matplotlib import font_manager
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 from scipy.ndimage import gaussian_filter1d
 
 from priorlens.base.formats import printable
@@ -95,7 +95,9 @@ def log_ticks(axis: Axis) -> None:
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     axis.set_major_locator(LogLocator(numticks=6))
     low, high = sorted(axis.get_view_interval())
-    axis.set_minor_formatter(NullFormatter() if high > 10 * low else axis.get_major_formatter())
+    axis.set_minor_formatter(axis.get_major_formatter())
+    if high > 10 * low:  # each tick is slow to make
+        axis.set_minor_locator(NullLocator())
 
 
 def density(draws: Vector, points: int = 100) -> tuple[Vector, Vector]:

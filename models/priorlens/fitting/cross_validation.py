@@ -16,6 +16,8 @@ from priorlens.priors import PenalisedPrior
 from priorlens.quadratic.design import Points
 
 MAX_EXTENSIONS = 12
+# With no more terms than this, a whole path is quick.
+FEW_TERMS = 100
 
 
 class Split(NamedTuple):
@@ -59,6 +61,11 @@ class Curve:
         return int(np.argmax(self.mean <= (self.mean + self.standard_error)[self.best_index]))
 
     @property
+    def has_turned(self) -> bool:
+        """Whether the last candidate is clearly worse than the best, in every split."""
+        return bool(np.all(self.errors[:, -1] > 1.03 * self.errors[:, self.best_index]))
+
+    @property
     def limit(self) -> str:
         """For a curve over alpha: "infinity" or "zero" if the error is still falling at that end, else ""."""
         return {0: "infinity", len(self.values) - 1: "zero"}.get(self.best_index, "")
@@ -77,21 +84,34 @@ def inner_splits(fold: Fold[Model]) -> list[Split]:
     if len(parts) < 2:
         raise InputError("There are too few rows, or groups of rows, to cross-validate within each fold.")
     trains = [parts[:k] if fold.forward else [*parts[:k], *parts[k + 1 :]] for k in range(len(parts))]
-    return [Split(test.joined(train), test) for train, test in zip(trains, parts, strict=True) if train]
+    return _joined([(train, test) for train, test in zip(trains, parts, strict=True) if train])
+
+
+def _joined(pairs: Sequence[tuple[Sequence[Model], Model]]) -> list[Split]:
+    return in_threads(lambda pair: Split(pair[1].joined(pair[0]), pair[1]), pairs)
 
 
 def fold_splits(model: Model, data: Dataset, seed: int) -> list[Split]:
     """The caller's own splits if there are any, and otherwise the folds."""
     data.require_no_leak()
     if data.splits is None:
-        return [Split(model.joined(fold.others), fold.own) for fold in model.folds(data, seed)]
+        return _joined([(fold.others, fold.own) for fold in model.folds(data, seed)])
     if not data.splits:
         raise InputError("Shuffled folds do not suit these rows. Give from_sklearn the model's groups, or its cv.")
     return [Split(model.part(data, train), model.part(data, test)) for train, test in data.splits]
 
 
 def tuned(model: Model, prior: PenalisedPrior, splits: Sequence[Split]) -> Tuned:
-    curve = cross_validate(model, prior, splits, stride=model.tuning_stride)
+    """Small alphas are the slowest to solve. So a sparse path is left once its loss has clearly turned upwards.
+
+    Columns in their own units enter at very different alphas, and there it may turn down again.
+    """
+    may_stop = model.layout.standardize and model.layout.scales is None and prior.penalty(1.0, 1.0).l1 > 0
+    grid, curve = model.alpha_grid(prior)[:: model.tuning_stride], None
+    if may_stop and min(model.design.problem.a.shape) > FEW_TERMS:
+        curve = cross_validate(model, prior, splits, grid[: len(grid) * 2 // 3])
+    if curve is None or not curve.has_turned:
+        curve = cross_validate(model, prior, splits, stride=model.tuning_stride)
     return Tuned(curve, model.modes(prior, [curve.best]))
 
 

@@ -1,8 +1,9 @@
 """Sets of correlated terms of which at least one matters, though the data may not say which."""
 
 import numpy as np
+from numpy.typing import NDArray
 
-from priorlens.numerics.arrays import Indices, Matrix, Vector
+from priorlens.numerics.arrays import Indices, Mask, Matrix, Vector
 from priorlens.quadratic.design import Design
 
 LEVEL = 0.95
@@ -20,24 +21,35 @@ def credible_sets(coef: Matrix, design: Design, column_of_term: Indices) -> tupl
     terms = np.argsort(-inclusion, kind="stable")[
         : min(np.sum(inclusion >= SELDOM), MOST_CANDIDATES + np.sum(inclusion >= LEVEL))
     ]
-    root, included = design.factor.root[:, terms], (coef[:, terms] != 0).T
+    root, included = design.factor.root[:, terms], _as_bits(coef[:, terms] != 0)
     root = root / np.maximum(np.linalg.norm(root, axis=0), 1e-300)
     are_rivals = (np.abs(root.T @ root) >= LEAST_CORRELATION) | (column_of_term[terms, None] == column_of_term[terms])
     unused, sets = np.ones(len(terms), dtype=bool), []
     for first in range(len(terms)):
         if not unused[first] or inclusion[terms[first]] < 1 / MOST_TERMS:
             continue
-        members, lacking, open_to = [first], ~included[first], unused & are_rivals[first]
-        while not (found := _is_a_set(inclusion[terms[members]], lacking.mean())) and len(members) < MOST_TERMS:
+        members, covered, open_to = [first], included[first], unused & are_rivals[first]
+        lacking = 1 - inclusion[terms[first]]
+        while not (found := _is_a_set(inclusion[terms[members]], lacking)) and len(members) < MOST_TERMS:
             candidates = np.flatnonzero(open_to)
-            if not (gains := np.count_nonzero(included[candidates] & lacking, axis=1)).any():
+            gains = np.bitwise_count(included[candidates] & ~covered).sum(axis=1) / len(coef)
+            # No later gain can be larger than it is now.
+            if not gains.any() or lacking - np.sort(gains)[len(members) - MOST_TERMS :].sum() > 1 - LEVEL + 1e-9:
                 break
             members.append(int(candidates[gains.argmax()]))
-            lacking, open_to = lacking & ~included[members[-1]], open_to & are_rivals[members[-1]]
+            covered, open_to = covered | included[members[-1]], open_to & are_rivals[members[-1]]
+            lacking -= gains.max()
         if found:
             unused[members] = False
             sets.append(tuple(terms[members].tolist()))
     return tuple(sets)
+
+
+def _as_bits(included: Mask) -> NDArray[np.uint64]:
+    """A row for each term, with 64 draws in each number."""
+    return np.ascontiguousarray(np.packbits(np.pad(included, [(0, -len(included) % 64), (0, 0)]).T, axis=1)).view(
+        np.uint64
+    )
 
 
 def _is_a_set(inclusion: Vector, lacking: float) -> bool:

@@ -143,10 +143,10 @@ class RowWise(Model):
         if not all(map(any, penalties)):
             self._refuse_separation(rows, np.ones(len(self.terms), dtype=bool), "have alpha 0")
         near = None if self.likelihood.convex else self._near
-        thetas = newton.newton_path(rows, loss, penalties, newton.EXACT if exact else newton.ROUGH, near)
+        thetas, tied = newton.newton_path(rows, loss, penalties, newton.EXACT if exact else newton.ROUGH, near)
         points = rows.to_user(thetas)
         for index, (penalty, theta) in enumerate(zip(penalties, thetas, strict=True)):
-            if exact and penalty.l1 > 0 and penalty.l2 == 0:
+            if exact and tied[index]:
                 w, neg_gradient = (
                     theta[rows.free_size :],
                     loss.derivatives(loss.settled(rows.eta(theta)).eta)[0] @ rows.z,

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import logsumexp
 
 from priorlens.likelihoods.base import Parameters, Question, bounded_exp, mean_of_exp
 from priorlens.likelihoods.normal import Normal, log_between
 from priorlens.numerics.arrays import Array, Matrix, Vector
+from priorlens.numerics.elementary import log_mean_exp
 from priorlens.terms.target import TargetRule
 
 
@@ -73,7 +73,7 @@ class LogNormal(Normal):
         result["mean"] = mean_of_exp(eta, variance) - self.shift
         if y is not None and asked.whole:
             logs = self.log_mass(y[:, None], eta, {"sigma": np.sqrt(variance)}, np.ones(1))
-            result["log_density"] = logsumexp(logs, axis=1) - np.log(eta.shape[1])
+            result["log_density"] = log_mean_exp(logs)
         elif y is not None:
             result["log_density"] -= self._log(y)
         return result

@@ -6,36 +6,33 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import expit, log_expit, logsumexp, rel_entr
+from scipy.special import expit, rel_entr
 
 from priorlens.base.names import label
 from priorlens.data.rows import Rows
 from priorlens.likelihoods.base import Parameters, Question
 from priorlens.likelihoods.row_wise import Kernel, Observed, RowWiseLikelihood, with_doubt
 from priorlens.numerics.arrays import Array, Matrix, Vector
+from priorlens.numerics.elementary import exp, log1p, log_mean_exp
 from priorlens.terms.target import TargetRule
+
+
+def _log_likelier(eta: Array) -> Array:
+    """The log probability of the likelier class."""
+    return np.asarray(-np.log1p(np.exp(-np.abs(eta))))
 
 
 class LogisticKernel(NamedTuple):
     def log_likelihood(self, rows: Observed, eta: Vector, own: Vector) -> float:
-        """Σ weight·(y·eta - max(eta, 0) - log(1 + exp(-|eta|))). One logarithm serves many rows of weight 1."""
-        y, weights, total, product = rows.y, rows.weights, 0.0, 1.0
+        y, weights, total = rows.y, rows.weights, 0.0
         for i in range(len(y)):
-            total += weights[i] * (y[i] * eta[i] - max(eta[i], 0.0))
-            if weights[i] == 1:
-                product *= 1 + math.exp(-abs(eta[i]))
-                if product > 1e200:
-                    total, product = total - math.log(product), 1.0
-            else:
-                total -= weights[i] * math.log1p(math.exp(-abs(eta[i])))
-        return total - math.log(product)
+            total += weights[i] * ((y[i] - (eta[i] > 0)) * eta[i] - log1p(exp(-abs(eta[i]))))
+        return total
 
     def derivatives(self, y: float, eta: float, precision: float, own: Vector) -> tuple[float, float]:
-        """exp(|eta|) is the 32nd power of a short series, which unlike a call lets the loop over rows be vectorised."""
-        t = abs(eta) / 32
-        odds = (1 + t * (1 + t * (1 / 2 + t * (1 / 6 + t * (1 / 24))))) ** 32
-        rarer = 1 / (1 + odds)
-        return y - (1 - rarer if eta > 0 else rarer), rarer * (1 - rarer)
+        odds = exp(-abs(eta))
+        rarer = odds / (1 + odds)
+        return y - (eta > 0) + (rarer if eta > 0 else -rarer), rarer * (1 - rarer)
 
     def log_prior(self, own: Vector) -> float:
         return 0.0
@@ -77,11 +74,12 @@ class Logistic(RowWiseLikelihood):
         return np.asarray(expit(eta))
 
     def log_density(self, y: Array, eta: Array, parameters: Parameters, precisions: Array) -> Array:
-        return np.asarray(log_expit(np.abs(eta)) + (y - (eta > 0)) * eta)
+        return np.asarray(_log_likelier(eta) + (y - (eta > 0)) * eta)
 
     def typical(self, eta: Matrix) -> Vector:
         """The log odds of the mean probability."""
-        return np.asarray(logsumexp(log_expit(eta), axis=1) - logsumexp(log_expit(-eta), axis=1))
+        likelier = _log_likelier(eta)
+        return np.asarray(log_mean_exp(likelier + np.minimum(eta, 0)) - log_mean_exp(likelier - np.maximum(eta, 0)))
 
     def loss(self, y: Array, eta: Array, parameters: Parameters, precisions: Array) -> Array:
         return -2 * self.log_density(y, eta, parameters, precisions)
@@ -110,13 +108,12 @@ class Logistic(RowWiseLikelihood):
     ) -> dict[str, Vector]:
         """The event's probability, and the interval of that probability."""
         eta, (level, y, _) = with_doubt(eta, doubt), asked
-        draws = eta.shape[1]
         p = expit(eta)
         result = {"mean": p.mean(axis=1), "sd": p.std(axis=1)}
         if level is not None:
             result["lower"], result["upper"] = np.quantile(p, [(1 - level) / 2, (1 + level) / 2], axis=1)
         if y is not None:
-            result["log_density"] = logsumexp(self.log_density(y[:, None], eta, {}, precisions), axis=1) - np.log(draws)
+            result["log_density"] = log_mean_exp(self.log_density(y[:, None], eta, {}, precisions))
         return result
 
     def simulate(self, rng: np.random.Generator, eta: Array, parameters: Parameters, precisions: Vector) -> Array:

@@ -16,8 +16,8 @@ from priorlens.likelihoods.base import Own, Parameters, bounded_exp
 from priorlens.likelihoods.poisson import Poisson
 from priorlens.likelihoods.row_wise import Kernel, Observed
 from priorlens.numerics.arrays import Array, Vector
+from priorlens.numerics.elementary import exp, log1p
 from priorlens.numerics.jit import compiled
-from priorlens.numerics.linalg import quick_exp
 
 
 @compiled
@@ -42,14 +42,13 @@ class NegativeBinomialKernel(NamedTuple):
     def log_likelihood(self, rows: Observed, eta: Vector, own: Vector) -> float:
         theta = own[0]
         total = _log_rising(theta, self.values, self.counts)
+        y, weights = rows.y, rows.weights
         for i in range(len(eta)):
-            share = math.exp(eta[i]) / theta
-            growth = math.log(1 + share) if share > 1e-3 else math.log1p(share)  # the first is quicker
-            total += rows.weights[i] * (rows.y[i] * eta[i] - (rows.y[i] + theta) * growth)
+            total += weights[i] * (y[i] * eta[i] - (y[i] + theta) * log1p(exp(eta[i]) * (1 / theta)))
         return total
 
     def derivatives(self, y: float, eta: float, precision: float, own: Vector) -> tuple[float, float]:
-        mu = quick_exp(eta)
+        mu = exp(eta)
         inverse = 1 / (own[0] + mu)
         return own[0] * inverse * (y - mu), own[0] * inverse * mu * (y + own[0]) * inverse
 

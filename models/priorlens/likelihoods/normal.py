@@ -7,11 +7,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 from scipy.optimize.elementwise import find_root
-from scipy.special import log_ndtr, logsumexp, ndtr, ndtri
+from scipy.special import log_ndtr, ndtr, ndtri
 
 from priorlens.likelihoods.base import SIGMA, Likelihood, Parameters, Question
 from priorlens.numerics.arrays import Array, Indices, Matrix, Vector
-from priorlens.numerics.jit import compiled
+from priorlens.numerics.elementary import exp, log_mean_exp
+from priorlens.numerics.jit import vectorised
 from priorlens.quadratic.factor import Factor
 
 
@@ -84,7 +85,7 @@ class Normal(Likelihood):
             logs = (
                 log_between(residuals - 0.5, residuals + 0.5, noise) if whole else normal_log_density(residuals, noise)
             )
-            result["log_density"] = logsumexp(logs, axis=1) - np.log(eta.shape[1])
+            result["log_density"] = log_mean_exp(logs)
             result["pit"] = ndtr(residuals / noise).mean(axis=1)
         return result
 
@@ -123,17 +124,18 @@ def _quantiles(centres: Matrix, noise: Matrix, sd: Vector, tail: float) -> Vecto
     return q
 
 
-@compiled
+@vectorised
 def _mixture_cdf(q: Vector, centres: Matrix, noise: Matrix, sd: Vector, out: Matrix) -> None:
     """Each row's distribution function at q·sd, and its first two derivatives in q."""
     draws = centres.shape[1]
     for row in range(len(q)):
         below = density = slope = 0.0
         for draw in range(draws):
+            below += math.erfc((centres[row, draw] - q[row] * sd[row]) / noise[row, draw] / math.sqrt(2)) / 2
+        for draw in range(draws):
             steepness = sd[row] / noise[row, draw]
             t = (q[row] * sd[row] - centres[row, draw]) / noise[row, draw]
-            height = math.exp(-t * t / 2) * steepness
-            below += math.erfc(-t / math.sqrt(2)) / 2
+            height = exp(-t * t / 2) * steepness
             density += height
             slope -= t * height * steepness
         out[0, row] = below / draws

@@ -12,7 +12,7 @@ from priorlens.data.rows import Rows
 from priorlens.likelihoods.base import Parameters, bounded_exp, mean_of_exp
 from priorlens.likelihoods.row_wise import Kernel, Observable, Observed
 from priorlens.numerics.arrays import Array, Matrix, Vector
-from priorlens.numerics.linalg import quick_exp
+from priorlens.numerics.elementary import exp
 from priorlens.terms.target import TargetRule
 
 
@@ -20,11 +20,11 @@ class PoissonKernel(NamedTuple):
     def log_likelihood(self, rows: Observed, eta: Vector, own: Vector) -> float:
         total = 0.0
         for i in range(len(eta)):
-            total += rows.weights[i] * (rows.y[i] * eta[i] - math.exp(eta[i]))
+            total += rows.weights[i] * (rows.y[i] * eta[i] - exp(eta[i]))
         return total
 
     def derivatives(self, y: float, eta: float, precision: float, own: Vector) -> tuple[float, float]:
-        mu = quick_exp(eta)
+        mu = exp(eta)
         return y - mu, mu
 
     def log_prior(self, own: Vector) -> float:

@@ -6,11 +6,12 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 from scipy.optimize.elementwise import bracket_root, find_root
-from scipy.special import logsumexp, ndtri
+from scipy.special import ndtri
 
 from priorlens.data.rows import Rows
 from priorlens.likelihoods.base import Likelihood, Parameters, Question
 from priorlens.numerics.arrays import Array, Indices, Matrix, Vector
+from priorlens.numerics.elementary import log_mean_exp
 from priorlens.numerics.jit import dispatched
 
 # Quantiles are solved on this many of a row's draws: the fewer if they all predict nearly the same.
@@ -33,7 +34,7 @@ class Kernel(Protocol):
         """Summed over the rows, up to a constant."""
 
     def derivatives(self, y: float, eta: float, precision: float, own: Vector) -> tuple[float, float]:
-        """Of one row's -loss/2: the first, and minus the second. They only steer proposals, so close will do."""
+        """Of one row's -loss/2: the first, and minus the second."""
 
     def log_prior(self, own: Vector) -> float:
         """Of the parameters' logarithms."""
@@ -97,7 +98,7 @@ class Observable(RowWiseLikelihood):
         if asked.y is not None:
             density = self.log_mass if asked.whole else self.log_density
             logs = density(asked.y[:, None], eta, own, precisions[:, None])
-            result["log_density"] = logsumexp(logs, axis=1) - np.log(eta.shape[1])
+            result["log_density"] = log_mean_exp(logs)
         if asked.level is None:
             return result
         noise = self.noise(eta.mean(axis=1), {name: draws.mean() for name, draws in own.items()}, precisions)

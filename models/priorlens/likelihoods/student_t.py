@@ -16,6 +16,7 @@ from priorlens.data.rows import Rows
 from priorlens.likelihoods.base import SIGMA, Own, Parameters
 from priorlens.likelihoods.row_wise import Kernel, Observable, Observed
 from priorlens.numerics.arrays import Array, Vector, weighted_median
+from priorlens.numerics.elementary import log1p
 from priorlens.terms.target import TargetRule
 
 SHAPE, RATE = 2.0, 0.1
@@ -25,19 +26,12 @@ class StudentKernel(NamedTuple):
     observations: float
 
     def log_likelihood(self, rows: Observed, eta: Vector, own: Vector) -> float:
-        """One logarithm serves many rows of weight 1."""
         (y, weights, precisions), sigma, nu = rows, own[0], own[1]
-        total, product, steepness = 0.0, 1.0, 1 / (nu * sigma * sigma)
+        total, steepness = 0.0, 1 / (nu * sigma * sigma)
         for i in range(len(y)):
-            growth = 1 + steepness * precisions[i] * (y[i] - eta[i]) ** 2
-            if weights[i] == 1:
-                product *= growth
-                if product > 1e100:
-                    total, product = total + math.log(product), 1.0
-            else:
-                total += weights[i] * math.log(growth)
+            total += weights[i] * log1p(steepness * precisions[i] * (y[i] - eta[i]) ** 2)
         height = math.lgamma((nu + 1) / 2) - math.lgamma(nu / 2) + math.log(steepness) / 2
-        return float(self.observations * height - (nu + 1) / 2 * (total + math.log(product)))
+        return float(self.observations * height - (nu + 1) / 2 * total)
 
     def derivatives(self, y: float, eta: float, precision: float, own: Vector) -> tuple[float, float]:
         square = precision * ((y - eta) / own[0]) ** 2

@@ -49,8 +49,10 @@ def normal_evidence_at(design: Design, scales: Vector, sigma: float | None = Non
     return density + log_constant(design, sigma is not None)
 
 
-def log_evidence(design: Design, mixture: Mixture | None, strength: Strength, seed: int) -> Measured:
-    """With whatever `strength` leaves free integrated out.
+def log_evidence(
+    design: Design, mixture: Mixture | None, strength: Strength, seed: int, effort: float = 2.5
+) -> Measured:
+    """With whatever `strength` leaves free integrated out. The number of draws is in proportion to the `effort`.
 
     For a mixture, it is the Normal prior's plus the integral of d log Z / d power along `Tempered`.
     """
@@ -72,7 +74,7 @@ def log_evidence(design: Design, mixture: Mixture | None, strength: Strength, se
         return np.asarray(np.sum(scores * np.log(variances), axis=-1).mean(axis=1))
 
     models = [(strength, Tempered(mixture, float(power))) for power in powers]
-    totals = np.dot(weights / 2, _along_path(design.problem, models, slope, seed, effort=2.5))
+    totals = np.dot(weights / 2, _along_path(design.problem, models, slope, seed, effort))
     return Measured(float(normal + totals.mean()), float(totals.std(ddof=1) / np.sqrt(len(totals))))
 
 
@@ -114,12 +116,12 @@ def _along_path(
 
     Half the chains walk the path backwards, so that lagging behind it shows up as disagreement between them.
     """
-    draws = int(effort * np.clip(3e8 / sweep_cost(problem), 10, 200))
+    draws = int(effort * np.clip(3e8 / sweep_cost(problem), 12, 200))
     halves = []
     for direction, rng in zip((1, -1), np.random.default_rng(seed).spawn(2), strict=True):
         order = list(range(len(models)))[::direction]
         chains = GibbsChains(problem, *models[order[0]], rng.spawn(CHAINS), None)
-        chains.warm_up(silent)
+        chains.warm_up(silent, min(10 + draws, 100))
         found = []
         for index in order:
             chains.strength, chains.mixture = models[index]
@@ -153,9 +155,8 @@ def _scores(problem: Problem, variances: Array, draws: Draws, integrate_sigma: b
 
 def _tall(problem: Problem, roots: Matrix) -> tuple[Matrix, Matrix]:
     """Each term's posterior mean over its root variance, and the share of its variance that the data remove."""
-    scaled = problem.a * roots[:, None, :]
-    inverse = np.linalg.inv(scaled.mT @ scaled + np.eye(problem.size))
-    return np.matvec(inverse, problem.b @ scaled), 1 - np.diagonal(inverse, axis1=1, axis2=2)
+    inverse = np.linalg.inv(problem.gram * roots[:, None, :] * roots[:, :, None] + np.eye(problem.size))
+    return np.matvec(inverse, problem.b @ problem.a * roots), 1 - np.diagonal(inverse, axis1=1, axis2=2)
 
 
 def _wide(problem: Problem, roots: Matrix) -> tuple[Matrix, Matrix]:

@@ -35,6 +35,11 @@ def vectorised[F: Callable[..., Any]](function: F) -> F:
     return compiled(function, fastmath={"reassoc", "contract"})
 
 
+def in_order[F: Callable[..., Any]](function: F) -> F:
+    """For arithmetic that must not be reordered, even within a `vectorised` function."""
+    return compiled(function, fastmath={"contract"}, forceinline=True)
+
+
 def lean[F: Callable[..., Any]](function: F) -> F:
     """Like `compiled`, for a function that makes no array. It then counts no references to those it is given.
 
@@ -65,10 +70,10 @@ def give_pytensor_a_folder() -> None:
 
 
 def dispatched[F: Callable[..., Any]](method: F) -> F:
-    """In compiled code, `method(owner, ...)` becomes that NamedTuple's own method of the same name."""
+    """In compiled code, `method(owner, ...)` becomes that NamedTuple's own method of the same name, `vectorised`."""
 
     def resolve(self: Any, *arguments: Any) -> Any:
         return getattr(self.instance_class, method.__name__)
 
-    overload(method, strict=False, jit_options={"error_model": "numpy"})(resolve)
+    overload(method, strict=False, jit_options={"error_model": "numpy", "fastmath": {"reassoc", "contract"}})(resolve)
     return method

@@ -17,6 +17,14 @@ def dot(x: Vector, y: Vector) -> float:
 
 
 @vectorised
+def one_norm(w: Vector) -> float:
+    total = 0.0
+    for j in range(len(w)):
+        total += abs(w[j])
+    return total
+
+
+@vectorised
 def copy(y: Vector, x: Vector) -> None:
     """y[:] = x, which takes numba seconds to compile."""
     for i in range(len(x)):
@@ -58,14 +66,6 @@ def product(left: Array, right: Array, out: Vector) -> None:
 
 
 @compiled
-def quick_exp(x: float) -> float:
-    """The 64th power of a series, which unlike a call lets a loop be vectorised. It has 8 digits while |x| < 20."""
-    t = max(x, -64.0) / 64
-    high = 1 / 120 + t * (1 / 720 + t * (1 / 5040 + t * (1 / 40320)))
-    return (1 + t * (1 + t * (1 / 2 + t * (1 / 6 + t * (1 / 24 + t * high))))) ** 64
-
-
-@compiled
 def log_product(values: Vector) -> float:
     """One logarithm serves many factors."""
     total, running = 0.0, 1.0
@@ -87,3 +87,31 @@ def largest(values: Vector, count: int) -> Indices:
             place -= 1
         best[place], filled = j, min(filled + 1, count)
     return best[:filled]
+
+
+@vectorised
+def orthogonalise(columns: Matrix, follow: Matrix, lower: Matrix) -> float:
+    """Make the others orthogonal to the free columns F, which come first. Gives log det L, where FᵀF = LLᵀ.
+
+    `follow` gets L⁻¹Fᵀ of each of the others.
+    """
+    free, total = len(lower), 0.0
+    for j in range(len(columns)):
+        column, along = columns[j], lower[j] if j < free else follow[j - free]
+        for k in range(min(j, free)):
+            along[k] = dot(columns[k], column)
+            add_multiple(column, -along[k], columns[k])
+        if j < free:
+            along[j] = math.sqrt(dot(column, column))
+            total += math.log(along[j])
+            for i in range(len(column)):
+                column[i] /= along[j]
+    return total
+
+
+@compiled
+def gathered(matrix: Matrix, terms: Indices) -> Matrix:
+    result = np.empty((len(terms), matrix.shape[1]))
+    for i in range(len(terms)):
+        copy(result[i], matrix[terms[i]])
+    return result

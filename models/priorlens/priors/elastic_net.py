@@ -17,8 +17,8 @@ import numpy as np
 from priorlens.base.errors import InputError
 from priorlens.numerics.arrays import Array, Vector
 from priorlens.numerics.jit import compiled
-from priorlens.numerics.linalg import dot
-from priorlens.priors.laplace import Laplace, laplace_local, one_norm
+from priorlens.numerics.linalg import dot, one_norm
+from priorlens.priors.laplace import Laplace, laplace_local
 from priorlens.priors.mixture import Mixture
 from priorlens.quadratic.problem import Penalty
 

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from priorlens.numerics.arrays import Array, Vector
-from priorlens.numerics.jit import compiled, vectorised
+from priorlens.numerics.jit import compiled
+from priorlens.numerics.linalg import one_norm
 from priorlens.priors.base import PenalisedPrior
 from priorlens.priors.mixture import Mixture
 from priorlens.quadratic.problem import Penalty
@@ -23,14 +24,6 @@ def laplace_local(size: float, normal: float, uniform: float) -> float:
     larger = size + half + math.sqrt(half * (half + 2 * size))
     smaller, is_larger = size * size / larger, uniform * (larger + size) <= larger
     return is_larger * larger + (not is_larger) * smaller  # a branch here would be mispredicted half the time
-
-
-@vectorised
-def one_norm(w: Vector) -> float:
-    total = 0.0
-    for j in range(len(w)):
-        total += abs(w[j])
-    return total
 
 
 class LaplaceMixture(NamedTuple):

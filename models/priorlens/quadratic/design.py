@@ -138,7 +138,7 @@ def build_design(factor: Factor, layout: Layout) -> Design:
     distinct_dof = dof - (factor.count - factor.distinct)
     if len(rest) == 0 or distinct_dof < 1 - 1e-9:
         raise InputError(f"Too few rows: {factor.distinct:g} leave nothing once the unpenalised terms are fitted.")
-    if len(rest) >= size:
+    if len(rest) >= size and (len(rest) > size + 1 or np.tril(rest, -1).any()):
         rest = triangular(np.vstack([rest, np.zeros(size + 1)]))
     a, b = np.ascontiguousarray(rest[:size, :-1]), rest[:size, -1].copy()
     problem = Problem(a, b, float(np.sum(rest[size:, -1] ** 2)), dof, factor.weight)

@@ -100,6 +100,10 @@ class Problem:
     def svd(self) -> ThinSVD:
         return thin_svd(self.a)
 
+    @cached_property
+    def gram(self) -> Matrix:
+        return self.a.T @ self.a
+
     @property
     def saturates(self) -> bool:
         """Whether the terms can fit any target exactly."""

@@ -13,7 +13,6 @@ from priorlens.samplers.peaks import scale_posterior
 from priorlens.samplers.protocol import Draws
 from priorlens.samplers.spectrum import spectrum_of
 
-
 BLOCK_VALUES = 100_000
 
 

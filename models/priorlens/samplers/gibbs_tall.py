@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from priorlens.numerics.arrays import Matrix, Vector
-from priorlens.numerics.jit import compiled, vectorised
+from priorlens.numerics.arrays import Array, Matrix, Vector
+from priorlens.numerics.jit import compiled, lean, vectorised
 from priorlens.numerics.linalg import copy, solve_lower, solve_lower_transposed
 from priorlens.priors.mixture import Mixture, draw_local, is_scale_family, log_locals, log_width, spread, variance
 from priorlens.quadratic.problem import Problem
@@ -24,6 +24,9 @@ from priorlens.samplers.hyper import (
 )
 from priorlens.samplers.peaks import Peaks, propose
 
+# Over-relaxation (Adler 1981), by about as much as cancels the memory that the local variables give w.
+RELAXATION = 0.3
+
 
 class Tall(NamedTuple):
     a: Matrix
@@ -34,22 +37,9 @@ class Tall(NamedTuple):
     dof: float
 
 
-class State(NamedTuple):
-    """What tau's updates are conditional on. With f = Aw and r = b - f, `cross` is rᵀf and `square` is fᵀf."""
-
-    w: Vector
-    local: Vector
-    sigma: float
-    scale: float
-    dof: float
-    rss: float
-    cross: float
-    square: float
-
-
 def prepare(problem: Problem) -> Tall:
     a, b = problem.a, problem.b
-    return Tall(a, b, a.T @ a, a.T @ b, problem.floor, float(problem.dof))
+    return Tall(a, b, problem.gram, a.T @ b, problem.floor, float(problem.dof))
 
 
 @compiled
@@ -72,10 +62,28 @@ def sweep(
     when they are weak, so it gets both (Yu and Meng 2011).
     """
     size = len(local)
-    lower, spare = np.zeros((size, size)), np.zeros((size, size))
-    w, work, precision = np.empty(size), np.empty(size), np.empty(size)
+    _sweep(rng, data, hyper, peaks, mixture, local, sigma, scale, thin, kept, np.zeros((2, size + 2, size)))
+
+
+@lean
+def _sweep(
+    rng: np.random.Generator,
+    data: Tall,
+    hyper: Hyper,
+    peaks: Peaks,
+    mixture: Mixture,
+    local: Vector,
+    sigma: float,
+    scale: float,
+    thin: int,
+    kept: Kept,
+    room: Array,
+) -> None:
+    size, has_w = len(local), False
+    lower, spare, mean, work = room[0, :size], room[1, :size], room[0, -1], room[1, -1]
+    w, precision = room[0, -2], room[1, -2]
     for step in range(thin * len(kept.sigma)):
-        least = _condition(data, mixture, local, sigma, scale, precision, lower, w)
+        least = _condition(data, mixture, local, sigma, scale, precision, lower, mean)
         if rng.random() < peaks.chance:
             new_scale, gain = propose(rng, peaks, scale)
             new_sigma = _sigma_at(hyper, sigma, new_scale)
@@ -84,24 +92,24 @@ def sweep(
             gain += _collapsed(data, hyper, mixture, local, new_sigma, new_scale, precision, spare, new_least)
             if gain > -rng.standard_exponential():
                 sigma, scale, least = new_sigma, new_scale, new_least
-                lower, spare, w, work = spare, lower, work, w
+                lower, spare, mean, work = spare, lower, work, mean
+            has_w = False  # whether or not the jump was taken, since it did not see w
+        beyond, old_sigma = RELAXATION * has_w, sigma
         if is_scale_family(mixture):
             sigma = draw_sigma(rng, hyper, scale, data.dof, least)
         for j in range(size):
-            work[j] = rng.standard_normal()
+            work[j] = math.sqrt(1 - beyond * beyond) * rng.standard_normal()
         solve_lower_transposed(lower, work)
         for j in range(size):
-            w[j] += sigma * work[j]
-
-        rss, cross, square = _fit(data, w)
+            w[j] = mean[j] + sigma * (work[j] - beyond * (w[j] - mean[j]) / old_sigma)
+        (rss, cross, square), has_w = _fit(data, w), True
         if not is_scale_family(mixture) and hyper.sigma + hyper.tie == 0:
             sigma, scale = draw_given_w(rng, GivenW(hyper, mixture, w, local, data.dof, rss, sigma, scale), 1, 0)
         if hyper.scale == 0:
-            given_w = GivenW(hyper, mixture, w, local, data.dof, rss, sigma, scale)
-            sigma, scale = draw_given_w(rng, given_w, int(hyper.tie > 0), 1)
-            given = (hyper, mixture, State(w, local, sigma, scale, data.dof, rss, cross, square))
-            before = spread(mixture, sigma * scale)
-            scale = math.exp(slice_step(rng, _scale_given_shape, math.log(scale), 1.0, given))
+            at = GivenW(hyper, mixture, w, local, data.dof, rss, sigma, scale)
+            sigma, scale = draw_given_w(rng, at, int(hyper.tie > 0), 1)
+            at, before = GivenW(hyper, mixture, w, local, data.dof, rss, sigma, scale), spread(mixture, sigma * scale)
+            scale = math.exp(slice_step(rng, _scale_given_shape, math.log(scale), 1.0, (at, cross, square, work)))
             sigma = _sigma_at(hyper, sigma, scale)
             stretch = spread(mixture, sigma * scale) / before
             for j in range(size):
@@ -111,7 +119,7 @@ def sweep(
         keep(kept, step, thin, w, local, sigma, scale)
 
 
-@compiled
+@lean
 def _condition(
     data: Tall,
     mixture: Mixture,
@@ -136,7 +144,7 @@ def _condition(
     return least
 
 
-@compiled
+@lean
 def _collapsed(
     data: Tall,
     hyper: Hyper,
@@ -171,20 +179,26 @@ def _fit(data: Tall, w: Vector) -> tuple[float, float, float]:
     return rss, cross, square
 
 
-@compiled
+@lean
 def _sigma_at(hyper: Hyper, sigma: float, scale: float) -> float:
     return hyper.tie * scale if hyper.tie > 0 else sigma
 
 
-@compiled
-def _scale_given_shape(log_scale: float, given: tuple[Hyper, Mixture, State]) -> float:
-    hyper, mixture, at = given
+@lean
+def _scale_given_shape(log_scale: float, given: tuple[GivenW, float, float, Vector]) -> float:
+    """With f = Aw and r = b - f, it is also given rᵀf, fᵀf and room for another w."""
+    (hyper, mixture, w, local, dof, rss, old_sigma, old_scale), cross, square, stretched = given
     scale = math.exp(log_scale)
-    sigma = _sigma_at(hyper, at.sigma, scale)
-    stretch = spread(mixture, sigma * scale) / spread(mixture, at.sigma * at.scale)
-    rss = at.rss - (stretch - 1) * (2 * at.cross - (stretch - 1) * at.square)
-    density = log_hyperprior(hyper, scale) + log_likelihood(at.dof, rss, sigma)
+    sigma = _sigma_at(hyper, old_sigma, scale)
+    stretch = spread(mixture, sigma * scale) / spread(mixture, old_sigma * old_scale)
+    rss -= (stretch - 1) * (2 * cross - (stretch - 1) * square)
+    density = log_hyperprior(hyper, scale) + log_likelihood(dof, rss, sigma)
     if is_scale_family(mixture):  # then the change in w's prior density cancels the Jacobian
         return density
-    jacobian = len(at.w) * math.log(stretch)
-    return density + jacobian + log_width(mixture, stretch * at.w, at.local, at.sigma * at.scale, sigma * scale)
+    for j in range(len(w)):
+        stretched[j] = stretch * w[j]
+    return (
+        density
+        + len(w) * math.log(stretch)
+        + log_width(mixture, stretched, local, old_sigma * old_scale, sigma * scale)
+    )

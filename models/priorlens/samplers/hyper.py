@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from priorlens.numerics.arrays import Matrix, Vector
-from priorlens.numerics.jit import compiled, inlined, lean
+from priorlens.numerics.jit import inlined, lean
 from priorlens.numerics.linalg import copy
 from priorlens.priors.mixture import Mixture, log_width
 from priorlens.priors.strength import Fixed, Learned, Strength, Tied
@@ -48,7 +48,7 @@ class Kept(NamedTuple):
         return Kept(self.vectors[start:stop], self.sigma[start:stop], self.scale[start:stop], self.local)
 
 
-@compiled
+@lean
 def log_hyperprior(hyper: Hyper, scale: float) -> float:
     """The density of log tau. When tau is tied to sigma it is flat, as that of log sigma is."""
     if hyper.cauchy == 0:
@@ -63,7 +63,7 @@ def log_hyperprior(hyper: Hyper, scale: float) -> float:
     return density
 
 
-@compiled
+@lean
 def log_likelihood(dof: float, rss: float, sigma: float) -> float:
     """Up to a constant. Sigma is integrated out if it is given as 0."""
     if sigma == 0:
@@ -71,7 +71,7 @@ def log_likelihood(dof: float, rss: float, sigma: float) -> float:
     return -dof * math.log(sigma) - rss / (2 * sigma * sigma)
 
 
-@compiled
+@lean
 def draw_sigma(rng: np.random.Generator, hyper: Hyper, scale: float, dof: float, rss: float) -> float:
     """Sigma given tau, with w integrated out, where `rss` is the least penalised RSS."""
     if hyper.sigma + hyper.tie > 0:
@@ -79,7 +79,7 @@ def draw_sigma(rng: np.random.Generator, hyper: Hyper, scale: float, dof: float,
     return math.sqrt(rss / (2 * rng.standard_gamma(dof / 2)))
 
 
-@compiled
+@lean
 def keep(kept: Kept, step: int, thin: int, w: Vector, local: Vector, sigma: float, scale: float) -> None:
     """Store the state after every `thin`-th sweep."""
     if (step + 1) % thin == 0:

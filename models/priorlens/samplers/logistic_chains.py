@@ -8,7 +8,7 @@ from scipy.special import softmax
 from priorlens.data.standardised import Standardised
 from priorlens.likelihoods.row_wise import Observed
 from priorlens.numerics.arrays import Matrix
-from priorlens.numerics.threads import Progress, silent
+from priorlens.numerics.threads import Progress
 from priorlens.priors.strength import Strength
 from priorlens.quadratic.problem import Problem
 from priorlens.samplers.hyper import Hyper
@@ -17,8 +17,8 @@ from priorlens.samplers.protocol import Draws, latent_every
 from priorlens.samplers.row_chains import Start
 from priorlens.samplers.split_hmc import Kept
 from priorlens.samplers.stand_in import Position, Target
-from priorlens.samplers.stretches import in_stretches
-from priorlens.samplers.subset_chains import jumps_for, starts
+from priorlens.samplers.stretches import in_stretches, warming
+from priorlens.samplers.subset_chains import favour, jumps_for, starts
 from priorlens.samplers.subset_table import cross_of
 
 TRIED_ROWS = 100_000
@@ -45,8 +45,8 @@ class LogisticSubsetChains:
         self._rows, self._loss, self._hyper = rows, start.loss, Hyper.of(strength)
         self._rngs, self._cores, self._warm = rngs, cores, False
         self._observed, (count, size) = Observed(*rows.rows[1:4]), rows.z.shape
-        self._x = np.ascontiguousarray(np.hstack([rows.free, rows.z]).T)
-        self._tables, self._scale = map(list, zip(*starts(plain, count, strength, rngs), strict=True))
+        self._x = rows.columns
+        self._subsets, self._scale = map(list, zip(*starts(plain, strength, rngs), strict=True))
         at = start.loss.settled(rows.eta(start.theta))
         self._positions = [Position(start.theta.copy(), at.u.copy(), at.eta.copy()) for _ in rngs]
         self._own = [np.array([start.loss.parameters.get("group_sd", 1.0)], float) for _ in rngs]
@@ -59,11 +59,10 @@ class LogisticSubsetChains:
 
     def draw(self, draws: int, thin: int, progress: Progress) -> Draws:
         if not self._warm:
-            progress("warming up (the first run also compiles)", 0.0)
-            self._run(1, 2, silent)  # which brings θ into line with the members
+            self._run(1, 2, warming(progress))  # which brings θ into line with the members
             for sweeps in ROUNDS:
                 self._plan = self._plan._replace(share=self._may_stand_in * SHARE * 0.8)
-                found, accepted = self._run(sweeps, 1, silent)
+                found, accepted = self._run(sweeps, 1, warming(progress))
                 if self._may_stand_in:
                     self._stand_in(found.w[:, sweeps // 4 :: 2].reshape(-1, len(self._x)))
             self._plan, self._warm = self._plan._replace(share=SHARE * (accepted > USEFUL)), True
@@ -89,11 +88,13 @@ class LogisticSubsetChains:
         def advance(chain: int, part: slice) -> None:
             kept = Kept(thetas[chain, part], scales[chain, part], sds[chain, part], latent[chain], part.start, every)
             given = (kernel, self._target, self._x, self._fixed, self._hyper, self._plan)
-            state = (self._tables[chain], self._positions[chain], self._own[chain], self._scale[chain])
+            state = (self._subsets[chain], self._positions[chain], self._own[chain], self._scale[chain])
             accepted[chain] += sweep(self._rngs[chain], *given, *state, thin, kept) * (part.stop - part.start) / draws
             self._scale[chain] = float(kept.scale[-1])
 
         cost = count * (size * min(size, count) + 1e3 + 100 * self._plan.tries) + 1e3 * size
         in_stretches(advance, chains, draws, thin, cost, self._cores, progress)
+        if draws >= ROUNDS[1]:
+            favour(self._subsets, thetas[..., self._plan.free :])
         parameters = {"group_sd": sds[..., 0]} if groups else {}
         return Draws(thetas, scales, parameters, latent=latent if groups else None), float(accepted.mean())

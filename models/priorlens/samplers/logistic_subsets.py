@@ -14,13 +14,12 @@ from priorlens.dependence.groups import log_group_prior
 from priorlens.likelihoods.row_wise import Kernel, log_likelihood
 from priorlens.numerics.arrays import Matrix, Vector
 from priorlens.numerics.jit import compiled, lean, vectorised
-from priorlens.numerics.linalg import add_multiple, copy, dot, solve_lower_transposed
+from priorlens.numerics.linalg import add_multiple, copy, dot, orthogonalise, solve_lower_transposed
 from priorlens.samplers import subsets
 from priorlens.samplers.hyper import Hyper, Kept, slice_step
 from priorlens.samplers.split_hmc import Kept as AllKept
 from priorlens.samplers.stand_in import Position, Target, move, stand_in
-from priorlens.samplers.subset_table import Cross, Table, cross_of, list_members, rebuild
-from priorlens.samplers.whitened import orthogonalise
+from priorlens.samplers.subset_table import Cross, Subset, cross_of, list_members
 
 STRETCHES = 4
 
@@ -98,7 +97,7 @@ def sweep(
     fixed: Weighted,
     hyper: Hyper,
     plan: Plan,
-    table: Table,
+    subset: Subset,
     at: Position,
     own: Vector,
     scale: float,
@@ -110,19 +109,17 @@ def sweep(
     Gives the stand-in's mean chance of acceptance.
     """
     (y, counts, _), free, (theta, u, eta) = target.rows, plan.free, at
-    new, slots = Position(theta.copy(), u.copy(), eta.copy()), table.slot.copy()
+    new, slots = Position(theta.copy(), u.copy(), eta.copy()), subset.slot.copy()
     weights, working, w = np.empty(len(y)), np.empty(len(y)), theta[free:]
     one, offered, accepted = Kept(w.reshape(1, -1), np.ones(1), np.ones(1), False), 0, 0.0
     height = log_likelihood(kernel, target.rows, eta, own)
     for step in range(thin * len(kept.scale)):
         if rng.random() < plan.share:
             # Each of these moves is reversible under the stand-in, so the test needs only the remainder.
-            slots[:] = table.slot
-            if rng.random() < 0.8:
-                subsets.flip_each(rng, fixed.data, hyper, table, scale, rng.random() < 0.5)
-            elif rebuild(fixed.data, table, list_members(table), scale):
-                subsets.swap_some(rng, fixed.data, hyper, table, list_members(table))
-            subsets.draw_coefficients(rng, fixed.data, hyper, table, scale, new.theta[free:])
+            slots[:] = subset.slot
+            order = 0 if rng.random() < 0.2 else 1 if rng.random() < 0.5 else -1
+            subsets.change_few(rng, fixed.data, hyper, subset, scale, order, order == 0)
+            subsets.draw_coefficients(rng, fixed.data, hyper, subset, scale, new.theta[free:])
             _complete(rng, target, x, fixed, new)
             new_height = log_likelihood(kernel, target.rows, new.eta, own)
             gain = new_height - stand_in(target, new.eta) - height + stand_in(target, eta)
@@ -131,19 +128,19 @@ def sweep(
                 move(at, new)
                 height = new_height
             else:
-                table.slot[:] = slots
+                subset.slot[:] = slots
             scale = subsets.draw_scale(rng, hyper, w, 1.0, scale)
         else:
             for i in range(len(y)):
                 weights[i] = polya_gamma(rng, counts[i], eta[i])
                 working[i] = counts[i] * (y[i] - 0.5) / weights[i] - target.offset[i]
             problem = weighted(x, free, target, weights, working, own[0])
-            subsets.sweep(rng, problem.data, hyper, table, scale, plan.jumps, 1, one)
+            subsets.sweep(rng, problem.data, hyper, subset, scale, plan.jumps, 1, one)
             _complete(rng, target, x, problem, at)
             if target.groups:
                 own[0] = _draw_groups(rng, target, weights, working, at, own[0])
             height, scale = log_likelihood(kernel, target.rows, eta, own), one.scale[0]
-            height = _try_terms(rng, kernel, target, x, hyper, plan, table, at, new.eta, own, height, scale)
+            height = _try_terms(rng, kernel, target, x, hyper, plan, subset, at, new.eta, own, height, scale)
             for _ in range(STRETCHES if hyper.cauchy > 0 else 0):
                 height, scale = _stretch(rng, kernel, target, hyper, free, at, new.eta, own, height, scale)
         if (step + 1) % thin == 0:
@@ -204,7 +201,7 @@ def _try_terms(
     x: Matrix,
     hyper: Hyper,
     plan: Plan,
-    table: Table,
+    subset: Subset,
     at: Position,
     new_eta: Vector,
     own: Vector,
@@ -215,7 +212,13 @@ def _try_terms(
 
     Near separation the weights pin eta, though the likelihood would allow any that splits the classes.
     """
-    w, columns, slot, terms, size = at.theta[plan.free :], x[plan.free :], table.slot, table.terms, list_members(table)
+    w, columns, slot, terms, size = (
+        at.theta[plan.free :],
+        x[plan.free :],
+        subset.slot,
+        subset.terms,
+        list_members(subset),
+    )
     entering, leaving = subsets.odds(hyper, size, len(w), scale)
     for _ in range(plan.tries):
         j, old = min(int(np.searchsorted(plan.below, rng.random())), len(w) - 1), -1
@@ -234,7 +237,7 @@ def _try_terms(
             height, w[j], slot[j] = new_height, value, -1 if slot[j] >= 0 else 0
             if old >= 0:
                 w[old], slot[old] = 0.0, -1
-            size = list_members(table)
+            size = list_members(subset)
             entering, leaving = subsets.odds(hyper, size, len(w), scale)
     return height
 

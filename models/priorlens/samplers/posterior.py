@@ -16,6 +16,8 @@ from priorlens.samplers.protocol import Draws, Sampler, latent_every
 
 MAX_R_HAT = 1.01
 MIN_ESS = 400
+# A run that falls short by no more than this factor is not thrown away.
+KEPT_SHORTFALL = 4
 # Enough for refits whose predictions are only averaged into a score.
 ROUGH_R_HAT, ROUGH_ESS = 1.05, 100
 # A term that is mostly exactly zero is judged by the Monte Carlo error of its probability, and not at all if that is
@@ -129,6 +131,17 @@ class Posterior:
         """Over the bulk and both 5% tails of every quantity."""
         return float(np.fmin.reduce(np.fmin(self.mixing.ess, self.mixing.ess_tail)[self._continuous]))
 
+    @property
+    def shortfall(self) -> float:
+        """About how many times as long the chains must be to pass with something to spare."""
+        most, least = self.limits
+        of_each = (
+            1.5 * least / np.fmax(self.smallest_ess, 1.0),
+            1.4 * (self.largest_r_hat - 1) / (most - 1),
+            1.2 * (self.inclusion_error / INCLUSION_ERROR) ** 2,
+        )
+        return float(np.nan_to_num(np.fmax.reduce(of_each), posinf=least))
+
     @cached_property
     def problems(self) -> str:
         """Why the draws cannot be trusted, or "" if they can."""
@@ -158,27 +171,34 @@ class Posterior:
 def until_converged(
     sampler: Sampler, to_user: Callable[[Draws], Points], sampling: Sampling, progress: Progress, watched: Matrix | None
 ) -> Posterior:
-    """Each failed run becomes warm-up for one that is thinned more, so memory stays as it was.
+    """A failed run is followed by one that is thinned more, so memory stays as it was.
 
+    If it nearly passed, it is thinned too and becomes the start of the next. Otherwise it was only warm-up.
     If only predictions are wanted, those at the rows `watched` are diagnosed, roughly, in place of the coefficients.
     """
-    thin, most = 1, min(sampling.max_thin, sampler.most_thin)
+    thin, most, start = 1, min(sampling.max_thin, sampler.most_thin), list[Array]()
     while True:
-        draws = sampler.draw(sampling.draws, thin, progress)
+        draws = sampler.draw(sampling.draws - (start[0].shape[1] if start else 0), thin, progress)
         shape, points = draws.scale.shape, to_user(draws)
-        coef, intercept = points.coef.reshape(*shape, -1), points.intercept.reshape(shape)
-        progress("checking convergence", 0.0)
+        parts = [
+            points.coef.reshape(*shape, -1),
+            points.intercept.reshape(shape),
+            draws.scale,
+            *draws.parameters.values(),
+        ]
+        coef, intercept, scale, *own = map(np.hstack, zip(start, parts, strict=True)) if start else parts
         run = (sampler.method, thin, draws.divergences, watched is not None, draws.latent, draws.stats)
-        posterior = Posterior(coef, intercept, draws.scale, draws.parameters, None, *run)
+        posterior = Posterior(coef, intercept, scale, dict(zip(draws.parameters, own, strict=True)), None, *run)
+        del draws, points, parts
         if sampler.method not in ("exact", "none"):
-            judged = coef if watched is None else (points.coef @ watched.T).reshape(*shape, -1) + intercept[..., None]
+            progress("checking convergence", 0.0)
+            judged = coef if watched is None else coef @ watched.T + intercept[..., None]
             posterior = replace(posterior, measured=posterior.diagnosed(judged, sampling.cores))
             del judged
-        count, least = posterior.scale.size, posterior.limits[1]
-        if not posterior.problems or thin >= most or count < least:
+        if not posterior.problems or thin >= most or scale.size < posterior.limits[1]:
             return posterior
-        # R-hat needs several times the least effective size to stay under its limit for every term.
-        shortfall = min(4 * least, count) / np.fmax(posterior.smallest_ess, 1.0)
-        shortfall = max(shortfall, 1.4 * (posterior.inclusion_error / INCLUSION_ERROR) ** 2)
-        thin = int(min(thin * min(max(math.ceil(shortfall), 2), 8), most))
-        del posterior, draws, points, coef
+        thinner = int(min(thin * min(max(math.ceil(posterior.shortfall), 2), 8), most))
+        every, rest = divmod(thinner, thin)
+        goes_on = every <= KEPT_SHORTFALL and not rest and posterior.latent is None and posterior.stats is None
+        thin, start = thinner, [each[:, ::-every][:, ::-1].copy() for each in (coef, intercept, scale, *own) if goes_on]
+        del posterior, coef

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from priorlens.base.errors import InputError
 from priorlens.data.standardised import Standardised
 from priorlens.likelihoods.row_wise import Observed
 from priorlens.numerics.arrays import Array, Vector
-from priorlens.numerics.threads import Progress, in_threads, silent
+from priorlens.numerics.threads import Progress, in_threads
 from priorlens.priors import Prior
 from priorlens.priors.normal import NoMixture
 from priorlens.priors.strength import FLAT, Fixed, Strength, Tied
@@ -19,12 +20,14 @@ from priorlens.samplers.own_moves import Own
 from priorlens.samplers.protocol import Draws, latent_every
 from priorlens.samplers.split_hmc import INNER_SWEEPS, Chain, Kept, Tally, Tuning, sweep_tall, sweep_wide
 from priorlens.samplers.stand_in import Target, columns_of
-from priorlens.samplers.stretches import in_stretches
+from priorlens.samplers.stretches import in_stretches, warming
 from priorlens.solvers.row_loss import RowLoss
 
 ROUNDS = (10, 10, 15, 15, 25, 25, 40)
 MOST_STEPS = 48
 ACCEPTANCE = 0.8
+# If one kick leaves fewer rejections than this, the stand-in is tried with none.
+KICKLESS = 0.08
 # With more terms than this for each row, the sweep in eta is the cheaper.
 WIDE = 1.2
 MOST_TALL_TERMS = 1000
@@ -71,8 +74,7 @@ class RowChains:
                 )
         at = loss.settled(rows.eta(start.theta))
         theta = np.append(start.theta[:free], rows.svd.vt @ start.theta[free:]) if self._rotated else start.theta
-        penalised = rows.rotated.z if self._rotated else rows.svd.u if self._wide else rows.z
-        self._x = np.ascontiguousarray(np.hstack([rows.free, penalised]).T)
+        self._x = (rows.rotated if self._rotated else replace(rows, z=rows.svd.u) if self._wide else rows).columns
         self._loadings = np.ascontiguousarray(rows.svd.vt.T * rows.svd.s) if self._wide else np.empty((0, 0))
         self._names, own = list(loss.parameters), np.array([*loss.parameters.values()], dtype=float)
         self._chains = [
@@ -90,8 +92,7 @@ class RowChains:
 
     def draw(self, draws: int, thin: int, progress: Progress) -> Draws:
         if not self._warm:
-            progress("warming up (the first run also compiles)", 0.0)
-            self._warm_up()
+            self._warm_up(warming(progress))
         result = self._run(draws, thin, progress, watching=False)[0]
         return self._unrotated(result) if self._rotated else result
 
@@ -103,19 +104,21 @@ class RowChains:
         self._target = Target(self._observed, rows.offset, *grouping, float(self._damping), eta, *weighted)
         self._columns = None if self._wide else columns_of(self._x, self._rows.free_size, self._target)
 
-    def _warm_up(self) -> None:
+    def _warm_up(self, progress: Progress) -> None:
         """The stand-in has the derivatives' posterior means. The steps are the fewest that mostly succeed."""
         pooled, history = (np.zeros((3, len(self._observed.y))), np.zeros(3)), []
-        fewest = 1
+        fewest = 0
         for sweeps in ROUNDS:
-            draws, tallies = self._run(sweeps, 1, silent, watching=True)
+            was, (draws, tallies) = self._tuning.steps, self._run(sweeps, 1, progress, watching=True)
             by_row, counts = sum(np.array(each[1:4]) for each in tallies), sum(each.counts for each in tallies)
             pooled = pooled[0] / 2 + by_row, pooled[1] / 2 + counts
             self._stand_in(*pooled[0] / pooled[1][0])
             # The share that is rejected falls as the square of the steps.
             rejected = 1 - np.asarray(counts)[1] / np.asarray(counts)[0]
             steps = self._tuning.steps * (2.0 if rejected > 0.7 else math.sqrt(max(rejected, 0.02) / (1 - ACCEPTANCE)))
-            if rejected > 0.35 and sweeps > ROUNDS[0]:
+            if self._tuning.steps == 1 and rejected < KICKLESS and len(self._observed.y) > 50 * len(self._x):
+                steps = 0.0
+            if rejected > (0.35 if self._tuning.steps else 1 - ACCEPTANCE) and sweeps > ROUNDS[0]:
                 fewest = self._tuning.steps + 1
             stretch = 2.0 / math.sqrt(2 + max(pooled[1][2], 0.0) / pooled[1][0])
             # Given w, log tau is known to 1/√p. A stretch that moves it much less than that is seldom worth its cost.
@@ -125,6 +128,8 @@ class RowChains:
             self._tuning = Tuning(
                 int(np.clip(math.ceil(steps - 0.2), min(fewest, MOST_STEPS), MOST_STEPS)), usual, stretch, stretches
             )
+            if self._tuning.steps == was == 0 and not len(self._own.moving):
+                break  # the stand-in is all but exact
             if len(self._own.moving):
                 history.append(np.log([draws.parameters[self._names[k]].ravel() for k in self._own.moving]))
                 self._fit_proposal(np.hstack(history[len(history) // 2 :]), known=len(history) >= 4)

@@ -116,7 +116,8 @@ def sweep_tall(
             # Some trajectories are finer, so that a chain can leave a place where the stand-in is poor.
             # A wider prior makes a separating likelihood's edge sharper, so they are finer there too.
             wider = min(max(scale / tuning.usual, 1.0), 8.0) if tuning.stretches > 1 and not about.has_sigma else 1.0
-            steps = int(tuning.steps * wider) * (3 if rng.random() < 0.05 else 1)
+            steps = int(tuning.steps * wider)
+            steps = max(3 * steps, 2) if rng.random() < 0.05 else steps
             height, accepted = _trajectory(
                 rng, kernel, target, columns, gaussian, steps, own, unit, at, new, height, work
             )
@@ -235,7 +236,7 @@ def _trajectory(
     for i in range(len(v)):
         v[i] = rng.standard_normal()
     energy = (dot(q, q) + dot(v, v)) / 2 - height + k * stand_in(target, at.eta)
-    angle = math.pi / 2 * (0.85 + 0.3 * rng.random()) / steps
+    angle = math.pi / 2 * (0.85 + 0.3 * rng.random()) / max(steps, 0.5)  # with no kick, it is one whole turn
     for step in range(steps + 1):
         turn = angle if 0 < step < steps else angle / 2
         cos, sin = math.cos(turn), math.sin(turn)
@@ -301,7 +302,7 @@ def _fixed_part(target: Target, at: Position, out: Vector) -> None:
         out[i] -= at.u[target.group[i]]
 
 
-@compiled
+@vectorised
 def _watch(
     kernel: Kernel,
     target: Target,
@@ -316,12 +317,16 @@ def _watch(
     _fixed_part(target, at, along)
     for k in range(free):
         add_multiple(along, dot(columns.follow[k], at.theta[free:]) - at.theta[k], columns.x[k])
+    (_, etas, slopes, curvatures, _), eta, damping, total = tally, at.eta, target.damping, 0.0
+    new_slopes, new_curvatures = np.empty(len(y)), np.empty(len(y))
     for i in range(len(y)):
-        slope, curvature = derivatives(kernel, y[i], at.eta[i], precisions[i], own)
-        tally.eta[i] += at.eta[i]
-        tally.slope[i] += slope
-        tally.curvature[i] += curvature
-        tally.counts[2] += weights[i] * (curvature + target.damping) * (along[i] / unit) ** 2
+        new_slopes[i], new_curvatures[i] = derivatives(kernel, y[i], eta[i], precisions[i], own)
+    for i in range(len(y)):
+        total += weights[i] * (new_curvatures[i] + damping) * along[i] ** 2
+    add_multiple(etas, 1.0, eta)
+    add_multiple(slopes, 1.0, new_slopes)
+    add_multiple(curvatures, 1.0, new_curvatures)
+    tally.counts[2] += total / unit**2
     tally.counts[0] += 1
     tally.counts[1] += accepted
 

@@ -1,37 +1,50 @@
 """Running the spike and slab's chains under Normal noise."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
-from priorlens.numerics.threads import Progress, silent
+from priorlens.numerics.arrays import Array
+from priorlens.numerics.threads import Progress
 from priorlens.priors.strength import Fixed, Strength
 from priorlens.quadratic.problem import Problem
 from priorlens.samplers.hyper import Hyper, Kept
 from priorlens.samplers.protocol import Draws
-from priorlens.samplers.stretches import WARM_UP, in_stretches
-from priorlens.samplers.subset_table import Table, cross_of, empty_table
+from priorlens.samplers.stretches import WARM_UP, in_stretches, warming
+from priorlens.samplers.subset_table import Subset, cross_of
 from priorlens.samplers.subsets import sweep
 from priorlens.solvers.forward import forward_search
 
-MOST_GRAM_TERMS = 5000
+# With more terms than this, products of columns are computed as they are needed.
+GRAM_TERMS_A_ROW = 10
+# In a sweep, about so many terms are offered a flip at random. As many again, and more for each member, are favourites.
+OFFERED, OFFERED_A_MEMBER = 80, 8
 
 
-def starts(
-    problem: Problem, rows: int, strength: Strength, rngs: list[np.random.Generator]
-) -> list[tuple[Table, float]]:
+def starts(problem: Problem, strength: Strength, rngs: list[np.random.Generator]) -> list[tuple[Subset, float]]:
     """For each chain its members and tau: more or fewer of the terms that a forward search finds first.
 
     Started empty on wide data, a chain can drift to many small effects before it has found a few large ones.
     """
     order, found = forward_search(problem, min(int(problem.dof) // 4, 20)), []
     for chain, rng in enumerate(rngs):
-        table, members = empty_table(problem.size, rows), order[: len(order) // 2 ** (chain % 4)]
-        table.slot[members] = 0
+        subset = Subset(np.full(problem.size, -1), np.zeros(problem.size, np.intp), np.ones(problem.size))
+        subset.slot[order[: len(order) // 2 ** (chain % 4)]] = 0
         tau = strength.tau
         scale = tau.scale if isinstance(tau, Fixed) else Hyper.of(strength).cauchy * math.exp(rng.standard_normal() / 2)
-        found.append((table, float(scale)))
+        found.append((subset, float(scale)))
     return found
+
+
+def favour(subsets: Sequence[Subset], w: Array) -> None:
+    """From now on, offer terms the more often the more of these draws they were in. Any chances leave it exact."""
+    included = np.count_nonzero(w, axis=(0, 1))
+    budget = OFFERED + OFFERED_A_MEMBER * min(np.median(np.count_nonzero(w, axis=-1)), 20)
+    if w.shape[-1] > 2 * budget:
+        chance = np.minimum(OFFERED / w.shape[-1] + budget * included / max(included.sum(), 1), 1.0)
+    for subset in subsets:
+        subset.chance[:] = chance if w.shape[-1] > 2 * budget else 1.0
 
 
 def jumps_for(size: int, rows: int) -> int:
@@ -45,19 +58,23 @@ class SubsetChains:
     def __init__(
         self, problem: Problem, strength: Strength, rngs: list[np.random.Generator], cores: int | None
     ) -> None:
-        rows, size = problem.a.shape
+        size = problem.size
         columns = np.ascontiguousarray(problem.a.T)
-        self._data = cross_of(columns, problem.b, problem.floor, float(problem.dof), size <= MOST_GRAM_TERMS)
+        self._data = cross_of(
+            columns, problem.b, problem.floor, float(problem.dof), size <= GRAM_TERMS_A_ROW * len(problem.b)
+        )
         self._hyper, self._rngs, self._cores, self._jumps = Hyper.of(strength), rngs, cores, 0
-        self._tables, self._scale = map(list, zip(*starts(problem, rows, strength, rngs), strict=True))
+        self._subsets, self._scale = map(list, zip(*starts(problem, strength, rngs), strict=True))
 
     def draw(self, draws: int, thin: int, progress: Progress) -> Draws:
         if self._jumps == 0:
-            progress("warming up (the first run also compiles)", 0.0)
-            self._run(1, WARM_UP // 4, silent)
+            self._run(1, WARM_UP // 10, warming(progress))
             self._jumps = jumps_for(*self._data.columns.shape)
-            self._run(10, WARM_UP // 10, silent)
-        return self._run(draws, thin, progress)
+            favour(self._subsets, self._run(WARM_UP // 4, 1, warming(progress)).w)
+            favour(self._subsets, self._run(WARM_UP, 2, warming(progress)).w)
+        result = self._run(draws, thin, progress)
+        favour(self._subsets, result.w)
+        return result
 
     def _run(self, draws: int, thin: int, progress: Progress) -> Draws:
         size, rows = self._data.columns.shape
@@ -67,11 +84,17 @@ class SubsetChains:
             kept = Kept(
                 result.w[chain, part], result.parameters["sigma"][chain, part], result.scale[chain, part], False
             )
-            state = (self._tables[chain], self._scale[chain])
+            state = (self._subsets[chain], self._scale[chain])
             sweep(self._rngs[chain], self._data, self._hyper, *state, self._jumps, thin, kept)
             self._scale[chain] = float(kept.scale[-1])
 
         in_stretches(
-            advance, len(self._rngs), draws, thin, 2 * rows**2 * size + 1e3 * size + 1e4, self._cores, progress
+            advance,
+            len(self._rngs),
+            draws,
+            thin,
+            rows * (rows + 200) * self._subsets[0].chance.sum() + 300 * size + 1e4,
+            self._cores,
+            progress,
         )
         return result

@@ -1,9 +1,9 @@
-"""What adding or dropping each term would do to a Ridge fit on a subset, kept up by the sweep operator (Goodnight
+"""What adding or dropping each of some terms would do to a Ridge fit on a subset, by the sweep operator (Goodnight
 1979).
 
 The matrix is AᵀA + I/tau², bordered by Aᵀb and bᵀb. Once it is swept on the subset, flipping term j changes the
 penalised RSS by -c_j²/d_j, and multiplies det(I + tau²·A_γA_γᵀ) by |d_j|·tau² or, for a member, by |d_j|/tau². Only its
-diagonal d, its border c and the members' rows are stored, so a flip is judged in O(1) and made in O(kp).
+diagonal d, its border c and the members' rows are stored, so a flip is judged in O(1) and made in O(k) for each term.
 """
 
 from typing import NamedTuple
@@ -13,7 +13,7 @@ import numpy as np
 from priorlens.numerics.arrays import Indices, Matrix, Vector
 from priorlens.numerics.jit import compiled, lean, vectorised
 from priorlens.numerics.lapack import invert
-from priorlens.numerics.linalg import add_multiple, copy, dot, product
+from priorlens.numerics.linalg import add_multiple, copy, dot, gathered, product
 
 
 class Cross(NamedTuple):
@@ -32,12 +32,25 @@ class Cross(NamedTuple):
     dof: float
 
 
-class Table(NamedTuple):
-    """The first rows of `rows` are those of the first of `terms`. `slot` has each term's row, or -1 if it is no member.
+class Subset(NamedTuple):
+    """A chain's state: `slot` is -1 for a term that is no member. `terms` is room to list the members in.
 
-    `slot` is the chain's state, and the rest is room to work in. `rss` holds one number.
+    In each sweep, a term is offered a flip with its `chance`.
     """
 
+    slot: Indices
+    terms: Indices
+    chance: Vector
+
+
+class Table(NamedTuple):
+    """Of the terms that are `offered`, which it numbers by their place among those.
+
+    The first rows of `rows` are those of the first of `terms`. `slot` has each term's row, or -1 if it is no member.
+    `spare` is room to work in, and `rss` holds one number.
+    """
+
+    offered: Indices
     slot: Indices
     terms: Indices
     rows: Matrix
@@ -56,50 +69,62 @@ def cross_of(columns: Matrix, b: Vector, floor: float, dof: float, with_gram: bo
     return Cross(columns, b, gram, squares, columns @ b, floor, floor + dot(b, b), dof)
 
 
-def empty_table(size: int, count: int) -> Table:
-    """For this many terms and rows. It has room for as many members as there are rows."""
-    slot, room = np.full(size, -1), min(size, count + 1)
-    return Table(
-        slot,
-        np.zeros(size, np.intp),
-        np.empty((room, size)),
-        np.empty(size),
-        np.empty(size),
-        np.empty(size),
-        np.empty(1),
-    )
-
-
 @lean
-def list_members(table: Table) -> int:
+def list_members(subset: Subset | Table) -> int:
     """Number them in order. Gives how many there are."""
-    size = 0
-    for j in range(len(table.slot)):
-        if table.slot[j] >= 0:
-            table.slot[j], table.terms[size] = size, j
+    slot, terms, size = subset.slot, subset.terms, 0
+    for j in range(len(slot)):
+        if slot[j] >= 0:
+            slot[j], terms[size] = size, j
             size += 1
     return size
 
 
 @compiled
-def gathered(matrix: Matrix, terms: Indices) -> Matrix:
-    result = np.empty((len(terms), matrix.shape[1]))
-    for i in range(len(terms)):
-        copy(result[i], matrix[terms[i]])
-    return result
+def offer(rng: np.random.Generator, subset: Subset, room: int) -> Table:
+    """Every member, and each other term with its chance. Given those, a member's odds are multiplied by 1/chance."""
+    slot, chance, offered, count = subset.slot, subset.chance, np.empty(len(subset.slot), np.intp), 0
+    for j in range(len(slot)):
+        offered[count] = j
+        count += chance[j] >= 1 or (rng.random() < chance[j]) | (slot[j] >= 0)
+    numbers, work = np.empty((2, count), np.intp), np.empty((min(room, count) + 4, max(count, 1)))
+    for j in range(count):
+        numbers[0, j] = slot[offered[j]]
+    return Table(offered[:count], numbers[0], numbers[1], work[4:], work[0], work[1], work[2], work[3, :1])
+
+
+@lean
+def _products(data: Cross, term: int, offered: Indices, out: Vector) -> None:
+    """Of this term's column with each of those offered."""
+    if len(data.gram):
+        row = data.gram[term]
+        for j in range(len(offered)):
+            out[j] = row[np.uintp(offered[j])]
+    elif len(offered) == len(data.columns):
+        product(data.columns, data.columns[term], out)
+    else:
+        for j in range(len(offered)):
+            out[j] = dot(data.columns[offered[j]], data.columns[term])
 
 
 @vectorised
 def rebuild(data: Cross, table: Table, size: int, scale: float) -> bool:
     """For the members as they are listed. Says whether it could."""
-    terms, ridge = table.terms[:size], scale**-2
-    diagonal, border = table.diagonal, table.border
-    for j in range(len(diagonal)):
-        diagonal[j], border[j] = data.squares[j] + ridge, data.pull[j]
+    offered, terms, ridge = table.offered, table.terms[:size], scale**-2
+    diagonal, border, pulls = table.diagonal, table.border, table.spare
+    for j in range(len(offered)):
+        diagonal[j] = data.squares[offered[j]] + ridge
+        border[j] = pulls[j] = data.pull[offered[j]]
     table.rss[0] = data.total
     if size == 0:
         return True
-    crosses = gathered(data.gram, terms) if len(data.gram) else gathered(data.columns, terms) @ data.columns.T
+    crosses = np.empty((size, len(offered)))
+    if len(data.gram):
+        for i in range(size):
+            _products(data, offered[terms[i]], offered, crosses[i])
+    else:
+        columns = gathered(data.columns, offered)
+        np.dot(gathered(columns, terms), columns.T, crosses)
     inverse = np.empty((size, size))
     for i in range(size):
         for k in range(size):
@@ -108,7 +133,7 @@ def rebuild(data: Cross, table: Table, size: int, scale: float) -> bool:
         return False
     np.dot(inverse, crosses, table.rows[:size])
     for i in range(size):
-        row, cross, pull = table.rows[i], crosses[i], data.pull[terms[i]]
+        row, cross, pull = table.rows[i], crosses[i], pulls[terms[i]]
         for j in range(len(row)):
             diagonal[j] -= cross[j] * row[j]
             border[j] -= pull * row[j]
@@ -116,22 +141,19 @@ def rebuild(data: Cross, table: Table, size: int, scale: float) -> bool:
         w = 0.0
         for k in range(size):
             table.rows[i, terms[k]] = -inverse[i, k]
-            w += inverse[i, k] * data.pull[terms[k]]
+            w += inverse[i, k] * pulls[terms[k]]
         diagonal[terms[i]], border[terms[i]] = -inverse[i, i], w
-        table.rss[0] -= w * data.pull[terms[i]]
+        table.rss[0] -= w * pulls[terms[i]]
     return bool(table.rss[0] > 0)
 
 
 @lean
 def flip(data: Cross, table: Table, size: int, term: int) -> int:
     """Gives the new size."""
-    slot, terms, rows, diagonal, border, row, rss = table
+    offered, slot, terms, rows, diagonal, border, row, rss = table
     entering, pivot, along = slot[term] < 0, diagonal[term], border[term]
     if entering:
-        if len(data.gram):
-            copy(row, data.gram[term])
-        else:
-            product(data.columns, data.columns[term], row)
+        _products(data, offered[term], offered, row)
         for i in range(size):
             rows[size, i] = row[terms[i]]
         for i in range(size):

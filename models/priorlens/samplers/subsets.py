@@ -10,12 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from priorlens.numerics.arrays import Indices, Matrix, Vector
+from priorlens.numerics.elementary import exp
 from priorlens.numerics.jit import compiled, lean, vectorised
-from priorlens.numerics.lapack import cholesky, invert
-from priorlens.numerics.linalg import add_multiple, copy, dot, quick_exp, solve_lower, solve_lower_transposed
+from priorlens.numerics.lapack import add_cross_product, cholesky, cross_product_buffer, invert
+from priorlens.numerics.linalg import add_multiple, copy, dot, gathered, solve_lower, solve_lower_transposed
 from priorlens.priors.spike_slab import log_set_prior
 from priorlens.samplers.hyper import Hyper, Kept, draw_sigma, keep, log_hyperprior, log_likelihood, slice_step
-from priorlens.samplers.subset_table import Cross, Table, flip, gathered, list_members, rebuild
+from priorlens.samplers.subset_table import Cross, Subset, Table, flip, list_members, offer, rebuild
 
 MOST_SWAPS = 6
 BLOCK = 32
@@ -32,23 +33,21 @@ class Factored(NamedTuple):
 
 @compiled
 def sweep(
-    rng: np.random.Generator, data: Cross, hyper: Hyper, table: Table, scale: float, jumps: int, thin: int, kept: Kept
+    rng: np.random.Generator, data: Cross, hyper: Hyper, subset: Subset, scale: float, jumps: int, thin: int, kept: Kept
 ) -> None:
-    """Fill `kept` with every `thin`-th state of the chain that starts at the `table`'s members and `scale`.
+    """Fill `kept` with every `thin`-th state of the chain that starts at the `subset` and `scale`.
 
-    Each sweep offers `jumps` in size, then every term a flip, and then some members a swap. It draws sigma and w, and
+    Each sweep offers `jumps` in size, then terms a flip, and then some members a swap. It draws sigma and w, and
     tau given w.
     """
-    w = np.empty(len(table.slot))
+    w = np.empty(len(subset.slot))
     for step in range(thin * len(kept.scale)):
         if jumps > 0:
-            scale = _jump(rng, data, hyper, table, scale, jumps)
-        size = flip_each(rng, data, hyper, table, scale, False)
-        if size < 0:  # whether there are swaps must depend on the size alone, and not on the way there
-            size = list_members(table)
-            size = size if size < len(table.rows) and rebuild(data, table, size, scale) else 0
-        swap_some(rng, data, hyper, table, size)
-        sigma = draw_coefficients(rng, data, hyper, table, scale, w)
+            scale = _jump(rng, data, hyper, subset, scale, jumps)
+        change_few(rng, data, hyper, subset, scale, 1, True)
+        if len(w) > len(data.b):
+            _flip_many(rng, data, hyper, subset, scale)
+        sigma = draw_coefficients(rng, data, hyper, subset, scale, w)
         scale = draw_scale(rng, hyper, w, sigma, scale)
         keep(kept, step, thin, w, w, sigma, scale)
 
@@ -59,17 +58,20 @@ def log_scale_prior(hyper: Hyper, size: int, scale: float) -> float:
 
 
 @compiled
-def flip_each(rng: np.random.Generator, data: Cross, hyper: Hyper, table: Table, scale: float, backwards: bool) -> int:
-    """A Metropolis flip of each term in turn. Gives the size if the table is then up to date, and otherwise -1."""
-    size, done = list_members(table), 0
-    if size < len(table.rows) or size == len(table.slot) == len(table.rows):
-        if not rebuild(data, table, size, scale):
-            return -1
-        size, done = _flips_in_table(rng, data, hyper, table, size, scale, backwards)
-        if done == len(table.slot):
-            return size
-    _flips_in_rows(rng, data, hyper, table, scale, done)
-    return -1
+def change_few(
+    rng: np.random.Generator, data: Cross, hyper: Hyper, subset: Subset, scale: float, order: int, swaps: bool
+) -> None:
+    """Among subsets no larger than the number of rows: Metropolis flips, unless their `order` is 0; and any `swaps`."""
+    table = offer(rng, subset, len(data.b))
+    size = list_members(table)
+    if size > len(data.b) or not rebuild(data, table, size, scale):
+        return
+    if order != 0:
+        size = _flip_each(rng, data, hyper, subset.chance, table, size, scale, order)
+    if swaps:
+        _swap_some(rng, data, hyper, subset.chance, table, size)
+    for j, term in enumerate(table.offered):
+        subset.slot[term] = table.slot[j]
 
 
 @lean
@@ -93,81 +95,96 @@ def _gain(dof: float, sigma: float, growth: float, rss: float, fall: float) -> f
 
 
 @lean
-def _flips_in_table(
-    rng: np.random.Generator, data: Cross, hyper: Hyper, table: Table, size: int, scale: float, backwards: bool
-) -> tuple[int, int]:
-    """Gives the size, and how many terms had their turn before the table was full."""
-    terms, square, slot, diagonal, border = len(table.slot), scale * scale, table.slot, table.diagonal, table.border
-    entering, leaving = odds(hyper, size, terms, scale)
-    for turn in range(terms):
-        if size == len(table.rows) < terms:
-            return size, turn
-        j, rss = terms - 1 - turn if backwards else turn, table.rss[0]
+def _flip_each(
+    rng: np.random.Generator,
+    data: Cross,
+    hyper: Hyper,
+    chance: Vector,
+    table: Table,
+    size: int,
+    scale: float,
+    order: int,
+) -> int:
+    """Gives the size."""
+    (offered, slot, _, _, diagonal, border, _, _), square = table, scale * scale
+    entering, leaving = odds(hyper, size, len(chance), scale)
+    for turn in range(len(offered)):
+        j, rss = turn if order > 0 else len(offered) - 1 - turn, table.rss[0]
         fall, needed = border[j] ** 2 / diagonal[j], -rng.standard_exponential()
+        bonus = -math.log(chance[offered[j]]) if chance[offered[j]] < 1 else 0.0
         if slot[j] >= 0:
-            gain = leaving + _gain(data.dof, hyper.sigma, -diagonal[j] / square, rss, fall)
-        elif entering + fall / 2 * (hyper.sigma**-2 if hyper.sigma > 0 else data.dof / (rss - fall)) < needed:
-            continue  # most are settled by a bound that needs no logarithm
+            gain = leaving - bonus + _gain(data.dof, hyper.sigma, -diagonal[j] / square, rss, fall)
+        elif entering + bonus + fall / 2 * (hyper.sigma**-2 if hyper.sigma > 0 else data.dof / (rss - fall)) < needed:
+            continue  # most are settled by this bound
         else:
-            gain = entering + _gain(data.dof, hyper.sigma, max(diagonal[j] * square, 1.0), rss, fall)
-        if gain > needed and (slot[j] >= 0 or diagonal[j] > 1e-13 * data.squares[j]):
+            gain = entering + bonus + _gain(data.dof, hyper.sigma, max(diagonal[j] * square, 1.0), rss, fall)
+        if gain > needed and (slot[j] >= 0 or (size < len(data.b) and diagonal[j] > 1e-13 * data.squares[offered[j]])):
             size = flip(data, table, size, j)
-            entering, leaving = odds(hyper, size, terms, scale)
-    return size, terms
+            entering, leaving = odds(hyper, size, len(chance), scale)
+    return size
 
 
 @vectorised
-def _flips_in_rows(rng: np.random.Generator, data: Cross, hyper: Hyper, table: Table, scale: float, first: int) -> None:
-    """The same moves through M⁻¹, a block of terms at a time, from the term `first` on."""
-    size, terms, square, slot = list_members(table), len(table.slot), scale * scale, table.slot
-    inverse = _covariance(data, table.terms[:size], scale)
+def _flip_many(rng: np.random.Generator, data: Cross, hyper: Hyper, subset: Subset, scale: float) -> None:
+    """Among subsets at least as large as the number of rows: each term by its chance, through M⁻¹, in blocks."""
+    size, terms, square, slot = list_members(subset), len(subset.slot), scale * scale, subset.slot
+    if size < len(data.b):
+        return
+    inverse = _covariance(data, subset.terms[:size], scale)
     if not invert(inverse):
         return
     rss, (entering, leaving) = data.floor + dot(inverse @ data.b, data.b), odds(hyper, size, terms, scale)
-    for start in range(first, terms, BLOCK):
-        block = data.columns[start : start + BLOCK]
+    offered, count = subset.terms, 0
+    for j in range(terms):
+        offered[count] = j
+        count += rng.random() < subset.chance[j]
+    for start in range(0, count, BLOCK):
+        block = gathered(data.columns, offered[start : min(start + BLOCK, count)])
         solved = block @ inverse
         for i in range(len(block)):
-            v, is_member = solved[i], slot[start + i] >= 0
+            v, is_member = solved[i], slot[offered[start + i]] >= 0
             change = -square if is_member else square
             growth = 1 + change * dot(v, block[i])
             fall = change * dot(v, data.b) ** 2 / growth
             gain = (leaving if is_member else entering) + _gain(data.dof, hyper.sigma, growth, rss, fall)
-            if gain > -rng.standard_exponential():
+            if gain > -rng.standard_exponential() and not (is_member and size == len(data.b)):
                 for k in range(len(v)):
                     multiple = change / growth * v[k]
                     for c in range(len(v)):
                         inverse[k, c] -= multiple * v[c]
                 for k in range(i + 1, len(block)):
                     add_multiple(solved[k], -change / growth * dot(v, block[k]), v)
-                slot[start + i], size, rss = -1 if is_member else 0, size + (-1 if is_member else 1), rss - fall
+                slot[offered[start + i]] = -1 if is_member else 0
+                size, rss = size + (-1 if is_member else 1), rss - fall
                 entering, leaving = odds(hyper, size, terms, scale)
 
 
 @lean
-def swap_some(rng: np.random.Generator, data: Cross, hyper: Hyper, table: Table, size: int) -> None:
+def _swap_some(rng: np.random.Generator, data: Cross, hyper: Hyper, chance: Vector, table: Table, size: int) -> None:
     """Take a member out, and propose one from all the rest by nearly its exact weight: effects pass to rivals."""
-    for _ in range(min(size, MOST_SWAPS) if size < min(len(table.rows), len(table.slot)) else 0):
+    for _ in range(min(size, MOST_SWAPS) if size < len(table.slot) else 0):
         old = table.terms[int(size * rng.random())]
         flip(data, table, size, old)
         rss, weights, new = table.rss[0], table.spare, 0
-        left = rng.random() * _weigh(table, data.dof / 2, hyper.sigma, weights)
+        left = rng.random() * _weigh(table, chance, data.dof / 2, hyper.sigma, weights)
         while new < len(weights) - 1 and left >= weights[new]:
             left, new = left - weights[new], new + 1
-        gain = math.log(weights[old] / weights[new])
+        gain = math.log(weights[old] * chance[table.offered[old]] / (weights[new] * chance[table.offered[new]]))
         for sign, j in ((1.0, new), (-1.0, old)):
             gain += sign * _gain(
                 data.dof, hyper.sigma, table.diagonal[j], rss, table.border[j] ** 2 / table.diagonal[j]
             )
         is_taken = (
-            weights[new] > 0 and table.diagonal[new] > 1e-13 * data.squares[new] and gain > -rng.standard_exponential()
+            weights[new] > 0
+            and table.diagonal[new] > 1e-13 * data.squares[table.offered[new]]
+            and gain > -rng.standard_exponential()
         )
         flip(data, table, size - 1, new if is_taken else old)
 
 
 @vectorised
-def _weigh(table: Table, half_dof: float, sigma: float, out: Vector) -> float:
-    """Roughly each non-member's likelihood, by series that can be vectorised. Gives their sum."""
+def _weigh(table: Table, chance: Vector, half_dof: float, sigma: float, out: Vector) -> float:
+    """Roughly each non-member's likelihood over its chance, by series that can be vectorised. Gives their sum."""
     slot, diagonal, border, rss, top, total = table.slot, table.diagonal, table.border, table.rss[0], 0.0, 0.0
     for j in range(len(out)):
         share = min(border[j] ** 2 / (abs(diagonal[j]) * rss), 1.0) if slot[j] < 0 else 0.0
@@ -176,22 +193,23 @@ def _weigh(table: Table, half_dof: float, sigma: float, out: Vector) -> float:
     for j in range(len(out)):
         top = max(top, out[j])
     for j in range(len(out)):
-        out[j] = quick_exp(out[j] - top) / math.sqrt(abs(diagonal[j])) if slot[j] < 0 else 0.0
+        spread = chance[np.uintp(table.offered[j])] * math.sqrt(abs(diagonal[j]))
+        out[j] = exp(out[j] - top) / spread if slot[j] < 0 else 0.0
         total += out[j]
     return total
 
 
 @compiled
-def _jump(rng: np.random.Generator, data: Cross, hyper: Hyper, table: Table, scale: float, tries: int) -> float:
+def _jump(rng: np.random.Generator, data: Cross, hyper: Hyper, subset: Subset, scale: float, tries: int) -> float:
     """Multiply the size by adding or dropping terms at random, and change tau. Flips alone move k by √k a sweep.
 
     The size is the floor of a real number, whose successor is multiplied. The random choice of terms then cancels the
     prior's number of sets, and tau·√k takes a small step of its own.
     """
-    order, terms = table.terms, len(table.slot)
-    size = filled = list_members(table)
+    order, terms = subset.terms, len(subset.slot)
+    size = filled = list_members(subset)
     for j in range(terms):
-        if table.slot[j] < 0:
+        if subset.slot[j] < 0:
             order[filled], filled = j, filled + 1
     now = _factored(data, hyper, order[:size], scale).log_likelihood + log_scale_prior(hyper, size, scale)
     for _ in range(tries):
@@ -216,15 +234,20 @@ def _jump(rng: np.random.Generator, data: Cross, hyper: Hyper, table: Table, sca
         if then - now + log_factor + math.log((size + 1) / (new_size + 1)) > -rng.standard_exponential():
             size, scale, now = new_size, new_scale, then
     for i in range(terms):
-        table.slot[order[i]] = 0 if i < size else -1
+        subset.slot[order[i]] = 0 if i < size else -1
     return scale
 
 
 @compiled
 def _covariance(data: Cross, terms: Indices, scale: float) -> Matrix:
-    """M."""
-    chosen = gathered(data.columns, terms)
-    matrix: Matrix = scale * scale * (chosen.T @ chosen)
+    """The lower triangle of M."""
+    matrix, rows = np.zeros((len(data.b), len(data.b))), cross_product_buffer(len(data.b))
+    for start in range(0, len(terms), len(rows)):
+        count = min(len(rows), len(terms) - start)
+        for j in range(count):
+            for i in range(len(data.b)):
+                rows[j, i] = scale * data.columns[terms[start + j], i]
+        add_cross_product(matrix, rows[:count])
     for i in range(len(matrix)):
         matrix[i, i] += 1.0
     return matrix
@@ -262,10 +285,10 @@ def _factored(data: Cross, hyper: Hyper, terms: Indices, scale: float) -> Factor
 
 @compiled
 def draw_coefficients(
-    rng: np.random.Generator, data: Cross, hyper: Hyper, table: Table, scale: float, w: Vector
+    rng: np.random.Generator, data: Cross, hyper: Hyper, subset: Subset, scale: float, w: Vector
 ) -> float:
     """Overwrite w, given the members. Gives sigma."""
-    terms = table.terms[: list_members(table)]
+    terms = subset.terms[: list_members(subset)]
     lower, solved, rss, _ = _factored(data, hyper, terms, scale)
     sigma = draw_sigma(rng, hyper, scale, data.dof, rss)
     w.fill(0.0)

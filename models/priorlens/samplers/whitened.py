@@ -13,14 +13,14 @@ from priorlens.dependence.base import Whitener, precisions
 from priorlens.numerics.arrays import Indices, Matrix, Vector
 from priorlens.numerics.jit import compiled, dispatched, vectorised
 from priorlens.numerics.lapack import cholesky
-from priorlens.numerics.linalg import add_multiple, copy, dot, solve_lower, solve_lower_transposed
+from priorlens.numerics.linalg import add_multiple, copy, dot, orthogonalise, solve_lower, solve_lower_transposed
 from priorlens.priors.mixture import Mixture, variance
 from priorlens.samplers import gibbs_tall, gibbs_wide, subsets
 from priorlens.samplers.hyper import Hyper, Kept, slice_step
 from priorlens.samplers.jumps import Wide
 from priorlens.samplers.peaks import Peaks
 from priorlens.samplers.spectrum import weighted_gram
-from priorlens.samplers.subset_table import Table, cross_of
+from priorlens.samplers.subset_table import Subset, cross_of
 
 
 class Summary(NamedTuple):
@@ -90,17 +90,17 @@ class WideStep(NamedTuple):
 
 class SubsetStep(NamedTuple):
     hyper: Hyper
-    table: Table
+    subset: Subset
     dof: float
     jumps: int
 
     def advance(self, rng: np.random.Generator, a: Matrix, b: Vector, one: Kept) -> None:
         data = cross_of(a, b, 0.0, self.dof, len(a) <= len(b))
-        subsets.sweep(rng, data, self.hyper, self.table, one.scale[0], self.jumps, 1, one)
+        subsets.sweep(rng, data, self.hyper, self.subset, one.scale[0], self.jumps, 1, one)
 
     def variances(self, one: Kept) -> Vector:
-        slot = self.table.slot
-        return (slot >= 0) * one.scale[0] ** 2 if len(self.table.rows) < len(slot) else np.empty(0)
+        slot = self.subset.slot
+        return (slot >= 0) * one.scale[0] ** 2 if self.jumps > 1 else np.empty(0)
 
 
 @compiled
@@ -164,26 +164,6 @@ def _whiten(summary: Summary, whitener: Whitener, phi: float, out: Matrix, follo
         for i in range(len(roots)):
             out[j, i] = roots[i] * summary.columns[j, i]
     return density - orthogonalise(out, follow, lower)
-
-
-@vectorised
-def orthogonalise(columns: Matrix, follow: Matrix, lower: Matrix) -> float:
-    """Make the others orthogonal to the free columns F, which come first. Gives log det L, where FᵀF = LLᵀ.
-
-    `follow` gets L⁻¹Fᵀ of each of the others.
-    """
-    free, total = len(lower), 0.0
-    for j in range(len(columns)):
-        column, along = columns[j], lower[j] if j < free else follow[j - free]
-        for k in range(min(j, free)):
-            along[k] = dot(columns[k], column)
-            add_multiple(column, -along[k], columns[k])
-        if j < free:
-            along[j] = math.sqrt(dot(column, column))
-            total += math.log(along[j])
-            for i in range(len(column)):
-                column[i] /= along[j]
-    return total
 
 
 @compiled

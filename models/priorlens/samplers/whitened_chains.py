@@ -8,7 +8,7 @@ import numpy as np
 from priorlens.data.standardised import Standardised
 from priorlens.dependence import Dependence
 from priorlens.numerics.arrays import Vector
-from priorlens.numerics.threads import Progress, silent
+from priorlens.numerics.threads import Progress
 from priorlens.priors import Prior
 from priorlens.priors.normal import NoMixture
 from priorlens.priors.strength import FLAT, Fixed, Strength, Tied
@@ -18,8 +18,8 @@ from priorlens.samplers.jumps import RIVALS
 from priorlens.samplers.peaks import Peaks, peaks_of
 from priorlens.samplers.protocol import Draws
 from priorlens.samplers.spectrum import spectrum_of
-from priorlens.samplers.stretches import WARM_UP, in_stretches
-from priorlens.samplers.subset_chains import jumps_for, starts
+from priorlens.samplers.stretches import WARM_UP, in_stretches, warming
+from priorlens.samplers.subset_chains import favour, jumps_for, starts
 from priorlens.samplers.whitened import Step, SubsetStep, Summary, TallStep, WideStep, sweep
 
 
@@ -66,15 +66,14 @@ class WhitenedChains:
 
         if prior.sparse:
             self.method, count = "subsets", len(stack.values)
-            for chain, (table, scale) in enumerate(starts(plain, count, strength, rngs)):
-                self._steps[chain] = SubsetStep(hyper, table, float(plain.dof), jumps_for(size, count))
+            for chain, (subset, scale) in enumerate(starts(plain, strength, rngs)):
+                self._steps[chain] = SubsetStep(hyper, subset, float(plain.dof), jumps_for(size, count))
                 self._states[chain].scale[0] = scale
 
     def draw(self, draws: int, thin: int, progress: Progress) -> Draws:
         if not self._warm:
-            progress("warming up (the first run also compiles)", 0.0)
             self._warm = True
-            self.draw(10, WARM_UP // 10, silent)
+            self.draw(10, WARM_UP // 10, warming(progress))
         (width, count), free = self._summary.columns.shape, self._rows.free_size
         kept = np.empty((len(self._rngs), draws, width + 2))
         cost = 3 * width * count * min(width, count) + 1e3 * (width + count) + 1e4
@@ -86,6 +85,8 @@ class WhitenedChains:
         in_stretches(advance, len(self._rngs), draws, thin, cost, self._cores, progress)
         theta, (sigma, scale, phi) = kept[..., :-3], np.moveaxis(kept[..., -3:], -1, 0).copy()
         theta[..., :free] += self._level
+        if draws > 10:
+            favour([step.subset for step in self._steps if isinstance(step, SubsetStep)], theta[..., free:])
         if self._flat:
             theta = np.dstack([theta[..., :free], theta[..., free:] @ self._rows.svd.vt])
         return Draws(theta, scale, {"sigma": sigma, self._dependence.parameter: self._dependence.from_phi(phi, sigma)})

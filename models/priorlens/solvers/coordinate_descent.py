@@ -1,12 +1,14 @@
 """The Lasso by coordinate descent on working sets, warm-started along a path of penalties."""
 
+import math
+
 import numpy as np
 
-from priorlens.numerics.arrays import Indices, Mask, Matrix, Vector
+from priorlens.numerics.arrays import Indices, Matrix, Vector
 from priorlens.numerics.jit import compiled
 from priorlens.numerics.linalg import add_multiple, copy, dot, largest
 from priorlens.quadratic.optimality import NEGLIGIBLE
-from priorlens.solvers.support import Support, admit, minimise, remove_zeros
+from priorlens.solvers.support import Support, admit, empty_support, minimise, remove_zeros
 
 MAX_ROUNDS = 200
 # A cold start at a small penalty admits many terms that must then leave, so the path takes steps this long.
@@ -22,40 +24,45 @@ def lasso_path(
     zero violates optimality and rounding keeps the gap from falling further.
     """
     columns = np.ascontiguousarray(a.T)
-    norms = np.linalg.norm(columns, axis=1)
-    w, residual, pull = np.zeros(len(columns)), b.copy(), columns @ b
-    support, size = _empty_support(len(w), min(a.shape)), 0
-    coef = np.empty((len(l1), len(w)))
-    reached, factored_l2 = float(np.abs(pull).max()), 0.0
-    if start is not None and start.any():
-        w, residual, reached = start.copy(), b - a @ start, 0.0
-        pull = columns @ residual
-    for index, (target, ridge) in enumerate(zip(l1.tolist(), l2.tolist(), strict=True)):
-        if ridge != factored_l2:
-            size, factored_l2 = 0, ridge
-            support.member[:] = False
-        while True:
-            reached = max(target, LONGEST_STEP * reached)
-            state = (columns, norms, b, reached, ridge, w, residual, pull, tolerance)
-            size, full = _solve(support.terms, support.member, support.lower, size, *state)
-            while full:  # only a ridge term lets the support outgrow the number of rows
-                support = _empty_support(len(w), min(len(w), 2 * len(support.terms)))
-                size, full = _solve(support.terms, support.member, support.lower, 0, *state)
-            if not reached > target:
-                break
-        coef[index] = w
+    w, coef = np.zeros(len(columns)) if start is None else start.astype(float), np.empty((len(l1), len(columns)))
+    done, room = 0, min(a.shape)
+    while done < len(l1):  # only a ridge term lets the support outgrow the number of rows
+        done += _path(columns, np.ascontiguousarray(b), l1[done:], l2[done:], tolerance, room, w, coef[done:])
+        room = min(len(w), 2 * room + 2)
     return coef
 
 
-def _empty_support(size: int, room: int) -> Support:
-    return Support(np.zeros(room + 1, dtype=np.intp), np.zeros(size, dtype=bool), np.zeros((room + 1, room + 1)))
+@compiled
+def _path(
+    columns: Matrix, b: Vector, l1: Vector, l2: Vector, tolerance: float, room: int, w: Vector, coef: Matrix
+) -> int:
+    """From `w`. Gives how many rows of `coef` were filled before the support ran out of `room`."""
+    support, size, norms, residual = empty_support(len(w), room), 0, np.empty(len(w)), b.copy()
+    for term in range(len(w)):
+        norms[term] = math.sqrt(dot(columns[term], columns[term]))
+        if w[term] != 0:
+            add_multiple(residual, -w[term], columns[term])
+    pull, reached = columns @ residual, 0.0
+    for term in range(0 if np.count_nonzero(w) else len(w)):
+        reached = max(reached, abs(pull[term]))
+    for index in range(len(l1)):
+        if l2[index] != l2[max(index - 1, 0)]:
+            size = 0
+            support.member.fill(False)
+        while True:
+            reached = max(l1[index], LONGEST_STEP * reached)
+            size, full = _solve(support, size, columns, norms, b, reached, l2[index], w, residual, pull, tolerance)
+            if full:
+                return index
+            if not reached > l1[index]:
+                break
+        copy(coef[index], w)
+    return len(l1)
 
 
 @compiled
 def _solve(
-    terms: Indices,
-    member: Mask,
-    lower: Matrix,
+    support: Support,
     size: int,
     columns: Matrix,
     norms: Vector,
@@ -68,7 +75,6 @@ def _solve(
     tolerance: float,
 ) -> tuple[int, bool]:
     """One penalty. `pull` is Aᵀ residual on entry and on exit. Also says whether the support ran out of room."""
-    support = Support(terms, member, lower)  # numba takes longer to receive a NamedTuple than to solve a small problem
     total = dot(b, b)
     slack = NEGLIGIBLE * np.sqrt(total) * norms
     last_gap = np.inf
@@ -85,13 +91,9 @@ def _solve(
         for _ in range(MAX_ROUNDS):
             if size == np.count_nonzero(w) and not _any_zero_violates(working, columns, slack, l1, w, residual):
                 break
-            _descend(working, columns, norms, slack, l1, l2, w, residual)
-            size = remove_zeros(support, size, w)
-            if l2 > 0 and np.count_nonzero(w) >= len(support.terms):
+            size = enlarge(support, size, working, columns, norms, slack, l1, l2, w, residual)
+            if size < 0:
                 return size, True
-            for term in working:
-                if w[term] != 0 and not support.member[term]:
-                    size = admit(support, size, term, columns, l1, l2, w, residual)
             size = minimise(support, size, columns, l1, l2, w, residual)
 
         copy(residual, b)  # afresh, so that rounding does not build up along the path
@@ -116,7 +118,9 @@ def _working_set(l1: float, w: Vector, pull: Vector, norms: Vector, size: int) -
 
 
 @compiled
-def _descend(
+def enlarge(
+    support: Support,
+    size: int,
     working: Indices,
     columns: Matrix,
     norms: Vector,
@@ -125,8 +129,11 @@ def _descend(
     l2: float,
     w: Vector,
     residual: Vector,
-) -> None:
-    """Two passes of soft thresholding: the first admits terms, the second undoes its hasty choices."""
+) -> int:
+    """Two passes of soft thresholding, of which the second undoes the first's hasty choices.
+
+    Gives the size of the support once it has followed them, or -1 if it has no room to.
+    """
     for _ in range(2):
         for term in working:
             square = norms[term] ** 2
@@ -136,6 +143,13 @@ def _descend(
             if updated != w[term]:
                 add_multiple(residual, w[term] - updated, columns[term])
                 w[term] = updated
+    size = remove_zeros(support, size, w)
+    if l2 > 0 and np.count_nonzero(w) >= len(support.terms):
+        return -1
+    for term in working:
+        if w[term] != 0 and not support.member[term]:
+            size = admit(support, size, term, columns, l1, l2, w, residual)
+    return size
 
 
 @compiled

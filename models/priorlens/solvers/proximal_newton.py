@@ -13,14 +13,17 @@ from scipy.optimize import linprog
 
 from priorlens.data.standardised import Standardised
 from priorlens.dependence.groups import Pooling
-from priorlens.numerics.arrays import EPS, Indices, Matrix, Vector
+from priorlens.likelihoods.row_wise import Observed
+from priorlens.numerics.arrays import EPS, Indices, Mask, Matrix, Vector
 from priorlens.quadratic.optimality import NEGLIGIBLE, penalty_gap
 from priorlens.quadratic.problem import Penalty
 from priorlens.solvers.coordinate_descent import LONGEST_STEP, lasso_path
 from priorlens.solvers.row_loss import RowLoss, Settled
+from priorlens.solvers.row_path import follow_path
 
 MAX_STEPS = 300
 EXACT, ROUGH = 1e-14, 1e-6
+LONG_PATH = 4
 NO_PENALTY = Penalty(0.0, 0.0)
 
 
@@ -30,18 +33,23 @@ def newton_path(
     penalties: Sequence[Penalty],
     tolerance: float = EXACT,
     near: Vector | None = None,
-) -> Matrix:
-    """A θ for each penalty, in the order given, with a duality gap below `tolerance` times the objective at zero.
+) -> tuple[Matrix, Mask]:
+    """A θ for each penalty, in the order given, with a duality gap below about `tolerance` times the objective at zero.
+
+    It also says where a Lasso may have other minimisers.
 
     A loss that is not convex is given a θ `near` the minima that are wanted. The path then climbs from the least
     penalty.
     """
     free, thetas = rows.free_size, np.empty((len(penalties), rows.free_size + rows.z.shape[1]))
     sparse, smooth, reached = null_fit(rows, loss) if near is None else near, None, 0.0
-    if near is None:
+    if near is None and len(rows.z) < 10 * rows.z.shape[1]:  # otherwise Newton steps need no gentle start
         reached = float(np.abs(loss.derivatives(loss.settled(rows.eta(sparse)).eta)[0] @ rows.z).max())
-    start = sparse
-    for index in sorted(range(len(penalties)), key=penalties.__getitem__, reverse=near is None):
+    start, tied = sparse, np.array([l1 > 0 and l2 == 0 for l1, l2 in penalties])
+    order = sorted(range(len(penalties)), key=penalties.__getitem__, reverse=near is None)
+    is_long = near is None and loss.groups is None and len(order) >= LONG_PATH and tied.all()
+    while order:
+        index = order.pop(0)
         l1, l2 = penalty = penalties[index]
         if l1 == 0:
             smooth = np.append(start[:free], rows.svd.vt @ start[free:]) if smooth is None else smooth
@@ -51,7 +59,22 @@ def newton_path(
         while (reached := max(l1, LONGEST_STEP * reached)) > l1:
             sparse = minimise(rows, loss, Penalty(reached, l2), sparse, ROUGH)
         thetas[index] = sparse = minimise(rows, loss, penalty, sparse, tolerance)
-    return thetas
+        if is_long and order:
+            found, ties = _followed(rows, loss, np.array([penalties[k].l1 for k in order]), sparse, tolerance)
+            done, order = order[: len(found)], order[len(found) :]
+            if done:
+                thetas[done], tied[done], sparse, reached = found, ties, found[-1], penalties[done[-1]].l1
+    return thetas, tied
+
+
+def _followed(rows: Standardised, loss: RowLoss, l1: Vector, start: Vector, tolerance: float) -> tuple[Matrix, Mask]:
+    """As far as the compiled path gets."""
+    observed, own = Observed(*rows.rows[1:4]), np.array([*loss.parameters.values()], dtype=float)
+    thetas, tied = np.empty((len(l1), len(start))), np.empty(len(l1), dtype=bool)
+    given = (loss.likelihood.kernel(observed), observed, own, rows.columns, rows.free_size)
+    precision = (1e-11 if tolerance <= EXACT else 1e-3) * len(observed.y) ** 0.25
+    count = follow_path(*given, rows.eta(start), start.copy(), l1, precision, thetas, tied)
+    return thetas[:count], tied[:count]
 
 
 def null_fit(rows: Standardised, loss: RowLoss) -> Vector:

@@ -25,6 +25,11 @@ class Support(NamedTuple):
 
 
 @compiled
+def empty_support(size: int, room: int) -> Support:
+    return Support(np.zeros(room + 1, np.intp), np.zeros(size, np.bool_), np.zeros((room + 1, room + 1)))
+
+
+@compiled
 def remove(support: Support, size: int, position: int) -> int:
     """Drop one term, and make the factor triangular again by Givens rotations."""
     terms, member, lower = support

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 from scipy.special import fdtrc
-from scipy.stats import rankdata
 
 from priorlens.assessment.dependence_checks import Residuals, repeating_columns, serial_correlation, shared_residuals
 from priorlens.assessment.discarded import by_importance
@@ -149,8 +148,8 @@ def likelihoods_to_try(fit: Trained, found: Residuals) -> dict[str, str]:
     level = found.rows.x @ fit.coef_draws.mean(axis=0) + fit.posterior.intercept.mean() + found.rows.offset
     z = (found.values - found.values.mean()) / (found.values.std() or 1.0)
     skewed, heavy = np.mean(z**3) > LENIENT_Z * np.sqrt(6 / count), np.mean(z**4) - 3 > LENIENT_Z * np.sqrt(24 / count)
-    ranks = rankdata(level) - (count + 1) / 2
-    grows = (rankdata(np.abs(z)) - (count + 1) / 2) @ ranks > LENIENT_Z * np.sqrt(count / 12 * (ranks @ ranks))
+    ranks, of_sizes = pd.DataFrame({"level": level, "size": np.abs(z)}).rank().to_numpy().T - (count + 1) / 2
+    grows = of_sizes @ ranks > LENIENT_Z * np.sqrt(count / 12 * (ranks @ ranks))
     lopsided = np.mean(((y - y.mean()) / y.std()) ** 3) > max(1.0, LENIENT_Z * np.sqrt(6 / count))
     signs = {
         "the noise is skewed": skewed,
