@@ -9,8 +9,9 @@ from sklearn.linear_model import Ridge
 import priorlens
 from priorlens import InputError, compare
 from priorlens.assessment.leverage import left_out_residuals
-from priorlens.assessment.psis import leave_one_out, smoothed
+from priorlens.assessment.psis import leave_one_out
 from priorlens.data.rows import Rows
+from priorlens.numerics.pareto import smoothed
 from priorlens.quadratic.problem import Penalty
 from priorlens.solvers.minimisers import minimisers
 from support import design_of, simulate

@@ -9,19 +9,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
-from distributed import Client, LocalCluster
 from sklearn.linear_model import Ridge
 
 import priorlens
 from priorlens import InputError
 from support import simulate
-
-
-@pytest.fixture(scope="module")
-def client():
-    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
-    with LocalCluster(processes=True, **options) as cluster, Client(cluster) as client:
-        yield client
 
 
 @pytest.fixture(scope="module")

@@ -8,7 +8,7 @@ import pytest
 from scipy.special import comb, logsumexp, ndtr, softmax
 
 import priorlens
-from priorlens.samplers import logistic_chains
+from priorlens.samplers import logistic_chains, subset_chains
 from priorlens.samplers.logistic_subsets import polya_gamma
 from ranks import model_ranks, p_values
 from support import simulate, two_classes, z_score
@@ -52,6 +52,18 @@ def test_draws_match_the_enumeration_of_all_subsets_of_twelve_terms(rows, given)
     exact = enumerated(standard(x), y, **given)
     assert z_score(np.dstack([fit.posterior.coef != 0, fit.posterior.coef]), exact) < 4
     np.testing.assert_allclose(fit.inclusion(), exact[:12], atol=0.02)
+
+
+@pytest.mark.parametrize("rows", [40, 7])
+def test_offering_flips_to_only_some_terms_leaves_the_posterior_exact(rows, monkeypatch):
+    monkeypatch.setattr(subset_chains, "OFFERED", 2)
+    monkeypatch.setattr(subset_chains, "OFFERED_A_MEMBER", 0.2)
+    chances, honest = [], subset_chains.sweep
+    monkeypatch.setattr(subset_chains, "sweep", lambda *given: chances.append(given[3].chance.min()) or honest(*given))
+    x, y = simulate(rows, 12, correlation=0.7)
+    fit = priorlens.fit(standard(x), y, "spike-slab", draws=10_000)
+    assert chances[-1] < 0.5
+    assert z_score(np.dstack([fit.posterior.coef != 0, fit.posterior.coef]), enumerated(standard(x), y)) < 4
 
 
 def test_twins_are_a_credible_set_and_noise_is_in_none(tmp_path):

@@ -13,6 +13,7 @@ from priorlens.adapters.pipelines import Front, in_order, learn_front, supervise
 from priorlens.adapters.stored import Stored, as_encoding
 from priorlens.adapters.targets import Target, class_target, count_target, transformed_likelihood
 from priorlens.api.fit_class import Fit, announced
+from priorlens.api.progress import progress_display
 from priorlens.base.errors import InputError
 from priorlens.base.names import label
 from priorlens.base.wording import quoted
@@ -20,6 +21,7 @@ from priorlens.data.dataset import Dataset
 from priorlens.data.folds import Splits, Splitting, as_groups, make_splits
 from priorlens.data.preparation import prepare
 from priorlens.data.rows import Weighting, target_name
+from priorlens.fitting.forecast import fit_seconds
 from priorlens.fitting.settings import checked_sampling, checked_settings
 from priorlens.fitting.training import fit_dataset
 from priorlens.likelihoods import requested
@@ -117,7 +119,9 @@ def from_sklearn(
     sampling = checked_sampling(sampler, draws, chains, seed, max_thin, cores)
     given, objective = objective, objective.rescaled(stretch)
     alpha = objective.alpha(data.factor.weight, target.unit)
-    fit = fit_dataset(data, layout, checked_settings(objective.prior, likelihood, alpha, None, sampling))
+    settings = checked_settings(objective.prior, likelihood, alpha, None, sampling)
+    with progress_display(fit_seconds(data, settings)) as job:
+        fit = fit_dataset(data, layout, settings, job(settings.prior.label))
     origin = judge_origin(
         fit, type(model).__name__, np.ravel(model.coef_)[outputs] * slope / stretch, given.setting(alpha)
     )

@@ -6,24 +6,28 @@ from typing import Any
 import pandas as pd
 
 from priorlens.api.fit_class import Fit
+from priorlens.api.progress import progress_display
 from priorlens.assessment import held_out as scoring
 from priorlens.assessment import model_checks, projection, ranking
 from priorlens.base.errors import InputError
 from priorlens.complexity import coding
 from priorlens.marginal import of_fits
 from priorlens.numerics.arrays import Vector
-from priorlens.numerics.threads import Progress, silent
+from priorlens.numerics.threads import Progress
 
 
-def held_out(fit: Fit, level: float = 0.9, progress: Progress = silent) -> scoring.HeldOut:
+def held_out(fit: Fit, level: float = 0.9, progress: Progress | None = None) -> scoring.HeldOut:
     """Refit without each of five folds, strength and scaling included, and score the rows left out.
 
     Of a large table, 5,000 rows are scored. Refits use the fast sampler, and are kept for later calls.
     """
-    return scoring.held_out(fit.trained("held_out"), level, progress)
+    with progress_display() as job:
+        return scoring.held_out(fit.trained("held_out"), level, progress or job("Scoring"))
 
 
-def compare(fits: Mapping[str, Fit], *, bayes_factors: bool = True, progress: Progress = silent) -> ranking.Comparison:
+def compare(
+    fits: Mapping[str, Fit], *, bayes_factors: bool = True, progress: Progress | None = None
+) -> ranking.Comparison:
     """Rank fits of the same data by out-of-sample log predictive density.
 
     That comes from PSIS-LOO if every Pareto k is small enough, and otherwise from refits without each of five
@@ -32,7 +36,8 @@ def compare(fits: Mapping[str, Fit], *, bayes_factors: bool = True, progress: Pr
     if not isinstance(fits, Mapping) or len(fits) < 2 or not all(isinstance(fit, Fit) for fit in fits.values()):
         raise InputError('compare needs two or more fits by name, such as {"ridge": a, "lasso": b}.')
     trained = {name: fit.trained("compare") for name, fit in fits.items()}
-    return ranking.compare(trained, bayes_factors=bayes_factors, progress=progress)
+    with progress_display() as job:
+        return ranking.compare(trained, bayes_factors=bayes_factors, progress=progress or job("Comparison"))
 
 
 def project(fit: Fit, level: float = 0.9) -> projection.Projection:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from priorlens.api.progress import progress_display
 from priorlens.base.checks import checked_level
 from priorlens.base.errors import InputError, PriorlensWarning
 from priorlens.base.formats import share
@@ -17,6 +18,7 @@ from priorlens.base.writing import write_file
 from priorlens.check.verdict import Verification
 from priorlens.data.preparation import warn_of
 from priorlens.fitting import export
+from priorlens.fitting.forecast import study_seconds
 from priorlens.fitting.prediction import predict_rows
 from priorlens.fitting.result import Result
 from priorlens.fitting.training import Trained, Training
@@ -122,7 +124,10 @@ class Fit(Result):
         from priorlens.report.page import report_page
         from priorlens.workflow.study import study
 
-        return write_file(path, report_page(study([self.trained("A report")])).encode())
+        trained = self.trained("A report")
+        with progress_display(study_seconds(trained.training.data, [self.settings])) as job:
+            whole = study([trained], job=job)
+        return write_file(path, report_page(whole).encode())
 
     def save(self, path: str | Path) -> Path:
         """Write the draws and the column encoding, but no training rows, as netCDF."""

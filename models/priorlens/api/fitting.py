@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 
 from priorlens.api.fit_class import Fit, announced
+from priorlens.api.progress import progress_display
 from priorlens.data.preparation import factor_of_clean_arrays, prepare, warn_of, with_group
 from priorlens.data.rows import Weighting
+from priorlens.fitting.forecast import fit_seconds
 from priorlens.fitting.paths import Path, path_of
 from priorlens.fitting.reduced import Reduced
 from priorlens.fitting.settings import Alpha, checked_sampling, checked_settings
@@ -93,7 +95,10 @@ def fit(
     weighting = Weighting(weights, precisions, settings.scale_free, offset)
     x, rules = with_group(X, group, Rules.given(missing, intercept, rule, keep, unpenalized), ordered)
     data = prepare(x, y, weighting, rules, seed=sampling.seed)
-    return announced(fit_dataset(data, Layout(data.penalised(unpenalized), standardize, intercept), settings))
+    layout = Layout(data.penalised(unpenalized), standardize, intercept)
+    with progress_display(fit_seconds(data, settings)) as job:
+        trained = fit_dataset(data, layout, settings, job(settings.prior.label))
+    return announced(trained)
 
 
 def path(

@@ -7,12 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from priorlens.api.fit_class import Fit, announced
+from priorlens.api.progress import progress_display
 from priorlens.assessment.held_out import HeldOut
 from priorlens.base.checks import checked_level
 from priorlens.base.writing import write_file
 from priorlens.data.dataset import Dataset
 from priorlens.data.preparation import prepare, with_group
 from priorlens.data.rows import Weighting
+from priorlens.fitting.forecast import study_seconds
 from priorlens.fitting.settings import Alpha, checked_sampling, settings_for_each
 from priorlens.fitting.training import Trained, fit_dataset
 from priorlens.likelihoods import is_open, requested
@@ -40,7 +42,8 @@ class Study:
 
     @cached_property
     def record(self) -> records.Study:
-        return workflow.study([fit.trained("study") for fit in self.fits.values()], self._level, found=self._found)
+        with progress_display() as job:
+            return workflow.study([fit.trained("study") for fit in self.fits.values()], self._level, job, self._found)
 
     @property
     def effects(self) -> dict[str, str]:
@@ -119,8 +122,9 @@ def study(
     owners = data.encoding.column_of_term[~layout.penalised]
     exempt = list(dict.fromkeys(data.encoding.columns[owner].name for owner in owners))  # a group would shift positions
     brief = Brief(read, is_open(likelihood, options), ordered is None, frozenset(map(str, exempt)))
-    plain = [fit_dataset(data, layout, settings) for settings in each]
-    found = workflow.search(plain, brief, level)
+    with progress_display(study_seconds(data, each)) as job:
+        plain = [fit_dataset(data, layout, settings, job(settings.prior.label)) for settings in each]
+        found = workflow.search(plain, brief, level, job("Best model"))
     failed = [
         f"Sampling did not converge for {fit.prior}: {fit.posterior.problems}." for fit in plain if not fit.converged
     ]

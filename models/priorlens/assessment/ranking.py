@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from priorlens.assessment.baseline import baseline
 from priorlens.assessment.held_out import any_held_out
 from priorlens.assessment.leverage import left_out_eta
-from priorlens.assessment.psis import leave_one_out, pareto_limit
+from priorlens.assessment.psis import leave_one_out, pareto_limit_of
 from priorlens.base.errors import InputError
 from priorlens.base.formats import number
 from priorlens.base.wording import counted, listed
@@ -60,7 +60,8 @@ def compare(fits: Mapping[str, Trained], *, bayes_factors: bool = True, progress
         }
         largest_k = {name: found["pareto_k"].max() for name, found in scores.items()}
         high = [
-            np.sum(found["pareto_k"] > pareto_limit(fits[name].posterior.scale.size)) for name, found in scores.items()
+            np.sum(found["pareto_k"] > pareto_limit_of(fits[name].posterior, len(found)))
+            for name, found in scores.items()
         ]
         is_one_model = len({(fit.likelihood, fit.group, fit.ordered) for fit in fits.values()}) == 1
         owners = {
@@ -168,7 +169,7 @@ def _baseline(fit: Trained, rows: Rows, seed: int, whole: bool) -> pd.DataFrame:
     scores = np.empty((len(rows.y), 2))
     for k, fold in enumerate(model.folds(fit.training.data, seed)):
         own, (prior, alpha, _, plug_ins, _) = rows.take(fold.sampled), baseline(fit.training, seed, k, fold)
-        eta = left_out_eta(model, own, prior.penalty(alpha, model.weight), model.modes(prior, [alpha]))
+        eta = left_out_eta(model, own, prior.penalty(alpha, model.weight), model.modes(prior, [alpha], exact=False))
         given = (eta, [*plug_ins.values()][-1], own.precisions)
         log_score = (likelihood.log_mass if whole else likelihood.log_density)(own.y, *given)
         scores[fold.sampled] = np.column_stack([log_score, own.y - likelihood.mean_of_y(*given)])

@@ -2,13 +2,15 @@
 
 from itertools import batched
 
+from priorlens.api.progress import progress_display
 from priorlens.base.checks import checked_level
 from priorlens.base.wording import listed
 from priorlens.base.writing import require_writable, staged
 from priorlens.cli.arguments import FitArguments
 from priorlens.cli.inputs import read_for_fits, settings_for_each_prior
 from priorlens.cli.output_folder import other_fits
-from priorlens.cli.terminal import progress_display, say, show
+from priorlens.cli.terminal import say, show
+from priorlens.fitting.forecast import study_seconds
 from priorlens.fitting.settings import checked_sampling
 from priorlens.fitting.storage import to_bytes
 from priorlens.fitting.training import fit_dataset
@@ -29,7 +31,7 @@ def run_fit(arguments: FitArguments) -> int:
     require_writable(out)
     data, layout, source, brief = read_for_fits(arguments, all_settings[0], bool(arguments.scheduler))
 
-    with progress_display() as job:
+    with progress_display(study_seconds(data, all_settings)) as job:
         fits = [fit_dataset(data, layout, settings, job(settings.prior.label)) for settings in all_settings]
         whole = study(fits, level, job, search(fits, brief, level, job("Best model")))
         fits = whole.fits

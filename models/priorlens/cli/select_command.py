@@ -2,13 +2,14 @@
 
 from dataclasses import replace
 
+from priorlens.api.progress import progress_display
 from priorlens.base.checks import checked_seed, whole
 from priorlens.base.errors import InputError
 from priorlens.base.names import Names
 from priorlens.base.writing import require_writable, staged
 from priorlens.cli.arguments import SelectArguments
 from priorlens.cli.inputs import read_aloud, reader_for, roles_of
-from priorlens.cli.terminal import progress_display, say, show
+from priorlens.cli.terminal import say, show
 from priorlens.complexity.selection import checked_family, requested_over, select_dataset
 from priorlens.priors import prior_named
 from priorlens.quadratic.design import Layout

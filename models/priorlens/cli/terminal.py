@@ -1,16 +1,11 @@
 """What the terminal shows. Users' names go out as plain text, never as markup or control codes."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-
 from rich import box
-from rich import progress as bars
 from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
 from priorlens.base.formats import printable
-from priorlens.numerics.threads import Progress
 from priorlens.report.tables import Table
 
 
@@ -36,30 +31,3 @@ def show(table: Table) -> None:
         shown.add_row(*(Text(printable(cell), "bold" * ((r, c) in table.strong)) for c, cell in enumerate(row)))
     say()
     _console().print(shown)
-
-
-@contextmanager
-def progress_display() -> Iterator[Callable[[str], Progress]]:
-    """Gives a `Progress` for each named job: a bar on a terminal, and otherwise a line for each stage."""
-    console = _console(stderr=True)
-    columns = (
-        bars.SpinnerColumn(),
-        bars.TextColumn("{task.description}"),
-        bars.BarColumn(),
-        bars.TimeElapsedColumn(),
-    )
-    told: set[str] = set()
-    with bars.Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as display:
-        task = display.add_task("", total=1.0)
-
-        def for_job(job: str) -> Progress:
-            def progress(stage: str, done: float) -> None:
-                description = f"{job}: {stage}"
-                display.update(task, description=description, completed=min(done, 0.999))
-                if not console.is_terminal and description not in told:
-                    told.add(description)
-                    console.print(Text(description))
-
-            return progress
-
-        yield for_job

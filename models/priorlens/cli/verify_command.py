@@ -2,12 +2,14 @@
 
 import numpy as np
 
+from priorlens.api.progress import progress_display
 from priorlens.base.checks import checked_seed
 from priorlens.base.wording import listed
 from priorlens.check.verdict import LOCAL, Verification
 from priorlens.cli.arguments import VerifyArguments
 from priorlens.cli.inputs import read_for_fits, settings_for_each_prior
-from priorlens.cli.terminal import progress_display, say, show
+from priorlens.cli.terminal import say, show
+from priorlens.fitting.forecast import fit_seconds
 from priorlens.fitting.result import Result
 from priorlens.fitting.training import fit_dataset
 from priorlens.fitting.verification import verify, with_check
@@ -26,7 +28,7 @@ def run_verify(arguments: VerifyArguments) -> int:
         settings.prior.penalised()
     data, layout, *_ = read_for_fits(arguments, all_settings[0])
     fits, checks = [], []
-    with progress_display() as job:
+    with progress_display(sum(fit_seconds(data, each) for each in all_settings)) as job:
         for settings in all_settings:
             fit = fit_dataset(data, layout, settings, job(settings.prior.label))
             job(settings.prior.label)("running find_MAP", 0.0)

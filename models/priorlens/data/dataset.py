@@ -151,6 +151,10 @@ class Dataset:
             self._folds[seed] = self._split(seed, self.factor_of)
         return self._folds[seed]
 
+    def folds_of(self, change: Callable[[Rows], Rows], seed: int) -> list[Fold[Factor]]:
+        """The same folds, of rows with other targets and precisions."""
+        return [fold.map(lambda rows: change(rows).factor()) for fold in self.row_folds(seed)]
+
     def row_folds(self, seed: int) -> list[Fold[Rows]]:
         return self._split(seed, lambda which, filling: refilled(self.encoding, filling, self.rows.take(which)))
 

@@ -67,6 +67,9 @@ class DistributedDataset(Dataset):
     def folds(self, seed: int) -> list[Fold[Factor]]:
         return self._at(seed)[0]
 
+    def folds_of(self, change: Callable[[Rows], Rows], seed: int) -> list[Fold[Factor]]:
+        return _reduce(self.encoding, self.parts.map(change), self.counts, seed)[0]
+
     def sample(self, seed: int) -> Rows:
         return self._at(seed)[1]
 

@@ -17,7 +17,7 @@ from priorlens.base.names import Names
 from priorlens.base.wording import counted, listed, quoted
 from priorlens.data.copies import spread_out
 from priorlens.data.dataset import Dataset, Precisions
-from priorlens.data.folds import checked_groups
+from priorlens.data.folds import SAMPLED_ROWS, checked_groups
 from priorlens.data.gaps import filled, filling_of
 from priorlens.data.rows import Rows, Weighting, checked_part, encoded, target_name
 from priorlens.numerics.arrays import is_constant
@@ -107,7 +107,9 @@ def dataset_of(
         )
     classes, event = classes_of(names["target"], found.target, labelled, rules.target) or (None, None)
     has_noise, independent = classes is None and not rules.target.counts, not (rules.group or rules.ordered)
-    stays_lazy = parts.lazy and has_noise and rules.target.reduces and independent
+    # With fewer rows, a quadratic stand-in for classes or counts would be poor, and they are easily held.
+    is_tall = account.rows_used > max(SAMPLED_ROWS, 20 * len(encoding.terms))
+    stays_lazy = parts.lazy and independent and (rules.target.reduces if has_noise else is_tall)
     check_size(min(account.rows_used, MAX_SMALLER_SIDE + 1) if stays_lazy else account.rows_used, len(encoding.terms))
     unit, counts = found.weight / found.observations if relative else 1.0, [count for count in found.rows if count]
     usable = replace(usable, items=[part for part, count in zip(usable.items, found.rows, strict=True) if count])
@@ -125,7 +127,8 @@ def dataset_of(
     if stays_lazy:
         from priorlens.data.distributed import distributed_dataset
 
-        return distributed_dataset(rows, counts, seed, *described)
+        data = distributed_dataset(rows, counts, seed, *described)
+        return replace(data, classes=classes, rows=spread_out(data.rows) if classes and data.whole else data.rows)
     kept = groups = unused = None
     if parts.lazy:
         own = _gathered(rows, list(compress(parts.collect(_length), found.rows)))

@@ -15,7 +15,7 @@ from priorlens.data.rows import Rows
 from priorlens.fitting.model import Model
 from priorlens.fitting.settings import Settings
 from priorlens.fitting.strength import is_noiseless, require_residuals, strength_of
-from priorlens.likelihoods import Likelihood
+from priorlens.likelihoods import Likelihood, RowWiseLikelihood
 from priorlens.likelihoods.base import Parameters
 from priorlens.numerics.arrays import Indices, Matrix, Vector
 from priorlens.priors import PenalisedPrior
@@ -134,7 +134,7 @@ class Reduced(Model):
         return strength_of(self.design, settings, alpha, sigma), notes
 
     def sampler(self, settings: Settings, strength: Strength, rngs: list[np.random.Generator]) -> Sampler:
-        problem, prior, cores = self.design.problem, settings.prior, settings.sampling.cores
+        problem, prior, cores = self.whitened.problem, settings.prior, settings.sampling.cores
         if strength == Strength(FLAT) and self._is_noiseless:
             return Certainty(minimisers(problem, [Penalty(0.0, 0.0)])[0], len(rngs))
         if settings.sampling.sampler == "nuts":
@@ -151,11 +151,7 @@ class Reduced(Model):
         return self.design.to_user(draws.w.reshape(draws.scale.size, -1), draws.parameters["sigma"].ravel(), rng)
 
     def imitation(self, draws: Points) -> Self:
-        coef, root, mean = draws.coef.mean(axis=0), self.factor.root[:, :-1], self.factor.mean[:-1]
-        level = mean @ coef + draws.intercept.mean()
-        return replace(
-            self, factor=replace(self.factor, root=np.column_stack([root, root @ coef]), mean=np.append(mean, level))
-        )
+        return replace(self, factor=self.factor.fitted_by(draws.coef.mean(axis=0), float(draws.intercept.mean())))
 
     def nested(self, order: Sequence[int], sizes: Sequence[int]) -> Points:
         problem, w = self.whitened.problem, np.zeros((len(sizes), self.design.problem.size))
@@ -170,7 +166,7 @@ class Reduced(Model):
 
 
 def normal_design(model: Model, purpose: str) -> Design:
-    if not isinstance(model, Reduced):
+    if isinstance(model.likelihood, RowWiseLikelihood):
         raise InputError(f"{purpose} is for the Normal likelihood only, and this fit is {model.likelihood.name}.")
     if model.dependence is not None:
         raise InputError(f"{purpose} is for independent rows only, and this fit has groups or an order.")

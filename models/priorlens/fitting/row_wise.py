@@ -19,7 +19,7 @@ from priorlens.fitting.model import Model, first_of
 from priorlens.fitting.prediction import typical_eta
 from priorlens.fitting.row_starts import start_of
 from priorlens.fitting.settings import Settings
-from priorlens.fitting.strength import is_noiseless, require_residuals, strength_of
+from priorlens.fitting.strength import bounded_strength, is_noiseless, require_residuals, require_sampler, strength_of
 from priorlens.likelihoods import RowWiseLikelihood
 from priorlens.numerics.arrays import Indices, Mask, Matrix, Vector
 from priorlens.numerics.threads import blocks
@@ -37,9 +37,6 @@ from priorlens.solvers.row_loss import RowLoss
 
 if TYPE_CHECKING:
     from priorlens.check.pymc_mode import ModeModel
-
-# The sd of eta beyond which a learned or heavy-tailed prior falls away, so that separable classes have a posterior.
-REACH = 20.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,10 +85,7 @@ class RowWise(Model):
         return build_design(factor, replace(self.layout, scales=scales))
 
     def working(self, rows: Rows, at: Points) -> Rows:
-        fixed, loss = rows.x @ at.coef[0] + at.intercept[0], self._loss_of(rows)
-        eta = loss.settled(rows.offset + fixed).eta
-        slope, curvature = loss.derivatives(eta)
-        return rows.fitting(eta - rows.offset + slope / curvature)._replace(precisions=curvature / rows.weights)
+        return self._loss_of(rows).working(at)
 
     def loss(self, points: Points) -> Vector:
         """Each group's intercept is at its best, and its penalty counts."""
@@ -145,16 +139,18 @@ class RowWise(Model):
         near = None if self.likelihood.convex else self._near
         thetas, tied = newton.newton_path(rows, loss, penalties, newton.EXACT if exact else newton.ROUGH, near)
         points = rows.to_user(thetas)
-        for index, (penalty, theta) in enumerate(zip(penalties, thetas, strict=True)):
-            if exact and tied[index]:
-                w, neg_gradient = (
-                    theta[rows.free_size :],
-                    loss.derivatives(loss.settled(rows.eta(theta)).eta)[0] @ rows.z,
-                )
-                if has_rivals(w[None], neg_gradient[None], np.array([[penalty.l1]]))[0]:
-                    local = self.quadratic(first_of(points, index))
-                    shortest = local.to_user(shortest_equivalent(local.problem, penalty, w)[0][None])
-                    points.coef[index], points.intercept[index] = shortest.coef[0], shortest.intercept[0]
+        for index in np.flatnonzero(tied).tolist() if exact else ():
+            theta, penalty = thetas[index], penalties[index]
+            w, neg_gradient = theta[rows.free_size :], loss.derivatives(loss.settled(rows.eta(theta)).eta)[0] @ rows.z
+            # Newton's damping can leave an effect shared among dependent columns, none of which is then zero.
+            support = np.hstack([rows.free / np.sqrt(len(rows.z)), rows.z[:, w != 0] / rows.column_norms[w != 0]])
+            is_shared = (
+                w.any() and np.linalg.matrix_rank(support.T @ support, hermitian=True, rtol=1e-12) < support.shape[1]
+            )
+            if is_shared or has_rivals(w[None], neg_gradient[None], np.array([[penalty.l1]]))[0]:
+                local = self.quadratic(first_of(points, index))
+                shortest = local.to_user(shortest_equivalent(local.problem, penalty, w)[0][None])
+                points.coef[index], points.intercept[index] = shortest.coef[0], shortest.intercept[0]
         return points
 
     def duality_gap(self, penalty: Penalty, at: Points) -> float:
@@ -183,10 +179,7 @@ class RowWise(Model):
         return model_on_rows(rows, data.encoding, self.design, self.likelihood, settings.prior, strength, level, groups)
 
     def strength(self, settings: Settings, alpha: float | None) -> tuple[Strength, list[str]]:
-        if settings.prior.sparse and not self.likelihood.takes_subsets:
-            raise InputError(
-                f'The {self.likelihood.name} likelihood has no spike-and-slab sampler. Its sparse prior is "horseshoe".'
-            )
+        require_sampler(settings.prior, self.likelihood)
         if self.likelihood.width_parameter:
             require_residuals(self.design, alpha, sigma := self.likelihood.fixed.get("sigma"))
             if sigma is None and is_noiseless(self.design):
@@ -194,17 +187,13 @@ class RowWise(Model):
                     f"The target is an exact linear function of the columns, so it has no {self.likelihood.name} noise."
                 )
             return strength_of(self.design, settings, alpha, sigma), []
-        strength = strength_of(self.design, settings, alpha, 1.0)
-        if isinstance(tau := strength.tau, Learned):
-            # Each free coefficient has a range that grows with tau. This leaves tau a finite variance even so.
-            tau = replace(tau, reach=REACH * settings.prior.unit_width(self.design), fall=self.fitted.free_size + 3)
-        return Strength(tau, 1.0, settings.prior.heavy_tailed / (self.weight * REACH**2)), []
+        return bounded_strength(self.design, settings, alpha, self.fitted.free_size), []
 
     def sampler(self, settings: Settings, strength: Strength, rngs: list[np.random.Generator]) -> Sampler:
         rows, prior, cores = self.fitted, settings.prior, settings.sampling.cores
         if strength.tau == FLAT:
             self._refuse_separation(rows, np.ones(len(self.terms), dtype=bool), "have alpha 0")
-        start = self._start(strength)
+        start = self.start(strength)
         if settings.sampling.sampler == "nuts":
             from priorlens.samplers.nuts import standardised_nuts
 
@@ -241,7 +230,7 @@ class RowWise(Model):
     def _loss_of(self, rows: Rows) -> RowLoss:
         return RowLoss(rows, self.likelihood, self.parameters, Groups(rows) if self.grouped else None)
 
-    def _start(self, strength: Strength) -> Start:
+    def start(self, strength: Strength) -> Start:
         return start_of(
             self.fitted, RowLoss(self.distinct, self.likelihood, {}, self.dependence), strength, self.design.prior_width
         )
@@ -255,7 +244,7 @@ class RowWise(Model):
 
     @cached_property
     def _own_start(self) -> Vector:
-        return self._start(Strength(Learned(self.design.prior_width))).theta
+        return self.start(Strength(Learned(self.design.prior_width))).theta
 
     def _refuse_separation(self, rows: Standardised, flat: Mask, why: str) -> None:
         """Only a fit that is all but sure of some row can be on its way to infinity."""

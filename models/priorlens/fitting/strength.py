@@ -1,12 +1,18 @@
 """From what the user said of the prior's strength to what samplers take."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from priorlens.base.errors import InputError
 from priorlens.fitting.settings import Settings
+from priorlens.likelihoods import Likelihood
 from priorlens.priors import Prior
 from priorlens.priors.strength import Fixed, Learned, Strength, Tied
 from priorlens.quadratic.design import Design
+
+# The sd of eta beyond which a learned or heavy-tailed prior falls away, so that separable classes have a posterior.
+REACH = 20.0
 
 
 def learned_on(design: Design, prior: Prior) -> Learned:
@@ -22,6 +28,22 @@ def strength_of(design: Design, settings: Settings, alpha: float | None, sigma: 
     constant, power = settings.prior.penalised().scale(alpha, design.factor.weight) if alpha else (np.inf, 0)
     tau = Tied(1 / constant) if power and sigma is None else Fixed(float(constant * (sigma or 1.0) ** power))
     return Strength(tau, sigma)
+
+
+def bounded_strength(design: Design, settings: Settings, alpha: float | None, free: int) -> Strength:
+    """For a likelihood that has no sigma, with so many `free` coefficients."""
+    tau = strength_of(design, settings, alpha, 1.0).tau
+    if isinstance(tau, Learned):
+        # Each free coefficient has a range that grows with tau. This leaves tau a finite variance even so.
+        tau = replace(tau, reach=REACH * settings.prior.unit_width(design), fall=free + 3)
+    return Strength(tau, 1.0, settings.prior.heavy_tailed / (design.factor.weight * REACH**2))
+
+
+def require_sampler(prior: Prior, likelihood: Likelihood) -> None:
+    if prior.sparse and not likelihood.takes_subsets:
+        raise InputError(
+            f'The {likelihood.name} likelihood has no spike-and-slab sampler. Its sparse prior is "horseshoe".'
+        )
 
 
 def require_residuals(design: Design, alpha: float | None, sigma: float | None) -> None:

@@ -19,6 +19,7 @@ from priorlens.fitting.result import Result
 from priorlens.fitting.rivals import credible_sets
 from priorlens.fitting.row_wise import RowWise
 from priorlens.fitting.settings import Settings
+from priorlens.fitting.streamed import Streamed
 from priorlens.fitting.whitened import Whitened
 from priorlens.likelihoods import Likelihood, RowWiseLikelihood, likelihood_for
 from priorlens.numerics.arrays import Mask, is_monotone
@@ -92,6 +93,8 @@ def model_of(data: Dataset, layout: Layout, asked: Likelihood) -> Model:
             f"Precisions divide the noise's variance, and the {likelihood.name} likelihood has none. Pass them as "
             'weights, or name the likelihood "normal".'
         )
+    if not data.whole:
+        return Streamed.of(data, likelihood, layout)
     return RowWise(rows, data.encoding.terms, likelihood, layout, kind is Groups)
 
 

@@ -1,7 +1,7 @@
 """All that a Gaussian linear model needs of its rows, in a form that can be merged."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.linalg.lapack import dgeqrt, dpotrf, dtrcon
@@ -48,6 +48,11 @@ class Factor:
     @property
     def constant(self) -> Mask:
         return is_constant(self.lowest, self.highest)
+
+    def fitted_by(self, coef: Vector, intercept: float) -> "Factor":
+        """The same rows, with these predictions for their target."""
+        root, mean = self.root[:, :-1], self.mean[:-1]
+        return replace(self, root=np.column_stack([root, root @ coef]), mean=np.append(mean, mean @ coef + intercept))
 
     def mean_squared_error(self, coef: Matrix, intercept: Vector) -> Vector:
         """Of each row of `coef`, with its intercept, on the summarised rows."""

@@ -15,9 +15,10 @@ from priorlens.priors.strength import Learned
 
 SAMPLERS = {
     "exact": "exact, independent draws",
-    "gibbs": "collapsed Gibbs",
+    "gibbs": "Gibbs",
     "split-hmc": "split Hamiltonian Monte Carlo",
     "subsets": "collapsed moves among subsets",
+    "importance": "a quadratic stand-in, corrected by importance resampling",
     "nuts": "NUTS",
     "none": "none needed",
 }

@@ -10,6 +10,7 @@ from priorlens.dependence.groups import Groups, group_penalty
 from priorlens.likelihoods import RowWiseLikelihood
 from priorlens.likelihoods.base import Parameters
 from priorlens.numerics.arrays import Vector
+from priorlens.quadratic.design import Points
 
 MAX_STEPS = 200
 
@@ -43,6 +44,13 @@ class RowLoss:
         slope, curvature = self.likelihood.slope(*given), self.likelihood.curvature(*given)
         floor = 1e-4 * np.abs(slope) * self.likelihood.discrete + 1e-100
         return self.rows.weights * slope, self.rows.weights * np.maximum(curvature, floor)
+
+    def working(self, at: Points) -> Rows:
+        """The rows of the least-squares problem that has this loss's gradient and curvature there."""
+        rows = self.rows
+        eta = self.settled(rows.offset + rows.x @ at.coef[0] + at.intercept[0]).eta
+        slope, curvature = self.derivatives(eta)
+        return rows.fitting(eta - rows.offset + slope / curvature)._replace(precisions=curvature / rows.weights)
 
     def settled(self, eta: Vector, near: Settled | None = None) -> Settled:
         """Each group takes its own Newton steps, and halves any that raises its loss."""

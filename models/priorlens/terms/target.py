@@ -19,7 +19,7 @@ class TargetRule(NamedTuple):
     """Whether the target is read as numbers, as two classes, or as classes if it has two values.
 
     The `likelihood` of this name takes only `counts`, or only what has a logarithm once `log_shift` is added.
-    Unless it `reduces` its rows to a factor, they must all be in memory.
+    Unless it `reduces` its rows to a factor, it must visit each.
     """
 
     reads: Literal["numbers", "classes", "either"] = "numbers"

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from priorlens.assessment.held_out import any_held_out
-from priorlens.assessment.psis import leave_one_out, pareto_limit
+from priorlens.assessment.psis import leave_one_out, pareto_limit_of
 from priorlens.data.folds import SCORED_ROWS, sampled_positions
 from priorlens.dependence import Serial
 from priorlens.fitting.prediction import Predictor
@@ -48,7 +48,7 @@ def contest(fits: Mapping[str, Trained], rule: Rule, whole: bool = False) -> Con
     with serial_blas():
         left_out = {name: _left_out(fit, whole) for name, fit in fits.items()}
     unreliable = max(
-        np.mean(each["pareto_k"] > pareto_limit(fits[name].posterior.scale.size)) for name, each in left_out.items()
+        np.mean(each["pareto_k"] > pareto_limit_of(fits[name].posterior, len(each))) for name, each in left_out.items()
     )
     if data.copies is None and unreliable <= MOST_UNRELIABLE:
         scores = pd.DataFrame({name: each["log_score"] for name, each in left_out.items()})

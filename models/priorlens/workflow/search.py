@@ -134,7 +134,8 @@ class _Search:
         return replace(self.sampling, draws=TRIAL_DRAWS, chains=4, max_thin=TRIAL_THIN)
 
     def attempt(self, what: str, structure: Structure, is_whole: bool) -> Trained | None:
-        if not is_whole and (structure.group or structure.ordered or not structure.likelihood.target_rule.reduces):
+        rule = structure.likelihood.target_rule
+        if not is_whole and (structure.group or structure.ordered or not (rule.reduces or rule.counts)):
             self.untried[what] = "it needs the rows in memory"
             return None
         try:

@@ -1,0 +1,224 @@
+"""The model of classes or counts that stay in Dask, in a few passes over them.
+
+At a point near the posterior, the rows' weighted factors merge into a least-squares problem with the likelihood's
+gradient and curvature. The samplers for Normal rows draw from that stand-in, and one more pass weighs their draws by
+the true likelihood.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from priorlens.base.errors import InputError
+from priorlens.data.dataset import Dataset
+from priorlens.data.folds import Fold
+from priorlens.data.rows import Rows
+from priorlens.fitting.reduced import Reduced
+from priorlens.fitting.row_wise import RowWise
+from priorlens.fitting.settings import Settings
+from priorlens.fitting.strength import bounded_strength, require_sampler
+from priorlens.likelihoods import RowWiseLikelihood
+from priorlens.likelihoods.base import Parameters
+from priorlens.numerics.arrays import Indices, Matrix, Vector
+from priorlens.numerics.threads import silent
+from priorlens.priors import PenalisedPrior
+from priorlens.priors.strength import Learned, Strength
+from priorlens.quadratic.design import Design, Layout, Points, build_design
+from priorlens.quadratic.factor import Factor, merge
+from priorlens.quadratic.problem import Penalty
+from priorlens.samplers.importance import Corrected, FromStandIn, OwnGrid, log_likelihoods, own_grid
+from priorlens.samplers.protocol import Draws, Sampler
+from priorlens.solvers.row_loss import RowLoss
+
+if TYPE_CHECKING:
+    from priorlens.check.pymc_mode import ModeModel
+
+MOST_PASSES = 20
+IN_MEMORY = "Fit it in memory, where no stand-in is used."
+
+
+@dataclass(frozen=True, eq=False)
+class StandIn(Reduced):
+    """Its `factor` sets the scales and the prior's width. `local` is the stand-in's, made at the parameters `held`."""
+
+    likelihood: RowWiseLikelihood
+    local: Factor
+    held: Parameters
+
+    @cached_property
+    def whitened(self) -> Design:
+        return build_design(self.local, replace(self.layout, scales=np.nan_to_num(self.design.scales, posinf=1.0)))
+
+    @cached_property
+    def parameters(self) -> Parameters:
+        return self.held
+
+    def plug_ins(self, training_loss: float, held_out_loss: float) -> dict[str, Parameters]:
+        return {"cv": self.held}
+
+    def working(self, rows: Rows, at: Points) -> Rows:
+        return _working(self.likelihood, self.parameters, at, rows)
+
+    def loss(self, points: Points) -> Vector:
+        """Up to a constant."""
+        return self.local.mean_squared_error(*points) * self.local.weight / self.weight
+
+    def distance(self, one: Points, other: Points) -> float:
+        """Squared, in standard errors."""
+        change = self.local.fitted_by(one.coef[0], float(one.intercept[0]))
+        return float(change.mean_squared_error(*other)[0] * self.local.weight)
+
+    def joined(self, parts: Sequence[Self]) -> Self:
+        return replace(self, factor=merge([each.factor for each in parts]), local=merge([each.local for each in parts]))
+
+    def imitation(self, draws: Points) -> Self:
+        return replace(self, local=self.local.fitted_by(draws.coef.mean(axis=0), float(draws.intercept.mean())))
+
+    def strength(self, settings: Settings, alpha: float | None) -> tuple[Strength, list[str]]:
+        require_sampler(settings.prior, self.likelihood)
+        if settings.sampling.sampler == "nuts":
+            raise InputError(f"NUTS needs the rows of a {self.likelihood.name} fit in memory. Use the default sampler.")
+        return bounded_strength(self.design, settings, alpha, self.layout.intercept + len(self.design.free_target)), []
+
+    def sampler(self, settings: Settings, strength: Strength, rngs: list[np.random.Generator]) -> FromStandIn:
+        return FromStandIn(super().sampler(settings, strength, rngs), self.whitened, self.held, rngs[0].spawn(1)[0])
+
+    def to_user(self, draws: Draws, rng: np.random.Generator) -> Points:
+        return FromStandIn.points(draws)
+
+    @cached_property
+    def _is_noiseless(self) -> bool:
+        return False
+
+
+@dataclass
+class Anchor:
+    """Where the last pass was made, and what it gave."""
+
+    point: Points
+    stand_in: StandIn
+
+
+@dataclass(frozen=True, eq=False)
+class Streamed(StandIn):
+    """It moves its `anchor` to wherever an exact answer is wanted. Folds and rough answers use the stand-in there."""
+
+    data: Dataset
+    anchor: Anchor = field(repr=False)
+
+    @staticmethod
+    def of(data: Dataset, likelihood: RowWiseLikelihood, layout: Layout) -> "Streamed":
+        """The first pass is at a fit to the table's sample."""
+        sample = RowWise(data.rows, data.encoding.terms, likelihood, layout)
+        start = sample.start(Strength(Learned(sample.design.prior_width), 1.0))
+        point, held = sample.fitted.to_user(start.theta[None]), start.loss.parameters
+        first = StandIn(data.factor, likelihood, layout, _local(data, likelihood, held, point), held)
+        return Streamed(data.factor, likelihood, layout, first.local, held, data, Anchor(point, first))
+
+    def at(self, parameters: Parameters, near: Points | None = None) -> Self:
+        return replace(self, held=parameters, local=self.anchor.stand_in.local)
+
+    def quadratic(self, at: Points) -> Design:
+        """Within the posterior's reach, one stand-in is as good as another."""
+        now = self.anchor.stand_in
+        if now.distance(at, self.anchor.point) > 25 * (self.design.problem.size + 5):
+            now = self._stand_in(at, self.held)
+        return now.whitened
+
+    def part(self, data: Dataset, which: Indices) -> Self:
+        raise InputError("That needs the rows in memory.")
+
+    def folds(self, data: Dataset, seed: int) -> list[Fold[Any]]:
+        local = data.folds_of(partial(_working, self.likelihood, self.held, self.anchor.point), seed)
+
+        def both(plain: Factor, weighted: Factor) -> StandIn:
+            return StandIn(plain, self.likelihood, self.layout, weighted, self.held)
+
+        return [
+            Fold(both(fold.own, other.own), list(map(both, fold.others, other.others)), fold.scored, fold.sampled)
+            for fold, other in zip(data.folds(seed), local, strict=True)
+        ]
+
+    def joined(self, parts: Sequence[Any]) -> Any:
+        return parts[0].joined(parts)
+
+    def imitation(self, draws: Points) -> Any:
+        return self.anchor.stand_in.imitation(draws)
+
+    def minimisers(self, penalties: Sequence[Penalty], exact: bool = True) -> Points:
+        if not exact:
+            return self.anchor.stand_in.minimisers(penalties, exact)
+        if len(penalties) > 1:
+            raise InputError("Through Dask, each alpha of a path would take several passes over the table.")
+        return self._settled(lambda stand_in: stand_in.minimisers(penalties), 1e-22 * self.local.weight, self.held)
+
+    def duality_gap(self, penalty: Penalty, at: Points) -> float:
+        return self.anchor.stand_in.duality_gap(penalty, at)
+
+    def pymc_mode(
+        self, prior: PenalisedPrior, unit: float, scale: float
+    ) -> tuple["ModeModel", Callable[[Matrix], Points]]:
+        """PyMC cannot hold the rows, so it gets the stand-in at the mode. The check on the rows judges both."""
+        self.modes(prior, [float(prior.alpha(np.asarray(unit), np.asarray(scale), self.weight))])
+        return self.anchor.stand_in.pymc_mode(prior, unit, scale)
+
+    def pymc_model(self, data: Dataset, settings: Settings, strength: Strength) -> Any:
+        raise InputError(f"The PyMC model of a {self.likelihood.name} fit needs its rows in memory.")
+
+    def sampler(self, settings: Settings, strength: Strength, rngs: list[np.random.Generator]) -> Any:
+        def centre(stand_in: StandIn) -> Points:
+            return FromStandIn.points(stand_in.sampler(settings, strength, rngs[0].spawn(2)).draw(100, 1, silent)).mean
+
+        near, own = self.design.problem.size + 5.0, None
+        self._settled(centre, near, self.anchor.stand_in.held)
+        if self.held.keys() - self.likelihood.fixed.keys():
+            own = self._own_grid()
+            self._settled(centre, near, {own.name: own.median})
+        stand_in: Sampler = self.anchor.stand_in.sampler(settings, strength, rngs)
+        return Corrected(stand_in, self.anchor.stand_in.local, own, self._heights, rngs[0].spawn(1)[0], IN_MEMORY)
+
+    def _heights(self, points: Points, parameters: Parameters) -> Vector:
+        return np.asarray(np.sum(self.data.over_rows(partial(log_likelihoods, self.likelihood, points, parameters)), 0))
+
+    def _own_grid(self) -> OwnGrid:
+        ((name, guess),), at = self.held.items(), self.anchor.point
+
+        def heights(values: Vector) -> Vector:
+            return self._heights(Points(*(np.repeat(each, len(values), axis=0) for each in at)), {name: values})
+
+        return own_grid(name, float(guess), heights, self.likelihood)
+
+    def _stand_in(self, at: Points, held: Parameters) -> StandIn:
+        return StandIn(self.factor, self.likelihood, self.layout, _local(self.data, self.likelihood, held, at), held)
+
+    def _settled(self, solve: Callable[[StandIn], Points], near: float, held: Parameters) -> Points:
+        """Newton's method: move the anchor to what its stand-in gives, until that is `near`."""
+        anchor, last = self.anchor, np.inf
+        if anchor.stand_in.held != held:
+            anchor.stand_in = self._stand_in(anchor.point, held)
+        for _ in range(MOST_PASSES):
+            point = solve(anchor.stand_in)
+            distance = anchor.stand_in.distance(point, anchor.point)
+            if distance < near or last / 2 < distance < 1e-10:  # the latter is rounding
+                return point
+            anchor.point, anchor.stand_in, last = point, self._stand_in(point, held), distance
+        raise InputError(
+            f"The {self.likelihood.name} fit did not settle in {MOST_PASSES} passes over the Dask table. Some "
+            f"terms may "
+            f"separate its rows. {IN_MEMORY}"
+        )
+
+
+def _working(likelihood: RowWiseLikelihood, held: Parameters, at: Points, rows: Rows) -> Rows:
+    return RowLoss(rows, likelihood, held, None).working(at)
+
+
+def _local(data: Dataset, likelihood: RowWiseLikelihood, held: Parameters, at: Points) -> Factor:
+    return merge(data.over_rows(partial(_factor, likelihood, held, at)))
+
+
+def _factor(likelihood: RowWiseLikelihood, held: Parameters, at: Points, rows: Rows) -> Factor:
+    return _working(likelihood, held, at, rows).factor(cores=1)

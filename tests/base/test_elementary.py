@@ -1,0 +1,23 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.special import logsumexp
+
+from priorlens.numerics.elementary import exp, log1p, log_mean_exp
+
+
+@given(st.floats(-700, 700))
+def test_exp(x):
+    assert exp(x) == pytest.approx(np.exp(x), rel=1e-15, abs=0)
+
+
+@given(st.floats(-1, 1e300, exclude_min=True))
+def test_log1p(x):
+    assert log1p(x) == pytest.approx(np.log1p(x), rel=2e-15, abs=1e-300)
+
+
+def test_what_is_not_finite_is_never_passed_off_as_a_number():
+    assert np.isnan([exp(np.nan), log1p(np.nan), log1p(np.inf)]).all()
+    logs = np.array([[-np.inf, -np.inf], [-np.inf, 3.0], [-2000.0, -2001.0], [np.nan, 0.0]])
+    np.testing.assert_allclose(log_mean_exp(logs), logsumexp(logs, axis=1) - np.log(2))

@@ -1,0 +1,86 @@
+"""Classes and counts through Dask, against the samplers that hold every row."""
+
+import json
+from pathlib import Path
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from arviz_stats.base import array_stats
+from scipy.special import expit
+
+import priorlens
+from priorlens import InputError
+from priorlens.samplers import importance
+
+pytestmark = pytest.mark.slow
+
+
+def table_of(likelihood, rows=24_000):
+    """One level has about twenty events, so its posterior is visibly skewed."""
+    rng = np.random.default_rng(2)
+    x, is_rare = rng.normal(size=(rows, 3)) + rng.normal(size=(rows, 1)), np.arange(rows) % 60 == 0
+    eta = -2 + x @ [0.5, -0.4, 0] - 1.2 * is_rare
+    rates = np.exp(eta) * (rng.gamma(1.5, 1 / 1.5, rows) if likelihood == "negative-binomial" else 1)
+    y = np.where(rng.random(rows) < expit(eta), "yes", "no") if likelihood == "logistic" else rng.poisson(rates)
+    return pd.DataFrame({"far": x[:, 0] + 1e4, "near": x[:, 1], "noise": x[:, 2], "rare": 1.0 * is_rare, "y": y})
+
+
+def largest_z(one, other):
+    def moments(fit, centre):
+        posterior = fit.posterior
+        logs = [np.log(each) for each in (*posterior.parameters.values(), posterior.scale)]
+        draws = np.dstack([posterior.coef, posterior.intercept, *logs])
+        centre = draws.mean(axis=(0, 1)) if centre is None else centre
+        draws = np.dstack([draws, (draws - centre) ** 2])
+        return centre, draws.mean(axis=(0, 1)), array_stats.mcse(draws, chain_axis=0, draw_axis=1)
+
+    centre, ours, our_error = moments(one, None)
+    _, theirs, their_error = moments(other, centre)
+    return np.max(np.abs(ours - theirs) / np.hypot(our_error, their_error))
+
+
+@pytest.mark.parametrize(
+    ("likelihood", "prior"), [("logistic", "lasso"), ("poisson", "ridge"), ("negative-binomial", "lasso")]
+)
+def test_the_posterior_is_the_one_in_memory(client, likelihood, prior):
+    table = table_of(likelihood)
+    streamed = priorlens.fit(dd.from_pandas(table, npartitions=5), "y", prior, likelihood=likelihood)
+    held = priorlens.fit(table.drop(columns="y"), table["y"], prior, likelihood=likelihood)
+    assert streamed.posterior.method == "importance" and streamed.converged
+    assert largest_z(streamed, held) < 4
+    assert streamed.verify().agrees and streamed.verify().row_violation < 1e-10
+
+
+def test_the_stand_in_alone_would_be_told_apart(monkeypatch):
+    table = table_of("logistic")
+    held = priorlens.fit(table.drop(columns="y"), table["y"], alpha=1e-4, draws=3000)
+
+    def streamed():
+        return priorlens.fit(dd.from_pandas(table, npartitions=3), "y", alpha=1e-4, draws=3000)
+
+    def skew(fit):
+        draws = fit.coef_draws[:, 3]
+        return np.mean((draws - draws.mean()) ** 3) / draws.std() ** 3
+
+    corrected = streamed()
+    np.testing.assert_allclose(corrected.point.coef, held.point.coef, atol=1e-8)
+    monkeypatch.setattr(importance, "smoothed", lambda ratios: (np.ones(ratios.shape), np.zeros(1)))
+    assert skew(held) < -0.12 and abs(skew(corrected) - skew(held)) < 0.1 < skew(streamed()) - skew(held)
+
+
+def test_a_posterior_far_from_quadratic_is_refused():
+    table = table_of("logistic")
+    flags = {f"flag{k}": 1.0 * (table.index % 2000 == k) for k in range(1, 41)}
+    table = table.assign(**flags, y=table["y"].mask(sum(flags.values()) > 0, "no"))
+    with pytest.raises(InputError, match=r"Pareto k|did not settle"):
+        priorlens.fit(dd.from_pandas(table, npartitions=3), "y", "ridge", scale=3.0)
+
+
+def test_the_command_reports_on_a_folder_of_classes(client, run):
+    dd.from_pandas(table_of("logistic"), npartitions=4).to_parquet("parts")
+    status, _, error = run("fit", "parts", "--target", "y", "--out", "out", "--scheduler", client.scheduler.address)
+    assert status == 0, error
+    summary = json.loads(Path("out/summary.json").read_text(encoding="utf-8"))
+    assert summary["effects"] == {"far": "higher", "near": "lower", "rare": "lower"}
