@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -122,3 +122,60 @@ TWO_CLASSES = available(
     CANCER,
     Real("leukemia", "wide/leukemia.csv", "aml"),
 )
+# These were chosen after all tuning, and timed only for the page.
+FRESH = [
+    Shape(80, 40, "shared", "dense"),
+    Shape(90, 2200, "weak", "dense"),
+    Shape(200, 900),
+    Shape(550, 520, "chained", "dense"),
+    Shape(700, 1800),
+    Shape(2500, 900, "weak"),
+    Shape(4000, 260, "chained", "dense"),
+    Shape(45_000, 170, "weak"),
+]
+if os.environ.get("PRIORLENS_BENCHMARK_QUICK"):
+    GRID, TWO_CLASSES = [GRID[k] for k in (0, 1, 4, 5, 8, 10, 12)], [TWO_CLASSES[k] for k in (0, 3, 4)]
+
+
+def model_sets() -> dict[str, tuple[np.ndarray, np.ndarray, dict[str, Any]]]:
+    """For each of the other likelihoods and kinds of dependence, a small table and a tall one, with keywords."""
+    rng, sets = np.random.default_rng(1), {}
+    if folder := os.environ.get("PRIORLENS_REFERENCE_DATA"):
+        for likelihood, name, target in (
+            ("student-t", "stackloss", "stack.loss"),
+            ("poisson", "quine", "Days"),
+            ("negative-binomial", "quine", "Days"),
+            ("normal", "sleepstudy", "Reaction"),
+        ):
+            table = pd.read_csv(Path(folder, "likelihoods", f"{name}.csv"))
+            y, subject = table.pop(target).to_numpy(), table.pop("Subject") if "Subject" in table else None
+            x, group = (
+                pd.get_dummies(table, drop_first=True).to_numpy(float),
+                {} if subject is None else {"group": pd.factorize(subject)[0]},
+            )
+            sets[f"{'group' if group else likelihood}: {name}, {len(x)} × {x.shape[1]}"] = (
+                x,
+                y,
+                {"likelihood": likelihood, **group},
+            )
+    for likelihood in ("log-normal", "student-t"):
+        sets[f"{likelihood}: diabetes, 442 × 10"] = *DIABETES.table(), {"likelihood": likelihood}
+    x, _ = Shape(10_000, 60).table()
+    eta, noise = 1 + x[:, ::6] @ np.resize([0.3, -0.15], 10), rng.standard_normal(10_000)
+    group = rng.permutation(10_000) % 500
+    shifted = eta + rng.normal(0, 0.5, 500)[group]
+    for name, y, keywords in (
+        ("log-normal", np.exp(eta + noise), {"likelihood": "log-normal"}),
+        ("student-t", eta + rng.standard_t(3, 10_000), {"likelihood": "student-t"}),
+        ("poisson", rng.poisson(np.exp(eta)), {"likelihood": "poisson"}),
+        (
+            "negative-binomial",
+            rng.poisson(np.exp(eta) * rng.gamma(2, 0.5, 10_000)),
+            {"likelihood": "negative-binomial"},
+        ),
+        ("group, 500 levels", shifted + noise, {"likelihood": "normal", "group": group}),
+        ("poisson with group, 500 levels", rng.poisson(np.exp(shifted)), {"likelihood": "poisson", "group": group}),
+        ("ordered", eta + lfilter([1], [1, -0.8], noise), {"likelihood": "normal", "ordered": True}),
+    ):
+        sets[f"{name}: 10,000 × 60"] = x, y, keywords
+    return {name: (np.ascontiguousarray(scale(x)), y, keywords) for name, (x, y, keywords) in sets.items()}

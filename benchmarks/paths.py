@@ -2,7 +2,7 @@
 
 import time
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import celer
@@ -13,7 +13,7 @@ from sklearn.linear_model import LogisticRegression, lars_path, lasso_path
 
 import priorlens
 from common import Row, median_times, seconds, summarised, timed
-from grid import Real, Shape
+from grid import GRID, TWO_CLASSES, Real, Shape
 
 type Solver = Callable[[np.ndarray, np.ndarray, np.ndarray, float], np.ndarray]
 
@@ -123,7 +123,8 @@ def race(table: Shape | Real, likelihood: str) -> tuple[Row, float]:
     return {"table": str(table), **row}, theirs / ours
 
 
-def paths(tables: Sequence[Shape | Real], likelihood: str) -> Iterator[Row]:
+def paths(likelihood: str) -> Iterator[Row]:
+    tables = GRID if likelihood == "normal" else TWO_CLASSES
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         yield from summarised((race(table, likelihood) for table in tables), mean=1.5, worst=0.9)

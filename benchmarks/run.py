@@ -26,77 +26,86 @@ class Section(NamedTuple):
 
 
 SECTIONS = {
-    "laplace": Section(
-        "Effective draws a second: Laplace prior",
-        "The smallest bulk effective sample size (ArviZ) over the coefficients, sigma and the scale, on one core. "
-        "priorlens is timed over a whole converged `fit`. nutpie has its defaults on the plain PyMC model, "
-        "and is timed over tuning and sampling. The small sets have four chains, and the median of 11 and 5 runs. "
-        "The others have one run, in which nutpie has one chain and at most five minutes. "
-        "Where it reaches only a handful of effective draws it has not converged, and the ratio is no more than rough.",
-        "samplers.measure lasso",
-        cores=1,
+    "lasso": Section(
+        "A Lasso posterior against a cross-validated point",
+        "A default `fit`, with a new seed each time, against `LassoCV()`.",
+        "fits.lasso grid",
     ),
-    "horseshoe": Section(
-        "Effective draws a second: horseshoe",
-        "The same, with nutpie on the non-centred model. On the wide set priorlens is stopped at `max_thin=8`, "
-        "converged or not.",
-        "samplers.measure horseshoe",
-        cores=1,
+    "fresh": Section(
+        "The same, on shapes that nothing was tuned on",
+        "These were chosen after the last change to the samplers.",
+        "fits.lasso fresh",
     ),
+    "spike-slab": Section("Spike and slab", "On the sparse truths, against `LassoCV()`.", "fits.spike_and_slab"),
+    "ridge": Section("Ridge", "With more rows than terms, against `RidgeCV` with 100 alphas.", "fits.ridge"),
     "logistic": Section(
-        "Effective draws a second: logistic regression",
-        "The same, with the Laplace prior and a learned scale. The real tables have four chains and the median of "
-        "7 runs. On the simulated ones nutpie has one chain, and there are 3 runs.",
-        "samplers.logistic",
-        cores=1,
-    ),
-    "models": Section(
-        "Effective draws a second: other likelihoods, groups and order",
-        "The same, over the model's own parameters too. nutpie has the groups' intercepts centred.",
-        "samplers.other_models",
-        cores=1,
-    ),
-    "fits": Section(
-        "A posterior against a cross-validated point",
-        "A converged default `fit`, with a new seed each time, against `LassoCV()` and `RidgeCV` with 100 alphas.",
-        "fits.against_cross_validation",
+        "A logistic Lasso",
+        "Against `LogisticRegressionCV` with its ten alphas, by the faster of two solvers.",
+        "fits.logistic",
     ),
     "paths": Section(
         "The Lasso path",
-        "100 alphas, down to 1/1000 of the largest (1/100 on wide data). A peer counts if its relative duality gap is "
-        "1e-6 or better. The peers are `lars_path`, `lasso_path` and celer.",
-        "fits.paths",
+        "100 alphas, down to 1/1000 of the largest (1/100 unless there are more rows than terms). A peer counts if its "
+        "relative duality gap is 1e-6 or better. The peers are `lars_path`, `lasso_path`, celer and skglm.",
+        "paths.paths normal",
     ),
-    "cores": Section(
-        "Two cores against one",
-        "A converged default `fit` with `cores=1` and `cores=2`. The second row is work that shares nothing: "
-        "it shows what this machine's second core can give.",
-        "fits.two_cores",
+    "logistic-paths": Section(
+        "The logistic Lasso's path",
+        "The same, against two solvers of `LogisticRegression`, skglm and celer. Where none finished in about ten "
+        "times priorlens's time, the ratio is a lower bound.",
+        "paths.paths logistic",
     ),
+    "release": Section(
+        "Effective draws a second, against 0.1.0",
+        "The Lasso, on one core: the smallest bulk effective sample size (ArviZ) over the coefficients, sigma and the "
+        "scale, over the time of a whole `fit`.",
+        "release.samplers lasso",
+        cores=1,
+    ),
+    "wide-ridge": Section("Ridge on wide data, against 0.1.0", "A default `fit`.", "release.samplers ridge"),
+    "command": Section(
+        "The command, against 0.1.0",
+        "Whole processes, from a CSV file to the report. 0.1.0 searched for no best model, and drew fewer figures.",
+        "release.command",
+    ),
+    "nutpie": Section(
+        "Effective draws a second, against nutpie",
+        "Measured as above, on one core. nutpie has its defaults on the plain PyMC model (non-centred for the "
+        "horseshoe), and is timed over tuning and sampling. On small tables it has four chains, and the median of "
+        "several runs. On large ones it has one chain and one run.",
+        "samplers.normal",
+        cores=1,
+    ),
+    "nutpie-logistic": Section(
+        "The same, for logistic regression", "With the Laplace prior.", "samplers.logistic", cores=1
+    ),
+    "nutpie-models": Section(
+        "The same, for other likelihoods, groups and order",
+        "Over the model's own parameters too.",
+        "samplers.other_models",
+        cores=1,
+    ),
+    "models": Section("Every prior and likelihood", "One default `fit` at 1,000 × 50.", "calls.every_model"),
+    "calls": Section(
+        "Every public call",
+        "One run each, in this order, with the Lasso and Normal noise. Later calls reuse the refits of `held_out`.",
+        "calls.public_calls",
+    ),
+    "rows": Section("Ten times the rows", "A default Lasso `fit` of 20 terms.", "calls.more_rows"),
     "reading": Section(
         "Reading a CSV file",
         "A million rows of 30 columns, against `pyarrow.csv.read_csv`. The frame has the encoding, the header and each "
         "row's line found. Encoded rows also have the columns' roles, the summary rows and the terms.",
         "reading.against_pyarrow",
     ),
-    "start": Section(
-        "The command on diabetes",
-        "Whole processes with warm caches. `benchmarks/plain_pymc.py` only runs `find_MAP` and `sample` for both "
-        "priors.",
-        "commands.start_up",
-    ),
-    "scale": Section(
-        "The command at scale",
-        "One run of `priorlens fit` on a Parquet file: both priors, the check, the refits and the report.",
-        "commands.at_scale",
-    ),
     "cluster": Section(
         "A table larger than its processes' memory",
-        "One run of `priorlens fit` on 100 Parquet files (8 GB), through a Dask cluster of two worker processes. "
+        "One run on 10,000,000 × 30, in 100 Parquet files, through a Dask cluster of two worker processes. "
         "Memory is each process's peak.",
-        "commands.on_a_cluster",
+        "cluster.on_a_cluster",
     ),
 }
+QUICK = ("lasso", "spike-slab", "ridge", "logistic", "paths")
 
 
 def introduction() -> str:
@@ -107,16 +116,19 @@ def introduction() -> str:
     named = re.search(r"model name\s*: (.*)", listing.read_text()) if listing.exists() else None
     memory = psutil.virtual_memory().total / 2**30
     blas = threadpool_info()[0]
-    packages = ["numpy", "scipy", "numba", "pymc", "nutpie", "scikit-learn", "celer", "dask"]
-    wide = "riboflavin, 71 × 4,088" if os.environ.get("PRIORLENS_REFERENCE_DATA") else "simulated, 70 × 4,000"
+    packages = ["numpy", "scipy", "numba", "pymc", "nutpie", "scikit-learn", "celer", "skglm", "dask"]
     return f"""# Benchmarks
 
-`uv run --group benchmarks python benchmarks/run.py` writes this page, in about an hour. Name sections to run
-only those. priorlens and its peer take turns on the same data and cores. Times are medians after a first call, so
-compilation is left out. A ratio above 1 favours priorlens.
+`uv run --group benchmarks python benchmarks/run.py` writes this page, in about an hour. Name sections to run only
+those.
+With `--quick` it prints part of the grid, in under five minutes. priorlens and its peer take turns on the same data and
+cores. Times are medians of up to five rounds, or one run where that takes seconds, and leave out compilation. Runs on
+this
+machine differ by up to a third. A ratio above 1 favours priorlens.
 
-- Data: diabetes, 442 × 10; with its squares and interactions, 64 terms; tall, simulated, 20,000 × 100; wide, {wide}.
-  Simulated columns have correlation 0.8 with their neighbours, and ten of them matter.
+- Simulated columns are independent (weak), correlated 0.8 with their neighbours (chained) or 0.5 with all (shared). A
+sparse
+  truth has ten terms, and a dense one all. They explain two thirds of the variance.
 - Hardware: {named[1] if named else platform.processor()}, {os.cpu_count()} cores, {memory:.0f} GiB; \
 {blas["internal_api"]} with {blas.get("architecture")} kernels.
 - Versions: Python {platform.python_version()}, {", ".join(f"{name} {version(name)}" for name in packages)}.
@@ -141,17 +153,24 @@ def measured(section: Section) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", help=", ".join(SECTIONS))
+    parser.add_argument("--quick", action="store_true", help="print a part of the grid, and write nothing")
     parser.add_argument("--call", help=argparse.SUPPRESS)
     parser.add_argument("--cores", type=int, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.call:
         if hasattr(os, "sched_setaffinity"):
             os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: options.cores])
-        warnings.filterwarnings("ignore", "Sampling did not converge|Objective did not converge")
+        warnings.simplefilter("ignore")
         name, *arguments = options.call.split()
         module, function = name.split(".")
         for row in getattr(importlib.import_module(module), function)(*arguments):
             print(json.dumps(row), flush=True)
+        return
+    if options.quick:
+        os.environ.update(PRIORLENS_BENCHMARK_QUICK="1", PRIORLENS_BENCHMARK_PATIENCE="0.5")
+        for name in options.sections or QUICK:
+            print(f"\n{SECTIONS[name].title}", flush=True)
+            measured(SECTIONS[name])
         return
     PAGE.parent.mkdir(exist_ok=True)
     earlier = PAGE.read_text(encoding="utf-8").split("\n## ")[1:] if PAGE.exists() else []

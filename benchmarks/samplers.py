@@ -12,12 +12,11 @@ import pymc as pm
 from arviz_stats.base import array_stats
 
 import priorlens
-from common import SETS, Row, against, binary_sets, data, model_sets, seconds, timed
+from common import Row, against, seconds, timed
+from grid import CANCER, DIABETES, HEART, INTERACTIONS, Shape, available, model_sets
 
 type Model = Callable[[np.ndarray, np.ndarray, float], Any]
 
-TARGETS = {"lasso": [100, 25, 700, 200], "horseshoe": [20] * 4}
-RUNS = dict(zip(SETS, (11, 5, 1, 1), strict=True))
 PATIENCE = 300
 DRAWN = ("w", "scale", "sigma", "nu", "theta", "group_sd", "rho")
 
@@ -99,9 +98,8 @@ def nutpie_rate(compiled: Any, chains: int, seed: int) -> tuple[float, str]:
 
 
 def own_rate(prior: str, x: np.ndarray, y: np.ndarray, seed: int, **keywords: Any) -> float:
-    cut_short = prior == "horseshoe" and x.shape[1] > len(y)
-    elapsed, fit = timed(lambda: priorlens.fit(x, y, prior, seed=seed, max_thin=8 if cut_short else 64, **keywords))
-    assert fit.converged or cut_short
+    elapsed, fit = timed(lambda: priorlens.fit(x, y, prior, seed=seed, **keywords))
+    assert fit.converged
     return smallest_ess(fit.posterior.coef, *fit.posterior.parameters.values(), fit.posterior.scale) / elapsed
 
 
@@ -123,20 +121,23 @@ def race(
     }
 
 
-def measure(prior: str) -> Iterator[Row]:
-    for name, target in zip(SETS, TARGETS[prior], strict=True):
-        chains = 4 if name in SETS[:2] else 1
-        yield {"data": name, **race(prior, *data(name), partial(plain_model, prior), RUNS[name], chains, target)}
+def normal() -> Iterator[Row]:
+    for prior, targets in {"lasso": (100, 25, 700), "horseshoe": (20, 20)}.items():
+        for table, target in zip((DIABETES, INTERACTIONS, Shape(20_000, 100)), targets, strict=False):
+            runs, chains = (1, 1) if isinstance(table, Shape) else (3, 4)
+            found = race(prior, *table.table(), partial(plain_model, prior), runs, chains, target)
+            yield {"prior and table": f"{prior}: {table}", **found}
 
 
 def logistic() -> Iterator[Row]:
-    for name, (x, y) in binary_sets().items():
-        runs, chains = (7, 4) if len(y) < 1000 else (3, 1)
-        yield {"data": name, **race("lasso", x, y, partial(plain_model_of, likelihood="logistic"), runs, chains, 10)}
+    for table in available(HEART, CANCER, Shape(10_000, 60)):
+        runs, chains = (1, 1) if isinstance(table, Shape) else (3, 4)
+        model = partial(plain_model_of, likelihood="logistic")
+        yield {"table": str(table), **race("lasso", *table.table("logistic"), model, runs, chains, 10)}
 
 
 def other_models() -> Iterator[Row]:
     for name, (x, y, keywords) in model_sets().items():
-        runs, chains = (7, 4) if len(y) < 1000 else (3, 1)
+        runs, chains = (5, 4) if len(y) < 1000 else (1, 1)
         model, target = partial(plain_model_of, **keywords), 20 if "group" in keywords else 10
         yield {"model and data": name, **race("lasso", x, y, model, runs, chains, target, **keywords)}

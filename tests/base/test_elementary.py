@@ -19,5 +19,6 @@ def test_log1p(x):
 
 def test_what_is_not_finite_is_never_passed_off_as_a_number():
     assert np.isnan([exp(np.nan), log1p(np.nan), log1p(np.inf)]).all()
+    assert exp(709.1) == exp(1e300) == np.inf  # or a count's likelihood would rise for ever out there
     logs = np.array([[-np.inf, -np.inf], [-np.inf, 3.0], [-2000.0, -2001.0], [np.nan, 0.0]])
     np.testing.assert_allclose(log_mean_exp(logs), logsumexp(logs, axis=1) - np.log(2))

@@ -52,3 +52,11 @@ def test_a_huge_fit_says_so_before_it_starts(monkeypatch, capsys):
     with pytest.raises(SystemExit):
         priorlens.fit(x, x[:, 0], "horseshoe")
     assert "At this size the work may take about" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("stream", [None, object(), io.StringIO()])
+def test_work_goes_on_without_a_usable_standard_error(stream, clock, monkeypatch):
+    getattr(stream, "close", int)()
+    monkeypatch.setattr(sys, "stderr", stream)
+    work(clock, 1000)
+    assert clock[0] == 1000

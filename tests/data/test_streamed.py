@@ -53,6 +53,14 @@ def test_the_posterior_is_the_one_in_memory(client, likelihood, prior):
     assert streamed.verify().agrees and streamed.verify().row_violation < 1e-10
 
 
+def test_a_negative_binomial_of_poisson_counts_has_thetas_long_tail():
+    table, keywords = table_of("poisson"), {"prior": "ridge", "likelihood": "negative-binomial"}
+    streamed = priorlens.fit(dd.from_pandas(table, npartitions=3), "y", **keywords)
+    assert (
+        streamed.converged and largest_z(streamed, priorlens.fit(table.drop(columns="y"), table["y"], **keywords)) < 4
+    )
+
+
 def test_the_stand_in_alone_would_be_told_apart(monkeypatch):
     table = table_of("logistic")
     held = priorlens.fit(table.drop(columns="y"), table["y"], alpha=1e-4, draws=3000)

@@ -74,3 +74,13 @@ def test_block_draws_are_kept_for_nearly_equal_columns(twin, by_blocks, monkeypa
     one, two = (priorlens.fit(x, y, cores=cores) for cores in (1, 2))
     assert one.converged and bool(used) == by_blocks
     np.testing.assert_array_equal(one.coef_draws, two.coef_draws)
+
+
+@pytest.mark.parametrize("noise", [1e-4, 1e-6, 1e-8])
+@pytest.mark.parametrize("is_given", [False, True])
+def test_single_precision_adds_nothing_to_a_very_narrow_posterior(noise, is_given):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(700, 300))
+    fit = priorlens.fit(x, x[:, :8].sum(axis=1) + noise * rng.normal(size=700), sigma=noise if is_given else None)
+    exact = fit.sigma * np.sqrt(np.linalg.inv(np.cov(x.T) * 699).diagonal())
+    np.testing.assert_allclose(fit.coef_draws.std(axis=0), exact, rtol=0.1)

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from time import monotonic
 from typing import Any
 
@@ -23,7 +23,9 @@ class Meter:
     """The time left is that of the present stage, at the pace that it has had."""
 
     def __init__(self) -> None:
-        self._is_live = sys.stderr is not None and (sys.stderr.isatty() or "ipykernel" in sys.modules)
+        self._is_live = False
+        with suppress(AttributeError, ValueError):  # it may have been replaced, or closed
+            self._is_live = sys.stderr.isatty() or "ipykernel" in sys.modules
         self._began = self._stage_began = self._told = monotonic()
         self._stage, self._done, self._has_warned = "", 0.0, False
         self._bar: Any = None
@@ -58,7 +60,8 @@ class Meter:
     def _say(self, text: str) -> None:
         self.close()
         self._told = monotonic()
-        print(text, file=sys.stderr, flush=True)
+        with suppress(AttributeError, ValueError):
+            sys.stderr.write(f"{text}\n")
 
 
 @contextmanager

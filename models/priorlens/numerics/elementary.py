@@ -19,8 +19,8 @@ _ROOT_HALF = int(np.float64(math.sqrt(0.5)).view(np.int64))
 
 @in_order
 def exp(x: float) -> float:
-    """As 2^k·exp(r), with r small. x is held within ±700, and NaN stays NaN."""
-    x = -700.0 if x < -700 else 700.0 if x > 700 else x
+    """As 2^k·exp(r), with r small. It is infinite above 709, and stops falling at 1e-304. NaN stays NaN."""
+    x = -700.0 if x < -700 else 709.7 if x > 709 else x
     shifted = x * (1 / math.log(2)) + 1.5 * 2.0**52  # whose last bits are k
     k = shifted - 1.5 * 2.0**52
     r, series = x - k * LOG_2 - k * LOG_2_REST, 0.0

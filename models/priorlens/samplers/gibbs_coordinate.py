@@ -25,6 +25,8 @@ RELAXATION = 0.8
 REFRESH = 32
 # Of a carried step: its mean in units of the local posterior sd, and its sd over its mean.
 STRIDE, JITTER = 0.8, 0.3
+# With less noise than this share of the response, a carried step's rounding would pass for noise. None is then taken.
+LEAST_NOISE = 1e-5
 # If both are free, one carried step in so many is of sigma, and the rest of tau.
 OF_SIGMA = 4
 
@@ -116,7 +118,7 @@ def sweep(
             at = GivenW(hyper, mixture, w, local, data.dof, rss, sigma, scale)
             new_sigma, new_scale, gain = _propose(rng, data, at, kind == 1, headings[kind], room)
             thresholds[kind] = (thresholds[kind] + 1.05) % 2 - 1
-            if gain > math.log(abs(thresholds[kind])):
+            if gain > math.log(abs(thresholds[kind])) and min(sigma, new_sigma) > LEAST_NOISE * unit:
                 copy(w, room.new_w[0])
                 for i in range(len(data.b)):
                     room.residual[i] = room.shares[2, i] / unit

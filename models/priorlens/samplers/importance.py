@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy.integrate import cumulative_trapezoid
+from scipy.special import expit
 
 from priorlens.base.errors import InputError
 from priorlens.data.rows import Rows
@@ -20,7 +22,7 @@ from priorlens.quadratic.factor import Factor
 from priorlens.samplers.protocol import Draws, Sampler
 
 BLOCK_ROWS, BLOCK_DRAWS = 2048, 32
-GRID_POINTS = 41
+GRID_POINTS, GRID_ROUNDS = 41, 4
 # Weights whose logarithms differ by less than this have no tail to fit.
 EVEN = 0.5
 
@@ -69,16 +71,21 @@ class OwnGrid(NamedTuple):
 def own_grid(name: str, guess: float, heights: Callable[[Vector], Vector], likelihood: RowWiseLikelihood) -> OwnGrid:
     """The grid closes in on the parameter's posterior, at the coefficients for which `heights` is."""
     logs, kernel = math.log(guess) + np.linspace(-5, 35, GRID_POINTS), likelihood.kernel(Observed(*np.ones((3, 1))))
-    while True:
-        found = heights(np.exp(logs))
-        density = found + [kernel.log_prior(np.exp([each])) for each in logs]
-        inside = np.flatnonzero(density > density.max() - 14)
-        if len(inside) > GRID_POINTS / 3:
-            break
-        logs = np.linspace(logs[max(inside[0] - 1, 0)], logs[min(inside[-1] + 1, len(logs) - 1)], GRID_POINTS)
-    fine = np.linspace(logs[0], logs[-1], 50 * GRID_POINTS)
-    mass = np.exp(np.interp(fine, logs, density - density.max()))
-    return OwnGrid(name, fine, np.interp(fine, logs, found), np.cumsum(mass) / mass.sum())
+    found, shares = heights(np.exp(logs)), expit(np.linspace(-9, 9, GRID_POINTS))
+    for rounds_left in reversed(range(GRID_ROUNDS)):
+        fine = np.interp(np.linspace(0, len(logs) - 1, 40 * len(logs)), np.arange(len(logs)), logs)
+        between = np.interp(fine, logs, found)
+        density = between + [kernel.log_prior(each) for each in np.exp(fine)[:, None]]
+        below = cumulative_trapezoid(np.exp(density - density.max()), fine, initial=0)
+        grid = OwnGrid(name, fine, between, below / below[-1])
+        if rounds_left:  # more points where the mass is, and halfway from there to each point's neighbours
+            quantiles = np.interp(shares, grid.below, fine)
+            places = np.interp(quantiles, logs, np.arange(len(logs)))
+            halves = np.interp(np.concatenate([places - 0.5, places + 0.5]).round(1), np.arange(len(logs)), logs)
+            more = np.setdiff1d(np.append(quantiles, halves), logs)
+            order = np.argsort(logs := np.append(logs, more))
+            logs, found = logs[order], np.append(found, heights(np.exp(more)))[order]
+    return grid
 
 
 @dataclass(frozen=True)
@@ -117,7 +124,8 @@ class Corrected:
         if not (np.ptp(ratios) < EVEN or k <= pareto_limit(len(ratios))):
             raise InputError(
                 f"The posterior is too far from its quadratic stand-in to be corrected: Pareto k is {k:.2f}, and the "
-                f"limit is {pareto_limit(len(ratios)):.2f}. Some terms may rest on few events. {self.way_out}"
+                f"limit is {pareto_limit(len(ratios)):.2f}. Some terms may rest on few events, or a given "
+                f"penalty may be far too strong. {self.way_out}"
             )
         below = np.cumsum(weights.reshape(shape), axis=1)
         kept = np.array(
