@@ -42,10 +42,10 @@ class Shared(NamedTuple):
 
 def residuals_of(fit: Trained) -> Residuals:
     """At the posterior mean. Of a row that is repeated, there is one."""
-    model, mean = fit.training.model, fit.posterior.points.mean
+    model = fit.training.model
     rows = fit.training.data.leading(once=model.dependence is None)
-    working = model.working(rows, mean)
-    values = working.y - rows.x @ mean.coef[0] - mean.intercept[0]
+    working = fit.residual_rows(rows)
+    values = working.y
     if model.dependence is None:
         values = values * working.precisions / np.sqrt(rows.precisions)
     else:

@@ -169,7 +169,7 @@ def _inflations(fit: Trained, check: ModelCheck, x: Matrix, residuals: Vector) -
     if "spread" in check.problems:
         found["spread"] = residuals**2 @ x**2 / np.mean(residuals**2)
     if "dispersion" in check.problems:
-        working = fit.training.model.working(check.residuals.rows, fit.posterior.points.mean)
+        working = fit.residual_rows(check.residuals.rows)
         found["dispersion"] = residuals**2 @ x**2 / (working.precisions @ x**2)
     return found
 
@@ -187,9 +187,8 @@ def _only_between(fit: Trained, terms: Indices, slopes: Vector, rows: Rows) -> M
 
     A prior that shrinks their intercepts hands what sets the groups apart to any term that differs between them.
     """
-    mean, lacking = fit.posterior.points.mean, np.zeros(len(terms), dtype=bool)
-    working = fit.training.model.working(rows, mean)
-    weights, residuals = working.precisions, working.y - rows.x @ mean.coef[0]
+    working, lacking = fit.residual_rows(rows), np.zeros(len(terms), dtype=bool)
+    weights, residuals = working.precisions, working.y
     groupings = [rows.group] * bool(fit.group) + [
         rows.x[:, span] @ np.arange(1.0, span.stop - span.start + 1)
         for column, span in fit.encoding.categories
@@ -210,10 +209,10 @@ def _only_between(fit: Trained, terms: Indices, slopes: Vector, rows: Rows) -> M
 
 def _turns(fit: Trained, terms: Indices, slopes: Vector, check: ModelCheck) -> Mask:
     """Whether, with a clear square added, the slope has the other sign in over a quarter of the rows."""
-    mean, turns = fit.posterior.points.mean, np.zeros(len(terms), dtype=bool)
-    rows = fit.training.model.working(check.residuals.rows, mean)
+    turns = np.zeros(len(terms), dtype=bool)
+    rows = fit.residual_rows(check.residuals.rows)
     roots = np.sqrt(rows.precisions)
-    residuals = roots * (rows.y - rows.x @ mean.coef[0] - mean.intercept[0])
+    residuals = roots * rows.y
     for k, term in enumerate(terms):
         if len(np.unique(x := rows.x[:, term])) > 3:
             powers = np.vander((x - x.mean()) / x.std(), 3)

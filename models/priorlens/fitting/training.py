@@ -10,6 +10,7 @@ from priorlens.base.errors import InputError
 from priorlens.base.limits import MAX_STORED_DRAWS
 from priorlens.base.wording import quoted
 from priorlens.data.dataset import Dataset
+from priorlens.data.rows import Rows
 from priorlens.dependence import Groups, Serial, dependence_of
 from priorlens.fitting.cross_validation import Split, fold_splits
 from priorlens.fitting.estimation import estimate
@@ -22,7 +23,7 @@ from priorlens.fitting.settings import Settings
 from priorlens.fitting.streamed import Streamed
 from priorlens.fitting.whitened import Whitened
 from priorlens.likelihoods import Likelihood, RowWiseLikelihood, likelihood_for
-from priorlens.numerics.arrays import Mask, is_monotone
+from priorlens.numerics.arrays import Mask, Vector, is_monotone
 from priorlens.numerics.threads import Progress, serial_blas, silent
 from priorlens.priors.strength import Strength
 from priorlens.quadratic.design import Design, Layout
@@ -58,6 +59,16 @@ class Training:
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Trained(Result):
     training: Training
+
+    def mean_eta(self, rows: Rows) -> Vector:
+        """At the posterior mean, without any group's intercept."""
+        coef, intercept = self.posterior.points.mean
+        return np.asarray(rows.offset + rows.x @ coef[0] + intercept[0])
+
+    def residual_rows(self, rows: Rows) -> Rows:
+        """As they stand in the least-squares problem at the posterior mean, with their residuals for a target."""
+        working = self.training.model.working(rows, self.posterior.points.mean)
+        return working._replace(y=working.y - self.mean_eta(working))
 
     def held_out_by(self, **splitting: Any) -> "Trained":
         """The same fit, with these fields of its `Dataset` changed."""

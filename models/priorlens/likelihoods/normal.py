@@ -11,7 +11,7 @@ from scipy.special import log_ndtr, ndtr, ndtri
 
 from priorlens.likelihoods.base import SIGMA, Likelihood, Parameters, Question
 from priorlens.numerics.arrays import Array, Indices, Matrix, Vector
-from priorlens.numerics.elementary import exp, log_mean_exp
+from priorlens.numerics.elementary import exp, log_mean_exp, normal_cdf
 from priorlens.numerics.jit import vectorised
 from priorlens.quadratic.factor import Factor
 
@@ -131,10 +131,9 @@ def _mixture_cdf(q: Vector, centres: Matrix, noise: Matrix, sd: Vector, out: Mat
     for row in range(len(q)):
         below = density = slope = 0.0
         for draw in range(draws):
-            below += math.erfc((centres[row, draw] - q[row] * sd[row]) / noise[row, draw] / math.sqrt(2)) / 2
-        for draw in range(draws):
-            steepness = sd[row] / noise[row, draw]
-            t = (q[row] * sd[row] - centres[row, draw]) / noise[row, draw]
+            inverse = 1 / noise[row, draw]
+            steepness, t = sd[row] * inverse, (q[row] * sd[row] - centres[row, draw]) * inverse
+            below += normal_cdf(t)
             height = exp(-t * t / 2) * steepness
             density += height
             slope -= t * height * steepness

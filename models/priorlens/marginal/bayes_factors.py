@@ -17,7 +17,9 @@ from priorlens.priors.strength import Strength
 from priorlens.samplers.gibbs import sweep_cost
 
 # On the log scale. A short run is enough if its error is good.
-GOOD_EVIDENCE_ERROR, LARGEST_EVIDENCE_ERROR = 0.2, 0.5
+GOOD_EVIDENCE_ERROR, LARGEST_EVIDENCE_ERROR = 0.3, 0.5
+# Where the data determine more terms than this, it seldom is.
+MOST_BRIEF_TERMS = 150
 DEAREST_SWEEP = 1e8
 
 
@@ -66,8 +68,9 @@ def _integrated_evidence(fit: Trained, seed: int) -> Measured:
     if prior.mixture is not None and sweep_cost(design.problem) > DEAREST_SWEEP:
         raise InputError("At this size it takes many minutes: call priorlens.evidence on a fit with a learned scale.")
     strength = Strength(learned_on(design, prior), fit.training.strength.sigma)
-    found = log_evidence(design, prior.mixture, strength, seed, effort=0.5)
-    if not found.se <= GOOD_EVIDENCE_ERROR:
+    is_brief = min(design.problem.a.shape) <= MOST_BRIEF_TERMS
+    found = log_evidence(design, prior.mixture, strength, seed, effort=0.5 if is_brief else 2.5)
+    if is_brief and not found.se <= GOOD_EVIDENCE_ERROR:
         found = log_evidence(design, prior.mixture, strength, seed)
     if not found.se <= LARGEST_EVIDENCE_ERROR:
         raise InputError(f"Its Monte Carlo error, {found.se:.2g} on the log scale, is too large.")

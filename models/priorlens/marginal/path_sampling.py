@@ -14,6 +14,8 @@ from scipy.special import logsumexp
 
 from priorlens.marginal.tempered import Tempered
 from priorlens.numerics.arrays import Array, Matrix, Vector
+from priorlens.numerics.jit import compiled
+from priorlens.numerics.lapack import invert
 from priorlens.numerics.measured import Measured
 from priorlens.numerics.threads import blocks, in_threads, silent
 from priorlens.priors.mixture import Mixture
@@ -155,7 +157,8 @@ def _scores(problem: Problem, variances: Array, draws: Draws, integrate_sigma: b
 
 def _tall(problem: Problem, roots: Matrix) -> tuple[Matrix, Matrix]:
     """Each term's posterior mean over its root variance, and the share of its variance that the data remove."""
-    inverse = np.linalg.inv(problem.gram * roots[:, None, :] * roots[:, :, None] + np.eye(problem.size))
+    inverse = problem.gram * roots[:, None, :] * roots[:, :, None] + np.eye(problem.size)
+    _invert_each(inverse)
     return np.matvec(inverse, problem.b @ problem.a * roots), 1 - np.diagonal(inverse, axis1=1, axis2=2)
 
 
@@ -165,3 +168,10 @@ def _wide(problem: Problem, roots: Matrix) -> tuple[Matrix, Matrix]:
     whitener = scipy.linalg.inv(np.linalg.cholesky(scaled @ scaled.mT + np.eye(len(problem.b))), check_finite=False)
     whitened = whitener @ scaled
     return np.vecmat(whitener @ problem.b, whitened), np.einsum("dij,dij->dj", whitened, whitened)
+
+
+@compiled
+def _invert_each(matrices: Array) -> None:
+    for k in range(len(matrices)):
+        if not invert(matrices[k]):
+            matrices[k].fill(np.nan)

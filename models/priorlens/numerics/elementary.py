@@ -1,4 +1,5 @@
-"""exp and log to within a few roundings, written out so that a loop over rows can use the vector units.
+"""exp, log and the Normal distribution function to within a few roundings, written out so that a loop over rows can use
+the vector units.
 
 A call into the C library keeps a loop scalar, and then takes five to ten times as long.
 """
@@ -6,6 +7,7 @@ A call into the C library keeps a loop scalar, and then takes five to ten times 
 import math
 
 import numpy as np
+from scipy.special import erfcx
 
 from priorlens.numerics.arrays import Matrix, Vector
 from priorlens.numerics.jit import in_order, vectorised
@@ -14,6 +16,14 @@ from priorlens.numerics.jit import in_order, vectorised
 LOG_2, LOG_2_REST = 0.693147180369123816490, 1.90821492927058770002e-10
 _EXP_SERIES = tuple(1 / math.factorial(k) for k in range(12, -1, -1))
 _ATANH_SERIES = tuple(2 / k for k in range(21, 0, -2))
+# exp(x²)·erfc(x)·(1 + x), for x ≥ 0, is smooth in t = (x - 3)/(x + 3).
+_TAIL_SERIES = tuple(
+    np.polynomial.Chebyshev.interpolate(lambda t: erfcx(x := 3 * (1 + t) / (1 - t)) * (1 + x), 20)
+    .convert(kind=np.polynomial.Polynomial)
+    .coef[::-1]
+    .tolist()
+)
+_TAIL_EVEN, _TAIL_ODD = _TAIL_SERIES[::2], _TAIL_SERIES[1::2]
 _ROOT_HALF = int(np.float64(math.sqrt(0.5)).view(np.int64))
 
 
@@ -39,6 +49,19 @@ def log1p(x: float) -> float:
     for coefficient in _ATANH_SERIES:
         series = series * (z * z) + coefficient
     return float(np.int32(k) * math.log(2) + z * series + (x - x))  # the last is NaN unless x is finite
+
+
+@in_order
+def normal_cdf(z: float) -> float:
+    """To twelve digits, in the lower tail too."""
+    x = (1e3 if abs(z) > 1e3 else abs(z)) / math.sqrt(2)
+    t, odd, even = (x - 3) / (x + 3), 0.0, 0.0
+    for coefficient in _TAIL_ODD:  # in two loops, since the compiler would not unroll one of their joint length
+        odd = odd * (t * t) + coefficient
+    for coefficient in _TAIL_EVEN:
+        even = even * (t * t) + coefficient
+    tail = (even + t * odd) * exp(-x * x) / (2 + 2 * x)
+    return tail if z <= 0 else 1 - tail
 
 
 @vectorised

@@ -275,11 +275,11 @@ class _Search:
 
 
 def _dependence_is_clear(fit: Trained) -> bool:
-    model, draws = fit.training.model, fit.posterior.parameter_draws
+    draws = fit.posterior.parameter_draws
     if fit.ordered:
         return bool(max(np.mean(draws["rho"] > LEAST_RHO), np.mean(draws["rho"] < -LEAST_RHO)) > SURE)
     # The variance of a typical group's mean, over what it would be if its rows were independent.
-    information = Groups(model.working(fit.training.data.rows, fit.posterior.points.mean)).pooling.totals.mean()
+    information = Groups(fit.residual_rows(fit.training.data.rows)).pooling.totals.mean()
     inflation = 1 + information * (draws["group_sd"] / fit.settings.likelihood.unit(draws)) ** 2
     return bool(np.mean(inflation > LEAST_INFLATION) > SURE)
 
@@ -288,7 +288,7 @@ def _gain_in_sample(fit: Trained, plain: Trained, rows: Rows) -> float:
     """In log density at the posterior means, given the rest of each row's group."""
 
     def total(each: Trained) -> float:
-        eta = rows.offset + rows.x @ each.coef_draws.mean(axis=0) + each.posterior.intercept.mean()
+        eta = each.mean_eta(rows)
         if each.group and each.posterior.latent is not None:
             eta += each.posterior.latent.mean(axis=(0, 1))[rows.group]
         return float(

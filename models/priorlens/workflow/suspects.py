@@ -93,9 +93,8 @@ def is_a_measurement(grouping: Grouping, fit: Trained, found: Residuals) -> bool
     """Whether the target has a clear trend in its values, even if each value has an intercept. A label has none."""
     if grouping.numbers is None:
         return False
-    term, mean = fit.terms.index(grouping.column), fit.posterior.points.mean
-    rows = fit.training.model.working(found.rows, mean)
-    partial = rows.y - rows.x @ mean.coef[0] + rows.x[:, term] * mean.coef[0, term]
+    term, rows = fit.terms.index(grouping.column), fit.residual_rows(found.rows)
+    partial = rows.y + rows.x[:, term] * fit.coef_draws[:, term].mean()
     sizes = np.bincount(grouping.codes, rows.precisions)
     x, y = (np.bincount(grouping.codes, rows.precisions * each) / sizes for each in (grouping.numbers, partial))
     noise = np.mean(rows.precisions * (partial - y[grouping.codes]) ** 2) / sizes
@@ -145,7 +144,7 @@ def is_time_rather_than(grouping: Grouping, found: Residuals) -> bool:
 def likelihoods_to_try(fit: Trained, found: Residuals) -> dict[str, str]:
     """Each with the reason, and the simplest first."""
     y, count = found.rows.y, len(found.values)
-    level = found.rows.x @ fit.coef_draws.mean(axis=0) + fit.posterior.intercept.mean() + found.rows.offset
+    level = fit.mean_eta(found.rows)
     z = (found.values - found.values.mean()) / (found.values.std() or 1.0)
     skewed, heavy = np.mean(z**3) > LENIENT_Z * np.sqrt(6 / count), np.mean(z**4) - 3 > LENIENT_Z * np.sqrt(24 / count)
     ranks, of_sizes = pd.DataFrame({"level": level, "size": np.abs(z)}).rank().to_numpy().T - (count + 1) / 2
