@@ -122,7 +122,7 @@ TWO_CLASSES = available(
     CANCER,
     Real("leukemia", "wide/leukemia.csv", "aml"),
 )
-# These were chosen after all tuning, and timed only for the page.
+# Never tune on these. If one has guided a change, replace it.
 FRESH = [
     Shape(80, 40, "shared", "dense"),
     Shape(90, 2200, "weak", "dense"),

@@ -33,7 +33,7 @@ SECTIONS = {
     ),
     "fresh": Section(
         "The same, on shapes that nothing was tuned on",
-        "These were chosen after the last change to the samplers.",
+        "They are timed only for this page.",
         "fits.lasso fresh",
     ),
     "spike-slab": Section("Spike and slab", "On the sparse truths, against `LassoCV()`.", "fits.spike_and_slab"),

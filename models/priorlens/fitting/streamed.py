@@ -23,7 +23,7 @@ from priorlens.fitting.strength import bounded_strength, require_sampler
 from priorlens.likelihoods import RowWiseLikelihood
 from priorlens.likelihoods.base import Parameters
 from priorlens.numerics.arrays import Indices, Matrix, Vector
-from priorlens.numerics.threads import silent
+from priorlens.numerics.threads import serial_blas, silent
 from priorlens.priors import PenalisedPrior
 from priorlens.priors.strength import Learned, Strength
 from priorlens.quadratic.design import Design, Layout, Points, build_design
@@ -181,7 +181,7 @@ class Streamed(StandIn):
         return Corrected(stand_in, self.anchor.stand_in.local, own, self._heights, rngs[0].spawn(1)[0], IN_MEMORY)
 
     def _heights(self, points: Points, parameters: Parameters) -> Vector:
-        return np.asarray(np.sum(self.data.over_rows(partial(log_likelihoods, self.likelihood, points, parameters)), 0))
+        return np.asarray(np.sum(self.data.over_rows(partial(_heights, self.likelihood, points, parameters)), 0))
 
     def _own_grid(self) -> OwnGrid:
         ((name, guess),), at = self.held.items(), self.anchor.point
@@ -214,6 +214,11 @@ class Streamed(StandIn):
 
 def _working(likelihood: RowWiseLikelihood, held: Parameters, at: Points, rows: Rows) -> Rows:
     return RowLoss(rows, likelihood, held, None).working(at)
+
+
+def _heights(likelihood: RowWiseLikelihood, points: Points, parameters: Parameters, rows: Rows) -> Vector:
+    with serial_blas():  # in a worker too, whose neighbours have the other cores
+        return log_likelihoods(likelihood, points, parameters, rows)
 
 
 def _local(data: Dataset, likelihood: RowWiseLikelihood, held: Parameters, at: Points) -> Factor:
