@@ -200,8 +200,7 @@ def _rss(data: Rotated, room: Room) -> float:
 
 @vectorised
 def _as_ridge(data: Rotated, ratio: float, left: Vector) -> tuple[float, float]:
-    """Under a Normal prior whose sd is `ratio`·sigma: the least penalised RSS, and about how far log tau can be
-    carried.
+    """Under a Normal prior of sd `ratio`·sigma: the least penalised RSS, and how far log tau can be carried.
 
     `left` gets the share of each singular direction's variance that the data leave.
     """

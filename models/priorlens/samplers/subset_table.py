@@ -1,5 +1,4 @@
-"""What adding or dropping each of some terms would do to a Ridge fit on a subset, by the sweep operator (Goodnight
-1979).
+"""What flipping each of some terms would do to a Ridge fit on a subset, by the sweep operator (Goodnight 1979).
 
 The matrix is AᵀA + I/tau², bordered by Aᵀb and bᵀb. Once it is swept on the subset, flipping term j changes the
 penalised RSS by -c_j²/d_j, and multiplies det(I + tau²·A_γA_γᵀ) by |d_j|·tau² or, for a member, by |d_j|/tau². Only its
