@@ -107,8 +107,9 @@ def tuned(model: Model, prior: PenalisedPrior, splits: Sequence[Split]) -> Tuned
     Columns in their own units enter at very different alphas, and there it may turn down again.
     """
     may_stop = model.layout.standardize and model.layout.scales is None and prior.penalty(1.0, 1.0).l1 > 0
-    grid, curve = model.alpha_grid(prior)[:: model.tuning_stride], None
+    curve = None
     if may_stop and min(model.design.problem.a.shape) > FEW_TERMS:
+        grid = model.alpha_grid(prior)[:: model.tuning_stride]
         curve = cross_validate(model, prior, splits, grid[: len(grid) * 2 // 3])
     if curve is None or not curve.has_turned:
         curve = cross_validate(model, prior, splits, stride=model.tuning_stride)

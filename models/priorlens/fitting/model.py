@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from copy import copy
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
@@ -20,7 +21,8 @@ from priorlens.numerics.threads import silent
 from priorlens.priors import PenalisedPrior
 from priorlens.priors.normal import Normal
 from priorlens.priors.strength import Strength
-from priorlens.quadratic.design import Design, Layout, Points
+from priorlens.quadratic.design import Design, Layout, Points, build_design
+from priorlens.quadratic.factor import Factor
 from priorlens.quadratic.problem import Penalty
 from priorlens.samplers.posterior import Posterior, Sampling
 from priorlens.samplers.protocol import Draws, Sampler
@@ -71,6 +73,10 @@ class Model(ABC):
     def with_latent(self, posterior: Posterior, rng: np.random.Generator) -> Posterior:
         """With draws of the same, if the sampler made none."""
         return posterior
+
+    def design_of(self, factor: Factor) -> Design:
+        """Of these rows reweighted or whitened, on the scales that they have as they are."""
+        return build_design(factor, replace(self.layout, scales=np.nan_to_num(self.design.scales, posinf=1.0)))
 
     def row_losses(self, rows: Rows, eta: Matrix) -> Matrix:
         """Of one observation of each of some other rows, for each row of `eta`."""

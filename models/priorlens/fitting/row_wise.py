@@ -80,9 +80,9 @@ class RowWise(Model):
         return RowLoss(self.distinct, self.likelihood, self.parameters, self.dependence)
 
     def quadratic(self, at: Points) -> Design:
-        working, scales = self.working(self.rows, at), np.nan_to_num(self.design.scales, posinf=1.0)
+        working = self.working(self.rows, at)
         factor = Groups(working).factor(working.factor(), self.parameters) if self.grouped else working.factor()
-        return build_design(factor, replace(self.layout, scales=scales))
+        return self.design_of(factor)
 
     def working(self, rows: Rows, at: Points) -> Rows:
         return self._loss_of(rows).working(at)

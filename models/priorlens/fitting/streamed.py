@@ -26,7 +26,7 @@ from priorlens.numerics.arrays import Indices, Matrix, Vector
 from priorlens.numerics.threads import serial_blas, silent
 from priorlens.priors import PenalisedPrior
 from priorlens.priors.strength import Learned, Strength
-from priorlens.quadratic.design import Design, Layout, Points, build_design
+from priorlens.quadratic.design import Design, Layout, Points
 from priorlens.quadratic.factor import Factor, merge
 from priorlens.quadratic.problem import Penalty
 from priorlens.samplers.importance import Corrected, FromStandIn, OwnGrid, log_likelihoods, own_grid
@@ -50,7 +50,7 @@ class StandIn(Reduced):
 
     @cached_property
     def whitened(self) -> Design:
-        return build_design(self.local, replace(self.layout, scales=np.nan_to_num(self.design.scales, posinf=1.0)))
+        return self.design_of(self.local)
 
     @cached_property
     def parameters(self) -> Parameters:
@@ -206,9 +206,8 @@ class Streamed(StandIn):
                 return point
             anchor.point, anchor.stand_in, last = point, self._stand_in(point, held), distance
         raise InputError(
-            f"The {self.likelihood.name} fit did not settle in {MOST_PASSES} passes over the Dask table. Some "
-            f"terms may "
-            f"separate its rows. {IN_MEMORY}"
+            f"The {self.likelihood.name} fit did not settle in {MOST_PASSES} passes over the Dask table. "
+            f"Some terms may separate its rows. {IN_MEMORY}"
         )
 
 

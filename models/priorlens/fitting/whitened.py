@@ -20,7 +20,7 @@ from priorlens.fitting.strength import is_noiseless
 from priorlens.likelihoods.base import Parameters
 from priorlens.numerics.arrays import Indices, Matrix, Vector
 from priorlens.priors.strength import Strength
-from priorlens.quadratic.design import Design, Points, build_design
+from priorlens.quadratic.design import Design, Points
 from priorlens.quadratic.factor import merge
 from priorlens.samplers.posterior import Posterior
 from priorlens.samplers.protocol import Draws, Sampler, latent_every
@@ -47,8 +47,7 @@ class Whitened(Reduced):
 
     @cached_property
     def whitened(self) -> Design:
-        layout = replace(self.layout, scales=np.nan_to_num(self.design.scales, posinf=1.0))
-        return build_design(self.dependence.factor(self.factor, self.parameters), layout)
+        return self.design_of(self.dependence.factor(self.factor, self.parameters))
 
     @cached_property
     def fitted(self) -> Standardised:
