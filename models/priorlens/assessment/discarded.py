@@ -90,7 +90,7 @@ def entangled_pair(fit: Trained) -> Pair:
 
     Levels of one category are entangled by construction, so they are a last resort.
     """
-    model, at = fit.training.model, fit.point.points if fit.has_mode else fit.posterior.points.mean
+    model, at = fit.training.model, fit.point.points if fit.has_mode else fit.posterior.mean
     design = model.quadratic(at)
     penalised, order = fit.layout.penalised, by_importance(fit)
     candidates = np.sort(order[penalised[order]][:PAIR_CANDIDATES])

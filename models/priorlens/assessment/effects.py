@@ -77,7 +77,7 @@ def _as_good_as_zero(fit: Trained, terms: Indices, draws: Matrix) -> Vector:
     """A prior without exact zeros gives a term that does not matter small values, of either sign. So under it, what is
     within a standard error of zero counts as zero. So it does for a level, which another level's effect moves.
     """
-    design = fit.training.model.quadratic(fit.posterior.points.mean)
+    design = fit.training.model.quadratic(fit.posterior.mean)
     lengths = np.linalg.norm(design.factor.root[:, terms], axis=0)
     shares = np.zeros(len(fit.terms))
     for column, span in fit.encoding.categories:

@@ -40,7 +40,7 @@ class Decided(NamedTuple):
 
 def deciding_rows(fit: Trained) -> list[Decided]:
     """Those that contradict come first, and then the largest effects. A Dask table is not searched."""
-    data, model, mean = fit.training.data, fit.training.model, fit.posterior.points.mean
+    data, model, mean = fit.training.data, fit.training.model, fit.posterior.mean
     used = by_importance(fit)[: min(MOST_TERMS, max(len(data.rows.y) // 3, 1))]
     if not data.whole or len(data.rows.y) < 10:
         return []
@@ -142,7 +142,7 @@ def effect_without(fit: Trained, decided: Decided) -> float:
         pairs = data.splitting.splits(len(data.rows.y), fit.training.seed)
         return [Split(*(model.part(data, np.intersect1d(part, kept)) for part in pair)) for pair in pairs]
 
-    mean = quick_estimate(fit, model.part(data, kept), splits, data.rows.x[kept[:10]]).posterior.points.mean
+    mean = quick_estimate(fit, model.part(data, kept), splits, data.rows.x[kept[:10]]).posterior.mean
     return float(fit.as_effects(mean.coef[0])[decided.term])
 
 

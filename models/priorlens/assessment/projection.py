@@ -48,7 +48,7 @@ def project(fit: Trained, level: float = 0.9) -> Projection:
     if not (fit.converged and scores.converged):
         raise InputError("Sampling did not converge, so there is no posterior to project.")
     with serial_blas():
-        imitation, mean = training.model.imitation(fit.posterior.points), fit.posterior.points.mean
+        imitation, mean = training.model.imitation(fit.posterior.points), fit.posterior.mean
         design = imitation.quadratic(mean)
         order = forward_search(design.problem, MOST_TERMS)
         full = scores.scores["posterior"]["loss"].to_numpy()

@@ -8,8 +8,9 @@ import numpy as np
 import pymc as pm
 
 from priorlens.base.errors import InputError
+from priorlens.check.interpreted import INTERPRETED
 from priorlens.check.newton import Derivatives, finish_bounded, finish_smooth
-from priorlens.check.split import INTERPRETED, Split
+from priorlens.check.split import Split
 from priorlens.numerics.arrays import Array, Vector
 
 MAX_ITERATIONS = 3000

@@ -12,17 +12,14 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 from pymc.pytensorf import rewrite_pregrad
-from pytensor.compile.mode import Mode
 from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import ancestors
 
 from priorlens.base.errors import InputError
 from priorlens.base.wording import suggestion
+from priorlens.check.interpreted import INTERPRETED
 from priorlens.check.newton import Derivatives
 from priorlens.numerics.arrays import Array, Vector
-
-# Most graphs are a few matrix products, which NumPy runs in less time than compiling them would take.
-INTERPRETED = Mode(linker="py", optimizer="merge")
 
 
 def is_laplace(variable: Any) -> bool:

@@ -9,6 +9,7 @@ from priorlens.base.writing import require_writable, staged
 from priorlens.cli.arguments import FitArguments
 from priorlens.cli.inputs import read_for_fits, settings_for_each_prior
 from priorlens.cli.output_folder import other_fits
+from priorlens.cli.rehearsal import rehearsing
 from priorlens.cli.terminal import say, show
 from priorlens.fitting.forecast import study_seconds
 from priorlens.fitting.settings import checked_sampling
@@ -32,7 +33,8 @@ def run_fit(arguments: FitArguments) -> int:
     data, layout, source, brief = read_for_fits(arguments, all_settings[0], bool(arguments.scheduler))
 
     with progress_display(study_seconds(data, all_settings)) as job:
-        fits = [fit_dataset(data, layout, settings, job(settings.prior.label)) for settings in all_settings]
+        with rehearsing(data, all_settings[0].likelihood.takes_subsets):
+            fits = [fit_dataset(data, layout, settings, job(settings.prior.label)) for settings in all_settings]
         whole = study(fits, level, job, search(fits, brief, level, job("Best model")))
         fits = whole.fits
         job("Report")("drawing and writing", 0.0)

@@ -20,10 +20,11 @@ from priorlens.data.dataset import Dataset, Precisions
 from priorlens.data.folds import SAMPLED_ROWS, checked_groups
 from priorlens.data.gaps import filled, filling_of
 from priorlens.data.rows import Rows, Weighting, checked_part, encoded, target_name
-from priorlens.numerics.arrays import is_constant
+from priorlens.numerics.arrays import Vector, is_constant
 from priorlens.quadratic.design import Design, Layout, build_design
 from priorlens.quadratic.factor import Factor, factorise
-from priorlens.terms.frames import as_frame, has_names, one_for_each_row, require_aligned
+from priorlens.terms.encoding import Column, Encoding
+from priorlens.terms.frames import array_names, as_frame, has_names, one_for_each_row, require_aligned
 from priorlens.terms.parts import Part, Parts
 from priorlens.terms.roles import Rules
 from priorlens.terms.target import classes_of
@@ -43,6 +44,9 @@ def prepare(
     Only with a `seed`, which fixes its folds, is a Dask table taken.
     """
     weighting, rules = weighting or Weighting(), rules or Rules()
+    is_bare = all(each is None for each in (weighting.weights, weighting.precisions, weighting.offset, groups))
+    if is_bare and (clean := _of_clean_arrays(x, y, rules)):
+        return clean
     offset = weighting.offset if isinstance(weighting.offset, str) else None
     if hasattr(x, "to_delayed") and seed is not None:
         from priorlens.data.distributed import parts_of
@@ -168,19 +172,40 @@ def prepare_design(x: Any, y: Any, standardize: bool, intercept: bool) -> tuple[
     return data.encoding.terms, build_design(data.factor, Layout(data.penalised(()), standardize, intercept))
 
 
-def factor_of_clean_arrays(x: Any, y: Any) -> Factor | None:
-    """Arrays of floats need no encoding, and their factor shows whether anything in them needs a message."""
+def _are_floats(x: Any, y: Any) -> bool:
+    """Whether they are arrays that need no encoding, and y is plainly not two classes."""
     if not all(type(array) is np.ndarray and array.dtype == float for array in (x, y)):
+        return False
+    return x.ndim == 2 and y.shape == (len(x),) and x.size > 0 and len(set(y[:50].tolist())) >= MIN_ROWS
+
+
+def _is_clean(lowest: Vector, highest: Vector) -> bool:
+    """Whether columns with these ends need no message. NaN fails."""
+    return bool(np.all(np.maximum(-lowest, highest) <= LARGEST_VALUE) and not is_constant(lowest, highest).any())
+
+
+def _of_clean_arrays(x: Any, y: Any, rules: Rules) -> Dataset | None:
+    """What `dataset_of` gives for them. On a small table, its way through pandas takes longer than the fit."""
+    target = rules.target
+    is_plain = target.reads != "classes" and not target.counts and target.log_shift is None and rules.missing != "fill"
+    if not (is_plain and rules.group is None and not rules.ordered and _are_floats(x, y)):
         return None
-    if x.ndim != 2 or y.shape != (len(x),) or len(x) < MIN_ROWS or x.size == 0:
+    if not _is_clean(np.append(x.min(axis=0), y.min()), np.append(x.max(axis=0), y.max())):
         return None
-    if len(set(y[:50].tolist())) < 3:  # perhaps two classes
+    check_size(*x.shape)
+    names = tuple(array_names(x.shape[1]))
+    encoding, account = Encoding(tuple(map(Column, names)), names, False), Account(len(y), len(y))
+    return Dataset(Rows.plain(x.copy("K"), y.copy()), encoding, "y", {}, account, Precisions(1.0, 1.0))
+
+
+def factor_of_clean_arrays(x: Any, y: Any) -> Factor | None:
+    """For a caller that needs nothing else. Their factor shows whether anything in them needs a message."""
+    if not _are_floats(x, y):
         return None
     check_size(*x.shape)
     with np.errstate(all="ignore"):
         factor = factorise(x, y)
-        in_range = np.maximum(-factor.lowest, factor.highest) <= LARGEST_VALUE
-        return factor if np.all(in_range & ~factor.constant & (factor.sd >= 1 / LARGEST_VALUE)) else None
+        return factor if _is_clean(factor.lowest, factor.highest) and factor.sd.min() >= 1 / LARGEST_VALUE else None
 
 
 def gap_lines(account: Account) -> list[str]:

@@ -107,19 +107,23 @@ def tuned(model: Model, prior: PenalisedPrior, splits: Sequence[Split]) -> Tuned
     Columns in their own units enter at very different alphas, and there it may turn down again.
     """
     may_stop = model.layout.standardize and model.layout.scales is None and prior.penalty(1.0, 1.0).l1 > 0
-    curve = None
-    if may_stop and min(model.design.problem.a.shape) > FEW_TERMS:
-        grid = model.alpha_grid(prior)[:: model.tuning_stride]
-        curve = cross_validate(model, prior, splits, grid[: len(grid) * 2 // 3])
-    if curve is None or not curve.has_turned:
-        curve = cross_validate(model, prior, splits, stride=model.tuning_stride)
+    may_stop = may_stop and min(model.design.problem.a.shape) > FEW_TERMS
+    curve = cross_validate(model, prior, splits, stride=model.tuning_stride, may_stop=may_stop)
     return Tuned(curve, model.modes(prior, [curve.best]))
 
 
 def cross_validate(
-    model: Model, prior: PenalisedPrior, splits: Sequence[Split], alphas: Vector | None = None, stride: int = 1
+    model: Model,
+    prior: PenalisedPrior,
+    splits: Sequence[Split],
+    alphas: Vector | None = None,
+    stride: int = 1,
+    may_stop: bool = False,
 ) -> Curve:
-    """The loss at `alphas`, or on a grid that is extended downwards for as long as the loss falls."""
+    """The loss at `alphas`, or on a grid that is extended downwards for as long as the loss falls.
+
+    If it `may_stop`, it leaves out the last third when the loss has turned before that.
+    """
     splits = [Split(*(part.at(model.parameters, model.near) for part in split)) for split in splits]
     counts = np.array([split.test.weight / model.design.factor.precision for split in splits])
 
@@ -127,7 +131,10 @@ def cross_validate(
         return np.array(in_threads(lambda split: split.test.loss(split.train.modes(prior, grid, exact=False)), splits))
 
     grid = model.alpha_grid(prior)[::stride] if alphas is None else alphas
-    curve = Curve(grid, errors(grid), counts)
+    first = len(grid) * 2 // 3 if may_stop else len(grid)
+    curve = Curve(grid[:first], errors(grid[:first]), counts)
+    if may_stop and not curve.has_turned:
+        curve = Curve(grid, np.hstack([curve.errors, errors(grid[first:])]), counts)
     for _ in range(MAX_EXTENSIONS if alphas is None else 0):
         last_decade = curve.mean[curve.values <= 10.01 * curve.values[-1]]
         if curve.limit != "zero" or last_decade[0] - last_decade[-1] < 1e-3 * last_decade[0]:

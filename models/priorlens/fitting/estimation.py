@@ -62,7 +62,7 @@ def estimate(
     parameters = {name: float(np.median(draws)) for name, draws in posterior.parameters.items()}
     unit = float(model.likelihood.unit(parameters))
     scale = unit / strength.tau.ratio if isinstance(strength.tau, Tied) else float(np.median(posterior.scale))
-    model = model.at(parameters, None if model.likelihood.convex else posterior.points.mean)
+    model = model.at(parameters, None if model.likelihood.convex else posterior.mean)
     if len(parameters) > 1 and strength.sigma is None and _has_no_noise(model, unit):
         raise InputError(
             "Sigma falls to zero, so there is no posterior: many rows are fitted exactly, because their targets are "

@@ -62,12 +62,12 @@ class Trained(Result):
 
     def mean_eta(self, rows: Rows) -> Vector:
         """At the posterior mean, without any group's intercept."""
-        coef, intercept = self.posterior.points.mean
+        coef, intercept = self.posterior.mean
         return np.asarray(rows.offset + rows.x @ coef[0] + intercept[0])
 
     def residual_rows(self, rows: Rows) -> Rows:
         """As they stand in the least-squares problem at the posterior mean, with their residuals for a target."""
-        working = self.training.model.working(rows, self.posterior.points.mean)
+        working = self.training.model.working(rows, self.posterior.mean)
         return working._replace(y=working.y - self.mean_eta(working))
 
     def held_out_by(self, **splitting: Any) -> "Trained":

@@ -10,16 +10,14 @@ from priorlens.fitting.reduced import Reduced
 from priorlens.fitting.strength import learned_on
 from priorlens.fitting.training import Trained
 from priorlens.marginal.of_fits import require_estimable
-from priorlens.marginal.path_sampling import log_evidence
+from priorlens.marginal.path_sampling import FULL_EFFORT, log_evidence
 from priorlens.numerics.measured import Measured
 from priorlens.numerics.threads import Progress
 from priorlens.priors.strength import Strength
-from priorlens.samplers.gibbs import sweep_cost
 
 # On the log scale. A short run is enough if its error is good.
 GOOD_EVIDENCE_ERROR, LARGEST_EVIDENCE_ERROR = 0.3, 0.5
-# Where the data determine more terms than this, it seldom is.
-MOST_BRIEF_TERMS = 150
+# Of min(n, p)²·p. Beyond it a sampled evidence takes minutes.
 DEAREST_SWEEP = 1e8
 
 
@@ -65,12 +63,13 @@ def _integrated_evidence(fit: Trained, seed: int) -> Measured:
     if fit.alpha == 0:
         raise InputError("Its prior is flat.")
     require_estimable(design, prior)
-    if prior.mixture is not None and sweep_cost(design.problem) > DEAREST_SWEEP:
+    rank = len(design.problem.b)
+    if prior.mixture is not None and rank**2 * design.problem.size > DEAREST_SWEEP:
         raise InputError("At this size it takes many minutes: call priorlens.evidence on a fit with a learned scale.")
     strength = Strength(learned_on(design, prior), fit.training.strength.sigma)
-    is_brief = min(design.problem.a.shape) <= MOST_BRIEF_TERMS
-    found = log_evidence(design, prior.mixture, strength, seed, effort=0.5 if is_brief else 2.5)
-    if is_brief and not found.se <= GOOD_EVIDENCE_ERROR:
+    effort = float(np.clip((rank / 200) ** 3, FULL_EFFORT / 5, FULL_EFFORT))  # the error grows with the rank
+    found = log_evidence(design, prior.mixture, strength, seed, effort)
+    if effort < FULL_EFFORT and not found.se <= GOOD_EVIDENCE_ERROR:
         found = log_evidence(design, prior.mixture, strength, seed)
     if not found.se <= LARGEST_EVIDENCE_ERROR:
         raise InputError(f"Its Monte Carlo error, {found.se:.2g} on the log scale, is too large.")

@@ -12,7 +12,6 @@ import scipy.linalg
 from scipy.interpolate import CubicSpline
 from scipy.special import logsumexp
 
-from priorlens.marginal.tempered import Tempered
 from priorlens.numerics.arrays import Array, Matrix, Vector
 from priorlens.numerics.jit import compiled
 from priorlens.numerics.lapack import invert
@@ -31,6 +30,7 @@ from priorlens.samplers.spectrum import on_grid, spectrum_of
 CHAINS = 4  # in each direction
 POWERS = 8
 RUNG = 0.25
+FULL_EFFORT = 2.5
 
 
 def log_constant(design: Design, sigma_is_fixed: bool) -> float:
@@ -52,7 +52,7 @@ def normal_evidence_at(design: Design, scales: Vector, sigma: float | None = Non
 
 
 def log_evidence(
-    design: Design, mixture: Mixture | None, strength: Strength, seed: int, effort: float = 2.5
+    design: Design, mixture: Mixture | None, strength: Strength, seed: int, effort: float = FULL_EFFORT
 ) -> Measured:
     """With whatever `strength` leaves free integrated out. The number of draws is in proportion to the `effort`.
 
@@ -75,8 +75,8 @@ def log_evidence(
         scores = _scores(design.problem, variances ** powers[index], draws, _integrates_sigma(mixture, strength))
         return np.asarray(np.sum(scores * np.log(variances), axis=-1).mean(axis=1))
 
-    models = [(strength, Tempered(mixture, float(power))) for power in powers]
-    totals = np.dot(weights / 2, _along_path(design.problem, models, slope, seed, effort))
+    models = [(strength, float(power)) for power in powers]
+    totals = np.dot(weights / 2, _along_path(design.problem, mixture, models, slope, seed, effort))
     return Measured(float(normal + totals.mean()), float(totals.std(ddof=1) / np.sqrt(len(totals))))
 
 
@@ -97,7 +97,7 @@ def mixture_evidence_at(
             [2 * scores.sum(axis=-1).mean(axis=1), np.log(np.median(draws.parameters["sigma"], axis=1))]
         )
 
-    found = _along_path(design.problem, [(each, mixture) for each in strengths], slope_and_sigma, seed, effort=1)
+    found = _along_path(design.problem, mixture, [(each, 1.0) for each in strengths], slope_and_sigma, seed, effort=1)
     integral = CubicSpline(rungs, found[..., 0]).antiderivative()
     peak = int(integral(rungs).mean(axis=1).argmax())
     anchor = log_evidence(design, mixture, strengths[peak], seed)
@@ -109,12 +109,13 @@ def mixture_evidence_at(
 
 def _along_path(
     problem: Problem,
-    models: Sequence[tuple[Strength, Mixture]],
+    mixture: Mixture,
+    models: Sequence[tuple[Strength, float]],
     measure: Callable[[int, Draws], Array],
     seed: int,
     effort: float,
 ) -> Array:
-    """`measure` of each model's draws, by model and chain.
+    """`measure` of the draws at each strength and power, by model and chain.
 
     Half the chains walk the path backwards, so that lagging behind it shows up as disagreement between them.
     """
@@ -122,11 +123,12 @@ def _along_path(
     halves = []
     for direction, rng in zip((1, -1), np.random.default_rng(seed).spawn(2), strict=True):
         order = list(range(len(models)))[::direction]
-        chains = GibbsChains(problem, *models[order[0]], rng.spawn(CHAINS), None)
+        chains = GibbsChains(problem, models[order[0]][0], mixture, rng.spawn(CHAINS), None)
+        chains.power = models[order[0]][1]
         chains.warm_up(silent, min(10 + draws, 100))
         found = []
         for index in order:
-            chains.strength, chains.mixture = models[index]
+            chains.strength, chains.power = models[index]
             chains.warm_up(silent, 10 + draws // 4)
             found.append(measure(index, chains.in_blocks(draws, 1 if problem.wide else 2, silent, local=True)))
         halves.append(np.array(found[::direction]))

@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 type Array = NDArray[np.float64]
 type Vector = NDArray[np.float64]
 type Matrix = NDArray[np.float64]
+type Single = NDArray[np.float32]
 type Mask = NDArray[np.bool_]
 type Indices = NDArray[np.intp]
 

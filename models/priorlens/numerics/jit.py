@@ -7,7 +7,7 @@ import shutil
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from itertools import takewhile
 from pathlib import Path
 from typing import Any, cast
@@ -23,11 +23,35 @@ def compiled[F: Callable[..., Any]](function: F, **options: Any) -> F:
     # numba notices a change only in a function's own file, and would keep stale copies of what it calls.
     # Its cache files are named after the function, so the name carries a digest of all that it may use.
     function.__qualname__ += f"_{source_digest(Path(function.__code__.co_filename).parent)}"
-    dispatcher = numba.njit(nogil=True, error_model="numpy", **{"_nrt": True, **options})(function)
+    dispatcher = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **{"_nrt": True, **options})(
+        function
+    )
     if not numba.config.DISABLE_JIT:
+        # numba would compile it again, with all that it calls, for each constant that a caller passes.
+        template = dispatcher.get_call_template
+        dispatcher.get_call_template = lambda given, named: template(tuple(map(numba.types.unliteral, given)), named)
         with suppress(RuntimeError):  # no folder can be written, so each process compiles afresh
             dispatcher.enable_caching()
+            dispatcher._cache.save_overload = partial(
+                _in_turn, dispatcher.stats.cache_path, dispatcher._cache.save_overload
+            )
     return cast(F, dispatcher)
+
+
+def _in_turn(folder: str, save: Callable[..., None], *arguments: Any) -> None:
+    """Two processes that saved one function at once, for different types, could give both the same file."""
+    from filelock import FileLock
+
+    with FileLock(Path(folder, "saving.lock")):
+        save(*arguments)
+
+
+def awaits_compiling(function: Any) -> bool:
+    """Whether it can be cached, and has not been."""
+    folder = None if numba.config.DISABLE_JIT else function.stats.cache_path
+    return folder is not None and not any(
+        Path(folder).glob(f"{function.__module__.rpartition('.')[2]}.{function.__qualname__}-*.nbi")
+    )
 
 
 def vectorised[F: Callable[..., Any]](function: F) -> F:
@@ -43,7 +67,7 @@ def in_order[F: Callable[..., Any]](function: F) -> F:
 def lean[F: Callable[..., Any]](function: F) -> F:
     """Like `compiled`, for a function that makes no array. It then counts no references to those it is given.
 
-    With tuples of many arrays, that counting takes longer than a small sweep's arithmetic.
+    With tuples of many arrays, that counting takes longer than a small sweep's arithmetic. It must return no array.
     """
     return compiled(function, _nrt=False)
 

@@ -11,7 +11,7 @@ import numpy as np
 from numba import types
 from numba.extending import get_cython_function_address
 
-from priorlens.numerics.arrays import Matrix, Vector
+from priorlens.numerics.arrays import Matrix, Single, Vector
 from priorlens.numerics.jit import compiled
 
 
@@ -22,19 +22,22 @@ def _bind(library: str, name: str, arguments: int) -> Any:
 
 
 _dgemm = _bind("blas", "dgemm", 13)
+_sgemm = _bind("blas", "sgemm", 13)
+_dgeqrt = _bind("lapack", "dgeqrt", 9)
 _dpotrf = _bind("lapack", "dpotrf", 5)
 _dpotri = _bind("lapack", "dpotri", 5)
 _dsytrd = _bind("lapack", "dsytrd", 10)
 _UPPER, _PLAIN, _TRANSPOSED = (np.array([ord(letter)], np.uint8) for letter in "UNT")
-_ONE = np.ones(1)
+_ONE, _SINGLE_ONE = np.ones(1), np.ones(1, np.float32)
 
 
 @compiled
-def cross_product_buffer(size: int) -> Matrix:
-    """Room for as many rows of this length as suit `add_cross_product`, each padded to start on a cache line."""
-    rows, width = 4 * _strip(size), (size + 7) // 8 * 8
-    room = np.zeros(rows * width + 8)
-    skip = 8 - np.int64(room.ctypes.data) // 8 % 8
+def cross_product_buffer(gram: Matrix | Single) -> Any:
+    """Room for as many rows as suit `add_cross_product` with this `gram`, each padded to start on a cache line."""
+    line = 64 // gram.itemsize
+    rows, width = 4 * _strip(len(gram)), (len(gram) + line - 1) // line * line
+    room = np.zeros(rows * width + line, gram.dtype)
+    skip = line - np.int64(room.ctypes.data) // gram.itemsize % line
     return room[skip : skip + rows * width].reshape(rows, width)
 
 
@@ -44,20 +47,32 @@ def _strip(size: int) -> int:
 
 
 @compiled
-def add_cross_product(gram: Matrix, rows: Matrix) -> None:
+def add_cross_product(gram: Matrix | Single, rows: Matrix | Single) -> None:
     """Add rowsᵀ rows to the lower triangle of `gram`. `rows` are the first of a `cross_product_buffer`.
 
     It goes in strips because OpenBLAS multiplies small matrices in place, twice as fast as its dsyrk.
     """
     sizes = np.array((0, 0, len(rows), rows.shape[1], len(gram)), np.int32)
     m, n, k, stride, order = sizes.ctypes, sizes[1:].ctypes, sizes[2:].ctypes, sizes[3:].ctypes, sizes[4:].ctypes
-    plain, transposed, one = _PLAIN.ctypes, _TRANSPOSED.ctypes, _ONE.ctypes
-    strip = _strip(len(gram))
+    plain, transposed, strip = _PLAIN.ctypes, _TRANSPOSED.ctypes, _strip(len(gram))
     for start in range(0, len(gram), strip):
         sizes[0] = min(start + strip, len(gram))
         sizes[1] = sizes[0] - start
         part, out = rows[0, start:].ctypes, gram[start].ctypes
-        _dgemm(plain, transposed, m, n, k, one, rows.ctypes, stride, part, stride, one, out, order)
+        if gram.itemsize == 8:
+            _dgemm(plain, transposed, m, n, k, _ONE.ctypes, rows.ctypes, stride, part, stride, _ONE.ctypes, out, order)
+        else:
+            one = _SINGLE_ONE.ctypes
+            _sgemm(plain, transposed, m, n, k, one, rows.ctypes, stride, part, stride, one, out, order)
+
+
+@compiled
+def householder(columns: Matrix) -> None:
+    """Overwrite the lower triangle with Rᵀ, where `columns`ᵀ = QR. SciPy's own wrapper holds the interpreter lock."""
+    size, count = columns.shape
+    work, sizes = np.empty((2, 32 * size)), np.array((count, size, min(size, 32), 0), np.int32)
+    m, n, block, status = sizes.ctypes, sizes[1:].ctypes, sizes[2:].ctypes, sizes[3:].ctypes
+    _dgeqrt(m, n, block, columns.ctypes, m, work[0].ctypes, block, work[1].ctypes, status)
 
 
 @compiled

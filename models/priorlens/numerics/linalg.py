@@ -25,6 +25,14 @@ def one_norm(w: Vector) -> float:
 
 
 @vectorised
+def count_nonzero(w: Vector) -> int:
+    count = 0
+    for j in range(len(w)):
+        count += w[j] != 0
+    return count
+
+
+@vectorised
 def copy(y: Vector, x: Vector) -> None:
     """y[:] = x, which takes numba seconds to compile."""
     for i in range(len(x)):
@@ -61,7 +69,7 @@ def solve_lower_transposed(lower: Matrix, x: Vector) -> None:
 
 @compiled
 def product(left: Array, right: Array, out: Vector) -> None:
-    """Of a matrix and a vector, in either order, by BLAS. A `lean` function cannot call np.dot itself."""
+    """By BLAS. A `lean` function cannot call np.dot itself, and numba compiles each other spelling of it anew."""
     np.dot(left, right, out)
 
 

@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
-from scipy.linalg.lapack import dgeqrt, dpotrf, dtrcon
+from scipy.linalg.lapack import dpotrf, dtrcon
 
 from priorlens.numerics.arrays import Mask, Matrix, Vector, is_constant
+from priorlens.numerics.lapack import householder
 from priorlens.numerics.threads import blocks, in_threads
 from priorlens.quadratic.gram import gram_of
 from priorlens.quadratic.problem import GRAM_CONDITION
@@ -32,7 +34,7 @@ class Factor:
     lowest: Vector
     highest: Vector
 
-    @property
+    @cached_property
     def sd(self) -> Vector:
         return np.asarray(np.linalg.norm(self.root, axis=0) / np.sqrt(self.weight))
 
@@ -96,7 +98,8 @@ def triangular(rows: Matrix) -> Matrix:
     columns = rows.shape[1]
     if len(rows) < columns:
         return rows
-    return np.asarray(np.triu(dgeqrt(min(32, columns), rows)[0][:columns]))
+    householder(reflected := np.array(rows.T, order="C"))
+    return np.asarray(np.triu(reflected.T[:columns]))
 
 
 def _through_gram(x: Matrix, y: Vector, weights: Vector, cores: int | None) -> Factor | None:

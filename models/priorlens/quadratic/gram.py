@@ -42,7 +42,7 @@ def gram_of(x: Matrix, y: Vector, weights: Vector, cores: int | None) -> Gram:
 def _add_rows(gram: Gram, x: Matrix, y: Vector, weights: Vector, start: int, stop: int) -> None:
     products, shift, lowest, highest = gram
     size = len(shift)
-    buffer = cross_product_buffer(size + 1)
+    buffer = cross_product_buffer(products)
     for first in range(start, stop, len(buffer)):
         tile = x[first : min(first + len(buffer), stop)]
         for j in range(size - 1):  # down the columns, which suits either order of x

@@ -13,8 +13,8 @@ from priorlens.numerics.arrays import EPS, Array, Matrix, Vector
 GRADED = 1e4
 # A Gram matrix squares the condition number. Up to this one, that still leaves eleven digits.
 GRAM_CONDITION = 300
-# Of a smaller matrix, the SVD is quick enough as it is.
-GRAM_SIZE = 100
+# With fewer values than this, the SVD is quick enough as it is.
+GRAM_SIZE = 10_000
 
 
 class ThinSVD(NamedTuple):
@@ -35,10 +35,10 @@ def thin_svd(a: Matrix) -> ThinSVD:
         u, s, v = _jacobi_svd(a)
         # A singular value is rounding only beside the columns that make it up, however large the others are.
         kept = s > 4 * rounding * (norms @ np.abs(v))
-    elif min(a.shape) > GRAM_SIZE and (quick := _svd_through_gram(a)):
+    elif a.size > GRAM_SIZE and (quick := _svd_through_gram(a)):
         (u, s, v), kept = quick, np.ones(min(a.shape), dtype=bool)
     else:
-        v, s, ut = scipy.linalg.svd(a.T, full_matrices=False, check_finite=False)
+        v, s, ut = np.linalg.svd(a.T, full_matrices=False)
         u, kept = ut.T, s > rounding * s.max(initial=0.0)
     u, s, vt = u[:, kept], s[kept], v[:, kept].T
     # LAPACK's signs are arbitrary. Fixing them makes draws depend on the data, not on the order of its rows.
@@ -58,7 +58,7 @@ def _svd_through_gram(a: Matrix) -> tuple[Matrix, Vector, Matrix] | None:
     # This estimate is of the condition number in the 1-norm, which is the larger.
     if failed or scipy.linalg.lapack.dtrcon(upper)[0] < 0.02 / GRAM_CONDITION:
         return None
-    squares, right = scipy.linalg.eigh(gram, driver="evd", overwrite_a=True, check_finite=False)
+    squares, right = np.linalg.eigh(gram)  # unlike SciPy's, it lets other threads run
     if not squares[0] > squares[-1] / GRAM_CONDITION**2:
         return None
     s, right = np.sqrt(squares[::-1]), np.ascontiguousarray(right[:, ::-1])

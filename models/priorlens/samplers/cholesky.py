@@ -96,7 +96,9 @@ def _from_gram(gram: Matrix, extra: Vector, lower: Matrix) -> bool:
 def _by_rotations(a: Matrix, extra: Vector, lower: Matrix) -> None:
     """Rotate the rows of A into diag(√extra). Slower, but it does not square the condition number."""
     size = len(extra)
-    upper, row = np.diag(np.sqrt(extra)), np.empty(size)
+    upper, row = np.zeros((size, size)), np.empty(size)
+    for k in range(size):
+        upper[k, k] = math.sqrt(extra[k])
     for i in range(len(a)):
         copy(row, a[i])
         for k in range(size):

@@ -62,7 +62,7 @@ def _diagnose(values: Matrix, bits: Indices, mask: int, scores: Vector, length: 
     for quantity in range(len(values)):
         x, packed = values[quantity], bits[quantity]
         if not 1e-300 < x[-1] - x[0] < np.inf:
-            result[quantity] = np.nan
+            result[quantity].fill(np.nan)
             continue
         for rank in range(count):
             order[rank] = packed[rank] & mask
@@ -109,7 +109,7 @@ def _place_scores(ordered: Vector, places: Indices, scores: Vector, out: Vector)
 def _r_hat_and_ess(series: Matrix, want_ess: bool) -> tuple[float, float]:
     """Centres each row of `series` in place. Autocorrelations are summed by Geyer's initial monotone rule."""
     chains, length = series.shape
-    means = np.zeros(chains)
+    means = np.empty(chains)
     for chain in range(chains):
         total = 0.0
         for i in range(length):
@@ -118,7 +118,9 @@ def _r_hat_and_ess(series: Matrix, want_ess: bool) -> tuple[float, float]:
         for i in range(length):
             series[chain, i] -= total / length
     within = _autocovariance(series, 0) * length / (length - 1)
-    pooled = within * (length - 1) / length + means.var() * chains / (chains - 1)
+    pooled, middle = within * (length - 1) / length, means.sum() / chains
+    for mean in means:
+        pooled += (mean - middle) ** 2 / (chains - 1)
     r_hat = math.sqrt(pooled / within)
     if not want_ess:
         return r_hat, np.nan

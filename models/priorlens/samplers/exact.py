@@ -73,7 +73,7 @@ class ExactSampler:
                 w += (along - width * noise) @ vt
                 result.parameters["sigma"][chain, rows], result.scale[chain, rows] = sigma, scale
 
-        in_threads(fill, range(len(rngs)), self.cores)
+        in_threads(fill, range(len(rngs)), self.cores if result.w.size > BLOCK_VALUES else 1)
         return result
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from priorlens.numerics.threads import Progress
 from priorlens.priors.mixture import Mixture
 from priorlens.priors.strength import Fixed, Strength, Tied
+from priorlens.priors.tempered import Tempered
 from priorlens.quadratic.problem import Problem
 from priorlens.samplers import gibbs_tall, gibbs_wide
 from priorlens.samplers.hyper import Hyper, Kept
@@ -24,15 +25,18 @@ def sweep_cost(problem: Problem) -> float:
     """Of a block draw. Roughly, in the time of a multiplication within a matrix product."""
     rows, size = len(problem.b), problem.size
     if problem.wide:
-        return rows**2 * (size + 1.5 * rows + 200) + 1500 * size + 3e4
+        return rows**2 * (0.6 * size + 1.5 * rows + 200) + 1500 * size + 3e4
     return size**2 * (size / 3 + 50) + 1000 * size + 2e4
 
 
 class GibbsChains:
-    """Chains that go on from where they stopped each time they are asked for draws."""
+    """Chains that go on from where they stopped each time they are asked for draws. Their prior is `Tempered` by
+    `power`.
+    """
 
     method = "gibbs"
     most_thin = math.inf
+    power = 1.0
 
     def __init__(
         self, problem: Problem, strength: Strength, mixture: Mixture, rngs: list[np.random.Generator], cores: int | None
@@ -69,7 +73,7 @@ class GibbsChains:
 
     def _block_sweeps(self, chain: int, thin: int, kept: Kept) -> None:
         sweep, data = self._blocks
-        given = (data, Hyper.of(self.strength), self._peaks, self.mixture, self._local[chain])
+        given = (data, Hyper.of(self.strength), self._peaks, Tempered(self.mixture, self.power), self._local[chain])
         sweep(self._rngs[chain], *given, *self._at(chain), thin, kept)
         self._sigma[chain], self._scale[chain] = float(kept.sigma[-1]), float(kept.scale[-1])
 

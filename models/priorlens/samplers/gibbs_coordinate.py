@@ -8,16 +8,13 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from priorlens.numerics.arrays import Matrix, Vector
+from priorlens.numerics.arrays import Matrix, Single, Vector
 from priorlens.numerics.jit import compiled, lean, vectorised
 from priorlens.numerics.linalg import copy, dot, log_product, product
 from priorlens.priors.mixture import Mixture, draw_local, log_width, spread, variance
 from priorlens.quadratic.problem import Problem
 from priorlens.samplers.hyper import GivenW, Hyper, Kept, draw_given_w, keep, log_hyperprior, log_likelihood
-
-type Single = NDArray[np.float32]
 
 # Adler's (1981) over-relaxation, for a term that the data determine. It would only slow one that they do not.
 RELAXATION = 0.8

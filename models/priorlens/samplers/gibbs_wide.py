@@ -13,12 +13,12 @@ from priorlens.priors.mixture import (
     is_heavy_tailed,
     is_scale_family,
     log_locals,
-    variance,
 )
 from priorlens.quadratic.problem import Problem
 from priorlens.samplers.hyper import Hyper, Kept, draw_sigma, keep, slice_step
 from priorlens.samplers.jumps import RIVALS, Wide, jump_locals
 from priorlens.samplers.peaks import Peaks, propose
+from priorlens.samplers.prior_gram import prior_gram
 from priorlens.samplers.spectrum import (
     Spectrum,
     determinant_and_rss,
@@ -26,7 +26,6 @@ from priorlens.samplers.spectrum import (
     log_marginal,
     reduce,
     solve,
-    weighted_gram,
 )
 
 
@@ -70,7 +69,7 @@ def sweep(
     size, rows = data.columns.shape
     w = np.empty(size)
     for step in range(thin * len(kept.sigma)):
-        variances, gram = _variances_and_gram(data, mixture, local, sigma * scale)
+        variances, gram = prior_gram(data.columns, data.norms, mixture, local, sigma * scale, scale**2)
         if is_heavy_tailed(mixture):
             jump_locals(rng, data, hyper, mixture, scale, local, gram)
             variances = local
@@ -99,15 +98,6 @@ def sweep(
             w[j] += scale * scale * at.variances[j] * pull[j]
             local[j] = draw_local(mixture, rng, w[j], sigma * scale, local[j])
         keep(kept, step, thin, w, local, sigma, scale)
-
-
-@compiled
-def _variances_and_gram(data: Wide, mixture: Mixture, local: Vector, width: float) -> tuple[Vector, Matrix]:
-    variances, gram = np.empty(len(local)), np.empty((len(data.b), len(data.b)))
-    for j in range(len(local)):
-        variances[j] = variance(mixture, local[j], width)
-    weighted_gram(data.columns, variances, gram)
-    return variances, gram
 
 
 @compiled
@@ -141,7 +131,7 @@ def _move_width(
         distant, gain = propose(rng, peaks, scale)
         factor = distant / scale
     new_sigma, new_scale = sigma * factor, scale if hyper.scale > 0 else scale * factor
-    variances, gram = _variances_and_gram(data, mixture, local, new_sigma * new_scale)
+    variances, gram = prior_gram(data.columns, data.norms, mixture, local, new_sigma * new_scale, new_scale**2)
     proposed = _reduced(data, variances, gram)
     gain += log_joint(hyper, proposed.spectrum, new_sigma, new_scale) - log_joint(hyper, at.spectrum, sigma, scale)
     gain += log_locals(mixture, local, new_sigma * new_scale) - log_locals(mixture, local, sigma * scale)

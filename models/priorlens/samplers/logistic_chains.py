@@ -18,8 +18,9 @@ from priorlens.samplers.row_chains import Start
 from priorlens.samplers.split_hmc import Kept
 from priorlens.samplers.stand_in import Position, Target
 from priorlens.samplers.stretches import in_stretches, warming
-from priorlens.samplers.subset_chains import favour, jumps_for, starts
+from priorlens.samplers.subset_chains import favour, starts
 from priorlens.samplers.subset_table import cross_of
+from priorlens.samplers.subsets import jumps_for
 
 TRIED_ROWS = 100_000
 ROUNDS = (20, 30, 40, 40)
@@ -94,7 +95,6 @@ class LogisticSubsetChains:
 
         cost = count * (size * min(size, count) + 1e3 + 100 * self._plan.tries) + 1e3 * size
         in_stretches(advance, chains, draws, thin, cost, self._cores, progress)
-        if draws >= ROUNDS[1]:
-            favour(self._subsets, thetas[..., self._plan.free :])
+        favour(self._subsets, thetas[..., self._plan.free :])
         parameters = {"group_sd": sds[..., 0]} if groups else {}
         return Draws(thetas, scales, parameters, latent=latent if groups else None), float(accepted.mean())

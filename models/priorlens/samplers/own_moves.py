@@ -20,10 +20,12 @@ from priorlens.samplers.stand_in import (
     Columns,
     Gaussian,
     Position,
+    Precisions,
     Target,
     fill_gaussian,
     from_standard,
     move,
+    prior_energy,
     to_standard,
 )
 
@@ -72,6 +74,11 @@ def fill_precision(mixture: Mixture, local: Vector, width: float, precision: Vec
     free = len(precision) - len(local)
     for j in range(len(local)):
         precision[free + j] = 1 / (width * width * variance(mixture, local[j], width))
+
+
+@lean
+def group_precision(at: Position, own: Vector) -> float:
+    return float(own[-1] ** -2) if len(at.u) else 0.0
 
 
 @lean
@@ -158,14 +165,17 @@ def _log_rest(
 ) -> float:
     """The priors of tau, w, u and the groups' sd, and the Jacobian from q."""
     unit = unit_of(about, own)
-    total = log_hyperprior(hyper, scale) - log_product(gaussian.root)
+    total = (
+        log_hyperprior(hyper, scale)
+        - log_product(gaussian.root)
+        - prior_energy(Precisions(precision, group_precision(at, own)), at)
+    )
     for j in range(len(precision)):
-        total -= precision[j] * at.theta[j] ** 2 / 2
         gaussian.gram[0, j] = gaussian.lower[j, j]
     total -= log_product(gaussian.gram[0])
     if about.has_sigma and hyper.cauchy == 0 and scale < np.inf:
         total += log_product(precision[len(precision) - len(local) :]) / 2 + log_locals(mixture, local, unit * scale)
     if len(at.u) > 0:
         total += log_group_prior(own[-1] * math.sqrt(about.precision) / unit, about.has_sigma)
-        total -= len(at.u) * math.log(own[-1]) + dot(at.u, at.u) / (2 * own[-1] ** 2)
+        total -= len(at.u) * math.log(own[-1])
     return total

@@ -46,10 +46,9 @@ def scan(spectrum: Spectrum, strength: Strength) -> tuple[Vector, Vector]:
 def scale_posterior(spectrum: Spectrum, strength: Strength) -> tuple[Vector, Vector]:
     """A grid of log tau that covers its posterior under the Normal prior, and the log density there."""
     grid = np.sort(np.append(_coarse_grid(spectrum, strength), scan(spectrum, strength)[0]))
-    for _ in range(2):
-        density = on_grid(grid, Hyper.of(strength), spectrum)
-        inside = np.flatnonzero(density > density.max() - 25)
-        grid = np.linspace(grid[max(inside[0] - 1, 0)], grid[min(inside[-1] + 1, len(grid) - 1)], GRID_POINTS)
+    density = on_grid(grid, Hyper.of(strength), spectrum)
+    inside = np.flatnonzero(density > density.max() - 25)
+    grid = np.linspace(grid[max(inside[0] - 1, 0)], grid[min(inside[-1] + 1, len(grid) - 1)], GRID_POINTS)
     return grid, on_grid(grid, Hyper.of(strength), spectrum)
 
 

@@ -78,6 +78,10 @@ class Posterior:
         """A row for each draw of every chain."""
         return Points(self.coef.reshape(self.scale.size, -1), self.intercept.ravel())
 
+    @cached_property
+    def mean(self) -> Points:
+        return self.points.mean
+
     @property
     def parameter_draws(self) -> dict[str, Array]:
         return {name: draws.ravel() for name, draws in self.parameters.items()}
@@ -128,8 +132,9 @@ class Posterior:
 
     @property
     def smallest_ess(self) -> float:
-        """Over the bulk and both 5% tails of every quantity."""
-        return float(np.fmin.reduce(np.fmin(self.mixing.ess, self.mixing.ess_tail)[self._continuous]))
+        """Over the bulk of every quantity and, unless the draws are only to be averaged, both its 5% tails."""
+        _, bulk, tails = self.mixing
+        return float(np.fmin.reduce((bulk if self.rough else np.fmin(bulk, tails))[self._continuous]))
 
     @property
     def shortfall(self) -> float:
@@ -197,7 +202,8 @@ def until_converged(
             del judged
         if not posterior.problems or thin >= most or scale.size < posterior.limits[1]:
             return posterior
-        thinner = int(min(thin * min(max(math.ceil(posterior.shortfall), 2), 8), most))
+        thinner = thin * min(max(math.ceil(posterior.shortfall), 2), 8)
+        thinner = thinner if 1.5 * thinner <= most else int(most)  # a last run must be worth starting
         every, rest = divmod(thinner, thin)
         goes_on = every <= KEPT_SHORTFALL and not rest and posterior.latent is None and posterior.stats is None
         thin, start = thinner, [each[:, ::-every][:, ::-1].copy() for each in (coef, intercept, scale, *own) if goes_on]

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from priorlens.base.errors import InputError
 from priorlens.data.standardised import Standardised
 from priorlens.likelihoods.row_wise import Observed
 from priorlens.numerics.arrays import Array, Vector
@@ -18,7 +17,8 @@ from priorlens.priors.strength import FLAT, Fixed, Strength, Tied
 from priorlens.samplers.hyper import Hyper
 from priorlens.samplers.own_moves import Own
 from priorlens.samplers.protocol import Draws, latent_every
-from priorlens.samplers.split_hmc import INNER_SWEEPS, Chain, Kept, Tally, Tuning, sweep_tall, sweep_wide
+from priorlens.samplers.row_plans import Plan, plans_for
+from priorlens.samplers.split_hmc import Chain, Kept, Tally, Tuning, sweep_tall, sweep_wide
 from priorlens.samplers.stand_in import Target, columns_of
 from priorlens.samplers.stretches import in_stretches, warming
 from priorlens.solvers.row_loss import RowLoss
@@ -28,9 +28,6 @@ MOST_STEPS = 48
 ACCEPTANCE = 0.8
 # If one kick leaves fewer rejections than this, the stand-in is tried with none.
 KICKLESS = 0.08
-# With more terms than this for each row, the sweep in eta is the cheaper.
-WIDE = 1.2
-MOST_TALL_TERMS = 1000
 
 
 class Start(NamedTuple):
@@ -61,21 +58,11 @@ class RowChains:
         self._rngs, self._cores, self._damping, self._flat = rngs, cores, strength.damping, tau == FLAT
         self._observed = Observed(*rows.rows[1:4])
         self._kernel = likelihood.kernel(self._observed)
-        free, (count, size) = rows.free_size, rows.z.shape
+        free, count = rows.free_size, len(rows.z)
         self._rotated = prior.mixture is None or self._flat
         self._mixture = NoMixture() if prior.mixture is None or self._flat else prior.mixture
-        self._wide = not self._rotated and size > WIDE * count
-        if self._wide and strength.sigma is None and not self._mixture.is_scale_family():
-            self._wide = False
-            if size > MOST_TALL_TERMS:
-                raise InputError(
-                    f"With more terms than rows, a {likelihood.name} {prior.name} at a given strength takes at most "
-                    f"{MOST_TALL_TERMS:,} terms. Give sigma too, or let the strength be learned."
-                )
         at = loss.settled(rows.eta(start.theta))
         theta = np.append(start.theta[:free], rows.svd.vt @ start.theta[free:]) if self._rotated else start.theta
-        self._x = (rows.rotated if self._rotated else replace(rows, z=rows.svd.u) if self._wide else rows).columns
-        self._loadings = np.ascontiguousarray(rows.svd.vt.T * rows.svd.s) if self._wide else np.empty((0, 0))
         self._names, own = list(loss.parameters), np.array([*loss.parameters.values()], dtype=float)
         self._chains = [
             Chain(theta.copy(), at.u.copy(), rng.exponential(2.0, len(theta) - free), own.copy()) for rng in rngs
@@ -87,22 +74,47 @@ class RowChains:
         origin, spread = np.log(own[moving]), np.eye(len(moving)) / math.sqrt(count)
         precision = rows.rows.weight / float(rows.rows.weights.sum())
         self._own = Own(likelihood.width_parameter is not None, precision, moving, origin, origin, spread, False, 4)
-        self._tuning, self._warm = Tuning(2, start.scale, 0.1, 1.0), False
-        self._stand_in(at.eta, *(each / rows.rows.weights for each in loss.derivatives(at.eta)))
+        self._tuning, self._warm, self._thin_spent = Tuning(2, start.scale, 0.1, 1.0, 0, False), False, 1
+        slope, curvature = loss.derivatives(at.eta)
+        self._plans = plans_for(rows, prior, strength, loss, self._rotated, curvature * start.scale**2)
+        self._follow(self._plans[0])
+        self._stand_in(theta, at.eta, slope / rows.rows.weights, curvature / rows.rows.weights)
 
     def draw(self, draws: int, thin: int, progress: Progress) -> Draws:
         if not self._warm:
             self._warm_up(warming(progress))
-        result = self._run(draws, thin, progress, watching=False)[0]
+        if self._is_too_slow(thin):
+            self._thin_spent = thin  # the full Gaussian starts again without thinning
+            self._follow(self._plans[-1])
+            self._fit_columns(self._chains[0].theta)
+            self._warm_up(warming(progress))
+        result = self._run(draws, thin // self._thin_spent, progress, watching=False)[0]
         return self._unrotated(result) if self._rotated else result
 
-    def _stand_in(self, eta: Vector, slope: Vector, curvature: Vector) -> None:
+    def _follow(self, plan: Plan) -> None:
+        rows, self._plan = self._rows, plan
+        self._x = (rows.rotated if self._rotated else replace(rows, z=rows.svd.u) if plan.wide else rows).columns
+        self._loadings = np.ascontiguousarray(rows.svd.vt.T * rows.svd.s) if plan.wide else np.empty((0, 0))
+        self._tuning = self._tuning._replace(steps=2, inner=plan.inner, diagonal=plan.diagonal)
+
+    def _is_too_slow(self, thin: int) -> bool:
+        """Beside the full Gaussian, which seldom needs more than two kicks and two sweeps a draw."""
+        return self._plan.diagonal and thin * self._plan.cost(self._tuning.steps) > 2 * self._plans[-1].cost(2)
+
+    def _stand_in(self, theta: Vector, eta: Vector, slope: Vector, curvature: Vector) -> None:
         rows, groups = self._rows.rows, self._loss.groups
         curvature = np.maximum(curvature, 0.0) + self._damping + 1e-12 * rows.precisions
         grouping = (rows.group, 0) if groups is None else (groups.pooling.codes, len(groups.levels))
         weighted = (rows.weights * (slope - self._damping * eta), rows.weights * curvature)
         self._target = Target(self._observed, rows.offset, *grouping, float(self._damping), eta, *weighted)
-        self._columns = None if self._wide else columns_of(self._x, self._rows.free_size, self._target)
+        self._fit_columns(theta)
+
+    def _fit_columns(self, theta: Vector) -> None:
+        """A diagonal stand-in has the likelihood's gradient at this θ."""
+        if not self._plan.wide:
+            self._columns = columns_of(self._x, self._rows.free_size, self._target, self._plan.diagonal)
+            if self._plan.diagonal:
+                self._columns.pull[:] = self._x @ self._target.slope + self._columns.gram[0] * theta
 
     def _warm_up(self, progress: Progress) -> None:
         """The stand-in has the derivatives' posterior means. The steps are the fewest that mostly succeed."""
@@ -112,7 +124,7 @@ class RowChains:
             was, (draws, tallies) = self._tuning.steps, self._run(sweeps, 1, progress, watching=True)
             by_row, counts = sum(np.array(each[1:4]) for each in tallies), sum(each.counts for each in tallies)
             pooled = pooled[0] / 2 + by_row, pooled[1] / 2 + counts
-            self._stand_in(*pooled[0] / pooled[1][0])
+            self._stand_in(draws.w.mean(axis=(0, 1)), *pooled[0] / pooled[1][0])
             # The share that is rejected falls as the square of the steps.
             rejected = 1 - np.asarray(counts)[1] / np.asarray(counts)[0]
             steps = self._tuning.steps * (2.0 if rejected > 0.7 else math.sqrt(max(rejected, 0.02) / (1 - ACCEPTANCE)))
@@ -125,9 +137,8 @@ class RowChains:
             gain = stretch * math.sqrt(len(self._x))
             stretches = 4.0 if gain > 2.5 else 1.0 if gain > 1 else 0.1
             usual = float(np.sqrt(self._tuning.usual * np.median(self._scale)))
-            self._tuning = Tuning(
-                int(np.clip(math.ceil(steps - 0.2), min(fewest, MOST_STEPS), MOST_STEPS)), usual, stretch, stretches
-            )
+            steps = int(np.clip(math.ceil(steps - 0.2), min(fewest, MOST_STEPS), MOST_STEPS))
+            self._tuning = self._tuning._replace(steps=steps, usual=usual, stretch=stretch, stretches=stretches)
             if self._tuning.steps == was == 0 and not len(self._own.moving):
                 break  # the stand-in is all but exact
             if len(self._own.moving):
@@ -141,17 +152,14 @@ class RowChains:
         self._own = self._own._replace(centre=logs.mean(axis=1), root=root, known=known)
 
     def _run(self, draws: int, thin: int, progress: Progress, watching: bool) -> tuple[Draws, list[Tally]]:
-        (size, count), chains, groups = self._x.shape, len(self._rngs), self._target.groups
+        count, chains, groups = len(self._observed.y), len(self._rngs), self._target.groups
         every = draws if watching else latent_every(chains * draws, groups)
         thetas, scales = np.empty((chains, draws, len(self._chains[0].theta))), np.empty((chains, draws))
         own, latent = np.empty((chains, draws, len(self._names))), np.empty((chains, -(-draws // every), groups))
         tallies = [Tally(watching, *np.zeros((3, count * watching)), np.zeros(3)) for _ in self._rngs]  # type: ignore[call-arg]
-        factors = 1 + self._own.tries * bool(self._names)
-        cost = factors * (size / 3 + groups) * size**2 + (self._tuning.steps + factors) * count * (10 * size + 200)
-        if self._wide:
-            cost = INNER_SWEEPS * cost + (size**2 + 1e3) * len(self._loadings)
-        sweep: Callable[..., None] = sweep_wide if self._wide else sweep_tall
-        columns = (self._x, self._loadings) if self._wide else (self._columns,)
+        cost = self._plan.cost(self._tuning.steps, 1 + self._own.tries * bool(self._names), groups)
+        sweep: Callable[..., None] = sweep_wide if self._plan.wide else sweep_tall
+        columns = (self._x, self._loadings) if self._plan.wide else (self._columns,)
         given = (self._kernel, self._target, *columns, self._hyper, self._mixture, self._tuning, self._own)
 
         def advance(chain: int, part: slice) -> None:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from priorlens.numerics.arrays import Matrix, Vector
-from priorlens.numerics.jit import compiled, vectorised
-from priorlens.numerics.lapack import add_cross_product, cross_product_buffer, rotate, tridiagonalise
+from priorlens.numerics.jit import compiled
+from priorlens.numerics.lapack import rotate, tridiagonalise
 from priorlens.numerics.linalg import copy
 from priorlens.quadratic.problem import Problem
 from priorlens.samplers.hyper import Hyper, log_hyperprior, log_likelihood
@@ -27,21 +27,6 @@ def spectrum_of(problem: Problem) -> Spectrum:
     """For Λ = I."""
     u, s, _ = problem.svd
     return Spectrum(s**2, np.zeros(len(s)), u.T @ problem.b, problem.least_rss, float(problem.dof))
-
-
-@vectorised
-def weighted_gram(columns: Matrix, weights: Vector, gram: Matrix) -> None:
-    """The lower triangle of A diag(weights) Aᵀ, in blocks that stay in the processor's cache."""
-    size, rows = columns.shape
-    scaled = cross_product_buffer(rows)
-    gram.fill(0.0)
-    for start in range(0, size, len(scaled)):
-        count = min(len(scaled), size - start)
-        for j in range(count):
-            root, column, out = math.sqrt(weights[start + j]), columns[start + j], scaled[j]
-            for i in range(rows):
-                out[i] = root * column[i]
-        add_cross_product(gram, scaled[:count])
 
 
 @compiled

@@ -1,8 +1,10 @@
 """Split Hamiltonian Monte Carlo around a Gaussian (Shahbaba, Lan, Johnson and Neal 2014), for any row-wise likelihood.
 
-The log likelihood is a fixed quadratic stand-in plus a remainder. Given the prior
-variances, the stand-in and the prior make a Gaussian, under which θ moves exactly, by rotation. The remainder gives
-kicks between rotations, in the order of Casas, Sanz-Serna and Shaw (2022), and a Metropolis test makes it exact.
+Given the prior's variances, a fixed quadratic stand-in for the log likelihood and the prior make a Gaussian, under
+which
+θ moves exactly, by rotation. What the posterior differs from it by gives kicks between rotations, in the order of
+Casas,
+Sanz-Serna and Shaw (2022), and a Metropolis test makes it exact.
 """
 
 import math
@@ -15,37 +17,40 @@ from priorlens.numerics.arrays import Matrix, Vector
 from priorlens.numerics.jit import compiled, lean, vectorised
 from priorlens.numerics.lapack import cholesky
 from priorlens.numerics.linalg import add_multiple, copy, dot, solve_lower, solve_lower_transposed
-from priorlens.priors.mixture import Mixture, draw_local, log_width, variance
+from priorlens.priors.mixture import Mixture, draw_local, log_width
 from priorlens.priors.normal import NoMixture
 from priorlens.samplers.hyper import Hyper, log_hyperprior, slice_step
-from priorlens.samplers.own_moves import Own, fill_precision, height_at, move_own, unit_of
-from priorlens.samplers.spectrum import weighted_gram
+from priorlens.samplers.own_moves import Own, fill_precision, group_precision, height_at, move_own, unit_of
+from priorlens.samplers.prior_gram import prior_gram
 from priorlens.samplers.stand_in import (
     Columns,
     Gaussian,
     Position,
+    Precisions,
     Target,
     columns_of,
     empty_gaussian,
     fill_gaussian,
     from_standard,
     move,
-    stand_in,
+    prior_energy,
     standard_gradient,
     to_standard,
 )
 
-# With more terms than rows, this many cheap sweeps in eta share one n²p product.
-INNER_SWEEPS = 6
-
 
 class Tuning(NamedTuple):
-    """The kicks in a trajectory at the `usual` tau; the sd of a stretch's logarithm; and the stretches in a sweep."""
+    """The kicks in a trajectory at the `usual` tau; the sd of a stretch's logarithm; and the stretches in a sweep.
+
+    In `sweep_wide`, so many `inner` sweeps in eta share one n²p product, and take a `diagonal` Gaussian or a full one.
+    """
 
     steps: int
     usual: float
     stretch: float
     stretches: float
+    inner: int
+    diagonal: bool
 
 
 class Tally(NamedTuple):
@@ -103,7 +108,7 @@ def sweep_tall(
     """
     theta, u, local, own = chain
     size, free = len(theta), len(columns.follow)
-    gaussian, precision, w = empty_gaussian(size, len(u)), np.zeros(size), theta[free:]
+    gaussian, precision, w = empty_gaussian(columns), np.zeros(size), theta[free:]
     at = Position(theta, u, theta @ columns.x + target.offset)
     for i in range(len(at.eta) if len(u) else 0):
         at.eta[i] += u[target.group[i]]
@@ -118,8 +123,9 @@ def sweep_tall(
             wider = min(max(scale / tuning.usual, 1.0), 8.0) if tuning.stretches > 1 and not about.has_sigma else 1.0
             steps = int(tuning.steps * wider)
             steps = max(3 * steps, 2) if rng.random() < 0.05 else steps
+            prior = Precisions(precision, group_precision(at, own))
             height, accepted = _trajectory(
-                rng, kernel, target, columns, gaussian, steps, own, unit, at, new, height, work
+                rng, kernel, target, columns, gaussian, prior, steps, own, unit, at, new, height, work
             )
             if len(about.moving) > 0:
                 state = (gaussian, precision, at, new, local, own, scale, height, work)
@@ -165,13 +171,13 @@ def sweep_wide(
     """
     (terms, rank), (theta, u, local, own) = loadings.shape, chain
     free = len(basis) - rank
-    w, variances, lower = theta[free:], np.empty(terms), np.empty((rank, rank))
+    w, norms, steepest = theta[free:], np.empty(terms), target.curvature.max()
+    for j in range(terms):
+        norms[j] = math.sqrt(dot(loadings[j], loadings[j]))
     small, x = Chain(np.empty(free + rank), u, np.ones(rank), own), basis.copy()
     inner = Kept(np.empty((1, free + rank)), np.empty(1), np.empty((1, len(own))), np.empty((1, len(u))), 0, 1)
     for step in range(thin * len(kept.scale)):
-        for j in range(terms):
-            variances[j] = variance(mixture, local[j], unit_of(about, own) * scale)
-        weighted_gram(loadings, variances, lower)
+        variances, lower = prior_gram(loadings, norms, mixture, local, unit_of(about, own) * scale, scale**2 * steepest)
         for i in range(rank):
             lower[i, i] *= 1 + 1e-12
             for k in range(i + 1, rank):
@@ -182,8 +188,8 @@ def sweep_wide(
             copy(v, w @ loadings)
             solve_lower(lower, v)
             np.dot(lower.T, basis[free:], x[free:])
-            given = (hyper, NoMixture(), tuning, about, small, scale, INNER_SWEEPS, inner, tally)
-            sweep_tall(rng, kernel, target, columns_of(x, free, target), *given)
+            given = (hyper, NoMixture(), tuning, about, small, scale, tuning.inner, inner, tally)
+            sweep_tall(rng, kernel, target, columns_of(x, free, target, tuning.diagonal), *given)
             scale = inner.scale[0]
             copy(theta, small.theta[:free])
             # w = z + ΛAᵀL⁻ᵀ(v - L⁻¹Az), with z from the prior.
@@ -221,6 +227,7 @@ def _trajectory(
     target: Target,
     columns: Columns,
     gaussian: Gaussian,
+    prior: Precisions,
     steps: int,
     own: Vector,
     unit: float,
@@ -230,13 +237,13 @@ def _trajectory(
     work: Matrix,
 ) -> tuple[float, float]:
     """Update `at`, whose log likelihood is `height`. Gives the new height, and the chance of acceptance."""
-    size, k = len(at.theta) + len(at.u), unit**-2
+    size = len(at.theta) + len(at.u)
     q, v, kick = work[0, :size], work[1, :size], work[2, :size]
     to_standard(columns, gaussian, at, q)
     for i in range(len(v)):
         v[i] = rng.standard_normal()
-    energy = (dot(q, q) + dot(v, v)) / 2 - height + k * stand_in(target, at.eta)
-    angle = math.pi / 2 * (0.85 + 0.3 * rng.random()) / max(steps, 0.5)  # with no kick, it is one whole turn
+    energy = dot(v, v) / 2 + prior_energy(prior, at) - height
+    angle = math.pi / 2 * (0.85 + 0.3 * rng.random()) / max(steps, 0.5)  # all the turns make about a quarter
     for step in range(steps + 1):
         turn = angle if 0 < step < steps else angle / 2
         cos, sin = math.cos(turn), math.sin(turn)
@@ -244,11 +251,12 @@ def _trajectory(
             q[i], v[i] = cos * q[i] + sin * v[i], cos * v[i] - sin * q[i]
         from_standard(target, columns, gaussian, q, new)
         if step < steps:
-            _remainder_slope(kernel, target, own, new.eta)
-            standard_gradient(target, columns, gaussian, new.eta, kick)
-            add_multiple(v, k * angle, kick)
+            _slope(kernel, target, own, unit**-2, new.eta)
+            standard_gradient(target, columns, gaussian, prior, new, new.eta, kick)
+            for i in range(len(v)):
+                v[i] += angle * (kick[i] + q[i])
     new_height = height_at(kernel, target, new.eta, own)
-    gain = energy - ((dot(q, q) + dot(v, v)) / 2 - new_height + k * stand_in(target, new.eta))
+    gain = energy - (dot(v, v) / 2 + prior_energy(prior, new) - new_height)
     if gain > -rng.standard_exponential():
         move(at, new)
         height = new_height
@@ -332,12 +340,11 @@ def _watch(
 
 
 @vectorised
-def _remainder_slope(kernel: Kernel, target: Target, own: Vector, eta: Vector) -> None:
-    """Overwrites eta."""
-    (y, weights, precisions), _, _, _, damping, anchor, slope, curvature = target
+def _slope(kernel: Kernel, target: Target, own: Vector, k: float, eta: Vector) -> None:
+    """Overwrite eta with the log likelihood's derivative."""
+    (y, weights, precisions), damping = target.rows, target.damping
     for i in range(len(eta)):
-        true = derivatives(kernel, y[i], eta[i], precisions[i], own)[0] - damping * eta[i]
-        eta[i] = weights[i] * true - slope[i] + curvature[i] * (eta[i] - anchor[i])
+        eta[i] = k * weights[i] * (derivatives(kernel, y[i], eta[i], precisions[i], own)[0] - damping * eta[i])
 
 
 @lean

@@ -5,7 +5,8 @@ The groups' intercepts u are a diagonal block of the Gaussian's precision, so th
 
     u_g | θ ~ Normal(shift_g - link_g·x̄_gᵀθ, 1/root_g),    θ ~ Normal(L⁻ᵀ·centre, (LLᵀ)⁻¹).
 
-Then q = (Lᵀθ - centre, root·(u - its mean)) is standard Normal under it.
+Then q = (Lᵀθ - centre, root·(u - its mean)) is standard Normal under it. If only the diagonal of the stand-in's
+curvature is taken, L is kept as one row.
 """
 
 import math
@@ -19,7 +20,7 @@ from priorlens.numerics.jit import compiled, lean, vectorised
 from priorlens.numerics.lapack import cholesky
 from priorlens.numerics.linalg import add_multiple, copy, dot, product, solve_lower, solve_lower_transposed
 from priorlens.samplers.cholesky import try_factor
-from priorlens.samplers.spectrum import weighted_gram
+from priorlens.samplers.prior_gram import weighted_gram
 
 
 class Target(NamedTuple):
@@ -39,7 +40,8 @@ class Columns(NamedTuple):
     """`x` has a column of the design in each row, the free ones first. `gram` and `pull` are the stand-in's, within
     groups. Each group has its `means` of x, its total curvature and its total pull.
 
-    `follow` gives the change in the free coefficients that best undoes a change in the others.
+    `follow` gives the change in the free coefficients that best undoes a change in the others. If `diagonal`, `gram`
+    is one row, and there are no groups.
     """
 
     x: Matrix
@@ -49,6 +51,7 @@ class Columns(NamedTuple):
     means: Matrix
     totals: Vector
     pulls: Vector
+    diagonal: bool
 
 
 class Gaussian(NamedTuple):
@@ -69,41 +72,71 @@ class Position(NamedTuple):
     eta: Vector
 
 
+class Precisions(NamedTuple):
+    """The prior's, on each coefficient and on every group's intercept."""
+
+    theta: Vector
+    u: float
+
+
 @compiled
-def columns_of(x: Matrix, free: int, target: Target) -> Columns:
-    size, count = x.shape
-    pull = target.slope + target.curvature * (target.anchor - target.offset)
-    scaled = x * np.sqrt(target.curvature)
-    gram = scaled @ scaled.T
-    follow = np.zeros((free, size - free))
-    lower, column = gram[:free, :free].copy(), np.empty(free)
-    if free > 0 and cholesky(lower):
-        for j in range(size - free):
-            copy(column, gram[free + j, :free])
+def columns_of(x: Matrix, free: int, target: Target, diagonal: bool) -> Columns:
+    (size, count), group, curvature = x.shape, target.group, target.curvature
+    scaled, roots, pull, within = np.empty(x.shape), np.sqrt(curvature), np.empty(count), np.empty(size)
+    for i in range(count):
+        pull[i] = target.slope[i] + curvature[i] * (target.anchor[i] - target.offset[i])
+    for j in range(size):
+        within[j] = dot(x[j], pull)
+        for i in range(count):
+            scaled[j, i] = roots[i] * x[j, i]
+    follow = _follow(scaled, free)
+    means, totals, pulls = np.zeros((target.groups, size)), np.zeros(target.groups), np.zeros(target.groups)
+    if target.groups > 0:
+        for i in range(count):
+            totals[group[i]] += curvature[i]
+            pulls[group[i]] += pull[i]
+        for j in range(size):
+            for i in range(count):
+                means[group[i], j] += curvature[i] / totals[group[i]] * x[j, i]
+            for i in range(count):
+                scaled[j, i] -= roots[i] * means[group[i], j]
+        for g in range(target.groups):
+            add_multiple(within, -pulls[g], means[g])
+    gram = np.empty((1 if diagonal else size, size))
+    if diagonal:
+        for j in range(size):
+            gram[0, j] = dot(scaled[j], scaled[j])
+    else:
+        product(scaled, scaled.T, gram)
+    return Columns(x, gram, within, follow, means, totals, pulls, diagonal)
+
+
+@compiled
+def _follow(scaled: Matrix, free: int) -> Matrix:
+    follow, lower, column = np.zeros((free, len(scaled) - free)), np.empty((free, free)), np.empty(free)
+    for j in range(len(scaled) if free else 0):
+        if j == free and not cholesky(lower):
+            break
+        for k in range(free):
+            column[k] = dot(scaled[j], scaled[k])
+        if j < free:
+            copy(lower[j], column)
+        else:
             solve_lower(lower, column)
             solve_lower_transposed(lower, column)
             for k in range(free):
-                follow[k, j] = -column[k]
-    means, totals, pulls = np.zeros((target.groups, size)), np.zeros(target.groups), np.zeros(target.groups)
-    within = x @ pull
-    if target.groups > 0:
-        for i in range(count):
-            totals[target.group[i]] += target.curvature[i]
-            pulls[target.group[i]] += pull[i]
-        for j in range(size):
-            for i in range(count):
-                means[target.group[i], j] += target.curvature[i] / totals[target.group[i]] * x[j, i]
-            for i in range(count):
-                scaled[j, i] = math.sqrt(target.curvature[i]) * (x[j, i] - means[target.group[i], j])
-        gram = scaled @ scaled.T
-        add_multiple(within, -1.0, pulls @ means)
-    return Columns(x, gram, within, follow, means, totals, pulls)
+                follow[k, j - free] = -column[k]
+    return follow
 
 
 @compiled
-def empty_gaussian(size: int, groups: int) -> Gaussian:
-    square, by_group = np.zeros((2, size, size)), np.empty((4, groups))
-    return Gaussian(square[0], np.empty(size), by_group[0], by_group[1], by_group[2], square[1], by_group[3])
+def empty_gaussian(columns: Columns) -> Gaussian:
+    lower, gram, by_group = (
+        np.zeros(columns.gram.shape),
+        np.zeros(columns.gram.shape),
+        np.empty((4, len(columns.totals))),
+    )
+    return Gaussian(lower, np.empty(len(columns.x)), by_group[0], by_group[1], by_group[2], gram, by_group[3])
 
 
 @lean
@@ -112,6 +145,11 @@ def fill_gaussian(columns: Columns, precision: Vector, k: float, group_sd: float
     gram, size = columns.gram, len(precision)
     for j in range(size):
         out.centre[j] = k * columns.pull[j]
+    if columns.diagonal:
+        for j in range(size):
+            out.lower[0, j] = math.sqrt(k * gram[0, j] + precision[j])
+        _solve(columns, out.lower, out.centre, False)
+        return True
     if k != 1 or len(out.root) > 0:
         gram, between = out.gram, out.spare
         gram.fill(0.0)
@@ -133,11 +171,26 @@ def fill_gaussian(columns: Columns, precision: Vector, k: float, group_sd: float
 
 
 @lean
+def _solve(columns: Columns, lower: Matrix, x: Vector, transposed: bool) -> None:
+    """Overwrite x with L⁻¹x, or L⁻ᵀx."""
+    if columns.diagonal:
+        for j in range(len(x)):
+            x[j] /= lower[0, j]
+    elif transposed:
+        solve_lower_transposed(lower, x)
+    else:
+        solve_lower(lower, x)
+
+
+@lean
 def to_standard(columns: Columns, gaussian: Gaussian, at: Position, q: Vector) -> None:
     size = len(at.theta)
     for i in range(size):
         q[i] = -gaussian.centre[i]
-        add_multiple(q[: i + 1], at.theta[i], gaussian.lower[i])
+        if columns.diagonal:
+            q[i] += at.theta[i] * gaussian.lower[0, i]
+        else:
+            add_multiple(q[: i + 1], at.theta[i], gaussian.lower[i])
     for g in range(len(at.u)):
         mean = gaussian.shift[g] - gaussian.link[g] * dot(columns.means[g], at.theta)
         q[size + g] = gaussian.root[g] * (at.u[g] - mean)
@@ -148,7 +201,7 @@ def from_standard(target: Target, columns: Columns, gaussian: Gaussian, q: Vecto
     theta, u, eta = out
     for i in range(len(theta)):
         theta[i] = q[i] + gaussian.centre[i]
-    solve_lower_transposed(gaussian.lower, theta)
+    _solve(columns, gaussian.lower, theta, True)
     product(theta, columns.x, eta)
     add_multiple(eta, 1.0, target.offset)
     if len(u) > 0:
@@ -160,19 +213,30 @@ def from_standard(target: Target, columns: Columns, gaussian: Gaussian, q: Vecto
 
 
 @lean
-def standard_gradient(target: Target, columns: Columns, gaussian: Gaussian, slope: Vector, out: Vector) -> None:
-    """In q, from the gradient in eta."""
-    size = len(columns.x)
+def standard_gradient(
+    target: Target, columns: Columns, gaussian: Gaussian, prior: Precisions, at: Position, slope: Vector, out: Vector
+) -> None:
+    """Of the log posterior in q, from the likelihood's `slope` in eta."""
+    size, sums = len(columns.x), gaussian.spare
     product(columns.x, slope, out[:size])
-    if target.groups > 0:
-        sums = gaussian.spare
-        sums.fill(0.0)
-        for i in range(len(slope)):
-            sums[target.group[i]] += slope[i]
-        for g in range(len(sums)):
-            out[size + g] = sums[g] / gaussian.root[g]
-            add_multiple(out, -sums[g] * gaussian.link[g], columns.means[g])
-    solve_lower(gaussian.lower, out[:size])
+    for j in range(size):
+        out[j] -= prior.theta[j] * at.theta[j]
+    for g in range(len(sums)):
+        sums[g] = -prior.u * at.u[g]
+    for i in range(len(slope) if target.groups else 0):
+        sums[target.group[i]] += slope[i]
+    for g in range(len(sums)):
+        out[size + g] = sums[g] / gaussian.root[g]
+        add_multiple(out, -sums[g] * gaussian.link[g], columns.means[g])
+    _solve(columns, gaussian.lower, out[:size], False)
+
+
+@vectorised
+def prior_energy(prior: Precisions, at: Position) -> float:
+    total = prior.u * dot(at.u, at.u)
+    for j in range(len(at.theta)):
+        total += prior.theta[j] * at.theta[j] ** 2
+    return total / 2
 
 
 @lean

@@ -13,7 +13,7 @@ from priorlens.samplers.hyper import Hyper, Kept
 from priorlens.samplers.protocol import Draws
 from priorlens.samplers.stretches import WARM_UP, in_stretches, warming
 from priorlens.samplers.subset_table import Subset, cross_of
-from priorlens.samplers.subsets import sweep
+from priorlens.samplers.subsets import jumps_for, sweep
 from priorlens.solvers.forward import forward_search
 
 # With more terms than this, products of columns are computed as they are needed.
@@ -39,16 +39,13 @@ def starts(problem: Problem, strength: Strength, rngs: list[np.random.Generator]
 
 def favour(subsets: Sequence[Subset], w: Array) -> None:
     """From now on, offer terms the more often the more of these draws they were in. Any chances leave it exact."""
+    if w.shape[1] < WARM_UP // 4:  # too few to go by
+        return
     included = np.count_nonzero(w, axis=(0, 1))
     budget = OFFERED + OFFERED_A_MEMBER * min(np.median(np.count_nonzero(w, axis=-1)), 20)
-    if w.shape[-1] > 2 * budget:
-        chance = np.minimum(OFFERED / w.shape[-1] + budget * included / max(included.sum(), 1), 1.0)
+    chance = np.minimum(OFFERED / w.shape[-1] + budget * included / max(included.sum(), 1), 1.0)
     for subset in subsets:
         subset.chance[:] = chance if w.shape[-1] > 2 * budget else 1.0
-
-
-def jumps_for(size: int, rows: int) -> int:
-    return 3 if size > rows else 1
 
 
 class SubsetChains:
@@ -70,11 +67,9 @@ class SubsetChains:
         if self._jumps == 0:
             self._run(1, WARM_UP // 10, warming(progress))
             self._jumps = jumps_for(*self._data.columns.shape)
-            favour(self._subsets, self._run(WARM_UP // 4, 1, warming(progress)).w)
-            favour(self._subsets, self._run(WARM_UP, 2, warming(progress)).w)
-        result = self._run(draws, thin, progress)
-        favour(self._subsets, result.w)
-        return result
+            self._run(WARM_UP // 4, 1, warming(progress))
+            self._run(WARM_UP, 2, warming(progress))
+        return self._run(draws, thin, progress)
 
     def _run(self, draws: int, thin: int, progress: Progress) -> Draws:
         size, rows = self._data.columns.shape
@@ -97,4 +92,5 @@ class SubsetChains:
             self._cores,
             progress,
         )
+        favour(self._subsets, result.w)
         return result

@@ -61,11 +61,13 @@ class Table(NamedTuple):
 
 @compiled
 def cross_of(columns: Matrix, b: Vector, floor: float, dof: float, with_gram: bool) -> Cross:
-    squares = np.empty(len(columns))
+    size = len(columns) if with_gram else 0
+    gram, squares, pull = np.empty((size, size)), np.empty(len(columns)), np.empty(len(columns))
     for j in range(len(columns)):
-        squares[j] = dot(columns[j], columns[j])
-    gram = columns @ columns.T if with_gram else np.empty((0, 0))
-    return Cross(columns, b, gram, squares, columns @ b, floor, floor + dot(b, b), dof)
+        squares[j], pull[j] = dot(columns[j], columns[j]), dot(columns[j], b)
+    if with_gram:
+        product(columns, columns.T, gram)
+    return Cross(columns, b, gram, squares, pull, floor, floor + dot(b, b), dof)
 
 
 @lean
@@ -123,14 +125,14 @@ def rebuild(data: Cross, table: Table, size: int, scale: float) -> bool:
             _products(data, offered[terms[i]], offered, crosses[i])
     else:
         columns = gathered(data.columns, offered)
-        np.dot(gathered(columns, terms), columns.T, crosses)
+        product(gathered(columns, terms), columns.T, crosses)
     inverse = np.empty((size, size))
     for i in range(size):
         for k in range(size):
             inverse[i, k] = crosses[i, terms[k]] + ridge * (i == k)
     if not invert(inverse):
         return False
-    np.dot(inverse, crosses, table.rows[:size])
+    product(inverse, crosses, table.rows[:size])
     for i in range(size):
         row, cross, pull = table.rows[i], crosses[i], pulls[terms[i]]
         for j in range(len(row)):

@@ -12,10 +12,20 @@ import numpy as np
 from priorlens.numerics.arrays import Indices, Matrix, Vector
 from priorlens.numerics.elementary import exp
 from priorlens.numerics.jit import compiled, lean, vectorised
-from priorlens.numerics.lapack import add_cross_product, cholesky, cross_product_buffer, invert
-from priorlens.numerics.linalg import add_multiple, copy, dot, gathered, solve_lower, solve_lower_transposed
+from priorlens.numerics.lapack import cholesky, invert
+from priorlens.numerics.linalg import (
+    add_multiple,
+    copy,
+    count_nonzero,
+    dot,
+    gathered,
+    product,
+    solve_lower,
+    solve_lower_transposed,
+)
 from priorlens.priors.spike_slab import log_set_prior
 from priorlens.samplers.hyper import Hyper, Kept, draw_sigma, keep, log_hyperprior, log_likelihood, slice_step
+from priorlens.samplers.prior_gram import weighted_gram
 from priorlens.samplers.subset_table import Cross, Subset, Table, flip, list_members, offer, rebuild
 
 MOST_SWAPS = 6
@@ -50,6 +60,11 @@ def sweep(
         sigma = draw_coefficients(rng, data, hyper, subset, scale, w)
         scale = draw_scale(rng, hyper, w, sigma, scale)
         keep(kept, step, thin, w, w, sigma, scale)
+
+
+@compiled
+def jumps_for(terms: int, rows: int) -> int:
+    return 3 if terms > rows else 1
 
 
 @compiled
@@ -133,14 +148,17 @@ def _flip_many(rng: np.random.Generator, data: Cross, hyper: Hyper, subset: Subs
     inverse = _covariance(data, subset.terms[:size], scale)
     if not invert(inverse):
         return
-    rss, (entering, leaving) = data.floor + dot(inverse @ data.b, data.b), odds(hyper, size, terms, scale)
+    rss, (entering, leaving) = data.floor, odds(hyper, size, terms, scale)
+    for i in range(len(inverse)):
+        rss += data.b[i] * dot(inverse[i], data.b)
     offered, count = subset.terms, 0
     for j in range(terms):
         offered[count] = j
         count += rng.random() < subset.chance[j]
     for start in range(0, count, BLOCK):
         block = gathered(data.columns, offered[start : min(start + BLOCK, count)])
-        solved = block @ inverse
+        solved = np.empty(block.shape)
+        product(block, inverse, solved)
         for i in range(len(block)):
             v, is_member = solved[i], slot[offered[start + i]] >= 0
             change = -square if is_member else square
@@ -241,13 +259,10 @@ def _jump(rng: np.random.Generator, data: Cross, hyper: Hyper, subset: Subset, s
 @compiled
 def _covariance(data: Cross, terms: Indices, scale: float) -> Matrix:
     """The lower triangle of M."""
-    matrix, rows = np.zeros((len(data.b), len(data.b))), cross_product_buffer(len(data.b))
-    for start in range(0, len(terms), len(rows)):
-        count = min(len(rows), len(terms) - start)
-        for j in range(count):
-            for i in range(len(data.b)):
-                rows[j, i] = scale * data.columns[terms[start + j], i]
-        add_cross_product(matrix, rows[:count])
+    matrix, variances = np.empty((len(data.b), len(data.b))), np.zeros(len(data.columns))
+    for j in terms:
+        variances[j] = scale * scale
+    weighted_gram(data.columns, variances, matrix)
     for i in range(len(matrix)):
         matrix[i, i] += 1.0
     return matrix
@@ -316,7 +331,7 @@ def draw_coefficients(
 def draw_scale(rng: np.random.Generator, hyper: Hyper, w: Vector, sigma: float, scale: float) -> float:
     if hyper.cauchy == 0:
         return scale
-    given = (hyper, np.count_nonzero(w), dot(w, w) / sigma**2)
+    given = (hyper, count_nonzero(w), dot(w, w) / sigma**2)
     return math.exp(slice_step(rng, _scale_given_w, math.log(scale), 4 / math.sqrt(1 + given[1]), given))
 
 

@@ -19,7 +19,7 @@ from priorlens.samplers import gibbs_tall, gibbs_wide, subsets
 from priorlens.samplers.hyper import Hyper, Kept, slice_step
 from priorlens.samplers.jumps import Wide
 from priorlens.samplers.peaks import Peaks
-from priorlens.samplers.spectrum import weighted_gram
+from priorlens.samplers.prior_gram import weighted_gram
 from priorlens.samplers.subset_table import Subset, cross_of
 
 
@@ -92,15 +92,15 @@ class SubsetStep(NamedTuple):
     hyper: Hyper
     subset: Subset
     dof: float
-    jumps: int
+    wide: bool
 
     def advance(self, rng: np.random.Generator, a: Matrix, b: Vector, one: Kept) -> None:
         data = cross_of(a, b, 0.0, self.dof, len(a) <= len(b))
-        subsets.sweep(rng, data, self.hyper, self.subset, one.scale[0], self.jumps, 1, one)
+        subsets.sweep(rng, data, self.hyper, self.subset, one.scale[0], subsets.jumps_for(len(a), len(b)), 1, one)
 
     def variances(self, one: Kept) -> Vector:
         slot = self.subset.slot
-        return (slot >= 0) * one.scale[0] ** 2 if self.jumps > 1 else np.empty(0)
+        return (slot >= 0) * one.scale[0] ** 2 if self.wide else np.empty(0)
 
 
 @compiled

@@ -19,7 +19,7 @@ from priorlens.samplers.peaks import Peaks, peaks_of
 from priorlens.samplers.protocol import Draws
 from priorlens.samplers.spectrum import spectrum_of
 from priorlens.samplers.stretches import WARM_UP, in_stretches, warming
-from priorlens.samplers.subset_chains import favour, jumps_for, starts
+from priorlens.samplers.subset_chains import favour, starts
 from priorlens.samplers.whitened import Step, SubsetStep, Summary, TallStep, WideStep, sweep
 
 
@@ -67,13 +67,13 @@ class WhitenedChains:
         if prior.sparse:
             self.method, count = "subsets", len(stack.values)
             for chain, (subset, scale) in enumerate(starts(plain, strength, rngs)):
-                self._steps[chain] = SubsetStep(hyper, subset, float(plain.dof), jumps_for(size, count))
+                self._steps[chain] = SubsetStep(hyper, subset, float(plain.dof), size > count)
                 self._states[chain].scale[0] = scale
 
     def draw(self, draws: int, thin: int, progress: Progress) -> Draws:
         if not self._warm:
             self._warm = True
-            self.draw(10, WARM_UP // 10, warming(progress))
+            self.draw(WARM_UP // 4, 4, warming(progress))
         (width, count), free = self._summary.columns.shape, self._rows.free_size
         kept = np.empty((len(self._rngs), draws, width + 2))
         cost = 3 * width * count * min(width, count) + 1e3 * (width + count) + 1e4
@@ -85,7 +85,7 @@ class WhitenedChains:
         in_stretches(advance, len(self._rngs), draws, thin, cost, self._cores, progress)
         theta, (sigma, scale, phi) = kept[..., :-3], np.moveaxis(kept[..., -3:], -1, 0).copy()
         theta[..., :free] += self._level
-        if draws > 10:
+        if self.method == "subsets":
             favour([step.subset for step in self._steps if isinstance(step, SubsetStep)], theta[..., free:])
         if self._flat:
             theta = np.dstack([theta[..., :free], theta[..., free:] @ self._rows.svd.vt])

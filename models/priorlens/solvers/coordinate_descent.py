@@ -6,7 +6,7 @@ import numpy as np
 
 from priorlens.numerics.arrays import Indices, Matrix, Vector
 from priorlens.numerics.jit import compiled
-from priorlens.numerics.linalg import add_multiple, copy, dot, largest
+from priorlens.numerics.linalg import add_multiple, copy, count_nonzero, dot, largest, product
 from priorlens.quadratic.optimality import NEGLIGIBLE
 from priorlens.solvers.support import Support, admit, empty_support, minimise, remove_zeros
 
@@ -42,8 +42,9 @@ def _path(
         norms[term] = math.sqrt(dot(columns[term], columns[term]))
         if w[term] != 0:
             add_multiple(residual, -w[term], columns[term])
-    pull, reached = columns @ residual, 0.0
-    for term in range(0 if np.count_nonzero(w) else len(w)):
+    pull, reached = np.empty(len(w)), 0.0
+    product(columns, residual, pull)
+    for term in range(0 if count_nonzero(w) else len(w)):
         reached = max(reached, abs(pull[term]))
     for index in range(len(l1)):
         if l2[index] != l2[max(index - 1, 0)]:
@@ -75,21 +76,22 @@ def _solve(
     tolerance: float,
 ) -> tuple[int, bool]:
     """One penalty. `pull` is Aᵀ residual on entry and on exit. Also says whether the support ran out of room."""
-    total = dot(b, b)
-    slack = NEGLIGIBLE * np.sqrt(total) * norms
-    last_gap = np.inf
+    total, slack, last_gap = dot(b, b), np.zeros(len(w)), np.inf
+    add_multiple(slack, NEGLIGIBLE * math.sqrt(total), norms)
     for _ in range(MAX_ROUNDS):
         gap = _duality_gap(l1, l2, w, residual, pull)
         settled = last_gap < np.inf and (gap <= tolerance * total / 2 or gap >= last_gap / 2)
-        if settled and not np.any((w == 0) & (np.abs(pull) > l1 + slack)):
+        for term in range(len(w) if settled else 0):
+            settled &= (w[term] != 0) | (abs(pull[term]) <= l1 + slack[term])
+        if settled:
             break
         last_gap = gap
 
-        working = _working_set(l1, w, pull, norms, int(np.count_nonzero(w)))
+        working = _working_set(l1, w, pull, norms, count_nonzero(w))
         size = minimise(support, size, columns, l1, l2, w, residual)  # along a path, this alone is often enough
         size = remove_zeros(support, size, w)
         for _ in range(MAX_ROUNDS):
-            if size == np.count_nonzero(w) and not _any_zero_violates(working, columns, slack, l1, w, residual):
+            if size == count_nonzero(w) and not _any_zero_violates(working, columns, slack, l1, w, residual):
                 break
             size = enlarge(support, size, working, columns, norms, slack, l1, l2, w, residual)
             if size < 0:
@@ -102,7 +104,7 @@ def _solve(
                 w[term] = 0.0
             add_multiple(residual, -w[term], columns[term])
         size = remove_zeros(support, size, w)
-        np.dot(columns, residual, pull)
+        product(columns, residual, pull)
     return size, False
 
 
@@ -114,7 +116,10 @@ def _working_set(l1: float, w: Vector, pull: Vector, norms: Vector, size: int) -
         if w[term] != 0 or abs(pull[term]) > 0.8 * l1:
             terms[count], urgency[count] = term, np.inf if w[term] != 0 else (abs(pull[term]) - l1) / norms[term]
             count += 1
-    return terms[largest(urgency[:count], size + max(20, size))]
+    chosen = largest(urgency[:count], size + max(20, size))
+    for k in range(len(chosen)):
+        chosen[k] = terms[chosen[k]]
+    return chosen
 
 
 @compiled
@@ -144,7 +149,7 @@ def enlarge(
                 add_multiple(residual, w[term] - updated, columns[term])
                 w[term] = updated
     size = remove_zeros(support, size, w)
-    if l2 > 0 and np.count_nonzero(w) >= len(support.terms):
+    if l2 > 0 and count_nonzero(w) >= len(support.terms):
         return -1
     for term in working:
         if w[term] != 0 and not support.member[term]:

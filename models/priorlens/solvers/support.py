@@ -85,9 +85,11 @@ def admit(
                     slope += direction[k] * (l1 * np.sign(w[terms[k]]) + l2 * w[terms[k]])
                 # A level direction may lead nowhere, but shrinking the new term always ends at its zero.
                 level = abs(slope) < 1e-9 * l1
-                direction *= -np.sign(w[term] if level else slope)
-                if not _advance(terms[: size + 1], direction, np.inf, columns, w, residual):
-                    _advance(terms[: size + 1], -direction, np.inf, columns, w, residual)
+                for turn in (-np.sign(w[term] if level else slope), -1.0):
+                    for k in range(size + 1):
+                        direction[k] *= turn
+                    if _advance(terms[: size + 1], direction, np.inf, columns, w, residual):
+                        break
                 size = remove_zeros(support, size, w)
                 continue
         lower[size, size] = math.sqrt(pivot)
