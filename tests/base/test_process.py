@@ -71,3 +71,27 @@ def test_the_command_runs_when_no_cache_can_be_written(tmp_path):
         text=True,
     )
     assert done.returncode == 0 and "Traceback" not in done.stderr, done.stderr
+
+
+@pytest.mark.slow
+def test_a_rehearsal_leaves_the_searchs_sampler_in_the_cache(tmp_path):
+    script = """
+import numpy as np
+from priorlens import fit
+from priorlens.cli import rehearsal
+from priorlens.data.preparation import prepare
+from priorlens.numerics.jit import awaits_compiling
+from priorlens.samplers.subsets import sweep
+
+rehearsal.available_cores = lambda: 2
+x = np.random.default_rng(1).standard_normal((30, 5))
+assert awaits_compiling(sweep)
+with rehearsal.rehearsing(prepare(x[:, 1:], x[:, 0]), True):
+    pass
+assert not awaits_compiling(sweep)
+fit(x[:, 1:], x[:, 0], "spike-slab")
+assert sweep.stats.cache_hits and not sweep.stats.cache_misses
+"""
+    environment = {**os.environ, "NUMBA_CACHE_DIR": str(tmp_path)}
+    done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr

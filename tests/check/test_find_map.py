@@ -2,11 +2,14 @@
 
 import numpy as np
 import pymc as pm
+import pytensor
+import pytensor.tensor as pt
 import pytest
 from sklearn.datasets import load_breast_cancer
 from sklearn.linear_model import Lasso, LassoLars, LogisticRegression
 
 import priorlens
+from priorlens.check.interpreted import INTERPRETED
 from support import simulate
 
 pytestmark = pytest.mark.slow
@@ -97,3 +100,10 @@ def test_a_fixed_value_may_be_at_the_edge_of_its_support_but_not_outside_it():
     for shares, said in (([0.5, 0.5, 0.5], "cannot take"), ([0.5, 0.5], "shape")):
         with pytest.raises(priorlens.InputError, match=said):
             priorlens.find_map(model, {"p": shares})
+
+
+def test_the_interpreted_graph_has_no_step_that_calls_python_for_each_element():
+    x, values = pt.dvector("x"), np.array([-800.0, -30.0, 0.0, 0.5, 800.0])
+    function = pytensor.function([x], [pt.softplus(x), pt.grad((3 * x).sum(), x)], mode=INTERPRETED)
+    np.testing.assert_allclose(function(values), [np.logaddexp(0, values), np.full(5, 3.0)], rtol=1e-15)
+    assert not {pt.softplus, pt.second} & {node.op for node in function.maker.fgraph.apply_nodes}

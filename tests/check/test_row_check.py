@@ -38,7 +38,7 @@ def target_doubled(monkeypatch):
 
 
 def sd_of_a_sample(monkeypatch):
-    sd = factor.Factor.sd.fget
+    sd = factor.Factor.sd.func
     monkeypatch.setattr(factor.Factor, "sd", property(lambda self: sd(self) * (1 + 0.5 / self.weight)))
 
 

@@ -22,6 +22,6 @@ def test_ranks_are_uniform_until_sigmas_conditional_is_wrong(shape, sampler, mon
 
 def test_a_sampler_that_breaks_down_gives_an_error_and_no_hang(monkeypatch):
     honest = gibbs_tall.prepare
-    monkeypatch.setattr(gibbs_tall, "prepare", lambda problem: honest(problem)._replace(floor=float("nan")))
+    monkeypatch.setattr(gibbs_tall, "prepare", lambda problem: honest(problem)._replace(rss_offset=float("nan")))
     with pytest.raises(priorlens.InputError, match="broke down"):
         priorlens.fit(*simulate(20, 3), max_thin=1)

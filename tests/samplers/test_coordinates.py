@@ -15,8 +15,8 @@ STRENGTHS = [{}, {"sigma": 1.3}, {"scale": 0.4}, {"alpha": 0.3}, {"alpha": 0.3, 
 
 
 def force(monkeypatch, mixed=False):
-    monkeypatch.setattr(coordinate_chains, "sweep_cost", lambda problem: 1e6)
-    monkeypatch.setattr(coordinate_chains, "coordinate_cost", lambda problem: 1e3)
+    monkeypatch.setattr(coordinate_chains, "sweep_cost", lambda *shape: 1e6)
+    monkeypatch.setattr(coordinate_chains, "coordinate_cost", lambda *shape: 1e3)
     monkeypatch.setattr(CoordinateChains, "choose", lambda self, progress: vars(self).update(repeats=2, mixed=mixed))
 
 

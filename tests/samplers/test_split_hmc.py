@@ -5,7 +5,7 @@ import pytest
 from scipy.special import softmax
 
 import priorlens
-from priorlens.samplers import row_chains
+from priorlens.samplers import row_chains, row_plans
 from quadrature import CELLS, L1_RATIO, POINTS, log_prior
 from ranks import model_ranks, p_values
 from support import two_classes, z_between, z_score
@@ -30,7 +30,7 @@ def on_grid(x, y, weights, prior, scale):
 @pytest.mark.parametrize("scale", [None, 0.6])
 @pytest.mark.parametrize("prior", PRIORS)
 def test_draws_match_quadrature(prior, scale, wide, monkeypatch):
-    monkeypatch.setattr(row_chains, "WIDE", 0.0 if wide else 1.2)
+    monkeypatch.setattr(row_plans, "WIDE", 0.0 if wide else 1.2)
     x, y = two_classes(20, 1, seed=2, strength=0.8)
     weights = 1.0 + np.arange(20) % 2
     x = x[:, 0] - np.average(x[:, 0], weights=weights)
@@ -68,6 +68,59 @@ def test_draws_agree_with_nuts(prior, shape, keywords):
 @pytest.mark.parametrize("prior", PRIORS)
 def test_ranks_are_uniform(prior, shape):
     assert p_values(model_ranks("logistic", prior, shape, 100)).min() > 1e-3
+
+
+def planned(monkeypatch, wide, diagonal):
+    def plans_for(rows, prior, strength, loss, rotated, information):
+        return [row_plans.Plan(*(rows.rotated if rotated else rows).z.shape, wide, diagonal)]
+
+    monkeypatch.setattr(row_chains, "plans_for", plans_for)
+    monkeypatch.setattr(row_chains.RowChains, "_is_too_slow", lambda self, thin: False)
+
+
+def moments(x, y, prior, **keywords):
+    posterior = priorlens.fit(x, y, prior, draws=5000, max_thin=1, **keywords).posterior
+    w = posterior.coef
+    return np.arcsinh(np.dstack([w[..., :5], np.abs(w).sum(axis=-1), posterior.intercept, np.log(posterior.scale)]))
+
+
+@pytest.mark.filterwarnings("ignore:Sampling did not converge")
+@pytest.mark.parametrize(
+    ("prior", "shape", "wide"),
+    [
+        ("lasso", (40, 30), False),
+        ("ridge", (30, 60), False),
+        pytest.param("lasso", (20, 60), True, marks=pytest.mark.slow),
+    ],
+    ids=str,
+)
+def test_a_diagonal_gaussian_gives_the_posterior_that_a_full_one_does(prior, shape, wide, monkeypatch):
+    x, y = two_classes(*shape)
+    draws = []
+    for diagonal in (False, True):
+        planned(monkeypatch, wide, diagonal)
+        draws.append(moments(x, y, prior))
+    assert not np.array_equal(*draws) and z_between(*draws) < 4
+
+
+def test_a_diagonal_gaussian_that_mixes_slowly_is_given_up(monkeypatch):
+    x, y = two_classes(300, 12)
+    x[:, 1:6] = x[:, :1] + 0.01 * x[:, 1:6]
+    plans = [row_plans.Plan(300, 12, False, diagonal) for diagonal in (True, False)]
+    monkeypatch.setattr(row_chains, "plans_for", lambda *given: plans)
+    assert priorlens.fit(x, y, scale=50.0, max_thin=16).converged
+    planned(monkeypatch, False, True)
+    with pytest.warns(priorlens.PriorlensWarning, match="did not converge"):
+        priorlens.fit(x, y, scale=50.0, max_thin=16)
+
+
+@pytest.mark.filterwarnings("ignore:Sampling did not converge")
+def test_columns_in_single_precision_give_the_same_posterior(monkeypatch):
+    x, y = two_classes(200, 6)
+    double = moments(x, y, "lasso")
+    monkeypatch.setattr(row_chains, "SINGLE_VALUES", 0)
+    single = moments(x, y, "lasso")
+    assert not np.array_equal(single, double) and z_between(single, double) < 4
 
 
 def test_ranks_are_not_uniform_if_every_row_counts_thrice(monkeypatch):

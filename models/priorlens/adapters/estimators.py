@@ -52,7 +52,7 @@ class _Bayesian(BaseEstimator):  # type: ignore[misc]
         # A constant column is left out of the fit, and has a coefficient of zero here.
         self._used = pd.Index(result.encoding.inputs).get_indexer(result.terms)
         mean, mode = np.zeros((2, X.shape[1]))
-        mean[self._used], mode[self._used] = result.coef_draws.mean(axis=0), result.point.coef
+        mean[self._used], mode[self._used] = result.posterior.mean.coef[0], result.point.coef
         self.alpha_, self.l1_ratio_ = result.alpha, result.l1_ratio
         return mean, float(result.posterior.intercept.mean()), mode
 

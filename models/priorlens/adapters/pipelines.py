@@ -116,9 +116,8 @@ def learn_front(steps: list[Any], model: Any, x: Any) -> tuple[Front, bool]:
             if line is not None:
                 # Without an intercept a shift is part of the model, so it stays in the term.
                 terms[j], slope[j], offset[j] = column, line[0], line[1] * model.fit_intercept
-    only_scales = all(isinstance(step, SCALERS) and not getattr(step, "clip", False) for step in steps)
+    plain = all(isinstance(step, SCALERS) and not getattr(step, "clip", False) for step in steps)
     front = Front(tuple(steps), inputs, terms, slope, offset)
-    plain = only_scales
     if plain and steps:
         varies = np.ptp(values, axis=0) > 0
         drift = np.abs((values - offset) / slope - given.to_numpy(float)).max(axis=0)

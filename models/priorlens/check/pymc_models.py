@@ -66,7 +66,7 @@ def reduced_model(problem: Problem, prior: Prior, strength: Strength, centred: b
         w = _coefficients(prior, strength, sigma * _scale(strength, sigma), centred, shape=problem.size)
         pm.Normal("rotated_y", pt.dot(problem.a, w), sigma, observed=problem.b)
         unseen = problem.dof - len(problem.b)
-        pm.Potential("other_residuals", -unseen * pt.log(sigma) - problem.floor / (2 * sigma**2))
+        pm.Potential("other_residuals", -unseen * pt.log(sigma) - problem.rss_offset / (2 * sigma**2))
     return model
 
 

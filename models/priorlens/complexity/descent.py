@@ -138,6 +138,6 @@ def _trace(design: Design, rate: float, decay: float, recorded: Indices) -> tupl
 @compiled
 def _descend(a: Matrix, b: Vector, gain: float, retained: float, steps: int, w: Vector) -> None:
     for _ in range(steps):
-        pull = (b - a @ w) @ a
+        neg_gradient = (b - a @ w) @ a
         for j in range(len(w)):
-            w[j] = retained * w[j] + gain * pull[j]
+            w[j] = retained * w[j] + gain * neg_gradient[j]

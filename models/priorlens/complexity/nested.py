@@ -38,9 +38,9 @@ def degree_family(x: Vector, rows: Rows, splits: Splits, degrees: Indices | None
     design = build_design(rows.factor(), Layout(np.ones(basis.shape[1], dtype=bool)))
     sizes = np.arange(highest + 1) if degrees is None else degrees[degrees <= highest]
     family, (coef, intercept) = _nested(rows, design, splits, sizes, lambda problem: np.arange(problem.size), np.nan)
-    notes = [f"There are too few different values for a degree above {highest}."] * (
-        degrees is not None and len(sizes) < len(degrees)
-    )
+    notes = []
+    if degrees is not None and len(sizes) < len(degrees):
+        notes.append(f"There are too few different values for a degree above {highest}.")
     return replace(family, drawn=(grid, basis[len(x) :] @ coef.T + intercept), notes=notes)
 
 

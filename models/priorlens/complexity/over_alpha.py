@@ -84,8 +84,7 @@ def row_wise_family(model: RowWise, prior: PenalisedPrior, splits: Splits, alpha
         df[k] = _hat_trace(design, penalty, w) + model.layout.intercept
         eta = rows.offset + working.y - left_out_residuals(working, design, penalty, w)
         loo[k] = model.row_losses(rows, eta[None]).sum() / model.weight
-        eta = rows.offset + rows.x @ mode.coef[0] + mode.intercept[0]
-        fit[k] = likelihood.log_density(rows.y, eta, model.parameters, rows.precisions).sum()
+        fit[k] = likelihood.log_density(rows.y, rows.eta(mode), model.parameters, rows.precisions).sum()
     error, nothing = model.loss(points), np.full(len(df), np.nan)
     undefined = dict.fromkeys(("evidence", "mdl", "srm"), "it is for the Normal likelihood only")
     notes = ["loo is approximate: it takes one Newton step without each row."]

@@ -41,8 +41,7 @@ class Dataset:
     Rows with the same number in `groups` share a fold. `splits` are the caller's own way to cross-validate, and are
     empty if that is known not to be shuffled folds, but cannot be repeated. `leak` names a step that made the terms
     from the targets, if there was one. `classes` are the target's labels that became 0 and 1. If `forward`, only later
-    rows
-    are held out. `unused` has the columns that were left out, with the index of the table as it was given.
+    rows are held out. `unused` has the columns that were left out, with the index of the table as it was given.
     """
 
     rows: Rows
@@ -150,10 +149,6 @@ class Dataset:
         if seed not in self._folds:
             self._folds[seed] = self._split(seed, self.factor_of)
         return self._folds[seed]
-
-    def folds_of(self, change: Callable[[Rows], Rows], seed: int) -> list[Fold[Factor]]:
-        """The same folds, of rows with other targets and precisions."""
-        return [fold.map(lambda rows: change(rows).factor()) for fold in self.row_folds(seed)]
 
     def row_folds(self, seed: int) -> list[Fold[Rows]]:
         return self._split(seed, lambda which, filling: refilled(self.encoding, filling, self.rows.take(which)))

@@ -16,7 +16,7 @@ from priorlens.base.errors import InputError
 from priorlens.base.wording import counted
 from priorlens.data.copies import counted_once, find_copies
 from priorlens.data.dataset import LEADING_ROWS, Dataset, Precisions
-from priorlens.data.folds import FOLDS, Fold, assign_folds, fold_of, sampled_positions
+from priorlens.data.folds import FOLDS, Fold, assign_folds, fold_of, sampled_by_part
 from priorlens.data.gaps import fillings_by_fold, refilled
 from priorlens.data.rows import Rows, Weighting, checked_part, target_name
 from priorlens.numerics.arrays import Indices
@@ -68,6 +68,7 @@ class DistributedDataset(Dataset):
         return self._at(seed)[0]
 
     def folds_of(self, change: Callable[[Rows], Rows], seed: int) -> list[Fold[Factor]]:
+        """The same folds, of rows with other targets and precisions."""
         return _reduce(self.encoding, self.parts.map(change), self.counts, seed)[0]
 
     def sample(self, seed: int) -> Rows:
@@ -157,12 +158,7 @@ def _reduce(
 ) -> tuple[list[Fold[Factor]], Rows, Factor]:
     """The folds, the sample and the whole. They are set by each row's position in the table, as they are in memory."""
     total, starts = sum(counts), np.cumsum([0, *counts])
-    positions = sampled_positions(total, seed)
-    ordered = np.sort(positions)
-    own = [
-        each - start
-        for each, start in zip(np.split(ordered, np.searchsorted(ordered, starts[1:-1])), starts, strict=False)
-    ]
+    own, places = sampled_by_part(counts, seed)
 
     def reduced(rows: Parts[Rows]) -> Any:
         tasks = rows.map(partial(_reduce_part, total=total, seed=seed), starts.tolist(), own).items
@@ -171,7 +167,6 @@ def _reduce(
         return tasks[0]
 
     factors, rows, assigned = reduced(parts).compute()
-    places = np.searchsorted(ordered, positions)
     sample, assigned = rows.take(places), assigned[places]
     fillings = fillings_by_fold(encoding, sample, {k: assigned != k for k in np.unique(assigned).tolist()})
     (again,) = dask.compute(

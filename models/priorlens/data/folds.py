@@ -96,13 +96,17 @@ def sampled_positions(count: int, seed: int) -> Indices:
     return np.random.default_rng(seed).choice(count, min(count, SAMPLED_ROWS), replace=False)
 
 
-def sample_of(parts: Parts[Rows], counts: Sequence[int], seed: int) -> Rows:
-    """The rows at `sampled_positions` of the whole table."""
+def sampled_by_part(counts: Sequence[int], seed: int) -> tuple[list[Indices], Indices]:
+    """Which rows of each part are at the table's `sampled_positions`; and the order that those have there."""
     positions, starts = sampled_positions(sum(counts), seed), np.cumsum([0, *counts])
     ordered = np.sort(positions)
     own = np.split(ordered, np.searchsorted(ordered, starts[1:-1]))
-    taken = parts.collect(Rows.take, [each - start for each, start in zip(own, starts, strict=False)])
-    return Rows.joined(taken).take(np.searchsorted(ordered, positions))
+    return [each - start for each, start in zip(own, starts, strict=False)], np.searchsorted(ordered, positions)
+
+
+def sample_of(parts: Parts[Rows], counts: Sequence[int], seed: int) -> Rows:
+    own, order = sampled_by_part(counts, seed)
+    return Rows.joined(parts.collect(Rows.take, own)).take(order)
 
 
 def checked_groups(groups: Sequence[Any], count: int) -> Indices:

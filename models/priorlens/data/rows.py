@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from priorlens.numerics.arrays import Indices, Mask, Matrix, Vector
+from priorlens.quadratic.design import Points
 from priorlens.quadratic.factor import Factor, factorise
 from priorlens.terms.encoding import Encoding
 from priorlens.terms.frames import as_frame, as_target, as_vector, require_aligned
@@ -51,6 +52,10 @@ class Rows(NamedTuple):
     def fitting(self, response: Vector) -> "Rows":
         """The same terms, with this as both y and the response."""
         return self._replace(y=response, offset=np.zeros(len(response)), log_shift=None)
+
+    def eta(self, at: Points) -> Vector:
+        """At the first of the points, without any group's intercept."""
+        return np.asarray(self.offset + self.x @ at.coef[0] + at.intercept[0])
 
     def take(self, which: Indices | Mask | slice) -> "Rows":
         return Rows._make([*(values[which] for values in self[:-1]), self.log_shift])

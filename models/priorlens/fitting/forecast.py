@@ -6,6 +6,9 @@ from priorlens.data.dataset import Dataset
 from priorlens.fitting.settings import Settings
 from priorlens.likelihoods import RowWiseLikelihood, likelihood_for
 from priorlens.numerics.threads import available_cores
+from priorlens.samplers.coordinate_chains import coordinate_cost
+from priorlens.samplers.gibbs import sweep_cost
+from priorlens.samplers.row_plans import Plan
 
 # Multiplications a second, within a matrix product, on one core of an ordinary machine.
 PACE = 2.5e10
@@ -31,14 +34,14 @@ def _sampling(data: Dataset, settings: Settings) -> float:
     """The factors allow for the thinning that is usual with each sampler."""
     rows, terms, prior = data.account.rows_used, len(data.encoding.terms), settings.prior
     rank, sampling = min(rows, terms), settings.sampling
-    block = rank**2 * (terms + 2 * rank if terms > rows else terms / 3) + 1500 * terms
+    block = sweep_cost(rank, terms)
     if isinstance(likelihood_for(settings.likelihood, data.classes), RowWiseLikelihood):
-        sweep = (3 * block + rows * (20 * rank + 300)) if data.whole else rows * (terms + 80)
+        sweep = Plan(rows, terms, terms > rows, False).cost(2) if data.whole else rows * (terms + 80)
     elif prior.heavy_tailed or data.encoding.group or data.encoding.ordered:
         sweep = 8 * block
     elif prior.mixture is None and not prior.sparse:
         sweep = terms * (2 * rank + 100)
     else:
-        sweep = min(block, (10 if terms > rows else 2) * terms * (650 + 5 * rank))
+        sweep = min(block, (10 if terms > rows else 2) * coordinate_cost(rank, terms))
     cores = min(sampling.cores or available_cores(), sampling.chains)
     return sampling.chains * (sampling.draws + 150) * sweep / PACE / cores

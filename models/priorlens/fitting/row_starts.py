@@ -38,7 +38,7 @@ def start_of(rows: Standardised, loss: RowLoss, strength: Strength, width: float
 def _climbed(rows: Standardised, loss: RowLoss, strength: Strength, scale: float, theta: Vector) -> Start:
     """By MacKay's updates. A flat prior is approached as a wide one."""
     likelihood, tau, free, own = loss.likelihood, strength.tau, rows.free_size, loss.rows
-    observed, count, ratio = Observed(*own[1:4]), float(own.weights.sum()), 0.5
+    observed, count, ratio = Observed.of(own), float(own.weights.sum()), 0.5
     eta, used = rows.eta(theta), float(free)
     scale = tau.scale if isinstance(tau, Fixed) else scale
     cauchy, reach = (tau.cauchy, tau.reach) if isinstance(tau, Learned) else (scale, np.inf)

@@ -8,7 +8,7 @@ the true likelihood.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 
@@ -35,6 +35,7 @@ from priorlens.solvers.row_loss import RowLoss
 
 if TYPE_CHECKING:
     from priorlens.check.pymc_mode import ModeModel
+    from priorlens.data.distributed import DistributedDataset
 
 MOST_PASSES = 20
 IN_MEMORY = "Fit it in memory, where no stand-in is used."
@@ -132,7 +133,9 @@ class Streamed(StandIn):
         raise InputError("That needs the rows in memory.")
 
     def folds(self, data: Dataset, seed: int) -> list[Fold[Any]]:
-        local = data.folds_of(partial(_working, self.likelihood, self.held, self.anchor.point), seed)
+        local = cast("DistributedDataset", data).folds_of(
+            partial(_working, self.likelihood, self.held, self.anchor.point), seed
+        )
 
         def both(plain: Factor, weighted: Factor) -> StandIn:
             return StandIn(plain, self.likelihood, self.layout, weighted, self.held)

@@ -62,8 +62,7 @@ class Trained(Result):
 
     def mean_eta(self, rows: Rows) -> Vector:
         """At the posterior mean, without any group's intercept."""
-        coef, intercept = self.posterior.mean
-        return np.asarray(rows.offset + rows.x @ coef[0] + intercept[0])
+        return rows.eta(self.posterior.mean)
 
     def residual_rows(self, rows: Rows) -> Rows:
         """As they stand in the least-squares problem at the posterior mean, with their residuals for a target."""

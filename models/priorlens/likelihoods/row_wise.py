@@ -23,6 +23,10 @@ class Observed(NamedTuple):
     weights: Vector
     precisions: Vector
 
+    @staticmethod
+    def of(rows: Rows) -> "Observed":
+        return Observed(rows.y, rows.weights, rows.precisions)
+
 
 class Kernel(Protocol):
     """A likelihood as compiled samplers call it: a NamedTuple whose methods numba can compile.

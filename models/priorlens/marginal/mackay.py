@@ -9,12 +9,10 @@ import pandas as pd
 from scipy.optimize import minimize_scalar
 
 from priorlens.base.errors import InputError
-from priorlens.data.preparation import prepare, warn_of
+from priorlens.data.preparation import prepare_design
 from priorlens.marginal.path_sampling import normal_evidence_at
-from priorlens.quadratic.design import Layout, build_design
 from priorlens.samplers.spectrum import determinant_and_rss, spectrum_of
 from priorlens.solvers.ridge import ridge_path
-from priorlens.terms.roles import Rules
 
 
 @dataclass(frozen=True)
@@ -43,9 +41,7 @@ def mackay(X: Any, y: Any, *, standardize: bool = True, intercept: bool = True) 
 
     If the evidence is greatest with no weights at all, `alpha` is infinite.
     """
-    data = prepare(X, y, rules=Rules(intercept=intercept))
-    warn_of(data)
-    terms, design = data.encoding.terms, build_design(data.factor, Layout(data.penalised(()), standardize, intercept))
+    terms, design = prepare_design(X, y, standardize, intercept)
     spectrum, svd = spectrum_of(design.problem), design.problem.svd
 
     def loss(log_scale: float) -> float:

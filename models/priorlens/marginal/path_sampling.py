@@ -119,7 +119,7 @@ def _along_path(
 
     Half the chains walk the path backwards, so that lagging behind it shows up as disagreement between them.
     """
-    draws = int(effort * np.clip(3e8 / sweep_cost(problem), 12, 200))
+    draws = int(effort * np.clip(3e8 / sweep_cost(*problem.a.shape), 12, 200))
     halves = []
     for direction, rng in zip((1, -1), np.random.default_rng(seed).spawn(2), strict=True):
         order = list(range(len(models)))[::direction]

@@ -97,12 +97,23 @@ def invert(matrix: Matrix) -> bool:
 
 
 @compiled
-def tridiagonalise(matrix: Matrix, diagonal: Vector, beside: Vector, betas: Vector) -> None:
-    """Write a symmetric matrix as Q T Qᵀ. T goes into `diagonal` and `beside`, and Q into `matrix` and `betas`."""
+def tridiagonalise(matrix: Matrix, diagonal: Vector, off_diagonal: Vector, betas: Vector) -> None:
+    """Write a symmetric matrix as Q T Qᵀ. T goes into the two diagonals, and Q into `matrix` and `betas`."""
     work = np.empty(32 * len(matrix))
     numbers = np.array((len(matrix), len(work), 0), np.int32)
     n, room, status = numbers.ctypes, numbers[1:].ctypes, numbers[2:].ctypes
-    _dsytrd(_UPPER.ctypes, n, matrix.ctypes, n, diagonal.ctypes, beside.ctypes, betas.ctypes, work.ctypes, room, status)
+    _dsytrd(
+        _UPPER.ctypes,
+        n,
+        matrix.ctypes,
+        n,
+        diagonal.ctypes,
+        off_diagonal.ctypes,
+        betas.ctypes,
+        work.ctypes,
+        room,
+        status,
+    )
 
 
 @compiled

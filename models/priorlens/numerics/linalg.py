@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from priorlens.numerics.arrays import Array, Indices, Matrix, Vector
+from priorlens.numerics.arrays import Array, Indices, Matrix, Single, Vector
 from priorlens.numerics.jit import compiled, vectorised
 
 
@@ -33,7 +33,7 @@ def count_nonzero(w: Vector) -> int:
 
 
 @vectorised
-def copy(y: Vector, x: Vector) -> None:
+def copy(y: Vector | Single, x: Vector | Single) -> None:
     """y[:] = x, which takes numba seconds to compile."""
     for i in range(len(x)):
         y[i] = x[i]
@@ -68,7 +68,7 @@ def solve_lower_transposed(lower: Matrix, x: Vector) -> None:
 
 
 @compiled
-def product(left: Array, right: Array, out: Vector) -> None:
+def product(left: Array | Single, right: Array | Single, out: Array | Single) -> None:
     """By BLAS. A `lean` function cannot call np.dot itself, and numba compiles each other spelling of it anew."""
     np.dot(left, right, out)
 

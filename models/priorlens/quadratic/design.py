@@ -107,7 +107,7 @@ class Design:
     def fits_exactly(self) -> bool:
         """Whether least squares leaves only the rounding error of the data."""
         sizes = np.hypot(self.factor.sd, self.factor.mean) * np.sqrt(self.factor.weight)
-        if self.problem.floor > EPS * sizes[-1] ** 2:
+        if self.problem.rss_offset > EPS * sizes[-1] ** 2:
             return False
         u, s, vt = self.problem.svd
         w = vt.T @ (u.T @ self.problem.b / s)

@@ -30,7 +30,8 @@ def gram_of(x: Matrix, y: Vector, weights: Vector, cores: int | None) -> Gram:
         _add_rows(part, x, y, weights, rows.start, rows.stop)
         return part
 
-    total, *others = in_threads(of_block, blocks(len(y), max(2048, 4 * size)), cores)
+    parts = 2 * math.ceil(len(y) / max(4096, 8 * size))  # of one size, so that no core waits
+    total, *others = in_threads(of_block, blocks(len(y), math.ceil(len(y) / parts)), cores)
     for part in others:
         np.add(total.products, part.products, out=total.products)
         np.minimum(total.lowest, part.lowest, out=total.lowest)

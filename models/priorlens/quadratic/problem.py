@@ -75,7 +75,7 @@ def _jacobi_svd(a: Matrix) -> tuple[Matrix, Vector, Matrix]:
 
 @dataclass(frozen=True)
 class Problem:
-    """RSS(w) = `floor` + ‖`b` - `a` w‖², on the fitted scale, with the unpenalised terms at their best.
+    """RSS(w) = `rss_offset` + ‖`b` - `a` w‖², on the fitted scale, with the unpenalised terms at their best.
 
     With those terms integrated out the likelihood is sigma^-`dof` exp(-RSS(w) / 2 sigma²). `a` has no more
     rows than columns, and is upper triangular when it is square. `weight` is the sum of the rows' weights,
@@ -84,7 +84,7 @@ class Problem:
 
     a: Matrix
     b: Vector
-    floor: float
+    rss_offset: float
     dof: float
     weight: float
 
@@ -117,16 +117,16 @@ class Problem:
     def least_rss(self) -> float:
         """The residual sum of squares that no coefficients can remove."""
         missed = self.b - self.svd.u @ (self.svd.u.T @ self.b)
-        return self.floor + float(missed @ missed)
+        return self.rss_offset + float(missed @ missed)
 
     @property
     def total(self) -> float:
         """The residual sum of squares at w = 0."""
-        return self.floor + float(self.b @ self.b)
+        return self.rss_offset + float(self.b @ self.b)
 
     def rss(self, w: Array) -> Array:
         """For a vector of coefficients, or for each row of many."""
-        return np.asarray(self.floor + np.sum((self.b - w @ self.a.T) ** 2, axis=-1))
+        return np.asarray(self.rss_offset + np.sum((self.b - w @ self.a.T) ** 2, axis=-1))
 
 
 class Penalty(NamedTuple):

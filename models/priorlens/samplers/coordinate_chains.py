@@ -33,15 +33,17 @@ BLOCK_EVERY = 4
 def mixture_chains(
     problem: Problem, strength: Strength, mixture: Mixture, rngs: list[np.random.Generator], cores: int | None
 ) -> GibbsChains:
-    may_gain = sweep_cost(problem) > LEAST_SAVING * coordinate_cost(problem) and len(problem.svd.s) > 0
+    may_gain = (
+        sweep_cost(*problem.a.shape) > LEAST_SAVING * coordinate_cost(*problem.a.shape) and len(problem.svd.s) > 0
+    )
     kind = CoordinateChains if may_gain and not mixture.is_heavy_tailed() else GibbsChains
     return kind(problem, strength, mixture, rngs, cores)
 
 
-def coordinate_cost(problem: Problem) -> float:
-    """In the units of `sweep_cost`."""
-    rows, carried = len(problem.b), gibbs_coordinate.carried_steps(problem)
-    return problem.size * (350 + 100 * carried + 1.3 * rows * (1 + carried)) + 200 * rows * (1 + carried) + 3e4
+def coordinate_cost(rows: int, size: int) -> float:
+    """As `sweep_cost`."""
+    carried = gibbs_coordinate.carried_steps(rows, size)
+    return size * (350 + 100 * carried + 1.3 * rows * (1 + carried)) + 200 * rows * (1 + carried) + 3e4
 
 
 class CoordinateChains(GibbsChains):
@@ -54,10 +56,12 @@ class CoordinateChains(GibbsChains):
         if self.repeats == 0:
             self._rotated = gibbs_coordinate.prepare(self._problem)
             self._w = [self._start(chain) for chain in range(len(self._rngs))]
-            self._run(self._coordinate_sweeps, 1, WARM_UP // 2, coordinate_cost(self._problem), warming(progress))
+            self._run(
+                self._coordinate_sweeps, 1, WARM_UP // 2, coordinate_cost(*self._problem.a.shape), warming(progress)
+            )
             self.choose(warming(progress))
         cost = self._cost(self.repeats, self.mixed)
-        if not self._warm and thin * cost < sweep_cost(self._problem):
+        if not self._warm and thin * cost < sweep_cost(*self._problem.a.shape):
             return self._run(self._chosen_sweeps, draws, thin, cost, progress)
         self._thin_spent = self._thin_spent if self._warm else thin  # block draws start again without thinning
         return super().draw(draws, thin // self._thin_spent, progress)
@@ -66,7 +70,7 @@ class CoordinateChains(GibbsChains):
         """A short run cannot show a long autocorrelation, so it may be repeated with more sweeps a draw."""
         problem, thin = self._problem, 1
         while True:
-            draws = self._run(self._coordinate_sweeps, TRIAL_DRAWS, thin, coordinate_cost(problem), progress)
+            draws = self._run(self._coordinate_sweeps, TRIAL_DRAWS, thin, coordinate_cost(*problem.a.shape), progress)
             terms = mixing(draws.w[..., :: -(-problem.size // TRIAL_TERMS)], self._cores)
             of_terms = min(np.quantile(terms.ess, 0.1) / BULK_SHARE, np.quantile(terms.ess_tail, 0.25) / TAIL_SHARE)
             hyper = mixing(np.dstack([draws.parameters["sigma"], draws.scale]))
@@ -74,12 +78,14 @@ class CoordinateChains(GibbsChains):
             needed = np.nan_to_num(draws.scale.size / np.array([of_all, of_terms]), nan=1e9)
             plans = [(math.ceil(thin * each), mixed) for each, mixed in zip(needed, (False, True), strict=True)]
             self.repeats, self.mixed = min(plans, key=lambda plan: self._cost(*plan))
-            if self.repeats <= 3 * thin or self._cost(self.repeats, self.mixed) > sweep_cost(problem):
+            if self.repeats <= 3 * thin or self._cost(self.repeats, self.mixed) > sweep_cost(*problem.a.shape):
                 return
             thin = max(self.repeats // 3, thin + 1)
 
     def _cost(self, repeats: int, mixed: bool) -> float:
-        return repeats * coordinate_cost(self._problem) + mixed * sweep_cost(self._problem) / BLOCK_EVERY
+        return (
+            repeats * coordinate_cost(*self._problem.a.shape) + mixed * sweep_cost(*self._problem.a.shape) / BLOCK_EVERY
+        )
 
     def _start(self, chain: int) -> Vector:
         """A draw under the Normal prior, which is as widely spread as the posterior is in the slow directions."""
@@ -99,7 +105,12 @@ class CoordinateChains(GibbsChains):
                 self._coordinate_sweeps(chain, thin * self.repeats, kept.part(part.start + self.mixed, part.stop))
 
     def _coordinate_sweeps(self, chain: int, thin: int, kept: Kept) -> None:
-        given = (self._rotated, Hyper.of(self.strength), self.mixture, gibbs_coordinate.carried_steps(self._problem))
+        given = (
+            self._rotated,
+            Hyper.of(self.strength),
+            self.mixture,
+            gibbs_coordinate.carried_steps(*self._problem.a.shape),
+        )
         state = (self._w[chain], self._local[chain], *self._at(chain))
         gibbs_coordinate.sweep(self._rngs[chain], *given, *state, thin, kept)
         self._sigma[chain], self._scale[chain] = float(kept.sigma[-1]), float(kept.scale[-1])

@@ -1,10 +1,11 @@
 """Independent draws from the posterior under a Normal or a flat prior: one SVD, and no Markov chain."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from priorlens.numerics.arrays import Matrix, Vector
+from priorlens.numerics.arrays import Matrix, Single, Vector
 from priorlens.numerics.jit import lean
 from priorlens.numerics.threads import Progress, blocks, in_threads
 from priorlens.priors.strength import FLAT, Fixed, Strength
@@ -14,10 +15,13 @@ from priorlens.samplers.protocol import Draws
 from priorlens.samplers.spectrum import spectrum_of
 
 BLOCK_VALUES = 100_000
+# On wide data two products are most of the work. They take single precision unless the fit is this many times the
+# noise.
+SINGLE_SIGNAL = 1e3
 
 
 @lean
-def fill_normal(rng: np.random.Generator, out: Matrix) -> None:
+def fill_normal(rng: np.random.Generator, out: Matrix | Single) -> None:
     """Three times as fast as the generator's own method."""
     for i in range(out.shape[0]):
         for j in range(out.shape[1]):
@@ -44,7 +48,7 @@ class ExactSampler:
             grid, log_density = scale_posterior(spectrum, strength)
             density = np.exp(log_density - log_density.max())
             cumulative = np.append(0.0, np.cumsum(density[1:] + density[:-1]))
-        flat = tau == FLAT
+        flat, single = tau == FLAT, vt.astype(np.float32)
         dof = problem.dof - flat * len(s)
 
         def fill(chain: int) -> None:
@@ -57,20 +61,25 @@ class ExactSampler:
                     scale = np.exp(np.interp(cumulative[-1] * rng.random(count), cumulative, grid))
                 l2 = scale[:, None] ** -2.0
                 precision = s**2 + l2
-                rss = spectrum.floor + (l2 / precision) @ spectrum.b**2
+                rss = spectrum.rss_offset + (l2 / precision) @ spectrum.b**2
                 sigma = (
                     np.sqrt(rss / rng.chisquare(dof, count))
                     if strength.sigma is None
                     else np.full(count, strength.sigma)
                 )
-                w = result.w[chain, rows]
-                fill_normal(rng, w)
-                noise = w @ vt.T
-                along = s * spectrum.b / precision + sigma[:, None] * noise / np.sqrt(precision)
                 # In directions that the data do not see, the prior is all there is. A flat one is left at zero.
-                width = (sigma * (0.0 if flat or len(s) == problem.size else scale))[:, None]
-                w *= width
-                w += (along - width * noise) @ vt
+                width = np.zeros((count, 1)) if flat or len(s) == problem.size else scale[:, None]
+                mean = s * spectrum.b / precision / sigma[:, None]
+                is_rough = (
+                    width.all() and scale.min() > 1e-12 and scale.max() * max(s.max(initial=0), 1e-9) < SINGLE_SIGNAL
+                )
+                basis = single if is_rough and np.abs(mean * s).max(initial=0) < SINGLE_SIGNAL else vt
+                z: Any = np.empty((count, problem.size), basis.dtype)
+                fill_normal(rng, z)
+                along = mean + (precision**-0.5 - width) * (z @ basis.T)
+                z *= width.astype(basis.dtype)
+                z += along.astype(basis.dtype) @ basis
+                np.multiply(z, sigma[:, None], out=result.w[chain, rows])
                 result.parameters["sigma"][chain, rows], result.scale[chain, rows] = sigma, scale
 
         in_threads(fill, range(len(rngs)), self.cores if result.w.size > BLOCK_VALUES else 1)

@@ -21,10 +21,9 @@ from priorlens.samplers.spectrum import spectrum_of
 from priorlens.samplers.stretches import WARM_UP, in_stretches, warming
 
 
-def sweep_cost(problem: Problem) -> float:
-    """Of a block draw. Roughly, in the time of a multiplication within a matrix product."""
-    rows, size = len(problem.b), problem.size
-    if problem.wide:
+def sweep_cost(rows: int, size: int) -> float:
+    """Of a block draw, if A has this shape. Roughly, in the time of a multiplication within a matrix product."""
+    if rows < size:
         return rows**2 * (0.6 * size + 1.5 * rows + 200) + 1500 * size + 3e4
     return size**2 * (size / 3 + 50) + 1000 * size + 2e4
 
@@ -69,7 +68,7 @@ class GibbsChains:
 
     def in_blocks(self, draws: int, thin: int, progress: Progress, local: bool = False) -> Draws:
         """With `local`, the draws hold the local variables in place of the coefficients."""
-        return self._run(self._block_sweeps, draws, thin, sweep_cost(self._problem), progress, local)
+        return self._run(self._block_sweeps, draws, thin, sweep_cost(*self._problem.a.shape), progress, local)
 
     def _block_sweeps(self, chain: int, thin: int, kept: Kept) -> None:
         sweep, data = self._blocks

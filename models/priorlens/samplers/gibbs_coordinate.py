@@ -29,7 +29,7 @@ OF_SIGMA = 4
 
 
 class Rotated(NamedTuple):
-    """RSS(w) = `floor` + ‖`b` - `columns`ᵀw‖², in the basis of the singular vectors, whose values are `s`.
+    """RSS(w) = `rss_offset` + ‖`b` - `columns`ᵀw‖², in the basis of the singular vectors, whose values are `s`.
 
     `directions` are the columns over their `norms`, padded with zeros. They only carry changes in the residual, so
     single precision will do, which halves a sweep's traffic. `links` are the inner products within each four of them.
@@ -41,12 +41,16 @@ class Rotated(NamedTuple):
     links: Single
     s: Vector
     b: Vector
-    floor: float
+    rss_offset: float
     dof: float
 
 
 class Room(NamedTuple):
-    """`residual` is in units of the response's size. The rest is room to work in."""
+    """`residual` is in units of the response's size. The rest is room to work in.
+
+    While coefficients are drawn, `new_w` holds their variances and their noise. In a carried step its first row holds
+    the proposal, and `shares` are as `_carry` says.
+    """
 
     residual: Single
     unit: float
@@ -66,9 +70,9 @@ def prepare(problem: Problem) -> Rotated:
     return Rotated(columns, norms, directions, links, s, problem.b @ u, problem.least_rss, float(problem.dof))
 
 
-def carried_steps(problem: Problem) -> int:
+def carried_steps(rows: int, size: int) -> int:
     """In each sweep. With very many terms, sigma is what mixes most slowly."""
-    return 3 if problem.size > 2 * len(problem.b) else 1
+    return 3 if size > 2 * rows else 1
 
 
 @compiled
@@ -91,7 +95,7 @@ def sweep(
     keep their heading until one is rejected (Gustafson 1998), and share a slowly turning threshold (Neal 2020).
     """
     size, width = data.directions.shape
-    unit = math.sqrt(data.floor + dot(data.b, data.b))
+    unit = math.sqrt(data.rss_offset + dot(data.b, data.b))
     by_row, by_term = np.zeros((2, width), np.float32), np.zeros((3, size), np.float32)
     room = Room(by_row[0], unit, by_term, by_row[1], np.empty((2, len(w))), np.empty((3, len(data.s))))
     headings, thresholds = np.empty(2), np.empty(2)
@@ -192,7 +196,7 @@ def _rss(data: Rotated, room: Room) -> float:
     total = 0.0
     for i in range(len(data.b)):
         total += np.float64(room.residual[i]) ** 2
-    return data.floor + total * room.unit**2
+    return data.rss_offset + total * room.unit**2
 
 
 @vectorised
@@ -202,7 +206,7 @@ def _as_ridge(data: Rotated, ratio: float, left: Vector) -> tuple[float, float]:
     `left` gets the share of each singular direction's variance that the data leave.
     """
     s, b = data.s, data.b
-    rss, resolved = data.floor, 0.0
+    rss, resolved = data.rss_offset, 0.0
     for i in range(len(s)):
         left[i] = 1 / (1 + (ratio * s[i]) ** 2)
         rss += left[i] * b[i] ** 2
@@ -250,7 +254,7 @@ def _carry(data: Rotated, w: Vector, stretch: float, ratio: float, new_ratio: fl
     """
     s, b, norms, residual, correction, moves = data.s, data.b, data.norms, room.residual, room.by_row, room.by_term[2]
     left, new_left, new_residual = room.shares[0], room.shares[1], room.shares[2]
-    rss, top = data.floor, s[0] / room.unit
+    rss, top = data.rss_offset, s[0] / room.unit
     for i in range(len(s)):
         fitted, narrowing = b[i] - residual[i] * room.unit, math.sqrt(new_left[i] / left[i])
         # The change in the fit over s², written so that nothing cancels where s is small.

@@ -33,13 +33,13 @@ class Tall(NamedTuple):
     b: Vector
     gram: Matrix
     pull: Vector
-    floor: float
+    rss_offset: float
     dof: float
 
 
 def prepare(problem: Problem) -> Tall:
     a, b = problem.a, problem.b
-    return Tall(a, b, problem.gram, a.T @ b, problem.floor, float(problem.dof))
+    return Tall(a, b, problem.gram, a.T @ b, problem.rss_offset, float(problem.dof))
 
 
 @compiled
@@ -167,7 +167,7 @@ def _collapsed(
 def _fit(data: Tall, w: Vector) -> tuple[float, float, float]:
     """With f = Aw and r = b - f: the RSS, rᵀf and fᵀf."""
     a, b = data.a, data.b
-    rss, cross, square = data.floor, 0.0, 0.0
+    rss, cross, square = data.rss_offset, 0.0, 0.0
     for i in range(len(b)):
         fitted = 0.0
         for j in range(len(w)):

@@ -44,8 +44,8 @@ def prepare(problem: Problem) -> Wide:
     # so that a column in outsized units fills only the last row, and cannot round the others away in A Λ Aᵀ.
     basis = problem.svd.u[:, ::-1] if problem.svd.s.size else np.eye(len(problem.b))
     b = problem.b @ basis
-    floor = problem.floor + float(np.sum((problem.b - basis @ b) ** 2))
-    return Wide(problem.a.T @ basis, b, floor, float(problem.dof), problem.column_norms, rivals)
+    rss_offset = problem.rss_offset + float(np.sum((problem.b - basis @ b) ** 2))
+    return Wide(problem.a.T @ basis, b, rss_offset, float(problem.dof), problem.column_norms, rivals)
 
 
 @compiled
@@ -103,7 +103,7 @@ def sweep(
 @compiled
 def _reduced(data: Wide, variances: Vector, gram: Matrix) -> Reduced:
     betas = np.empty(len(gram))
-    return Reduced(variances, gram, betas, reduce(gram, betas, data.b, data.floor, data.dof))
+    return Reduced(variances, gram, betas, reduce(gram, betas, data.b, data.rss_offset, data.dof))
 
 
 @compiled

@@ -30,7 +30,7 @@ class Wide(NamedTuple):
 
     columns: Matrix
     b: Vector
-    floor: float
+    rss_offset: float
     dof: float
     norms: Vector
     rivals: Indices
@@ -45,7 +45,7 @@ def jump_locals(
     for i in range(len(gram)):
         inverse[i, i] += 1.0
     if invert(inverse):
-        rss = data.floor + _product(inverse, data.b, np.empty(len(gram)))
+        rss = data.rss_offset + _product(inverse, data.b, np.empty(len(gram)))
         rss = _enter_and_leave(rng, data, hyper, mixture, scale * scale, local, gram, inverse, rss)
         _swap(rng, data, hyper, scale * scale, local, gram, inverse, rss)
 

@@ -14,9 +14,9 @@ from priorlens.quadratic.problem import Problem
 from priorlens.samplers.hyper import Hyper
 from priorlens.samplers.logistic_subsets import Plan, sweep, weighted
 from priorlens.samplers.protocol import Draws, latent_every
-from priorlens.samplers.row_chains import Start
+from priorlens.samplers.row_chains import Start, target_of
 from priorlens.samplers.split_hmc import Kept
-from priorlens.samplers.stand_in import Position, Target
+from priorlens.samplers.stand_in import Position
 from priorlens.samplers.stretches import in_stretches, warming
 from priorlens.samplers.subset_chains import favour, starts
 from priorlens.samplers.subset_table import cross_of
@@ -45,7 +45,7 @@ class LogisticSubsetChains:
     ) -> None:
         self._rows, self._loss, self._hyper = rows, start.loss, Hyper.of(strength)
         self._rngs, self._cores, self._warm = rngs, cores, False
-        self._observed, (count, size) = Observed(*rows.rows[1:4]), rows.z.shape
+        self._observed, (count, size) = Observed.of(rows.rows), rows.z.shape
         self._x = rows.columns
         self._subsets, self._scale = map(list, zip(*starts(plain, strength, rngs), strict=True))
         at = start.loss.settled(rows.eta(start.theta))
@@ -71,12 +71,11 @@ class LogisticSubsetChains:
 
     def _stand_in(self, thetas: Matrix) -> None:
         """With the means of eta and its derivatives over these."""
-        rows, loss, groups = self._rows.rows, self._loss, self._loss.groups
+        rows, loss = self._rows.rows, self._loss
         eta, slope, curvature = sum(
             np.array([each, *loss.derivatives(each)]) for each in map(self._rows.eta, thetas)
         ) / len(thetas)  # type: ignore[misc]
-        grouping = (rows.group, 0) if groups is None else (groups.pooling.codes, len(groups.levels))
-        self._target = Target(self._observed, rows.offset, *grouping, 0.0, eta, slope, curvature)
+        self._target = target_of(loss, 0.0, eta, slope, curvature)
         fixed = weighted(self._x, self._plan.free, self._target, curvature, eta - rows.offset + slope / curvature, 1.0)
         self._fixed = fixed._replace(data=cross_of(*fixed.data[:2], 0.0, 0.0, self._may_stand_in))
 

@@ -15,9 +15,8 @@ from priorlens.likelihoods.row_wise import Kernel, log_likelihood
 from priorlens.numerics.arrays import Matrix, Vector
 from priorlens.numerics.jit import compiled, lean, vectorised
 from priorlens.numerics.linalg import add_multiple, copy, dot, orthogonalise, solve_lower_transposed
-from priorlens.samplers import subsets
+from priorlens.samplers import split_hmc, subsets
 from priorlens.samplers.hyper import Hyper, Kept, slice_step
-from priorlens.samplers.split_hmc import Kept as AllKept
 from priorlens.samplers.stand_in import Position, Target, move, stand_in
 from priorlens.samplers.subset_table import Cross, Subset, cross_of, list_members
 
@@ -102,7 +101,7 @@ def sweep(
     own: Vector,
     scale: float,
     thin: int,
-    kept: AllKept,
+    kept: split_hmc.Kept,
 ) -> float:
     """Go on from `at`, and keep every `thin`-th state. `fixed` is the stand-in's problem, and `own` has any groups' sd.
 
@@ -144,11 +143,7 @@ def sweep(
             for _ in range(STRETCHES if hyper.cauchy > 0 else 0):
                 height, scale = _stretch(rng, kernel, target, hyper, free, at, new.eta, own, height, scale)
         if (step + 1) % thin == 0:
-            draw = step // thin
-            copy(kept.theta[draw], theta)
-            kept.scale[draw], kept.own[draw, 0] = scale, own[0]
-            if (kept.first + draw) % kept.every == 0:
-                copy(kept.u[(kept.first + draw) // kept.every], u)
+            split_hmc.keep(kept, step // thin, theta, u, own, scale)
     return accepted / max(offered, 1)
 
 

@@ -83,4 +83,4 @@ def _log_typical(spectrum: Spectrum, strength: Strength) -> float:
         case Learned(scale) | Fixed(scale):
             return math.log(scale)
         case Tied(ratio):
-            return math.log(math.sqrt((spectrum.floor + spectrum.b @ spectrum.b) / spectrum.dof) / ratio)
+            return math.log(math.sqrt((spectrum.rss_offset + spectrum.b @ spectrum.b) / spectrum.dof) / ratio)

@@ -3,13 +3,14 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from priorlens.data.standardised import Standardised
 from priorlens.likelihoods.row_wise import Observed
-from priorlens.numerics.arrays import Array, Vector
+from priorlens.numerics.arrays import Array, Single, Vector
 from priorlens.numerics.threads import Progress, in_threads
 from priorlens.priors import Prior
 from priorlens.priors.normal import NoMixture
@@ -28,6 +29,8 @@ MOST_STEPS = 48
 ACCEPTANCE = 0.8
 # If one kick leaves fewer rejections than this, the stand-in is tried with none.
 KICKLESS = 0.08
+# Columns of more values than this are read in single precision, while eta's parts are within so many sds of the noise.
+SINGLE_VALUES, SINGLE_SIZE = 50_000, 5000.0
 
 
 class Start(NamedTuple):
@@ -36,6 +39,12 @@ class Start(NamedTuple):
     loss: RowLoss
     theta: Vector
     scale: float
+
+
+def target_of(loss: RowLoss, damping: float, eta: Vector, slope: Vector, curvature: Vector) -> Target:
+    rows, groups = loss.rows, loss.groups
+    grouping = (rows.group, 0) if groups is None else (groups.pooling.codes, len(groups.levels))
+    return Target(Observed.of(rows), rows.offset, *grouping, damping, eta, slope, curvature)
 
 
 class RowChains:
@@ -56,7 +65,7 @@ class RowChains:
         loss, likelihood, tau = start.loss, start.loss.likelihood, strength.tau
         self._rows, self._loss, self._hyper = rows, loss, Hyper.of(strength)
         self._rngs, self._cores, self._damping, self._flat = rngs, cores, strength.damping, tau == FLAT
-        self._observed = Observed(*rows.rows[1:4])
+        self._observed = Observed.of(rows.rows)
         self._kernel = likelihood.kernel(self._observed)
         free, count = rows.free_size, len(rows.z)
         self._rotated = prior.mixture is None or self._flat
@@ -102,19 +111,31 @@ class RowChains:
         return self._plan.diagonal and thin * self._plan.cost(self._tuning.steps) > 2 * self._plans[-1].cost(2)
 
     def _stand_in(self, theta: Vector, eta: Vector, slope: Vector, curvature: Vector) -> None:
-        rows, groups = self._rows.rows, self._loss.groups
+        rows = self._rows.rows
         curvature = np.maximum(curvature, 0.0) + self._damping + 1e-12 * rows.precisions
-        grouping = (rows.group, 0) if groups is None else (groups.pooling.codes, len(groups.levels))
         weighted = (rows.weights * (slope - self._damping * eta), rows.weights * curvature)
-        self._target = Target(self._observed, rows.offset, *grouping, float(self._damping), eta, *weighted)
+        self._target = target_of(self._loss, float(self._damping), eta, *weighted)
         self._fit_columns(theta)
 
     def _fit_columns(self, theta: Vector) -> None:
         """A diagonal stand-in has the likelihood's gradient at this θ."""
-        if not self._plan.wide:
-            self._columns = columns_of(self._x, self._rows.free_size, self._target, self._plan.diagonal)
-            if self._plan.diagonal:
-                self._columns.pull[:] = self._x @ self._target.slope + self._columns.gram[0] * theta
+        if self._plan.wide:
+            return
+        columns = columns_of(self._x, self._rows.free_size, self._target, self._plan.diagonal)
+        squares = columns.gram[0] if columns.diagonal else columns.gram.diagonal()
+        if columns.diagonal:
+            columns.pull[:] = self._x @ self._target.slope + squares * theta
+        # Rounding moves the log likelihood by about 1e-7 times the size of eta's parts, in units of the noise.
+        unit = float(self._chains[0].own[0]) if self._own.has_sigma else 1.0
+        is_safe = squares @ theta**2 < (SINGLE_SIZE * unit) ** 2 and 1e-12 < unit < 1e12 and not self._target.groups
+        is_scaled = self._rows.layout.standardize and self._rows.layout.scales is None and not self._flat
+        if is_safe and is_scaled and self._x.size > SINGLE_VALUES:
+            columns = columns._replace(single=self._single)
+        self._columns = columns
+
+    @cached_property
+    def _single(self) -> Single:
+        return self._x.astype(np.float32)
 
     def _warm_up(self, progress: Progress) -> None:
         """The stand-in has the derivatives' posterior means. The steps are the fewest that mostly succeed."""

@@ -17,9 +17,9 @@ class Spectrum(NamedTuple):
     """The data b in a basis where A Λ Aᵀ is tridiagonal, which is much quicker to reach than diagonal."""
 
     diagonal: Vector
-    beside: Vector
+    off_diagonal: Vector
     b: Vector
-    floor: float
+    rss_offset: float
     dof: float
 
 
@@ -30,10 +30,10 @@ def spectrum_of(problem: Problem) -> Spectrum:
 
 
 @compiled
-def reduce(gram: Matrix, betas: Vector, b: Vector, floor: float, dof: float) -> Spectrum:
+def reduce(gram: Matrix, betas: Vector, b: Vector, rss_offset: float, dof: float) -> Spectrum:
     """The spectrum of `gram`. The change of basis is left in `gram` and `betas`, for `solve`."""
-    spectrum = Spectrum(np.empty(len(b)), np.zeros(len(b)), np.empty(len(b)), floor, dof)
-    tridiagonalise(gram, spectrum.diagonal, spectrum.beside, betas)
+    spectrum = Spectrum(np.empty(len(b)), np.zeros(len(b)), np.empty(len(b)), rss_offset, dof)
+    tridiagonalise(gram, spectrum.diagonal, spectrum.off_diagonal, betas)
     copy(spectrum.b, b)
     rotate(gram, betas, spectrum.b, True)
     return spectrum
@@ -47,24 +47,24 @@ def solve(gram: Matrix, betas: Vector, spectrum: Spectrum, scale: float, x: Vect
     pivots = np.empty(len(x))
     pivots[0] = 1 + square * spectrum.diagonal[0]
     for i in range(1, len(x)):
-        link = square * spectrum.beside[i - 1]
+        link = square * spectrum.off_diagonal[i - 1]
         x[i] -= link / pivots[i - 1] * x[i - 1]
         pivots[i] = _next_pivot(square * spectrum.diagonal[i], link, pivots[i - 1])
     x[-1] /= pivots[-1]
     for i in range(len(x) - 2, -1, -1):
-        x[i] = (x[i] - square * spectrum.beside[i] * x[i + 1]) / pivots[i]
+        x[i] = (x[i] - square * spectrum.off_diagonal[i] * x[i + 1]) / pivots[i]
     rotate(gram, betas, x, False)
 
 
 @compiled
 def determinant_and_rss(spectrum: Spectrum, scale: float) -> tuple[float, float]:
-    """With M = I + tau² A Λ Aᵀ: log det M, and floor + bᵀM⁻¹b, which is the least penalised RSS."""
-    log_determinant, product, rss = 0.0, 1.0, spectrum.floor
+    """With M = I + tau² A Λ Aᵀ: log det M, and rss_offset + bᵀM⁻¹b, which is the least penalised RSS."""
+    log_determinant, product, rss = 0.0, 1.0, spectrum.rss_offset
     pivot, link, carried = 1.0, 0.0, 0.0
     for i in range(len(spectrum.b)):
         carried = spectrum.b[i] - link / pivot * carried
         pivot = _next_pivot(scale * scale * spectrum.diagonal[i], link, pivot)
-        link = scale * scale * spectrum.beside[i]
+        link = scale * scale * spectrum.off_diagonal[i]
         rss += carried * carried / pivot
         product *= pivot
         if product > 1e100:  # one logarithm serves many factors

@@ -144,7 +144,7 @@ def sweep_tall(
         if tally.watching:
             _watch(kernel, target, columns, at, own, unit, accepted, tally)
         if (step + 1) % thin == 0:
-            _keep(kept, step // thin, chain, scale)
+            keep(kept, step // thin, theta, u, own, scale)
 
 
 @compiled
@@ -208,16 +208,16 @@ def sweep_wide(
         for j in range(terms):
             local[j] = draw_local(mixture, rng, w[j], width, local[j])
         if (step + 1) % thin == 0:
-            _keep(kept, step // thin, chain, scale)
+            keep(kept, step // thin, theta, u, own, scale)
 
 
 @lean
-def _keep(kept: Kept, draw: int, chain: Chain, scale: float) -> None:
-    copy(kept.theta[draw], chain.theta)
-    copy(kept.own[draw], chain.own)
+def keep(kept: Kept, draw: int, theta: Vector, u: Vector, own: Vector, scale: float) -> None:
+    copy(kept.theta[draw], theta)
+    copy(kept.own[draw], own)
     kept.scale[draw] = scale
     if (kept.first + draw) % kept.every == 0:
-        copy(kept.u[(kept.first + draw) // kept.every], chain.u)
+        copy(kept.u[(kept.first + draw) // kept.every], u)
 
 
 @lean

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from priorlens.likelihoods.row_wise import Observed
-from priorlens.numerics.arrays import Indices, Matrix, Vector
+from priorlens.numerics.arrays import Indices, Matrix, Single, Vector
 from priorlens.numerics.jit import compiled, lean, vectorised
 from priorlens.numerics.lapack import cholesky
 from priorlens.numerics.linalg import add_multiple, copy, dot, product, solve_lower, solve_lower_transposed
@@ -41,7 +41,7 @@ class Columns(NamedTuple):
     groups. Each group has its `means` of x, its total curvature and its total pull.
 
     `follow` gives the change in the free coefficients that best undoes a change in the others. If `diagonal`, `gram`
-    is one row, and there are no groups.
+    is one row, and there are no groups. `single` is x in single precision, which halves a sweep's traffic, or is empty.
     """
 
     x: Matrix
@@ -52,10 +52,11 @@ class Columns(NamedTuple):
     totals: Vector
     pulls: Vector
     diagonal: bool
+    single: Single
 
 
 class Gaussian(NamedTuple):
-    """`gram` and `spare` are room to work in, of θ's size squared and of u's."""
+    """`gram` and `spare` are room to work in, of θ's size squared and of u's; and so are the last two."""
 
     lower: Matrix
     centre: Vector
@@ -64,6 +65,8 @@ class Gaussian(NamedTuple):
     shift: Vector
     gram: Matrix
     spare: Vector
+    by_term: Single
+    by_row: Single
 
 
 class Position(NamedTuple):
@@ -108,7 +111,7 @@ def columns_of(x: Matrix, free: int, target: Target, diagonal: bool) -> Columns:
             gram[0, j] = dot(scaled[j], scaled[j])
     else:
         product(scaled, scaled.T, gram)
-    return Columns(x, gram, within, follow, means, totals, pulls, diagonal)
+    return Columns(x, gram, within, follow, means, totals, pulls, diagonal, np.empty((0, 0), np.float32))
 
 
 @compiled
@@ -136,7 +139,9 @@ def empty_gaussian(columns: Columns) -> Gaussian:
         np.zeros(columns.gram.shape),
         np.empty((4, len(columns.totals))),
     )
-    return Gaussian(lower, np.empty(len(columns.x)), by_group[0], by_group[1], by_group[2], gram, by_group[3])
+    by_term, by_row = np.empty(columns.single.shape[0], np.float32), np.empty(columns.single.shape[1], np.float32)
+    centre = np.empty(len(columns.x))
+    return Gaussian(lower, centre, by_group[0], by_group[1], by_group[2], gram, by_group[3], by_term, by_row)
 
 
 @lean
@@ -202,8 +207,14 @@ def from_standard(target: Target, columns: Columns, gaussian: Gaussian, q: Vecto
     for i in range(len(theta)):
         theta[i] = q[i] + gaussian.centre[i]
     _solve(columns, gaussian.lower, theta, True)
-    product(theta, columns.x, eta)
-    add_multiple(eta, 1.0, target.offset)
+    if len(columns.single):
+        copy(gaussian.by_term, theta)
+        product(gaussian.by_term, columns.single, gaussian.by_row)
+        for i in range(len(eta)):
+            eta[i] = gaussian.by_row[i] + target.offset[i]
+    else:
+        product(theta, columns.x, eta)
+        add_multiple(eta, 1.0, target.offset)
     if len(u) > 0:
         product(columns.means, theta, u)
         for g in range(len(u)):
@@ -218,7 +229,12 @@ def standard_gradient(
 ) -> None:
     """Of the log posterior in q, from the likelihood's `slope` in eta."""
     size, sums = len(columns.x), gaussian.spare
-    product(columns.x, slope, out[:size])
+    if len(columns.single):
+        copy(gaussian.by_row, slope)
+        product(columns.single, gaussian.by_row, gaussian.by_term)
+        copy(out, gaussian.by_term)
+    else:
+        product(columns.x, slope, out[:size])
     for j in range(size):
         out[j] -= prior.theta[j] * at.theta[j]
     for g in range(len(sums)):

@@ -58,7 +58,7 @@ class SubsetChains:
         size = problem.size
         columns = np.ascontiguousarray(problem.a.T)
         self._data = cross_of(
-            columns, problem.b, problem.floor, float(problem.dof), size <= GRAM_TERMS_A_ROW * len(problem.b)
+            columns, problem.b, problem.rss_offset, float(problem.dof), size <= GRAM_TERMS_A_ROW * len(problem.b)
         )
         self._hyper, self._rngs, self._cores, self._jumps = Hyper.of(strength), rngs, cores, 0
         self._subsets, self._scale = map(list, zip(*starts(problem, strength, rngs), strict=True))

@@ -16,7 +16,7 @@ from priorlens.numerics.linalg import add_multiple, copy, dot, gathered, product
 
 
 class Cross(NamedTuple):
-    """RSS(w) = `floor` + ‖`b` - Aw‖², which is `total` at zero. `columns` has a column of A in each row.
+    """RSS(w) = `rss_offset` + ‖`b` - Aw‖², which is `total` at zero. `columns` has a column of A in each row.
 
     `gram` is AᵀA, or is empty if that is not worth forming. `squares` is its diagonal, and `pull` is Aᵀb.
     """
@@ -26,7 +26,7 @@ class Cross(NamedTuple):
     gram: Matrix
     squares: Vector
     pull: Vector
-    floor: float
+    rss_offset: float
     total: float
     dof: float
 
@@ -60,14 +60,14 @@ class Table(NamedTuple):
 
 
 @compiled
-def cross_of(columns: Matrix, b: Vector, floor: float, dof: float, with_gram: bool) -> Cross:
+def cross_of(columns: Matrix, b: Vector, rss_offset: float, dof: float, with_gram: bool) -> Cross:
     size = len(columns) if with_gram else 0
     gram, squares, pull = np.empty((size, size)), np.empty(len(columns)), np.empty(len(columns))
     for j in range(len(columns)):
         squares[j], pull[j] = dot(columns[j], columns[j]), dot(columns[j], b)
     if with_gram:
         product(columns, columns.T, gram)
-    return Cross(columns, b, gram, squares, pull, floor, floor + dot(b, b), dof)
+    return Cross(columns, b, gram, squares, pull, rss_offset, rss_offset + dot(b, b), dof)
 
 
 @lean

@@ -1,6 +1,7 @@
 """The collapsed sampler of the spike and slab: moves among subsets of terms, with w and any free sigma integrated out.
 
-With M = I + tau²·A_γA_γᵀ, a subset γ has the likelihood det(M)^(-1/2) times that of the penalised RSS, floor + bᵀM⁻¹b.
+With M = I + tau²·A_γA_γᵀ, a subset γ has the likelihood det(M)^(-1/2) times that of the penalised RSS, rss_offset +
+bᵀM⁻¹b.
 It is computed through k×k matrices while the subset has fewer terms than A has rows, and otherwise through M.
 """
 
@@ -148,7 +149,7 @@ def _flip_many(rng: np.random.Generator, data: Cross, hyper: Hyper, subset: Subs
     inverse = _covariance(data, subset.terms[:size], scale)
     if not invert(inverse):
         return
-    rss, (entering, leaving) = data.floor, odds(hyper, size, terms, scale)
+    rss, (entering, leaving) = data.rss_offset, odds(hyper, size, terms, scale)
     for i in range(len(inverse)):
         rss += data.b[i] * dot(inverse[i], data.b)
     offered, count = subset.terms, 0
@@ -288,9 +289,9 @@ def _factored(data: Cross, hyper: Hyper, terms: Indices, scale: float) -> Factor
         return Factored(lower, solved, math.nan, math.nan)
     solve_lower(lower, solved)
     rss = (
-        data.floor + dot(solved, solved)
+        data.rss_offset + dot(solved, solved)
         if by_rows
-        else max(data.total - dot(solved, solved), data.floor, 1e-16 * data.total)
+        else max(data.total - dot(solved, solved), data.rss_offset, 1e-16 * data.total)
     )
     density = log_likelihood(data.dof, rss, hyper.sigma) - (0.0 if by_rows else size * math.log(scale))
     for i in range(len(lower)):

@@ -42,17 +42,19 @@ def _path(
         norms[term] = math.sqrt(dot(columns[term], columns[term]))
         if w[term] != 0:
             add_multiple(residual, -w[term], columns[term])
-    pull, reached = np.empty(len(w)), 0.0
-    product(columns, residual, pull)
+    neg_gradient, reached = np.empty(len(w)), 0.0
+    product(columns, residual, neg_gradient)
     for term in range(0 if count_nonzero(w) else len(w)):
-        reached = max(reached, abs(pull[term]))
+        reached = max(reached, abs(neg_gradient[term]))
     for index in range(len(l1)):
         if l2[index] != l2[max(index - 1, 0)]:
             size = 0
             support.member.fill(False)
         while True:
             reached = max(l1[index], LONGEST_STEP * reached)
-            size, full = _solve(support, size, columns, norms, b, reached, l2[index], w, residual, pull, tolerance)
+            size, full = _solve(
+                support, size, columns, norms, b, reached, l2[index], w, residual, neg_gradient, tolerance
+            )
             if full:
                 return index
             if not reached > l1[index]:
@@ -72,22 +74,22 @@ def _solve(
     l2: float,
     w: Vector,
     residual: Vector,
-    pull: Vector,
+    neg_gradient: Vector,
     tolerance: float,
 ) -> tuple[int, bool]:
-    """One penalty. `pull` is Aᵀ residual on entry and on exit. Also says whether the support ran out of room."""
+    """One penalty. `neg_gradient` is Aᵀ residual on entry and on exit. Also says if the support is full."""
     total, slack, last_gap = dot(b, b), np.zeros(len(w)), np.inf
     add_multiple(slack, NEGLIGIBLE * math.sqrt(total), norms)
     for _ in range(MAX_ROUNDS):
-        gap = _duality_gap(l1, l2, w, residual, pull)
+        gap = _duality_gap(l1, l2, w, residual, neg_gradient)
         settled = last_gap < np.inf and (gap <= tolerance * total / 2 or gap >= last_gap / 2)
         for term in range(len(w) if settled else 0):
-            settled &= (w[term] != 0) | (abs(pull[term]) <= l1 + slack[term])
+            settled &= (w[term] != 0) | (abs(neg_gradient[term]) <= l1 + slack[term])
         if settled:
             break
         last_gap = gap
 
-        working = _working_set(l1, w, pull, norms, count_nonzero(w))
+        working = _working_set(l1, w, neg_gradient, norms, count_nonzero(w))
         size = minimise(support, size, columns, l1, l2, w, residual)  # along a path, this alone is often enough
         size = remove_zeros(support, size, w)
         for _ in range(MAX_ROUNDS):
@@ -104,17 +106,20 @@ def _solve(
                 w[term] = 0.0
             add_multiple(residual, -w[term], columns[term])
         size = remove_zeros(support, size, w)
-        product(columns, residual, pull)
+        product(columns, residual, neg_gradient)
     return size, False
 
 
 @compiled
-def _working_set(l1: float, w: Vector, pull: Vector, norms: Vector, size: int) -> Indices:
+def _working_set(l1: float, w: Vector, neg_gradient: Vector, norms: Vector, size: int) -> Indices:
     """The support, and about as many again of the zeros that are closest to entering it."""
     terms, urgency, count = np.empty(len(w), np.intp), np.empty(len(w)), 0
     for term in range(len(w)):
-        if w[term] != 0 or abs(pull[term]) > 0.8 * l1:
-            terms[count], urgency[count] = term, np.inf if w[term] != 0 else (abs(pull[term]) - l1) / norms[term]
+        if w[term] != 0 or abs(neg_gradient[term]) > 0.8 * l1:
+            terms[count], urgency[count] = (
+                term,
+                np.inf if w[term] != 0 else (abs(neg_gradient[term]) - l1) / norms[term],
+            )
             count += 1
     chosen = largest(urgency[:count], size + max(20, size))
     for k in range(len(chosen)):
@@ -168,11 +173,11 @@ def _any_zero_violates(
 
 
 @compiled
-def _duality_gap(l1: float, l2: float, w: Vector, residual: Vector, pull: Vector) -> float:
+def _duality_gap(l1: float, l2: float, w: Vector, residual: Vector, neg_gradient: Vector) -> float:
     """The ridge term counts as extra rows of data, which leaves a plain Lasso's gap."""
     steepest, aligned, length = l1, 0.0, 0.0
     for term in range(len(w)):
-        net = pull[term] - l2 * w[term]
+        net = neg_gradient[term] - l2 * w[term]
         steepest = max(steepest, abs(net))
         aligned += w[term] * net
         length += abs(w[term])

@@ -69,7 +69,7 @@ def newton_path(
 
 def _followed(rows: Standardised, loss: RowLoss, l1: Vector, start: Vector, tolerance: float) -> tuple[Matrix, Mask]:
     """As far as the compiled path gets."""
-    observed, own = Observed(*rows.rows[1:4]), np.array([*loss.parameters.values()], dtype=float)
+    observed, own = Observed.of(rows.rows), np.array([*loss.parameters.values()], dtype=float)
     thetas, tied = np.empty((len(l1), len(start))), np.empty(len(l1), dtype=bool)
     given = (loss.likelihood.kernel(observed), observed, own, rows.columns, rows.free_size)
     precision = (1e-11 if tolerance <= EXACT else 1e-3) * len(observed.y) ** 0.25

@@ -48,7 +48,7 @@ class RowLoss:
     def working(self, at: Points) -> Rows:
         """The rows of the least-squares problem that has this loss's gradient and curvature there."""
         rows = self.rows
-        eta = self.settled(rows.offset + rows.x @ at.coef[0] + at.intercept[0]).eta
+        eta = self.settled(rows.eta(at)).eta
         slope, curvature = self.derivatives(eta)
         return rows.fitting(eta - rows.offset + slope / curvature)._replace(precisions=curvature / rows.weights)
 

@@ -112,14 +112,19 @@ class Cells:
         return bool(np.all((lacking & ~lacking[:, ::-1]).any(axis=0)))
 
     @property
+    def doubtful(self) -> Mask:
+        """The cells that are one number with a decimal point, and another with a comma."""
+        return np.asarray((self.values[:, 0] != self.values[:, 1]) & ~np.isnan(self.values).any(axis=1))
+
+    @property
     def looks_grouped(self) -> bool:
         """Whether values like 1.234 stand beside whole hundreds, as grouped thousands would."""
-        doubtful = (self.values[:, 0] != self.values[:, 1]) & ~np.isnan(self.values).any(axis=1)
+        doubtful = self.doubtful
         return bool(doubtful.any() and np.any(np.abs(self.values[~doubtful, 0]) >= 100))
 
     def only_sensible_mark(self, name: str, wary: bool) -> str:
         """With nothing else to go by, 1.234 is a decimal, unless it is money or stands beside whole hundreds."""
-        doubtful = (self.values[:, 0] != self.values[:, 1]) & ~np.isnan(self.values).any(axis=1)
+        doubtful = self.doubtful
         if not doubtful.any():
             return "."
         text, (with_point, with_comma) = self.texts[int(doubtful.argmax())], self.values[doubtful.argmax()]
