@@ -1,5 +1,6 @@
 import json
 import os
+from contextlib import nullcontext
 from pathlib import Path
 
 import pandas as pd
@@ -61,9 +62,11 @@ def reference():
 @pytest.fixture
 def run(monkeypatch, capsys, tmp_path):
     """Run the command in a scratch folder. Gives its exit status, output and error output."""
+    from priorlens.base.aside import here
     from priorlens.cli.app import main
 
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("priorlens.cli.app.second_process", lambda: nullcontext(here))  # the cores are full
 
     def command(*arguments):
         monkeypatch.setattr("sys.argv", ["priorlens", *map(str, arguments)])

@@ -78,17 +78,17 @@ def test_a_rehearsal_leaves_the_searchs_sampler_in_the_cache(tmp_path):
     script = """
 import numpy as np
 from priorlens import fit
-from priorlens.cli import rehearsal
+from priorlens.base.aside import second_process
+from priorlens.cli.rehearsal import rehearsal
 from priorlens.data.preparation import prepare
 from priorlens.numerics.jit import awaits_compiling
 from priorlens.samplers.subsets import sweep
 
-rehearsal.available_cores = lambda: 2
 x = np.random.default_rng(1).standard_normal((30, 5))
 assert awaits_compiling(sweep)
-with rehearsal.rehearsing(prepare(x[:, 1:], x[:, 0]), True):
-    pass
-assert not awaits_compiling(sweep)
+with second_process() as aside:
+    rehearsal(prepare(x[:, 1:], x[:, 0]), True, aside)()
+assert not awaits_compiling(sweep) and not sweep.signatures
 fit(x[:, 1:], x[:, 0], "spike-slab")
 assert sweep.stats.cache_hits and not sweep.stats.cache_misses
 """

@@ -3,10 +3,13 @@
 import atexit
 import gc
 import sys
+from contextlib import nullcontext
+from importlib import import_module
 from typing import Annotated
 
 import typer
 
+from priorlens.base.aside import GARBAGE_THRESHOLD, here, second_process
 from priorlens.base.errors import InputError
 from priorlens.base.formats import printable
 from priorlens.cli.arguments import (
@@ -46,11 +49,20 @@ def _root(
 @expanded
 def fit(arguments: FitArguments) -> int:
     """Fit and verify each prior, find the best model, and write report.html, summary.json and the saved fits."""
-    from priorlens.cli.cluster import dask_scheduler
-    from priorlens.cli.fit_command import run_fit
+    from priorlens.numerics.threads import available_cores
 
-    with dask_scheduler(arguments.scheduler):
-        return run_fit(arguments)
+    with second_process() if available_cores() > 1 else nullcontext(here) as aside:
+        aside(_load_checks)
+        from priorlens.cli.cluster import dask_scheduler
+        from priorlens.cli.fit_command import run_fit
+
+        with dask_scheduler(arguments.scheduler):
+            return run_fit(arguments, aside)
+
+
+def _load_checks() -> None:
+    for name in ("fitting.verification", "check.pymc_mode"):
+        import_module(f"priorlens.{name}")
 
 
 @app.command()
@@ -90,10 +102,8 @@ def convert(arguments: ConvertArguments) -> int:
 
 
 def main() -> None:
-    # Most objects here are imported modules. Searching them for garbage, over and over and again at the exit,
-    # would take a quarter of a short run.
-    gc.set_threshold(200_000)
-    atexit.register(gc.freeze)
+    gc.set_threshold(GARBAGE_THRESHOLD)
+    atexit.register(gc.freeze)  # and no last search at the exit
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="replace")

@@ -3,27 +3,29 @@
 from itertools import batched
 
 from priorlens.api.progress import progress_display
+from priorlens.base.aside import Aside
 from priorlens.base.checks import checked_level
 from priorlens.base.wording import listed
 from priorlens.base.writing import require_writable, staged
 from priorlens.cli.arguments import FitArguments
 from priorlens.cli.inputs import read_for_fits, settings_for_each_prior
 from priorlens.cli.output_folder import other_fits
-from priorlens.cli.rehearsal import rehearsing
+from priorlens.cli.rehearsal import rehearsal
 from priorlens.cli.terminal import say, show
 from priorlens.fitting.forecast import study_seconds
 from priorlens.fitting.settings import checked_sampling
 from priorlens.fitting.storage import to_bytes
 from priorlens.fitting.training import fit_dataset
 from priorlens.report import tables
+from priorlens.report.html import inline_svg
 from priorlens.report.page import report_page
 from priorlens.report.summary_json import summary_json
-from priorlens.workflow.study import search, study
+from priorlens.workflow.study import begin_check, search, study
 
 MOST_ROWS = 20
 
 
-def run_fit(arguments: FitArguments) -> int:
+def run_fit(arguments: FitArguments, aside: Aside) -> int:
     out, level = arguments.out, checked_level(arguments.level)
     sampling = checked_sampling(
         arguments.sampler, arguments.draws, arguments.chains, arguments.seed, arguments.max_thin, None
@@ -33,12 +35,15 @@ def run_fit(arguments: FitArguments) -> int:
     data, layout, source, brief = read_for_fits(arguments, all_settings[0], bool(arguments.scheduler))
 
     with progress_display(study_seconds(data, all_settings)) as job:
-        with rehearsing(data, all_settings[0].likelihood.takes_subsets):
-            fits = [fit_dataset(data, layout, settings, job(settings.prior.label)) for settings in all_settings]
-        whole = study(fits, level, job, search(fits, brief, level, job("Best model")))
+        rehearsed = rehearsal(data, all_settings[0].likelihood.takes_subsets, aside)
+        fits = [fit_dataset(data, layout, settings, job(settings.prior.label)) for settings in all_settings]
+        rehearsed()
+        modes = [begin_check(fit, aside) for fit in fits]
+        aside(_load_figures)
+        whole = study(fits, level, job, search(fits, brief, level, job("Best model")), modes)
         fits = whole.fits
         job("Report")("drawing and writing", 0.0)
-        page, summary = report_page(whole, source), summary_json(whole, source)
+        page, summary = report_page(whole, source, aside), summary_json(whole, source)
         saved = {fit.prior: fit for fit in fits} | {"best": whole.leader}
         stale, foreign = other_fits(out, [fit.prior for fit in fits])
         with staged(out, stale) as scratch:
@@ -72,3 +77,12 @@ def run_fit(arguments: FitArguments) -> int:
     if foreign:
         say(f"Not from this run or the last, and left alone: {listed([path.name for path in foreign])}.", "bold")
     return 0 if whole.passed else 1
+
+
+def _load_figures() -> None:
+    """And the fonts, which drawing one loads."""
+    from priorlens.figures.style import canvas
+
+    with canvas("", 1) as figure:
+        figure.add_subplot()
+    inline_svg(figure, "")

@@ -61,8 +61,9 @@ def verify(fit: Trained) -> Verification:
 
 def plain_map(fit: Trained) -> Vector:
     """The coefficients that `pm.find_MAP` gives unaided, though on variables that are well scaled."""
-    written, to_user = fit.training.model.pymc_mode(fit.settings.prior.penalised(), fit.unit, fit.point.scale)
-    return np.asarray(to_user(written.plain()[None]).coef[0])
+    with serial_blas():
+        written, to_user = fit.training.model.pymc_mode(fit.settings.prior.penalised(), fit.unit, fit.point.scale)
+        return np.asarray(to_user(written.plain()[None]).coef[0])
 
 
 def with_check[T: Result](fit: T, check: Verification) -> T:

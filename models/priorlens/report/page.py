@@ -5,6 +5,7 @@ from typing import Any
 
 from priorlens.assessment.discarded import NEGLIGIBLE_EFFECT, PAIR_CANDIDATES
 from priorlens.assessment.model_checks import FAULTS
+from priorlens.base.aside import Aside, here
 from priorlens.base.formats import number
 from priorlens.base.wording import counted, listed
 from priorlens.check.verdict import TOLERANCE
@@ -22,11 +23,11 @@ MOST_LEVELS = 60
 MOST_ROWS_FOLDED = 5000
 
 
-def report_page(whole: Study, source: Source | None = None) -> str:
+def report_page(whole: Study, source: Source | None = None, aside: Aside = here) -> str:
     from priorlens.report.pictures import pictures
 
     reviews, fits, level = whole.reviews, whole.fits, whole.reviews[0].level
-    figures, explorer = pictures(whole, level)
+    figures, explorer = pictures(whole, level, aside)
     first, likelihood = fits[0], fits[0].settings.likelihood
     with_best = fits if any(fit.posterior is whole.leader.posterior for fit in fits) else [*fits, whole.leader]
 

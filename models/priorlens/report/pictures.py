@@ -1,11 +1,13 @@
 """The report's figures. Priors share one, two at a time."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from itertools import batched
 from typing import Any
 
 from markupsafe import Markup
 
+from priorlens.base.aside import Aside, here
 from priorlens.figures.check_plot import draw_check
 from priorlens.figures.coefficient_plot import draw_coefficients
 from priorlens.figures.comparison_plot import comparison, draw_projection
@@ -23,13 +25,13 @@ from priorlens.report.html import inline_svg
 from priorlens.workflow.records import Study
 
 
-def pictures(whole: Study, level: float) -> tuple[dict[str, list[Markup]], dict[str, Any] | None]:
+def pictures(whole: Study, level: float, aside: Aside) -> tuple[dict[str, list[Markup]], dict[str, Any] | None]:
     """By name, as SVG; and the explorer, as Plotly takes it."""
     reviews, leader = whole.reviews, whole.leader
 
-    def shared(name: str, draw: Callable[[Sequence[Any]], Canvas]) -> list[Canvas]:
+    def shared(name: str, draw: Callable[[Sequence[Any]], Canvas]) -> Iterable[Canvas]:
         each = [(found.fit, getattr(found, name)) for found in reviews if getattr(found, name) is not None]
-        return [draw(some) for some in batched(each, 2)]
+        return map(draw, batched(each, 2))
 
     checked = [
         (found.fit, found.fit.check, found.penalty, found.plain_map)
@@ -41,10 +43,10 @@ def pictures(whole: Study, level: float) -> tuple[dict[str, list[Markup]], dict[
     with serial_blas():
         explored = scene(sliding, pairs[-1] if pairs else None, level) if sliding else None
     is_sound = leader.converged and leader.unit > 0 and not leader.training.data.leak
-    figures = {
+    figures: dict[str, Iterable[Canvas]] = {
         "effects": [draw_effects(leader, whole.effects, level)] if is_sound else [],
-        "check": [draw_check(some) for some in batched(checked, 2)],
-        "still": [still(explored)] if explored else [],
+        "check": map(draw_check, batched(checked, 2)),
+        "still": map(still, [explored] if explored else []),
         "zeros": shared("zeros", lambda some: draw_coefficients(some, None, level)),
         "pair": shared("pair", draw_pair),
         "penalty": shared("penalty", lambda some: draw_penalty(some, level)),
@@ -54,5 +56,13 @@ def pictures(whole: Study, level: float) -> tuple[dict[str, list[Markup]], dict[
         "projection": [draw_projection(leader, whole.projection)] if whole.projection else [],
         "model_check": [draw_model_check(leader, whole.model_check)] if whole.model_check else [],
     }
-    drawn = {name: [inline_svg(one, f"{name}{k}") for k, one in enumerate(some)] for name, some in figures.items()}
-    return drawn, interactive(explored) if explored else None
+    # Most of the time goes in laying a figure out. The first half are handed over while the rest are still being built.
+    begun = {
+        name: [
+            (aside if at < len(figures) // 2 else here)(partial(inline_svg, one, f"{name}{k}"))
+            for k, one in enumerate(some)
+        ]
+        for at, (name, some) in enumerate(figures.items())
+    }
+    explorer = interactive(explored) if explored else None
+    return {name: [finish() for finish in begun[name]] for name in reversed(begun)}, explorer

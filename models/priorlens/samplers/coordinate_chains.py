@@ -20,8 +20,8 @@ from priorlens.samplers.protocol import Draws
 from priorlens.samplers.spectrum import determinant_and_rss, spectrum_of
 from priorlens.samplers.stretches import WARM_UP, warming
 
-# A block draw must cost this many coordinate sweeps before they are tried.
-LEAST_SAVING = 4.0
+# A block draw must cost this many coordinate sweeps before they are tried. Below that it gives more effective draws.
+LEAST_SAVING = 6.0
 TRIAL_DRAWS, TRIAL_TERMS = 100, 256
 # The diagnostics pass if about this share of the draws is effective: for sigma and tau, and for the slower terms' bulk
 # and tails.

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,14 +13,34 @@ from priorlens.assessment.held_out import HeldOut, held_out
 from priorlens.assessment.model_checks import check_model
 from priorlens.assessment.projection import project
 from priorlens.assessment.ranking import compare
+from priorlens.base.aside import Aside, here
 from priorlens.base.checks import checked_level
 from priorlens.base.errors import InputError
+from priorlens.check.verdict import Verification
 from priorlens.fitting.training import Trained
 from priorlens.fitting.verification import plain_map, verify, with_check
+from priorlens.numerics.arrays import Vector
 from priorlens.numerics.threads import Progress, serial_blas, silent
 from priorlens.workflow.findings import findings
 from priorlens.workflow.records import Conclusion, Review, Study
 from priorlens.workflow.search import Brief, Choice, find_best, honest_scores
+
+# A table of more values than this is not copied to another process.
+MOST_COPIED = 10_000_000
+
+
+class Checking(NamedTuple):
+    """A fit's two runs of `find_MAP`, each of which is called for its result."""
+
+    verification: Callable[[], Verification]
+    plain_map: Callable[[], Vector]
+
+
+def begin_check(fit: Trained, aside: Aside) -> Checking:
+    data, posterior = fit.training.data, fit.posterior
+    aside = aside if fit.has_mode and data.whole and data.rows.x.size <= MOST_COPIED else here
+    without_draws = replace(fit, posterior=replace(posterior, coef=posterior.coef[:, :0], latent=None))
+    return Checking(aside(partial(verify, without_draws)), aside(partial(plain_map, without_draws)))
 
 
 def conclude(leader: Trained, choice: Choice | None, level: float, progress: Progress = silent) -> Conclusion:
@@ -47,11 +69,14 @@ def study(
     level: float = 0.9,
     job: Callable[[str], Progress] = lambda _: silent,
     found: Conclusion | None = None,
+    checks: Sequence[Checking] = (),
 ) -> Study:
     """`job` gives the `Progress` for each named part of the work. Unless one was `found`, the best of `fits` leads."""
-    level = checked_level(level)
+    level, checks = checked_level(level), checks or [begin_check(fit, here) for fit in fits]
     fits = [_split_like(fit, found.leader) if found else fit for fit in fits]
-    reviews = [_review(fit, level, job(fit.settings.prior.label)) for fit in fits]
+    reviews = [
+        _review(fit, check, level, job(fit.settings.prior.label)) for fit, check in zip(fits, checks, strict=True)
+    ]
     sound = {review.fit.prior: review.fit for review in reviews if review.fit.converged}
     skipped: dict[str, str] = {}
     comparison = None
@@ -81,10 +106,10 @@ def _split_like(fit: Trained, best: Trained) -> Trained:
     return fit.held_out_by(groups=theirs.groups, forward=theirs.forward)
 
 
-def _review(fit: Trained, level: float, progress: Progress) -> Review:
+def _review(fit: Trained, checking: Checking, level: float, progress: Progress) -> Review:
     if fit.has_mode:
         progress("running find_MAP", 0.0)
-        fit = with_check(fit, fit.check or verify(fit))
+        fit = with_check(fit, fit.check or checking.verification())
     skipped: dict[str, str] = {}
     progress("measuring what the point leaves out", 0.0)
     return Review(
@@ -95,7 +120,7 @@ def _review(fit: Trained, level: float, progress: Progress) -> Review:
         _attempt("penalty", lambda: discarded.penalty_spread(fit, level), fit.converged, skipped),
         _attempt("held_out", lambda: held_out(fit, level, progress), fit.converged, skipped),
         _attempt("drops", lambda: discarded.density_drops(fit), fit.converged, skipped),
-        _attempt("check", lambda: plain_map(fit), True, skipped),
+        _attempt("check", checking.plain_map, True, skipped),
         skipped,
     )
 

@@ -1,0 +1,53 @@
+import os
+import re
+import subprocess
+import sys
+import time
+from functools import partial
+from threading import Lock
+
+import pytest
+
+from priorlens.base.aside import second_process
+
+
+def test_work_is_done_elsewhere_and_what_it_prints_is_no_answer():
+    with second_process() as aside:
+        answers = [aside(work) for work in (os.getpid, partial(os.write, 1, b"noise"), lambda: "ü" * 1_000_000)]
+        assert answers[2]() == "ü" * 1_000_000 and answers[1]() == 5
+        other = answers[0]()
+    assert other != os.getpid()
+    with pytest.raises(ProcessLookupError):
+        os.kill(other, 0)
+
+
+def test_an_error_is_met_by_the_caller_and_later_work_is_still_done():
+    with second_process() as aside:
+        failing, later = aside(partial(int, "x")), aside(os.getpid)
+        with pytest.raises(ValueError, match="invalid literal"):
+            failing()
+        assert later() == os.getpid()
+
+
+def test_work_that_cannot_be_copied_is_done_by_the_caller():
+    lock = Lock()
+    with second_process() as aside:
+        assert aside(lambda: (lock.locked(), os.getpid()))() == (False, os.getpid())
+        assert aside(os.getpid)() != os.getpid()
+
+
+def test_leaving_does_not_wait_for_work_that_nobody_wants(tmp_path):
+    with second_process() as aside:
+        for work in (partial(time.sleep, 60), partial(len, bytes(1_000_000)), (tmp_path / "done").touch):
+            aside(work)
+    assert not (tmp_path / "done").exists()
+
+
+@pytest.mark.slow
+def test_the_command_writes_the_same_with_a_second_process_as_without(run, tmp_path):
+    subprocess.run([sys.executable, "-m", "priorlens", "fit", "--out", "with"], check=True, capture_output=True)
+    run("fit", "--out", "without")
+    for name in ("summary.json", "lasso.nc"):
+        assert (tmp_path / "with" / name).read_bytes() == (tmp_path / "without" / name).read_bytes()
+    pages = [(tmp_path / folder / "report.html").read_text(encoding="utf-8") for folder in ("with", "without")]
+    assert len({re.sub(r"-p[0-9a-f]{10}", "", page) for page in pages}) == 1  # these ids hash a layout's last digits
