@@ -8,8 +8,7 @@ posterior, so their rank among a correct sampler's draws is uniform (Talts and o
 That needs a proper prior. Here $\sigma$ and $\tau$ have their default priors, cut to finite ranges, and draws outside
 those ranges are dropped. The flat intercept needs no cut, since shifting $y$ only shifts it. Tall data are 20 rows by
 5 columns, and wide data 8 by 16, so each prior goes through both of its samplers. The other models have 40 rows by 4
-and
-14 by 24, and five groups if any. Without a $\sigma$, the intercept is cut to a range too.
+and 14 by 24, and five groups if any. Without a $\sigma$, the intercept is cut to a range too.
 """
 
 import numpy as np

@@ -3,8 +3,7 @@ r"""A loss is a likelihood
 What has someone who picks squared error, cross-entropy or a robust loss assumed about the noise?
 
 The posterior's mode minimises $-\sum_i \log p(y_i \mid \eta_i) - \log p(w)$. The second part is the penalty, and the
-first is
-the loss. With the residual $r = y - \eta$, and constants dropped:
+first is the loss. With the residual $r = y - \eta$, and constants dropped:
 
 | noise | $-\log p$ | its usual name |
 |---|---|---|
@@ -13,8 +12,7 @@ the loss. With the residual $r = y - \eta$, and constants dropped:
 | Student-t with $\nu = 1$ | $\log(1 + r^2/\sigma^2)$ | the Cauchy, or Lorentzian, loss |
 
 The slope of the loss is a row's pull on the fit. Under squared error it grows without limit, because Normal noise finds
-a
-large residual all but impossible. Under heavy tails it falls back to zero.
+a large residual all but impossible. Under heavy tails it falls back to zero.
 """
 
 import numpy as np

@@ -1,5 +1,4 @@
 import os
-import re
 import subprocess
 import sys
 import time
@@ -47,7 +46,5 @@ def test_leaving_does_not_wait_for_work_that_nobody_wants(tmp_path):
 def test_the_command_writes_the_same_with_a_second_process_as_without(run, tmp_path):
     subprocess.run([sys.executable, "-m", "priorlens", "fit", "--out", "with"], check=True, capture_output=True)
     run("fit", "--out", "without")
-    for name in ("summary.json", "lasso.nc"):
+    for name in ("summary.json", "lasso.nc", "report.html"):
         assert (tmp_path / "with" / name).read_bytes() == (tmp_path / "without" / name).read_bytes()
-    pages = [(tmp_path / folder / "report.html").read_text(encoding="utf-8") for folder in ("with", "without")]
-    assert len({re.sub(r"-p[0-9a-f]{10}", "", page) for page in pages}) == 1  # these ids hash a layout's last digits

@@ -65,3 +65,13 @@ def test_a_majority_of_large_idle_columns_does_not_switch_off_the_one_that_matte
     x = rng.normal(size=(100, 5)) * [0.01, 1e6, 1e6, 1e6, 1e6]
     found = priorlens.fit(x, 100 * x[:, 0] + rng.normal(size=100), prior, standardize=False).summary()
     assert found["lower"]["x0"] < 100 < found["upper"]["x0"] and found["lower"]["x0"] > 50
+
+
+def test_on_wide_data_one_columns_outsized_units_do_not_round_the_others_away():
+    rng = np.random.default_rng(0)
+    own, factors = rng.normal(size=(25, 200)), rng.normal(size=(25, 3))
+    x, y = factors @ rng.normal(size=(3, 200)) + 0.1 * own, 2 * own[:, 0] + 3 * factors[:, 0] + rng.normal(0, 0.5, 25)
+    modest, vast = (
+        priorlens.fit(np.column_stack([unit * own[:, 0], x[:, 1:]]), y, standardize=False).sigma for unit in (1e6, 1e40)
+    )
+    assert vast == pytest.approx(modest, rel=0.03)

@@ -114,6 +114,12 @@ def test_a_diagonal_gaussian_that_mixes_slowly_is_given_up(monkeypatch):
         priorlens.fit(x, y, scale=50.0, max_thin=16)
 
 
+def test_the_full_gaussian_has_all_of_max_thin_when_it_takes_over():
+    rng = np.random.default_rng(1)
+    x = 0.999**0.5 * rng.standard_normal((150, 1)) + 0.001**0.5 * rng.standard_normal((150, 150))
+    assert priorlens.fit(x, 1.5 * x[:, 0] + rng.logistic(size=150) > 0, max_thin=8).converged
+
+
 @pytest.mark.filterwarnings("ignore:Sampling did not converge")
 def test_columns_in_single_precision_give_the_same_posterior(monkeypatch):
     x, y = two_classes(200, 6)

@@ -37,11 +37,15 @@ def inline_svg(figure: "Canvas", name: str) -> Markup:
     title = escape(" ".join(figure.get_suptitle().replace(r"\$", "$").split()))
     opening = re.search(r'<svg [^>]*(viewBox="[^"]*")[^>]*>', svg)
     assert opening is not None
+    numbers: dict[str, int] = {}
+
+    def renamed(found: re.Match[str]) -> str:
+        """Some of matplotlib's ids hash a layout's last digits, which differ from one process to another."""
+        return f"{found[1]}{name}-{numbers.setdefault(found[2], len(numbers))}"
+
     # Only inside tags: between them is the users' text, which matplotlib has escaped.
     body = re.sub(
-        r"<[^>]*>",
-        lambda tag: re.sub(r'( id="|url\(#|href="#)', rf"\g<1>{name}-", tag[0]),
-        svg[opening.end() :],
+        r"<[^>]*>", lambda tag: re.sub(r'( id="|url\(#|href="#)([^")]*)', renamed, tag[0]), svg[opening.end() :]
     )
     return Markup(f'<svg {opening[1]} role="img" aria-label="{title}">{body}')
 

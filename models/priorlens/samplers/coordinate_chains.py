@@ -50,7 +50,6 @@ class CoordinateChains(GibbsChains):
     """Each draw takes `repeats` coordinate sweeps. If `mixed`, some take a block draw instead."""
 
     repeats, mixed = 0, False
-    _thin_spent = 1
 
     def draw(self, draws: int, thin: int, progress: Progress) -> Draws:
         if self.repeats == 0:
@@ -61,10 +60,11 @@ class CoordinateChains(GibbsChains):
             )
             self.choose(warming(progress))
         cost = self._cost(self.repeats, self.mixed)
-        if not self._warm and thin * cost < sweep_cost(*self._problem.a.shape):
+        if self._warm:  # which only block draws are
+            return super().draw(draws, thin, progress)
+        if thin * cost < sweep_cost(*self._problem.a.shape):
             return self._run(self._chosen_sweeps, draws, thin, cost, progress)
-        self._thin_spent = self._thin_spent if self._warm else thin  # block draws start again without thinning
-        return super().draw(draws, thin // self._thin_spent, progress)
+        return super().draw(draws, 1, progress)._replace(afresh=True)
 
     def choose(self, progress: Progress) -> None:
         """A short run cannot show a long autocorrelation, so it may be repeated with more sweeps a draw."""

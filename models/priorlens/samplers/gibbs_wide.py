@@ -45,7 +45,9 @@ def prepare(problem: Problem) -> Wide:
     basis = problem.svd.u[:, ::-1] if problem.svd.s.size else np.eye(len(problem.b))
     b = problem.b @ basis
     rss_offset = problem.rss_offset + float(np.sum((problem.b - basis @ b) ** 2))
-    return Wide(problem.a.T @ basis, b, rss_offset, float(problem.dof), problem.column_norms, rivals)
+    columns = problem.a.T @ basis
+    columns[np.abs(columns) < 1e-14 * problem.column_norms[:, None]] = 0.0  # its own rounding would fill the rest
+    return Wide(columns, b, rss_offset, float(problem.dof), problem.column_norms, rivals)
 
 
 @compiled

@@ -48,7 +48,7 @@ class FromStandIn:
         found = self.normal.draw(draws, thin, progress)
         points = self.design.to_user(found.w.reshape(found.scale.size, -1), np.ones(found.scale.size), self.rng)
         held = {name: np.full(found.scale.shape, value) for name, value in self.held.items()}
-        return Draws(np.column_stack(points).reshape(*found.scale.shape, -1), found.scale, held)
+        return found._replace(w=np.column_stack(points).reshape(*found.scale.shape, -1), parameters=held)
 
     @staticmethod
     def points(draws: Draws) -> Points:
@@ -132,7 +132,8 @@ class Corrected:
             [np.searchsorted(each, (np.arange(draws) + self.rng.random()) / draws * each[-1]) for each in below]
         )
         which = np.arange(len(kept))[:, None], kept
-        return Draws(found.w[which], found.scale[which], {name: values[which] for name, values in parameters.items()})
+        parameters = {name: values[which] for name, values in parameters.items()}
+        return found._replace(w=found.w[which], scale=found.scale[which], parameters=parameters)
 
 
 def log_likelihoods(likelihood: RowWiseLikelihood, points: Points, parameters: Parameters, rows: Rows) -> Vector:

@@ -21,6 +21,7 @@ class Draws(NamedTuple):
     """On the fitted scale, by chain and draw. `parameters` are the likelihood's own, and that of any dependence.
 
     `latent` has the groups' intercepts, if the sampler drew them, for one draw in `latent_every`. `stats` are NUTS's.
+    If `afresh`, the sampler took up a stronger method rather than thin as much as it was asked to, and did not thin.
     """
 
     w: Array
@@ -29,6 +30,7 @@ class Draws(NamedTuple):
     divergences: int = 0
     latent: Array | None = None
     stats: dict[str, Array] | None = None
+    afresh: bool = False
 
     @staticmethod
     def empty(chains: int, draws: int, size: int, *parameters: str) -> "Draws":

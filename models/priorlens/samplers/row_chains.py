@@ -83,7 +83,7 @@ class RowChains:
         origin, spread = np.log(own[moving]), np.eye(len(moving)) / math.sqrt(count)
         precision = rows.rows.weight / float(rows.rows.weights.sum())
         self._own = Own(likelihood.width_parameter is not None, precision, moving, origin, origin, spread, False, 4)
-        self._tuning, self._warm, self._thin_spent = Tuning(2, start.scale, 0.1, 1.0, 0, False), False, 1
+        self._tuning, self._warm = Tuning(2, start.scale, 0.1, 1.0, 0, False), False
         slope, curvature = loss.derivatives(at.eta)
         self._plans = plans_for(rows, prior, strength, loss, self._rotated, curvature * start.scale**2)
         self._follow(self._plans[0])
@@ -92,12 +92,11 @@ class RowChains:
     def draw(self, draws: int, thin: int, progress: Progress) -> Draws:
         if not self._warm:
             self._warm_up(warming(progress))
-        if self._is_too_slow(thin):
-            self._thin_spent = thin  # the full Gaussian starts again without thinning
+        if afresh := self._is_too_slow(thin):
             self._follow(self._plans[-1])
             self._fit_columns(self._chains[0].theta)
             self._warm_up(warming(progress))
-        result = self._run(draws, thin // self._thin_spent, progress, watching=False)[0]
+        result = self._run(draws, 1 if afresh else thin, progress, watching=False)[0]._replace(afresh=afresh)
         return self._unrotated(result) if self._rotated else result
 
     def _follow(self, plan: Plan) -> None:

@@ -1,10 +1,8 @@
 """Split Hamiltonian Monte Carlo around a Gaussian (Shahbaba, Lan, Johnson and Neal 2014), for any row-wise likelihood.
 
 Given the prior's variances, a fixed quadratic stand-in for the log likelihood and the prior make a Gaussian, under
-which
-θ moves exactly, by rotation. What the posterior differs from it by gives kicks between rotations, in the order of
-Casas,
-Sanz-Serna and Shaw (2022), and a Metropolis test makes it exact.
+which θ moves exactly, by rotation. What the posterior differs from it by gives kicks between rotations, in the order of
+Casas, Sanz-Serna and Shaw (2022), and a Metropolis test makes it exact.
 """
 
 import math
