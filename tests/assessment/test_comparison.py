@@ -112,6 +112,7 @@ def test_the_model_check_names_the_fault_that_is_there(make, faults):
     )
 
 
+@pytest.mark.slow
 def test_the_model_check_seldom_raises_a_false_alarm():
     alarms = [priorlens.check_model(priorlens.fit(*simulate(60, 5, seed), "ridge")).problems for seed in range(25)]
     assert sum(map(bool, alarms)) <= 1

@@ -16,6 +16,7 @@ def checked(x, y, **keywords):
     return priorlens.check_model(priorlens.fit(x, y, "ridge", **keywords))
 
 
+@pytest.mark.slow
 def test_serial_correlation_is_found_until_it_is_modelled():
     x, y = random_walks(0)
     assert checked(x, y).serial > 0.8 and not checked(x, y, ordered=True).problems

@@ -34,6 +34,7 @@ def test_the_default_run_writes_a_report_a_summary_and_fits_that_match(run, diab
         np.testing.assert_allclose(loaded.coef_draws, priorlens.fit(*diabetes, prior, seed=0).coef_draws, atol=1e-8)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("file", "target", "read", "used", "term"),
     [("hitters", "Salary", 322, 263, "League[N]"), ("penguins", "body_mass_g", 344, 333, "species[Gentoo]")],
@@ -94,6 +95,7 @@ def test_bad_input_is_one_line_status_2_and_loses_nothing(run, content, more, me
     assert [file.read_text() for file in Path("priorlens-out").iterdir()] == ["earlier"]
 
 
+@pytest.mark.slow
 def test_a_folder_never_mixes_runs_and_loses_nothing_that_is_not_the_last_runs(run):
     assert run("fit")[0] == 0
     out = Path("priorlens-out")

@@ -60,6 +60,7 @@ def test_bias_and_variance_of_ridge_on_a_fixed_design():
         assert values.std(ddof=1) == pytest.approx(errors.mean(), rel=0.4)
 
 
+@pytest.mark.slow
 def test_the_parts_add_up_for_any_regressor_on_any_number_of_workers():
     def run(n_jobs):
         draw = lambda rng, n: rng.uniform(size=(n, 1))  # noqa: E731

@@ -36,6 +36,7 @@ def test_the_heart_disease_fit_is_the_one_in_print(reference):
     assert fit.ratios()["map"]["famhist[Present]"] == pytest.approx(2.558, abs=1e-3)
 
 
+@pytest.mark.slow
 def test_the_leukemia_lasso_is_glmnets(reference):
     table = reference.csv("wide/leukemia.csv")
     mode = assert_agrees(point_fit(table.drop(columns="aml"), table["aml"], "lasso", alpha=0.2)).pymc

@@ -67,5 +67,6 @@ def test_sigma_is_found_with_almost_no_noise_and_with_nothing_else(prior, noise)
     assert fit.sigma == pytest.approx(noise, rel=0.15)
 
 
+@pytest.mark.slow
 def test_riboflavin_converges_with_defaults(reference):
     assert priorlens.fit(*reference.xy("riboflavin"), seed=0).converged

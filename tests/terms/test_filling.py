@@ -42,9 +42,8 @@ def test_a_gap_gets_its_conditional_mean_whatever_else_the_row_lacks(columns):
     assert np.sqrt(np.mean(np.square(errors))) < 0.06
 
 
-@pytest.mark.parametrize(
-    ("columns", "informative"), [(3, 0.0), (3, 1.0), pytest.param(40, 1.0, marks=pytest.mark.slow)]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize(("columns", "informative"), [(3, 0.0), (3, 1.0), (40, 1.0)])
 def test_intervals_cover_with_a_quarter_of_a_correlated_column_missing(columns, informative):
     covered = []
     for seed in range(300):

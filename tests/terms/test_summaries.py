@@ -75,6 +75,7 @@ def test_a_last_row_whose_condition_is_average_is_data(tmp_path):
     assert read(SHOPS.assign(shop=["Good", "Poor"] * 14 + ["Good", "Average"]), tmp_path)[1].rows_used == 30
 
 
+@pytest.mark.slow
 @given(
     st.integers(0, 10**6), st.integers(8, 80), st.integers(1, 6), st.sampled_from(["real", "rating", "count", "sorted"])
 )

@@ -15,8 +15,7 @@ from priorlens.samplers.protocol import Draws
 from priorlens.samplers.spectrum import spectrum_of
 
 BLOCK_VALUES = 100_000
-# On wide data two products are most of the work. They take single precision unless the fit is this many times the
-# noise.
+# On wide data two products are most of the work. They take single precision unless the fit is this far above the noise.
 SINGLE_SIGNAL = 1e3
 
 
@@ -48,7 +47,8 @@ class ExactSampler:
             grid, log_density = scale_posterior(spectrum, strength)
             density = np.exp(log_density - log_density.max())
             cumulative = np.append(0.0, np.cumsum(density[1:] + density[:-1]))
-        flat, single = tau == FLAT, vt.astype(np.float32)
+        flat = tau == FLAT
+        single = vt.astype(np.float32) if problem.wide and not flat else vt
         dof = problem.dof - flat * len(s)
 
         def fill(chain: int) -> None:
@@ -70,10 +70,8 @@ class ExactSampler:
                 # In directions that the data do not see, the prior is all there is. A flat one is left at zero.
                 width = np.zeros((count, 1)) if flat or len(s) == problem.size else scale[:, None]
                 mean = s * spectrum.b / precision / sigma[:, None]
-                is_rough = (
-                    width.all() and scale.min() > 1e-12 and scale.max() * max(s.max(initial=0), 1e-9) < SINGLE_SIGNAL
-                )
-                basis = single if is_rough and np.abs(mean * s).max(initial=0) < SINGLE_SIGNAL else vt
+                signal = max(scale.max() * s.max(initial=1e-9), np.abs(mean * s).max(initial=0))
+                basis = single if scale.min() > 1e-12 and signal < SINGLE_SIGNAL else vt
                 z: Any = np.empty((count, problem.size), basis.dtype)
                 fill_normal(rng, z)
                 along = mean + (precision**-0.5 - width) * (z @ basis.T)

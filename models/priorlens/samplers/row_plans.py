@@ -45,7 +45,7 @@ def plans_for(
 ) -> list[Plan]:
     """The one to try first, and last the one that always serves. `information` is each row's curvature times tau²."""
     count, size = (rows.rotated if rotated else rows).z.shape
-    wide = size > WIDE * count
+    wide = not rotated and size > WIDE * count
     if wide and strength.sigma is None and prior.mixture is not None and not prior.mixture.is_scale_family():
         wide = False
         if size > MOST_TALL_TERMS:
