@@ -119,10 +119,10 @@ def introduction() -> str:
     packages = ["numpy", "scipy", "numba", "pymc", "nutpie", "scikit-learn", "celer", "skglm", "dask"]
     return f"""# Benchmarks
 
-`uv run --group benchmarks python benchmarks/run.py` writes this page, in about 40 minutes. Name sections to run only
+`uv run --group benchmarks python benchmarks/run.py` writes this page, in about 45 minutes. Name sections to run only
 those. With `--quick` it prints part of the grid, in under five minutes. priorlens and its peer take turns on the same
 data and cores. Times are medians of up to five rounds, or one run where that takes seconds, and leave out compilation.
-Runs on this machine differ by up to a third. A ratio above 1 favours priorlens.
+This machine's speed varies up to twofold, so compare times only within a row. A ratio above 1 favours priorlens.
 
 - Simulated columns are independent (weak), correlated 0.8 with their neighbours (chained) or 0.5 with all (shared).
   A sparse truth has ten terms, and a dense one all. They explain two thirds of the variance.
