@@ -38,9 +38,9 @@ def run_fit(arguments: FitArguments, aside: Aside) -> int:
         rehearsed = rehearsal(data, all_settings[0].likelihood.takes_subsets, aside)
         fits = [fit_dataset(data, layout, settings, job(settings.prior.label)) for settings in all_settings]
         rehearsed()
-        modes = [begin_check(fit, aside) for fit in fits]
+        checks = [begin_check(fit, aside) for fit in fits]
         aside(_load_figures)
-        whole = study(fits, level, job, search(fits, brief, level, job("Best model")), modes)
+        whole = study(fits, level, job, search(fits, brief, level, job("Best model")), checks)
         fits = whole.fits
         job("Report")("drawing and writing", 0.0)
         page, summary = report_page(whole, source, aside), summary_json(whole, source)

@@ -57,12 +57,10 @@ def pictures(whole: Study, level: float, aside: Aside) -> tuple[dict[str, list[M
         "model_check": [draw_model_check(leader, whole.model_check)] if whole.model_check else [],
     }
     # Most of the time goes in laying a figure out. The first half are handed over while the rest are still being built.
-    begun = {
-        name: [
-            (aside if at < len(figures) // 2 else here)(partial(inline_svg, one, f"{name}{k}"))
-            for k, one in enumerate(some)
-        ]
-        for at, (name, some) in enumerate(figures.items())
-    }
+    begun = {}
+    for at, (name, some) in enumerate(figures.items()):
+        begin = aside if at < len(figures) // 2 else here
+        begun[name] = [begin(partial(inline_svg, one, f"{name}{k}")) for k, one in enumerate(some)]
     explorer = interactive(explored) if explored else None
+    # Backwards, so that this process does its own half before it waits for the other.
     return {name: [finish() for finish in begun[name]] for name in reversed(begun)}, explorer

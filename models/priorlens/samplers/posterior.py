@@ -184,7 +184,8 @@ def until_converged(
     thin, most, start = 1, min(sampling.max_thin, sampler.most_thin), list[Array]()
     while True:
         draws = sampler.draw(sampling.draws - (start[0].shape[1] if start else 0), thin, progress)
-        shape, points, thin = draws.scale.shape, to_user(draws), 1 if draws.afresh else thin
+        thin = 1 if draws.afresh else thin
+        shape, points = draws.scale.shape, to_user(draws)
         parts = [
             points.coef.reshape(*shape, -1),
             points.intercept.reshape(shape),
