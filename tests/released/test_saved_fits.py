@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import priorlens
-from released.write_fits import account
+from released.write_fits import account, version_of
 
 SAVED = sorted(Path(__file__).parent.glob("format_*/*.nc"))
 
@@ -25,9 +25,16 @@ def test_a_released_fit_opens_and_gives_the_same_even_when_saved_again(path, tmp
     then |= {key: pytest.approx(value, rel=1e-9, nan_ok=True) for key, value in then.items() if type(value) is float}
     fit = priorlens.load(path)
     for opened in (fit, priorlens.load(fit.save(tmp_path / "again.nc"))):
-        assert flattened(account(opened)) == then
+        assert flattened(account(opened, version_of(path.parent))) == then
 
 
 def test_the_first_format_is_pinned_for_every_prior():
     priors = {priorlens.load(path).prior for path in SAVED if path.parent.name == "format_1"}
     assert priors == {"ridge", "lasso", "elastic-net", "horseshoe"}
+
+
+def test_the_second_format_is_pinned_for_every_likelihood_and_structure():
+    fits = [priorlens.load(path) for path in SAVED if path.parent.name == "format_2"]
+    assert len({fit.likelihood for fit in fits}) == 6
+    assert len({fit.prior for fit in fits}) == 5
+    assert {(fit.group, fit.ordered) for fit in fits} == {(None, False), ("agent", False), (None, True)}
