@@ -1,6 +1,7 @@
 """Containers, encodings, and what a workbook or a folder can hide."""
 
 import json
+import zipfile
 
 import numpy as np
 import openpyxl
@@ -32,7 +33,7 @@ def assert_whole(data):
 def test_every_container_gives_the_same_table(ending, tmp_path):
     path = tmp_path / f"t.{ending}"
     if ending == "ods":
-        TABLE.to_excel(path, index=False, startrow=2, startcol=1)
+        TABLE.to_excel(path, index=False, startrow=2, startcol=1, engine="odf")
     elif ending == "xls":
         sheet = (book := xlwt.Workbook()).add_sheet("data")
         for (row, column), value in np.ndenumerate(np.vstack([TABLE.columns, TABLE])):
@@ -166,3 +167,23 @@ def test_a_dotted_label_does_not_turn_european_thousands_into_decimals(tmp_path)
     (tmp_path / "t.csv").write_text("x;version;y\n1;1.2;1.715\n4;2.5;691\n2;1.2;2.730\n3;2.5;1.100\n")
     with pytest.raises(InputError, match="--decimal"):
         read(tmp_path / "t.csv")
+
+
+def test_a_repeated_name_in_parquet_is_not_called_damage(tmp_path):
+    pq.write_table(pa.table([TABLE["x"], TABLE["x"], TABLE["y"]], names=["x", "x", "y"]), tmp_path / "t.parquet")
+    with pytest.raises(InputError, match='More than one column is named "x"'):
+        read(tmp_path / "t.parquet")
+
+
+def test_an_ods_over_the_cell_limit_is_not_called_damaged(tmp_path):
+    far_cell = (
+        b'<table:table-row table:number-rows-repeated="900000"><table:table-cell/></table:table-row>'
+        b'<table:table-row><table:table-cell table:number-columns-repeated="1000"/>'
+        b'<table:table-cell office:value-type="float" office:value="1"/></table:table-row></table:table>'
+    )
+    TABLE[:3].to_excel(tmp_path / "small.ods", index=False, engine="odf")
+    with zipfile.ZipFile(tmp_path / "small.ods") as small, zipfile.ZipFile(tmp_path / "t.ods", "w") as large:
+        for name in small.namelist():
+            large.writestr(name, small.read(name).replace(b"</table:table>", far_cell))
+    with pytest.raises(InputError, match="over the limit of 100,000,000 cells"):
+        read(tmp_path / "t.ods")

@@ -77,6 +77,12 @@ def with_group(x: Any, group: Any, rules: Rules, ordered: bool) -> tuple[Any, Ru
     columns = list(map(str, getattr(frame, "columns", ())))
     if isinstance(group, int | np.integer) and 0 <= group < len(columns):
         group = columns[group]
+    is_list = isinstance(group, list | tuple | pd.Index | np.ndarray) and np.iterable(group)
+    if is_list and (is_lazy or len(group) != len(frame)) and len(group) and set(map(str, group)) <= set(columns):
+        raise InputError(
+            f"group is a list of column names, {quoted(map(str, group))}, but a fit has only one grouping. Give one "
+            "name, without the list, or join those columns into one."
+        )
     if isinstance(group, str):
         name = Names(columns).require(group)
     elif is_lazy:

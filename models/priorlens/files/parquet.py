@@ -1,6 +1,7 @@
 """Parquet, as one file or as a folder of them."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -79,9 +80,12 @@ class Parquet:
 
 def open_parquet(path: Path) -> Parquet:
     import pyarrow.dataset as ds
+    import pyarrow.parquet as pq
 
     files = _files_in(path) if path.is_dir() else [str(path.absolute())]
     with _readable(path):
+        if repeated := [name for name, count in Counter(pq.read_schema(files[0]).names).items() if count > 1]:
+            raise InputError(f"More than one column is named {quoted(repeated)}. Give each its own name.")
         base = str((path if path.is_dir() else path.parent).absolute())
         dataset = ds.dataset(files, format="parquet", partitioning="hive", partition_base_dir=base)
         # A key such as zip=02134 is a code, which PyArrow would turn into a number.

@@ -38,7 +38,9 @@ def read_workbook(path: Path, wanted: Sequence[str], sheet: str | None) -> Table
     """Read the sheet that is named, or the only visible one whose header holds the `wanted` names."""
     try:
         markup = _markup(path)
-        with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
+        # Left to detect the format, calamine hides why it could not load an ODS.
+        is_ods = path.suffix == ".ods" and any(b"table:name=" in xml[:2000] for xml in markup.values())
+        with path.open("rb") as file, CalamineWorkbook.from_object(path if is_ods else file) as book:
             sheets = [each for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
             titles = [each.name for each in sheets if each.visible == SheetVisibleEnum.Visible]
             titles = titles if sheet is None else [Names([each.name for each in sheets]).require(sheet, "sheet")]
@@ -46,6 +48,11 @@ def read_workbook(path: Path, wanted: Sequence[str], sheet: str | None) -> Table
     except PasswordError as error:
         raise InputError(f'"{path}" is protected by a password. Save it without one.') from error
     except (CalamineError, KeyError, ElementTree.ParseError) as error:
+        if "Cell limit exceeded" in str(error):
+            raise InputError(
+                f'A sheet of "{path}" spans over the limit of {MAX_SHEET_CELLS:,} cells. Delete stray ones, or save '
+                "the table as CSV."
+            ) from error
         raise InputError(f'"{path}" is not a workbook, or it is damaged. Save it again.') from error
     headers = {title: find_header(list(islice(_rows(*pages[title]), HEADER_SEARCH_ROWS)), wanted) for title in titles}
     title = max(headers, key=lambda title: headers[title][:2], default=None)
