@@ -1,15 +1,20 @@
 """One table gives one set of terms, whether it comes as a frame, a file or a folder."""
 
+from collections import Counter
 from decimal import Decimal
 
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from priorlens import InputError
 from priorlens.data.from_files import Roles, read_training
-from priorlens.data.preparation import prepare
+from priorlens.data.preparation import prepare, with_group
 from priorlens.files.opening import FileOptions
+from priorlens.terms.cells import Cells, Writing, numbers_in, styles_of
+from priorlens.terms.new_rows import new_rows
 from priorlens.terms.roles import Rules
 
 rng = np.random.default_rng(0)
@@ -101,3 +106,122 @@ def test_thousands_or_decimals_is_refused_until_it_is_settled(cells, tmp_path):
     with pytest.raises(InputError, match="--decimal"):
         read_training(tmp_path / "t.csv", Roles("y"), FileOptions())
     assert 1518 in read_training(tmp_path / "t.csv", Roles("y"), FileOptions(decimal=","))[0].rows.y
+
+
+def saved(table, path):
+    if path.suffix == ".xlsx":
+        table.to_excel(path, index=False)
+    else:
+        table.to_csv(path, index=False)
+    return path
+
+
+def in_style(values, pattern, marks):
+    """`marks` are those for thousands and for decimals."""
+    return [pattern.format(value).translate(str.maketrans(",.", marks)) for value in values]
+
+
+@pytest.mark.parametrize("ending", ["csv", "xlsx"])
+@pytest.mark.parametrize("marks", [".,", ",."])
+@pytest.mark.parametrize(("pattern", "least"), [("{:,} €", 400), ("{:,} €", 1000), ("{:,} kg", 400), ("{:,}", 400)])
+def test_thousands_are_not_read_with_the_decimal_mark_of_other_columns(pattern, least, marks, ending, tmp_path):
+    rents = least + 25 * rng.permutation(ROWS)
+    table = pd.DataFrame({"size": in_style(BASE["size"], "{}", marks[::-1]), "rent": in_style(rents, pattern, marks)})
+    path = saved(table.assign(y=np.arange(ROWS) % 7), tmp_path / f"t.{ending}")
+    with pytest.raises(InputError, match=r'Column "rent" .* Pass --decimal'):
+        read_training(path, Roles("y"), FileOptions())
+    with pytest.raises(InputError, match='Column "rent"'):
+        prepare(table, BASE["y"])
+    data, _ = read_training(path, Roles("y"), FileOptions(decimal=marks[1]))
+    np.testing.assert_array_equal(data.rows.x, np.column_stack([BASE["size"], rents]))
+    new = table[rents > 1000][:1].replace(r"[ €kg]", "", regex=True)
+    with pytest.raises(InputError, match='Column "rent"'):
+        new_rows(data.encoding, new)
+    assert new_rows(data.encoding, new, Writing(marks[1])).x[0, 1] == rents[rents > 1000][0]
+
+
+def test_one_fraction_does_not_turn_thousands_into_fractions(tmp_path):
+    path = saved(BASE.assign(rent=["899.5", *cycled("950", "1.420", "720")[1:]]), tmp_path / "t.csv")
+    with pytest.raises(InputError, match="Pass --decimal"):
+        read_training(path, Roles("y"), FileOptions())
+    with pytest.raises(InputError, match=r'decimal comma except for "899\.5" in line 2'):
+        read_training(path, Roles("y"), FileOptions(decimal=","))
+
+
+@pytest.mark.parametrize("cell", ["1.420", "1.420 kg"])
+def test_a_mark_that_only_other_columns_show_is_said(cell, tmp_path):
+    path = saved(BASE.assign(mass=[cell, cell.replace("1", "2")] * 30), tmp_path / "t.csv")
+    assert f'"{cell}" in "mass" as 1.42' in read_training(path, Roles("y"), FileOptions())[0].account.notes[0]
+
+
+@given(
+    st.lists(st.integers(100, 999), min_size=1, max_size=5),
+    st.lists(st.integers(1000, 10**7), min_size=1, max_size=5),
+    st.sampled_from(["{:,}", "{:,} €", "${:,}", "{:,} kg", "{:,.2f}"]),
+    st.sampled_from([".,", ",."]),
+    st.sampled_from(["2.5", "2,5", "2"]),
+)
+@settings(max_examples=60, derandomize=True, deadline=None)
+def test_grouped_amounts_are_read_right_or_refused(small, large, pattern, marks, other):
+    texts = in_style(amounts := small + large, pattern, marks)
+    columns = {"amount": Cells.sampled(Counter(texts), ()), "other": Cells.sampled(Counter([other]), ())}
+    try:
+        styles = styles_of(columns, Writing())
+    except InputError:
+        styles = styles_of(columns, Writing(marks[1]))
+    assert numbers_in(pd.Series(texts), styles["amount"], ())[0].tolist() == amounts
+    assert numbers_in(pd.Series([other]), styles["other"], ())[0] == float(other.replace(",", "."))
+
+
+@pytest.mark.parametrize(
+    "levels",
+    [
+        ["1", "2", "3", "4+"],
+        ["4", "6", "8", "rotary"],
+        ["5", "6", "7", "<5"],
+        ["008.45", "250", "250.0", "250.00", "250.1", "250.10"],
+        ["250.1", "250.10", "401.9", "428.0"],
+        ["008.45", "250.01", "401.90"],
+    ],
+    ids=str,
+)
+def test_labels_that_look_like_numbers_keep_their_spelling(levels, tmp_path):
+    table = BASE.assign(code=cycled(*levels))
+    path = saved(table, tmp_path / "t.csv")
+    for data in (
+        prepare(table[["code"]], table["y"]),
+        read_training(path, Roles("y", drop=["size"]), FileOptions())[0],
+        read_training(path, Roles("y", use=["code"]), FileOptions())[0],
+    ):
+        assert list(data.encoding.columns[0].levels) == levels
+        new = new_rows(data.encoding, pd.DataFrame({"code": [f" {level}" for level in levels]}))
+        np.testing.assert_array_equal(new.x, np.eye(len(levels)))
+
+
+def test_a_code_is_seen_below_the_first_rows_and_keep_makes_it_a_number(tmp_path):
+    table = pd.DataFrame({"code": ["250.1", "401.9"] * 100 + ["008.45"], "y": rng.normal(size=201)})
+    path = saved(table, tmp_path / "t.csv")
+    assert read_training(path, Roles("y"), FileOptions())[0].encoding.terms[0] == "code[008.45]"
+    assert read_training(path, Roles("y", keep=["code"]), FileOptions())[0].rows.x[-1, 0] == 8.45
+
+
+@pytest.mark.parametrize("patterns", [["{:06.2f}"], ["{:.1f}", "{:.2f}"]], ids=str)
+def test_measurements_stay_numbers_though_padded_or_in_two_formats(patterns):
+    values = rng.integers(50, 90, 300) / 10
+    x = pd.DataFrame({"mass": [patterns[k % len(patterns)].format(value) for k, value in enumerate(values)]})
+    np.testing.assert_array_equal(prepare(x, rng.normal(size=300)).rows.x[:, 0], values)
+
+
+@pytest.mark.parametrize("cells", [range(20, 79), [1.5, 2.5, 4] * 19 + [1, 2]], ids=["varied", "fractions"])
+def test_a_stray_cell_among_measurements_is_refused(cells):
+    with pytest.raises(InputError, match='numeric except for "<5" in row 59'):
+        prepare(pd.DataFrame({"dose": [*map(str, cells), "<5"]}), BASE["y"])
+
+
+def test_a_group_that_cannot_be_used_is_refused_for_its_true_cause(monkeypatch):
+    x = BASE[["size"]].assign(a=np.arange(ROWS) // 2, b=cycled("u", "v"))
+    with pytest.raises(InputError, match='list of column names, "a" and "b"'):
+        with_group(x, ["a", "b"], Rules(), False)
+    monkeypatch.setattr("priorlens.terms.roles.MOST_LABELS", 20)
+    with pytest.raises(InputError, match='"a" cannot be the group: it has too many levels'):
+        prepare(x, BASE["y"], rules=Rules(group="a"))

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from priorlens import InputError
 from priorlens.data.from_files import Roles, read_training
 from priorlens.files.opening import FileOptions
 from priorlens.terms.summaries import summary_rows
@@ -132,3 +133,58 @@ def test_summaries_in_other_arrangements_are_not_data(kind, tmp_path):
 def test_the_last_of_a_doubling_series_is_data(tmp_path):
     x = 2.0 ** np.arange(15)
     assert read(pd.DataFrame({"dose": x, "y": (1.7 * x).round(1)}), tmp_path)[1].rows_used == 15
+
+
+@pytest.mark.parametrize(
+    "roles", [{"use": ["homes", "rate"]}, {"drop": ["homes", "people"]}, {"use": ["rate"]}], ids=str
+)
+def test_rows_are_judged_on_the_whole_table_whichever_columns_are_used(roles, tmp_path):
+    table = SHOPS[["shop"]].assign(homes=100 * SHOPS["staff"], people=10 * SHOPS["ads"], rate=SHOPS["ads"] / 20)
+    table["y"] = SHOPS["y"]
+    total = table.iloc[:, 1:].agg(["sum"]).assign(shop="Everywhere", rate=2.4, y=301.7)
+    pd.concat([total, table])[table.columns].to_csv(tmp_path / "t.csv", index=False)
+    data, _ = read_training(tmp_path / "t.csv", Roles("y", **roles), FileOptions())
+    np.testing.assert_array_equal(data.rows.y, SHOPS["y"])
+
+
+def test_the_label_of_a_total_does_not_turn_years_into_a_category(tmp_path):
+    table = SHOPS.assign(shop=[2021, 2022, 2023] * 10)
+    data, _ = read(pd.concat([table, table.iloc[:, 1:].agg(["sum"]).assign(shop="Total")]), tmp_path)
+    assert data.encoding.terms == ["shop", "ads", "staff"] and len(data.rows.y) == 30
+
+
+def census(rng, totals_first, both_sexes, word):
+    """A country, its regions and their towns, each by sex, with labels written once. Also the targets of the data."""
+
+    def rows_of(region, town, counts):
+        rows = [["men", *counts[0]], ["women", *counts[1]]]
+        if both_sexes:
+            rows.insert(0 if totals_first else 2, [word, *counts.sum(axis=0)])
+        return [[region, town, *rows[0]], *(["", "", *row] for row in rows[1:])]
+
+    def joined(total, rows):
+        return total + rows if totals_first else rows + total
+
+    regions = [rng.integers([500, 100, 20], [9000, 4000, 400], (size, 2, 3)) for size in (3, *rng.integers(1, 6, 3))]
+    rows = []
+    for k, towns in enumerate(regions):
+        own = [row for j, town in enumerate(towns) for row in rows_of("", f"Town {k}{j}", town)]
+        rows += joined(rows_of(f"Region {k}", word, towns.sum(axis=0)), own)
+    towns = np.concatenate(regions)
+    rows = joined(rows_of("Country", word, towns.sum(axis=0)), rows)
+    return pd.DataFrame(rows, columns=["region", "town", "sex", "young", "old", "y"]), towns[:, :, 2].ravel()
+
+
+@given(st.integers(0, 10**6), st.booleans(), st.booleans(), st.sampled_from(["Total", "All"]))
+@settings(max_examples=12, derandomize=True, deadline=None)
+def test_nested_totals_are_not_data(seed, totals_first, both_sexes, word):
+    table, targets = census(np.random.default_rng(seed), totals_first, both_sexes, word)
+    found = summary_rows(table[["y", "young", "old"]].to_numpy(float), table[["region", "town", "sex"]])
+    np.testing.assert_array_equal(table["y"][~found], targets)
+
+
+def test_a_subtotal_that_does_not_add_up_beside_others_that_do_is_named(tmp_path):
+    table = pd.concat(totalled("two levels"), ignore_index=True)
+    table.loc[11, ["ads", "staff", "y"]] *= 2
+    with pytest.raises(InputError, match='"Area 1 Total" in line 13'):
+        read(table, tmp_path)

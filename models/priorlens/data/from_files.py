@@ -112,9 +112,9 @@ def training_data(
             raise InputError(f'"{column}" is given two roles, and can have only one.')
         if "formulas" in table.unusable.get(column, ""):
             raise InputError(f'"{column}" cannot be used: {table.unusable[column]}.')
-    keep |= use
+    use, keep = use - keep, keep | use
     left_out = {column: why for column, why in table.unusable.items() if column not in keep}
-    left_out |= {column: NOT_ASKED_FOR for column in names.names if use and column not in keep}
+    left_out |= {column: NOT_ASKED_FOR for column in names.names if roles.use and column not in keep}
     left_out |= dict.fromkeys(sorted(drop, key=columns.index), DROPPED)
     left_out = {column: why for column, why in left_out.items() if column not in reserved.values()}
     group = reserved.pop("group", None)
@@ -134,6 +134,7 @@ def training_data(
         group=group,
         ordered=roles.ordered,
         log_offset=bool(logged),
+        use=use,
     )
     parts = (frames or Parts([table.frame])).map(partial(_split, predictors, reserved))
     data = dataset_of(parts, reserved, True, roles.relative, rules, seed)
@@ -155,4 +156,4 @@ def _split(predictors: list[str], reserved: dict[str, str], frame: pd.DataFrame)
     if "fold" in own:
         texts, codes = distinct_texts(own["fold"])
         own["fold"] = pd.Index([spelled(text).casefold() for text in texts])[codes]
-    return Part(frame[predictors], own)
+    return Part(frame[predictors], own, table=frame.drop(columns=reserved["target"]))

@@ -1,6 +1,7 @@
 """Below the header of a text file or a sheet: empty rows and notes go, and plain numbers become numbers."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,7 @@ import pyarrow.compute as pc
 
 from priorlens.base.errors import InputError
 from priorlens.base.names import tidy
-from priorlens.base.wording import counted
+from priorlens.base.wording import counted, listed
 from priorlens.files.table import NUMERAL, Table
 from priorlens.numerics.arrays import Vector
 from priorlens.numerics.threads import in_threads
@@ -36,11 +37,12 @@ def plain_numbers(column: pd.Series, mark: str = ".") -> Vector | None:
         return None
 
 
-def shows_point(values: Vector) -> bool:
-    """Whether some value has a fraction that cannot be read as a group of thousands."""
-    size = np.abs(values[np.isfinite(values)][:2000])
-    size = size[size % 1 > 0]
-    return bool(np.any((size < 1) | (size >= 1000) | (np.round(size, 3) != size)))
+def doubt_notes(readings: dict[str, tuple[str, float]]) -> list[str]:
+    """`readings` has, for each column that does not show its decimal mark, one of its cells and the value read."""
+    if not readings:
+        return []
+    examples = listed([f'"{text}" in "{name}" as {value:g}' for name, (text, value) in readings.items()], 3)
+    return [f"Read {examples}, which could be thousands or decimals. --decimal chooses."]
 
 
 def without_surroundings(table: Table) -> Table:
@@ -69,26 +71,55 @@ def without_surroundings(table: Table) -> Table:
     return replace(table, frame=frame.iloc[:end], notes=[*table.notes, *notes])
 
 
-def with_plain_numbers(table: Table, comma: bool) -> Table:
-    """Zero-padded codes stay text, and so does 1.234 unless the other columns show that it is not a thousand."""
+def with_plain_numbers(table: Table, decimal: str | None) -> Table:
+    """Columns of bare numbers become floats, unless their spelling has yet to be judged.
+
+    A column with nothing but 1.234 and the like stays text, unless the other columns all show a decimal point.
+    """
     columns = [column for _, column in table.frame.items()]
     text = [j for j, column in enumerate(columns) if column.dtype.kind != "f"]
-    read = dict(zip(text, in_threads(lambda j: plain_numbers(columns[j]), text), strict=True))
-    numbers = {j: values for j, values in read.items() if values is not None}
-    shown = {j for j, values in numbers.items() if shows_point(values) and not comma}
-    points = bool(shown) or len(text) < len(columns)
+    read = dict(zip(text, in_threads(lambda j: bare_numbers(columns[j]), text), strict=True))
+    numbers = {j: each for j, each in read.items() if each is not None}
+    points = len(text) < len(columns) or any(each.shows_point for each in numbers.values())
     commas = any(columns[j].iloc[:1000].str.contains(r"\d,\d").any() for j in read.keys() - numbers.keys())
-
-    def is_settled(j: int) -> bool:
-        if columns[j].str.contains(".", regex=False).any():
-            return j in shown or (points and not commas and table.delimiter != ";")
-        return not (columns[j].str.lstrip().str.startswith("0") & (numbers[j] >= 1)).any()
-
-    settled = {j: numbers[j] for j, yes in zip(numbers, in_threads(is_settled, list(numbers)), strict=True) if yes}
+    may_assume = points and not commas and table.delimiter != ";" and decimal is None
+    settled, readings = {}, {}
+    for j, each in numbers.items():
+        if not each.doubtful or each.shows_point:
+            settled[j] = each.values
+        elif may_assume:
+            settled[j] = each.values
+            readings[str(table.frame.columns[j])] = (each.doubtful, float(each.doubtful))
     if not settled:
         return replace(table, points=points)
     frame = pd.DataFrame({j: settled.get(j, column) for j, column in enumerate(columns)}, table.frame.index, copy=False)
-    return replace(table, frame=frame.set_axis(table.frame.columns, axis=1), points=points)
+    notes = [*table.notes, *doubt_notes(readings)]
+    return replace(table, frame=frame.set_axis(table.frame.columns, axis=1), points=points, notes=notes)
+
+
+class BareNumbers(NamedTuple):
+    """`doubtful` is a cell such as 1.234, if there is one. `shows_point`: another's point cannot group thousands."""
+
+    values: Vector
+    doubtful: str
+    shows_point: bool
+
+
+def bare_numbers(column: pd.Series) -> BareNumbers | None:
+    """None for other text, and for what may be codes or grouped thousands: 008.45, 250.1 and 250.10, 950 and 1.420."""
+    values = plain_numbers(column)
+    if values is None:
+        return None
+    texts = pc.unique(pc.ascii_trim_whitespace(pa.array(column, pa.large_string())))
+
+    def matching(pattern: str) -> pa.Array:
+        return texts.filter(pc.match_substring_regex(texts, pattern))
+
+    dotted, doubtful = matching(r"\."), matching(r"^[-+]?[1-9]\d{0,2}\.\d{3}$")
+    has_twins = len(pc.unique(dotted.cast(pa.float64()))) < len(dotted)
+    if has_twins or len(matching(r"^0\d")) or (len(doubtful) and len(matching(r"^[-+]?\d{3,}$"))):
+        return None
+    return BareNumbers(values, doubtful[0].as_py() if len(doubtful) else "", len(dotted) > len(doubtful))
 
 
 def _is_note(row: pd.Series) -> bool:

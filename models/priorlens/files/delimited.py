@@ -31,6 +31,7 @@ DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": 
 ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "cp949"]
 # With three decimals, the point might separate thousands.
 _SURE_DECIMAL = re.compile(r"-?(0\.\d+|\d+\.(\d\d?|\d{4,}))([eE][-+]?\d+)?")
+_PADDED_OR_HUNDREDS = re.compile(r"0\d.*|-?\d{3,}")
 
 
 def read_delimited(raw: bytes, path: Path, wanted: Sequence[str], encoding: str | None, as_text: bool) -> Table:
@@ -105,7 +106,7 @@ def _by_arrow(
     lines = 1 + sum(int(np.count_nonzero(piece == ending)) for piece in pieces)
     check_shape(lines, width)
     by_column = list(zip(*sample, strict=False))
-    decimals = {j for j in range(width) if not as_text and any(map(_SURE_DECIMAL.fullmatch, by_column[j]))}
+    decimals = {j for j in range(width) if not as_text and _are_measurements(by_column[j])}
     for floats in (decimals, set()) if decimals else (decimals,):
         types = {str(j): pa.float64() if j in floats else pa.large_string() for j in range(len(by_column))}
         try:
@@ -120,6 +121,16 @@ def _by_arrow(
         beyond = any(cell.as_py().strip() for column in read.columns[width:] for cell in column.unique())
         return read.columns[:width] if read.num_rows == lines and not beyond else None
     return None
+
+
+def _are_measurements(cells: Sequence[str]) -> bool:
+    """Whether a column that starts so can be parsed as floats at once, since its spelling will not be needed."""
+    seldom_repeat = len(set(cells)) > 0.9 * len(cells)
+    return (
+        seldom_repeat
+        and any(map(_SURE_DECIMAL.fullmatch, cells))
+        and not any(map(_PADDED_OR_HUNDREDS.fullmatch, cells))
+    )
 
 
 def _has_row_names(names: list[str], below: list[Row], body: bytes) -> bool:

@@ -59,7 +59,6 @@ def open_table(path: Path, wanted: Sequence[str], options: FileOptions, verbatim
     """The `wanted` names locate the sheet, the separator and the header. `verbatim` keeps every row and spelling."""
     if not path.exists():
         raise InputError(f'There is no file "{path}".')
-    comma = options.decimal == ","
     try:
         with path.open("rb") if path.is_file() else pa.BufferReader(b"PAR1") as file:
             start = file.read(8)
@@ -70,7 +69,7 @@ def open_table(path: Path, wanted: Sequence[str], options: FileOptions, verbatim
         elif start.startswith(b"PAR1") or path.suffix.lower() == ".parquet":
             return open_parquet(path).whole()
         else:
-            table = read_delimited(_text_bytes(path, start), path, wanted, options.encoding, verbatim or comma)
+            table = read_delimited(_text_bytes(path, start), path, wanted, options.encoding, verbatim)
     except (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, NotImplementedError) as error:
         raise InputError(f'"{path}" is a damaged or truncated workbook or archive. Save it again.') from error
     except OSError as error:
@@ -79,7 +78,7 @@ def open_table(path: Path, wanted: Sequence[str], options: FileOptions, verbatim
         return table
     if table.faults:
         raise InputError(next(iter(table.faults.values())))
-    return with_plain_numbers(without_surroundings(table), comma)
+    return with_plain_numbers(without_surroundings(table), options.decimal)
 
 
 def _is_workbook(path: Path) -> bool:

@@ -1,6 +1,5 @@
 """A column of text, read as numbers."""
 
-import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -12,7 +11,8 @@ import pandas as pd
 
 from priorlens.base.errors import InputError
 from priorlens.base.names import label, loose, tidy, unambiguous
-from priorlens.files.body import plain_numbers
+from priorlens.base.wording import quoted
+from priorlens.files.body import doubt_notes, plain_numbers
 from priorlens.numerics.arrays import Indices, Mask, Vector
 from priorlens.terms.labels import FEW_LABELS, MARKERS, SPREADSHEET_ERROR
 from priorlens.terms.numbers import is_symbol, read_number
@@ -28,6 +28,7 @@ class Writing:
     """What is known of how a table writes its values. `decimal` and `missing` are the user's word.
 
     `points`: some column shows a decimal point. `wary`: one must not be assumed. `guessed`: so is the encoding.
+    For new rows, `trained` is the decimal mark of the training table.
     """
 
     decimal: str | None = None
@@ -35,6 +36,7 @@ class Writing:
     points: bool = False
     wary: bool = False
     guessed: bool = False
+    trained: str = ""
 
 
 class Style(NamedTuple):
@@ -83,16 +85,17 @@ class Cells:
         fits = (units == self.unit) | ((units == "") & (zero | is_symbol(self.unit) | bare))
         self.values[self.absent | ~fits] = np.nan
         self.readable = ~np.isnan(self.values).all(axis=1)
+        self.strays = ~self.readable & ~self.absent
 
     @staticmethod
     def sampled(counts: Counter[str], own: Collection[str]) -> "Cells":
-        texts = list(islice(counts, SAMPLED_TEXTS))
+        texts = list(counts)[:: 1 + len(counts) // SAMPLED_TEXTS]  # throughout, since the rows may be sorted
         return Cells(texts, np.array([counts[text] for text in texts], dtype=float), own)
 
     @property
     def are_numbers(self) -> bool:
         """Perhaps with stray text among them. A few values such as "1st" or "2 doors" are labels."""
-        varied, strays = self.readable.sum() > FEW_LABELS, ~self.readable & ~self.absent
+        varied, strays = self.readable.sum() > FEW_LABELS, self.strays
         if not (
             is_symbol(self.unit) or self.unit == "%" or varied or np.any(self.values[np.isfinite(self.values)] % 1)
         ):
@@ -100,16 +103,9 @@ class Cells:
         return bool(self.counts[self.readable].sum() > self.counts[strays].sum() or (varied and strays.sum() <= 3))
 
     @property
-    def shown_mark(self) -> str:
-        """The decimal mark that these cells themselves show, if they show one."""
-        lacking = np.isnan(self.values)
-        point, comma = (self.counts @ (lacking[:, 1 - k] & ~lacking[:, k]) for k in (0, 1))
-        return "" if point == comma == 0 else "." if point >= comma else ","
-
-    @property
-    def has_two_marks(self) -> bool:
-        lacking = np.isnan(self.values)
-        return bool(np.all((lacking & ~lacking[:, ::-1]).any(axis=0)))
+    def has_fractions(self) -> bool:
+        values = np.where(np.isnan(self.values[:, 0]), self.values[:, 1], self.values[:, 0])
+        return bool(np.any(values[np.isfinite(values)] % 1))
 
     @property
     def doubtful(self) -> Mask:
@@ -117,37 +113,79 @@ class Cells:
         return np.asarray((self.values[:, 0] != self.values[:, 1]) & ~np.isnan(self.values).any(axis=1))
 
     @property
-    def looks_grouped(self) -> bool:
-        """Whether values like 1.234 stand beside whole hundreds, as grouped thousands would."""
-        doubtful = self.doubtful
-        return bool(doubtful.any() and np.any(np.abs(self.values[~doubtful, 0]) >= 100))
+    def showing(self) -> dict[str, float]:
+        """For each decimal mark, how many cells can be read with it alone."""
+        lacking = np.isnan(self.values)
+        return {mark: float(self.counts @ (lacking[:, 1 - k] & ~lacking[:, k])) for k, mark in enumerate(".,")}
 
-    def only_sensible_mark(self, name: str, wary: bool) -> str:
-        """With nothing else to go by, 1.234 is a decimal, unless it is money or stands beside whole hundreds."""
-        doubtful = self.doubtful
-        if not doubtful.any():
-            return "."
-        text, (with_point, with_comma) = self.texts[int(doubtful.argmax())], self.values[doubtful.argmax()]
+    @property
+    def grouped_mark(self) -> str:
+        """The decimal mark that makes 1.234 thousands, if the column looks so; otherwise "".
+
+        It does if it has more whole hundreds than cells that show a fraction, or is money and has no such cell.
+        """
+        if not self.doubtful.any():
+            return ""
+        with_point, with_comma = np.abs(self.values[self.doubtful.argmax()])
+        mark, other = ".," if with_point > with_comma else ",."
+        hundreds = self.counts @ ((self.values[:, 0] == self.values[:, 1]) & (np.abs(self.values[:, 0]) >= 100))
         is_money = bool(self.unit) and is_symbol(self.unit)
-        if "." in text and not (wary or is_money or self.looks_grouped):
-            return "."
-        raise InputError(
-            f'Column "{name}" has "{text}", which is {with_point:g} with a decimal point and {with_comma:g} with a '
-            'decimal comma. Pass --decimal "." or --decimal ",", or in Python convert the column.'
-        )
+        return mark if hundreds + is_money > self.showing[other] else ""
+
+    @property
+    def shown_mark(self) -> str:
+        """The decimal mark that these cells show, unless they also look grouped by it; otherwise ""."""
+        mark, count = max(self.showing.items(), key=lambda item: item[1])
+        return mark if count and self.grouped_mark in ("", mark) else ""
+
+    @property
+    def likeliest_mark(self) -> str:
+        return self.shown_mark or self.grouped_mark or "."
 
 
 def styles_of(columns: dict[str, Cells], writing: Writing) -> dict[str, Style]:
-    """A column that shows no decimal mark has the one that all the others agree on."""
-    marks = {cells.shown_mark for cells in columns.values() if not cells.has_two_marks} - {""}
-    marks |= {"."} if writing.points else set()
+    """Each column's decimal mark and unit."""
+    marks = {cells.shown_mark for cells in columns.values() if not all(cells.showing.values())} - {""}
+    if writing.points:
+        marks.add(".")
     agreed = marks.pop() if len(marks) == 1 else ""
-    styles = {}
+    return {name: Style(_mark_of(name, cells, agreed, writing), cells.unit) for name, cells in columns.items()}
+
+
+def _mark_of(name: str, cells: Cells, agreed: str, writing: Writing) -> str:
+    """The mark that the cells show, or else the user's, or else the one that the other columns have `agreed` on.
+
+    That one is taken only if nothing speaks against it. With nothing at all to go by, 1.234 is a fraction.
+    """
+    if writing.decimal and (all(cells.showing.values()) or not cells.shown_mark):
+        return writing.decimal
+    if cells.shown_mark or not cells.doubtful.any():
+        return cells.shown_mark or agreed or "."
+    first = int(cells.doubtful.argmax())
+    text, (with_point, with_comma) = cells.texts[first], cells.values[first]
+    if cells.grouped_mark:
+        if cells.grouped_mark == agreed:
+            return agreed
+    else:
+        assumed = agreed or ("." if "." in text and not writing.wary else "")
+        if assumed and writing.trained in ("", assumed):
+            return assumed
+    raise InputError(
+        f'Column "{name}" has "{text}", which is {with_point:g} with a decimal point and {with_comma:g} with a '
+        'decimal comma. Pass --decimal "." or --decimal ",", or in Python convert the column.'
+    )
+
+
+def mark_notes(columns: dict[str, Cells], styles: dict[str, Style]) -> list[str]:
+    """Say where a decimal comma was read, and how cells were read that their own column leaves in doubt."""
+    notes, readings = [], {}
+    if with_comma := [name for name, style in styles.items() if style.mark == ","]:
+        notes.append(f"Numbers were read with a decimal comma in {quoted(with_comma)}.")
     for name, cells in columns.items():
-        borrowed = "" if agreed == "." and writing.wary and cells.looks_grouped else agreed
-        mark = writing.decimal or cells.shown_mark or borrowed or cells.only_sensible_mark(name, writing.wary)
-        styles[name] = Style(mark, cells.unit)
-    return styles
+        if cells.doubtful.any() and styles[name].mark not in (cells.shown_mark, cells.grouped_mark):
+            first = int(cells.doubtful.argmax())
+            readings[name] = (cells.texts[first], float(cells.values[first, ".,".index(styles[name].mark)]))
+    return notes + doubt_notes(readings)
 
 
 def numbers_in(column: pd.Series, style: Style, own: Collection[str]) -> tuple[Vector, Mask]:
@@ -179,7 +217,3 @@ def stray_cell(name: str, style: Style, text: str, where: str, more: int = 0) ->
 
 def unit_note(name: str, unit: str) -> str:
     return f'"{name}" was read as {"fractions" if unit == "%" else f"numbers in {unit}"}.'
-
-
-def is_zero_padded(texts: Collection[str]) -> bool:
-    return any(text[:1] in "0 '" and re.fullmatch(r" *'?0\d+ *", text) for text in texts)

@@ -18,14 +18,35 @@ EMPTY, NAN = "(missing)", "\0"
 MARKERS = {"", "na", "n/a", "n.a", "nan", "null", "<na>", "nat", "\\n", "?", ".", "-", "--", "–", "—"}
 SPREADSHEET_ERROR = re.compile(r"#([A-Z][A-Z/0_]*[!?]|N/A|NV)", re.IGNORECASE)
 
+_NUMERAL = re.compile(r" *'?(?P<whole>[0-9]+)(?:[.,](?P<fraction>[0-9]{1,20}))? *")
 _MONTH = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
 _DATE_SHAPE = re.compile(rf"(?i)\d{{4}}[-/.] ?\d\d?|\d+[-/.] ?\d+[-/.] ?\d+\b.*|\d{{4}}-.*T.*|(?=.*\d\d).*({_MONTH}).*")
 
 
-def spelled(text: str) -> str:
-    """A cell as a level. A marker such as NA keeps its spelling."""
-    text = re.sub(r"^(-?\d+)[.,]0{1,2}$", r"\1", tidy(text))
+def spelled(text: str, is_code: bool = False) -> str:
+    """A cell as a level. 3.0 is 3, unless it is a code. A marker such as NA keeps its spelling."""
+    text = tidy(text) if is_code else re.sub(r"^(-?\d+)[.,]0{1,2}$", r"\1", tidy(text))
     return EMPTY if not text or SPREADSHEET_ERROR.fullmatch(text) else text
+
+
+def are_codes(counts: Counter[str]) -> bool:
+    """Whether these numerals have zeros that a number would lose: leading, as in 008.45, or in 250.10 beside 250.1.
+
+    Measurements may be written so too. But they repeat only as far as their range and their decimals force them to.
+    """
+    numerals = [match for match in map(_NUMERAL.fullmatch, counts) if match]
+    is_padded = any(len(match["whole"]) > 1 and match["whole"][0] == "0" for match in numerals)
+    decimals = [match for match in numerals if match["fraction"]]
+    places = {len(match["fraction"]) for match in decimals}
+    if not decimals or (is_padded and len(places) > 1):
+        return is_padded
+    values = [float(f"{match['whole']}.{match['fraction']}") for match in decimals]
+    spellings = Counter(value for value, match in zip(values, decimals, strict=True) if counts[match.string] > 1)
+    # If most values have two spellings, tables with different formats were joined.
+    has_twins = 0 < sum(count > 1 for count in spellings.values()) <= len(spellings) / 2
+    step = 10.0 ** -max(len(match["fraction"].rstrip("0")) for match in decimals)
+    possible = min(counts.total(), (max(values) - min(values)) / step)
+    return (is_padded or has_twins) and len(counts) <= max(FEW_LABELS, possible / 2)
 
 
 def gaps_among(levels: Collection[str], own: Collection[str]) -> set[str]:

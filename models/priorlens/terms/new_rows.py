@@ -121,9 +121,8 @@ def new_rows(encoding: Encoding, frame: pd.DataFrame, writing: Writing | None = 
 
 
 def _terms(encoding: Encoding, frame: pd.DataFrame, writing: Writing) -> NewRows:
-    writing = replace(
-        writing, missing=[*encoding.missing, *writing.missing], wary=writing.wary or encoding.decimal_comma
-    )
+    mark = "," if encoding.decimal_comma else "."
+    writing = replace(writing, missing=[*encoding.missing, *writing.missing], trained=mark)
     names = [column.name for column in encoding.columns]
     frame = frame if names == frame.columns.tolist() else frame[names]
     kinds, place = kinds_of(frame), place_in(frame)
@@ -191,11 +190,11 @@ def known_levels(column: Column, cells: pd.Series, writing: Writing) -> tuple[pd
     )
     spellings = [spelled(text) for text in texts]
     gaps = gaps_among({*spellings, *column.levels}, writing.missing)
-    levels, unpadded = [], {level.lstrip("0"): level for level in reversed(own) if level.isdigit()}
+    levels, unpadded = [], {level.lstrip("0"): level for level in reversed(own) if level.replace(".", "", 1).isdigit()}
     for text, spelling in zip(texts, spellings, strict=True):
-        matches = [text] if text in own else known.matches(spelling)
+        matches = [text] if text in own else known.matches(text) or known.matches(spelling)
         match = matches[0] if len(matches) == 1 else None
-        if match is None and spelling.isdigit():  # a spreadsheet drops the zeros that pad a code
+        if match is None and spelling[:1].isdigit():  # a spreadsheet drops the zeros that pad a code
             match = unpadded.get(spelling.lstrip("0"))
         levels.append((own[match] or match) if match is not None else usual_gap if spelling in gaps else None)
     unknown, is_gap = (

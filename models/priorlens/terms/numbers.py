@@ -47,7 +47,7 @@ def read_number(cell: str) -> Number:
     factor = (-1.0 if signs == "-" else 1.0) * (100.0 if unit == "%" else 1.0)
     values = [
         float(re.sub(rf"[^\d{mark}]", "", digits).replace(",", ".") + (shape["exponent"] or "")) / factor
-        if style.fullmatch(digits)
+        if style.fullmatch(digits) and not (shape["exponent"] and re.search(rf"[^\d{mark}]", digits))
         else math.nan
         for mark, style in _STYLES.items()
     ]

@@ -16,15 +16,17 @@ class Part(NamedTuple):
     """`reserved` has the same rows of the target and of any weights, precisions and groups, under those words.
 
     `fault` describes the first cell that cannot be read, and `lost` counts the rows that lacked a reserved value.
+    `table` has all of a file's columns but the target, whatever their roles, until rows are taken.
     """
 
     x: pd.DataFrame
     reserved: pd.DataFrame
     fault: str = ""
     lost: Mapping[str, int] = {}
+    table: pd.DataFrame | None = None
 
     def take(self, rows: Mask) -> "Part":
-        return self if rows.all() else self._replace(x=self.x[rows], reserved=self.reserved[rows])
+        return self if rows.all() else self._replace(x=self.x[rows], reserved=self.reserved[rows], table=None)
 
 
 @dataclass(frozen=True)

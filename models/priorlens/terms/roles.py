@@ -18,11 +18,11 @@ from priorlens.terms.cells import (
     Cells,
     Style,
     Writing,
-    is_zero_padded,
+    mark_notes,
     styles_of,
     unit_note,
 )
-from priorlens.terms.labels import FEW_LABELS, common_spellings, spelled, why_not_a_category
+from priorlens.terms.labels import FEW_LABELS, are_codes, common_spellings, spelled, why_not_a_category
 from priorlens.terms.target import TargetRule
 
 _NAMES_AN_ID = re.compile(r"(?i:(.*[ _.-])?id)|.*[a-z](Id|ID)")
@@ -34,12 +34,14 @@ _NAMES_A_DATE = re.compile(r"(?i)(?!.*to.date)(.*[ _.-])?(date|datum|timestamp|ë
 _NAMES_A_STEP = re.compile(
     r"(?i)[a-z]\d*|(.*[ _.-])?(time|trend|hour|day|week|month|quarter|year|period|age|dose|rank)s?([ _.(-].*)?"
 )
+_TOO_MANY_LEVELS = f"it has too many levels. There must be fewer than {MOST_LABELS:,}, so merge some or use fewer rows"
 
 
 @dataclass(frozen=True)
 class Rules:
     """What the user said. Columns in `keep` are used whatever they look like, and with `literal` all of them are.
 
+    Codes in `keep` are read as numbers, unless they are also in `use`: only chosen as predictors.
     The column `group` is read as labels, and is not a term. If `ordered`, the rows are in time order.
     """
 
@@ -53,6 +55,7 @@ class Rules:
     group: str | None = None
     ordered: bool = False
     log_offset: bool = False
+    use: Collection[str] = ()
 
     def __post_init__(self) -> None:
         if self.group is not None:
@@ -88,7 +91,7 @@ class Plan(NamedTuple):
 def kinds_of(frame: pd.DataFrame) -> dict[str, str]:
     """By their types alone: "number", "text", "category", "date" or "other"."""
     return {
-        name: "number" if dtype.kind in "biuf" else _kind(name, frame[name]) for name, dtype in frame.dtypes.items()
+        name: "number" if dtype.kind in "biuf" else kind_of(name, frame[name]) for name, dtype in frame.dtypes.items()
     }
 
 
@@ -106,12 +109,22 @@ def plan_for(
                 f'"{name}" must hold numbers, but holds other things, such as "{max(counts, key=counts.__getitem__)}".'
             )
         as_told = kinds[name] == "category" or name in rules.categorical
-        if name in numeric or not (as_told or _are_labels(name, kinds[name], counts, cells, rules)):
+        if name in numeric or not (as_told or are_labels(name, counts, cells, rules)):
             numbers |= {name: cells} if kinds[name] != "number" else {}
         elif len(counts) >= MOST_LABELS or (len(counts) > rows / 2 + 1000 and not as_told and name not in rules.keep):
-            left_out[name] = f"it holds {why_not_a_category(list(counts), len(counts))}"
+            held = "" if as_told or name in rules.keep else why_not_a_category(list(counts), counts.total())
+            left_out[name] = f"it holds {held}" if held else _TOO_MANY_LEVELS
         else:
-            spelling = {text: spelled(text) for text in counts}
+            is_code = cells.has_fractions and are_codes(counts)
+            spelling = {text: spelled(text, is_code) for text in counts}
+            if cells.are_numbers and not as_told:
+                if cells.strays.any():
+                    stray = cells.texts[int(cells.strays.argmax())]
+                    notes.append(f'"{name}" was read as labels, since it has "{stray}" among a few whole numbers.')
+                elif is_code:
+                    notes.append(
+                        f'"{name}" was read as codes, since its zeros seem to matter. For numbers, use --keep.'
+                    )
             tally: Counter[str] = Counter()
             for text, count in counts.items():
                 tally[spelling[text]] += count
@@ -124,20 +137,27 @@ def plan_for(
                 changes = listed([f'"{old}" as "{new}"' for old, new in renamed.items()], 4)
                 notes.append(f'In "{name}", read {changes}.')
     styles = styles_of(numbers, rules.writing)
-    if any(style.mark == "," for style in styles.values()):
-        notes.append("Numbers were read with a decimal comma.")
+    notes += mark_notes(numbers, styles)
     notes += [unit_note(name, style.unit) for name, style in styles.items() if style.unit]
     return Plan(styles, spellings, left_out, notes)
 
 
-def _are_labels(name: str, kind: str, counts: Counter[str], cells: Cells, rules: Rules) -> bool:
+def are_labels(name: str, counts: Counter[str], cells: Cells, rules: Rules) -> bool:
+    """Whether a column with these counts of its cells is a category, and not numbers with perhaps a stray cell."""
     if not cells.are_numbers:
         return True
-    if name in rules.keep or cells.unit or np.any(np.nan_to_num(cells.values[:, 0], posinf=0, neginf=0) % 1):
+    if cells.unit:
         return False
+    distinct, count = cells.readable.sum(), cells.counts[cells.readable].sum()
+    if cells.strays.any() and not cells.has_fractions and distinct <= min(FEW_LABELS, count / 2):
+        return True  # such as 1, 2, 3 and 4+
+    if name in rules.keep and name not in rules.use:
+        return False
+    if cells.has_fractions:
+        return are_codes(counts)
     # A file's plain numbers arrive as numbers, so a few that are still text were stored as text on purpose.
     on_purpose = len(counts) <= FEW_LABELS and all(re.fullmatch(r"(-?[0-9]+)?", text) for text in counts)
-    return bool(on_purpose or _NAMES_AN_ID.fullmatch(name) or is_zero_padded(counts))
+    return bool(on_purpose or _NAMES_AN_ID.fullmatch(name) or are_codes(counts))
 
 
 class Wholes(NamedTuple):
@@ -184,7 +204,9 @@ def why_not_a_term(name: str, wholes: Wholes, lowest: float, highest: float, cou
     )
 
 
-def _kind(name: str, column: Any) -> str:
+def kind_of(name: str, column: Any) -> str:
+    if column.dtype.kind in "biuf":
+        return "number"
     if isinstance(column.dtype, pd.CategoricalDtype):
         return "category"
     if column.dtype.kind == "c":

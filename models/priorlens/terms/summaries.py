@@ -10,7 +10,12 @@ from itertools import pairwise, product
 import numpy as np
 import pandas as pd
 
+from priorlens.base.errors import InputError
 from priorlens.numerics.arrays import Array, Indices, Mask, Matrix, Vector
+from priorlens.terms.cells import Cells, Style, numbers_in, text_counts
+from priorlens.terms.frames import place_in
+from priorlens.terms.parts import Part
+from priorlens.terms.roles import Rules, are_labels, kind_of
 
 COLUMNS, LONGEST_BLOCK, LONGEST_GROUP = 12, 9, 20_000
 # A row is a summary if a row of data would match as well with a probability below this.
@@ -22,15 +27,143 @@ _TOTAL = r"(?:grand |sub-?)?(?:totals?|totaal|totale|sum|summe|gesamt|합계|총
 _HINT = rf"(?i)(?:^| )(?:{_TOTAL}|mean|average|avg|median|min|max|minimum|maximum|sd|std|stdev|평균)(?:$|[ :.])"
 
 
+def summaries_in(part: Part, rules: Rules) -> Mask:
+    """The summary rows, judged on the whole table: a column that is not a predictor is evidence all the same."""
+    table, target = part.x if part.table is None else part.table, part.reserved["target"]
+    is_judged = any(rules.judges(name) or name in rules.use for name in table.columns)
+    y = _numbers_of("", target, rules) if is_judged else None
+    if y is None or np.isnan(y).all():
+        return np.zeros(len(table), dtype=bool)
+    values, labels, written = [y], list[int](), list[int]()
+    for position, (name, dtype) in enumerate(table.dtypes.items()):
+        is_plain = dtype.kind in "biuf"
+        if len(values) == COLUMNS and (is_plain or len(labels) >= COLUMNS):
+            continue
+        numbers = _numbers_of(str(name), table.iloc[:, position], rules)
+        if numbers is None:
+            labels.append(position)
+        elif len(values) < COLUMNS:
+            values.append(numbers)
+            if not is_plain:
+                written.append(position)
+    text = table.iloc[:, (labels + written)[:COLUMNS]]
+    found = summary_rows(np.array(values).T, text)
+    _refuse_other_totals(found, text, np.isfinite(y))
+    return found
+
+
+def _numbers_of(name: str, column: pd.Series, rules: Rules) -> Vector | None:
+    """The likeliest values, or None for labels and dates. Nothing is refused, since the column may never be used.
+
+    The target is given no name, and is never judged to be labels.
+    """
+    kind, style = kind_of(name, column), Style()
+    if kind in ("date", "other", "category") or name in rules.categorical:
+        return None
+    if rules.may_be_labels(name, kind):
+        counts = text_counts(column)
+        cells = Cells.sampled(counts, rules.writing.missing)
+        if name and are_labels(name, counts, cells, rules):
+            return None
+        style = Style(cells.likeliest_mark, cells.unit)
+    return numbers_in(column, style, rules.writing.missing)[0]
+
+
 def summary_rows(values: Matrix, text: pd.DataFrame) -> Mask:
     found = np.zeros(len(values), dtype=bool)
     if len(values) > 5:
         with np.errstate(all="ignore"):
             found = _subtotals(values, text) | _subtotals(values[::-1], text.iloc[::-1])[::-1]
-            found |= _restated(values, text)
+            found |= _restated(values, text) | _nested(values, text)
             rest = np.flatnonzero(~found)
             found[rest[_overall(values[rest], text.iloc[rest]) if found.any() else _overall(values, text)]] = True
     return found
+
+
+def _refuse_other_totals(found: Mask, text: pd.DataFrame, has_target: Mask) -> None:
+    """Where subtotals were found, a row that is labelled as they are cannot be taken for data."""
+    if found.sum() < 2:
+        return
+    for name, column in text.items():
+        is_total = column.astype(str).str.contains(rf"(?i)(?:^| ){_TOTAL}:?\s*$").to_numpy(bool, na_value=False)
+        left = np.flatnonzero(is_total & ~found & has_target)
+        if 0 < len(left) <= np.sum(is_total & found):
+            raise InputError(
+                f'Column "{name}" has "{column.iloc[left[0]]}" in {place_in(text)(int(left[0]))}, like other rows that '
+                "are totals, but this one does not add up. Delete the totals or, if that row is data, rename it."
+            )
+
+
+def _nested(values: Matrix, text: pd.DataFrame) -> Mask:
+    """Totals at several levels, above or below their rows.
+
+    A total may itself be broken down, say by sex. So the rows are also tried sorted by each column whose labels take
+    turns, which puts each sex's totals beside its own rows.
+    """
+    found = np.zeros(len(values), dtype=bool)
+    if len(values) > LONGEST_GROUP:
+        return found
+    keys = [np.zeros(len(values), dtype=np.intp)]
+    for column in (*(column.astype(str) for _, column in text.items()), *values.T):
+        codes, distinct = pd.factorize(column)
+        if 3 * len(distinct) <= len(codes) and np.mean(np.diff(codes) != 0) > 0.9:
+            keys.append(codes)
+    rounding = _rounding(values)
+    for key, step in product(keys, (1, -1)):
+        rest = np.flatnonzero(~found)
+        rows = rest[np.argsort(key[rest], kind="stable")][::step]
+        found[rows] = _tree_of_totals(values[rows], rounding[rows])
+    return found
+
+
+def _tree_of_totals(values: Matrix, rounding: Matrix) -> Mask:
+    """Rows that sum the run above them, level by level: once one level is set aside, the next sums plain rows too.
+
+    None are found unless the lowest level accounts for most of the other rows, and is too exact for chance.
+    """
+    is_total, is_summed = np.zeros((2, len(values)), dtype=bool)
+    lowest = np.zeros(0)
+    while True:
+        rest = np.flatnonzero(~is_total)
+        starts, chances = _runs_summed(values[rest], rounding[rest])
+        limit, totals = len(rest), []
+        for row in np.flatnonzero((chances <= WEAK) & ~is_summed[rest])[::-1]:
+            if row < limit:  # otherwise it was summed as data
+                is_total[rest[row]] = True
+                if row - starts[row] > 1:  # a repeated row proves nothing
+                    is_summed[rest[starts[row] : row]] = True
+                    limit = starts[row]
+                    totals.append(row)
+        if len(lowest) == 0:
+            lowest, covered = chances[totals], is_summed.sum()
+            if len(lowest) < 2 or np.log(lowest).sum() > 2 * np.log(CHANCE) or 3 * covered < len(values):
+                return np.zeros(len(values), dtype=bool)
+        elif not is_total[rest].any():
+            return is_total if covered >= 0.75 * len(rest) else np.zeros(len(values), dtype=bool)
+
+
+def _runs_summed(values: Matrix, rounding: Matrix) -> tuple[Indices, Vector]:
+    """For each row, the start of the run just above that it sums in most columns, and the chance of such a match.
+
+    The chance is infinite if there is no such run. Each row of the run may have been rounded on its own.
+    """
+    cells = np.nan_to_num(values, posinf=0, neginf=0)
+    sums = np.vstack([np.zeros(cells.shape[1]), np.cumsum(cells, axis=0)])
+    scale, filled = np.minimum(np.abs(cells), np.abs(cells).mean(axis=0)), np.isfinite(values).sum(axis=1)
+    starts, chances = np.zeros(len(cells), dtype=np.intp), np.full(len(cells), np.inf)
+    # The running sum of a column without negative values is sorted, so the nearest start can be looked up in it.
+    for j in np.flatnonzero((cells >= 0).all(axis=0))[:4]:
+        first = np.searchsorted((sums[:-1, j] + sums[1:, j]) / 2, sums[:-1, j] - cells[:, j])
+        lengths = np.arange(len(cells)) - first
+        errors = np.abs(sums[:-1] - sums[first] - values)
+        matches = errors <= rounding * (1 + 1.5 * np.sqrt(lengths - 1))[:, None]
+        shares = np.where(matches, np.clip(2 * (errors + rounding) / scale, 2e-3, 1.0), 1.0)
+        # Columns may depend on each other, so the most surprising counts in full, and the next two by half.
+        least, count = np.sort(shares, axis=1)[:, :3], matches.sum(axis=1)
+        chance = least[:, 0] * np.sqrt(least[:, 1:].prod(axis=1))
+        is_better = (2 * count >= filled) & (count >= np.minimum(filled, 2)) & (chance < chances)
+        starts[is_better], chances[is_better] = first[is_better], chance[is_better]
+    return starts, chances
 
 
 def _overall(values: Matrix, text: pd.DataFrame) -> list[int]:

@@ -12,6 +12,7 @@ import pandas as pd
 from priorlens.base.errors import InputError
 from priorlens.base.names import label
 from priorlens.base.wording import counted, listed, quoted
+from priorlens.files.body import bare_numbers, plain_numbers
 from priorlens.numerics.arrays import Mask, Vector, is_constant
 from priorlens.terms.cells import MOST_LABELS, Style, distinct_texts, numbers_in, stray_cell, text_counts
 from priorlens.terms.encoding import Column, Encoding
@@ -20,7 +21,7 @@ from priorlens.terms.labels import EMPTY, NAN, gaps_among, why_not_a_category
 from priorlens.terms.parts import Part, Parts
 from priorlens.terms.profile import Profile, merged, profile
 from priorlens.terms.roles import Plan, Rules, kinds_of, plan_for, why_not_a_term
-from priorlens.terms.summaries import COLUMNS, summary_rows
+from priorlens.terms.summaries import summaries_in
 from priorlens.terms.target import Labelled, labelled_target
 
 MIN_ROWS = 3
@@ -64,6 +65,11 @@ class Survey(NamedTuple):
 
 def usable_rows(parts: Parts[Part], names: Mapping[str, str], named: bool, rules: Rules) -> Usable:
     """`names` has the name of the column in each reserved role."""
+    notes = []
+    if not parts.lazy and (summaries := summaries_in(parts.items[0], rules)).any():
+        where = listed([place_in(parts.items[0].x)(int(row)) for row in np.flatnonzero(summaries)], 5)
+        notes.append(f"Skipped {counted(int(summaries.sum()), 'row')} of totals or other summaries: {where}.")
+        parts = parts.map(partial(_without, summaries))
     survey = _merged_surveys(parts.collect(partial(_survey, names, rules)))
     inputs, read = list(survey.kinds), survey.rows
     labelled = (
@@ -80,13 +86,7 @@ def usable_rows(parts: Parts[Part], names: Mapping[str, str], named: bool, rules
     plan = plan_for(survey.kinds | dict.fromkeys(numeric, "text"), texts, numeric, read, rules)
     if labelled:
         parts = parts.map(partial(_coded, labelled))
-    notes = list(plan.notes)
-    searched = not parts.lazy and any(map(rules.judges, inputs))
-    if searched and (summaries := _summaries(parts.items[0], plan, names, rules)).any():
-        where = listed([place_in(parts.items[0].x)(int(row)) for row in np.flatnonzero(summaries)], 5)
-        notes.append(f"Skipped {counted(int(summaries.sum()), 'row')} of totals or other summaries: {where}.")
-        parts, read = parts.map(lambda part: part.take(~summaries)), read - int(summaries.sum())
-
+    notes += plan.notes
     parts = parts.map(partial(_typed, plan, names, rules))
     found = merged(parts.collect(partial(profile, not rules.literal)))
     if (rows := sum(found.rows)) == 0 < read and not found.lost:
@@ -127,14 +127,14 @@ def usable_rows(parts: Parts[Part], names: Mapping[str, str], named: bool, rules
         if name in wholes and name not in left_out and rules.judges(name):
             notes.append(f'"{name}" is used as a number, but looks like spreadsheet dates. If so, drop it.')
     units = {name: style.unit for name, style in plan.styles.items() if style.unit and name in survey.kinds}
-    comma = rules.writing.decimal == "," or any(style.mark == "," for style in plan.styles.values())
+    marks = [rules.writing.decimal] if rules.writing.decimal else [style.mark for style in plan.styles.values()]
     encoding = Encoding(
         columns,
         tuple(inputs),
         named,
         tuple(rules.writing.missing),
         units,
-        comma,
+        "," in marks,
         log_offset=rules.log_offset,
         group=group,
         ordered=rules.ordered,
@@ -148,6 +148,15 @@ def usable_rows(parts: Parts[Part], names: Mapping[str, str], named: bool, rules
 def require_rows(count: int) -> None:
     if count < MIN_ROWS:
         raise InputError(f"Too few rows: {count} can be used, and a fit needs at least {MIN_ROWS}.")
+
+
+def _without(summaries: Mask, part: Part) -> Part:
+    """The other rows. A column that was text only for a label such as "Total" becomes numbers."""
+    rest, numbers = part.take(~summaries), {}
+    for name, column in part.x.select_dtypes("string").items():
+        if plain_numbers(column[summaries]) is None and (bare := bare_numbers(rest.x[name])) and not bare.doubtful:
+            numbers[str(name)] = bare.values
+    return rest._replace(x=rest.x.assign(**numbers))
 
 
 def _survey(names: Mapping[str, str], rules: Rules, part: Part) -> Survey:
@@ -181,17 +190,6 @@ def _coded(labelled: Labelled, part: Part) -> Part:
     return part._replace(
         reserved=part.reserved.assign(target=np.array([labelled.codes.get(text, np.nan) for text in texts])[codes])
     )
-
-
-def _summaries(part: Part, plan: Plan, names: Mapping[str, str], rules: Rules) -> Mask:
-    labels = {*plan.spellings, *plan.left_out}
-    numeric = [name for name in part.x.columns.tolist() if name not in labels][: COLUMNS - 1]
-    columns = [(names["target"], part.reserved["target"]), *((name, part.x[name]) for name in numeric)]
-    values = np.empty((len(part.x), len(numeric) + 1), order="F")
-    for j, (name, cells) in enumerate(columns):
-        values[:, j] = numbers_in(cells, plan.styles.get(name, Style()), rules.writing.missing)[0]
-    text = [name for name in (*plan.spellings, *plan.styles, *plan.left_out) if name in part.x][:COLUMNS]
-    return summary_rows(values, part.x[text])
 
 
 def _typed(plan: Plan, names: Mapping[str, str], rules: Rules, part: Part) -> Part:
