@@ -106,7 +106,8 @@ def _nested(values: Matrix, text: pd.DataFrame) -> Mask:
     keys = [np.zeros(len(values), dtype=np.intp)]
     for column in (*(column.astype(str) for _, column in text.items()), *values.T):
         codes, distinct = pd.factorize(column)
-        if 3 * len(distinct) <= len(codes) and np.mean(np.diff(codes) != 0) > 0.9:
+        successions = len(np.unique(codes[:-1] * len(codes) + codes[1:]))
+        if successions <= 2 * len(distinct) <= 2 * len(codes) / 3 and np.mean(np.diff(codes) != 0) > 0.9:
             keys.append(codes)
     rounding = _rounding(values)
     for key, step in product(keys, (1, -1)):

@@ -89,7 +89,9 @@ def usable_rows(parts: Parts[Part], names: Mapping[str, str], named: bool, rules
     notes += plan.notes
     parts = parts.map(partial(_typed, plan, names, rules))
     found = merged(parts.collect(partial(profile, not rules.literal)))
-    if (rows := sum(found.rows)) == 0 < read and not found.lost:
+    if (rows := sum(found.rows)) == 0 < read:
+        if found.lost:
+            raise InputError(f"Too few rows: every row lacks a value in {quoted(found.lost)}. Fill them in.")
         raise InputError("Every weight is zero, so no row is left to fit.")
     require_rows(rows)
     wholes = found.wholes
