@@ -8,10 +8,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from arviz_stats.base import array_stats
+from scipy import stats
 from scipy.special import expit
 
 import priorlens
 from priorlens import InputError
+from priorlens.likelihoods.negative_binomial import NegativeBinomial
 from priorlens.samplers import importance
 
 pytestmark = pytest.mark.slow
@@ -59,6 +61,30 @@ def test_a_negative_binomial_of_poisson_counts_has_thetas_long_tail():
     assert (
         streamed.converged and largest_z(streamed, priorlens.fit(table.drop(columns="y"), table["y"], **keywords)) < 4
     )
+
+
+@pytest.mark.parametrize("sd", [1e-4, 0.01, 0.3])
+def test_the_grid_finds_thetas_posterior_wherever_it_lies_between_points(sd):
+    shares = np.array([0.001, 0.1, 0.5, 0.9, 0.999])
+    for centre in np.linspace(-4, 4, 23):
+
+        def log_likelihood(theta, centre=centre):
+            """Less the log prior of log theta, so that its posterior is Normal."""
+            return stats.norm.logpdf(np.log(theta), centre, sd) + np.log(theta) / 2 + theta**-0.5
+
+        grid = importance.parameter_grid("theta", 1.0, log_likelihood, NegativeBinomial())
+        np.testing.assert_allclose((np.log(grid.quantile(shares)) - centre) / sd, stats.norm.ppf(shares), atol=0.05)
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_a_theta_that_the_rows_fix_closely_has_the_posterior_in_memory(seed):
+    rng = np.random.default_rng(seed)
+    x = pd.DataFrame(rng.normal(size=(60_000, 3)), columns=list("abc"))
+    y = rng.poisson(np.exp(1 + x.to_numpy() @ [0.5, -0.3, 0]) * rng.gamma(2, 1 / 2, len(x)))
+    keywords = {"likelihood": "negative-binomial", "seed": seed}
+    streamed = priorlens.fit(dd.from_pandas(x.assign(y=y), npartitions=4), "y", **keywords)
+    assert streamed.converged and streamed.posterior.smallest_ess > 2000
+    assert largest_z(streamed, priorlens.fit(x, y, draws=400, **keywords)) < 4
 
 
 def test_the_stand_in_alone_would_be_told_apart(monkeypatch):

@@ -29,7 +29,7 @@ from priorlens.priors.strength import Learned, Strength
 from priorlens.quadratic.design import Design, Layout, Points
 from priorlens.quadratic.factor import Factor, merge
 from priorlens.quadratic.problem import Penalty
-from priorlens.samplers.importance import Corrected, FromStandIn, OwnGrid, log_likelihoods, own_grid
+from priorlens.samplers.importance import Corrected, FromStandIn, ParameterGrid, log_likelihoods, parameter_grid
 from priorlens.samplers.protocol import Draws, Sampler
 from priorlens.solvers.row_loss import RowLoss
 
@@ -172,27 +172,35 @@ class Streamed(StandIn):
         raise InputError(f"The PyMC model of a {self.likelihood.name} fit needs its rows in memory.")
 
     def sampler(self, settings: Settings, strength: Strength, rngs: list[np.random.Generator]) -> Any:
-        def centre(stand_in: StandIn) -> Points:
-            return FromStandIn.points(stand_in.sampler(settings, strength, rngs[0].spawn(2)).draw(100, 1, silent)).mean
+        def draws(stand_in: StandIn) -> Points:
+            return FromStandIn.points(stand_in.sampler(settings, strength, rngs[0].spawn(2)).draw(100, 1, silent))
 
-        near, own = self.design.problem.size + 5.0, None
+        def centre(stand_in: StandIn) -> Points:
+            return draws(stand_in).mean
+
+        near, grid = self.design.problem.size + 5.0, None
         self._settled(centre, near, self.anchor.stand_in.held)
         if self.held.keys() - self.likelihood.fixed.keys():
-            own = self._own_grid()
-            self._settled(centre, near, {own.name: own.median})
+            # Given a draw, and not the mean, which fits the rows better than any draw and so understates their noise.
+            coef, intercept = draws(self.anchor.stand_in)
+            grid = self._parameter_grid(Points(coef[-1:], intercept[-1:]))
+            self._settled(centre, near, {grid.name: float(grid.quantile(0.5))})
         stand_in: Sampler = self.anchor.stand_in.sampler(settings, strength, rngs)
-        return Corrected(stand_in, self.anchor.stand_in.local, own, self._heights, rngs[0].spawn(1)[0], IN_MEMORY)
+        local, rng = self.anchor.stand_in.local, rngs[0].spawn(1)[0]
+        return Corrected(stand_in, local, grid, self._log_likelihoods, rng, IN_MEMORY)
 
-    def _heights(self, points: Points, parameters: Parameters) -> Vector:
-        return np.asarray(np.sum(self.data.over_rows(partial(_heights, self.likelihood, points, parameters)), 0))
+    def _log_likelihoods(self, points: Points, parameters: Parameters) -> Vector:
+        by_partition = self.data.over_rows(partial(_log_likelihoods, self.likelihood, points, parameters))
+        return np.asarray(np.sum(by_partition, axis=0))
 
-    def _own_grid(self) -> OwnGrid:
-        ((name, guess),), at = self.held.items(), self.anchor.point
+    def _parameter_grid(self, at: Points) -> ParameterGrid:
+        ((name, guess),) = self.held.items()
 
-        def heights(values: Vector) -> Vector:
-            return self._heights(Points(*(np.repeat(each, len(values), axis=0) for each in at)), {name: values})
+        def log_likelihood_at(values: Vector) -> Vector:
+            points = Points(*(np.repeat(each, len(values), axis=0) for each in at))
+            return self._log_likelihoods(points, {name: values})
 
-        return own_grid(name, float(guess), heights, self.likelihood)
+        return parameter_grid(name, float(guess), log_likelihood_at, self.likelihood)
 
     def _stand_in(self, at: Points, held: Parameters) -> StandIn:
         return StandIn(self.factor, self.likelihood, self.layout, _local(self.data, self.likelihood, held, at), held)
@@ -218,7 +226,7 @@ def _working(likelihood: RowWiseLikelihood, held: Parameters, at: Points, rows: 
     return RowLoss(rows, likelihood, held, None).working(at)
 
 
-def _heights(likelihood: RowWiseLikelihood, points: Points, parameters: Parameters, rows: Rows) -> Vector:
+def _log_likelihoods(likelihood: RowWiseLikelihood, points: Points, parameters: Parameters, rows: Rows) -> Vector:
     with serial_blas():  # in a worker too, whose neighbours have the other cores
         return log_likelihoods(likelihood, points, parameters, rows)
 

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.integrate import cumulative_trapezoid
-from scipy.special import expit
 
 from priorlens.base.errors import InputError
 from priorlens.data.rows import Rows
@@ -22,7 +21,9 @@ from priorlens.quadratic.factor import Factor
 from priorlens.samplers.protocol import Draws, Sampler
 
 BLOCK_ROWS, BLOCK_DRAWS = 2048, 32
-GRID_POINTS, GRID_ROUNDS = 41, 4
+GRID_POINTS = 256
+# In log density below the peak.
+NEGLIGIBLE = 20
 # Weights whose logarithms differ by less than this have no tail to fit.
 EVEN = 0.5
 
@@ -55,47 +56,46 @@ class FromStandIn:
         return Points(draws.w[..., :-1].reshape(draws.scale.size, -1), draws.w[..., -1].ravel())
 
 
-class OwnGrid(NamedTuple):
-    """A proposal for the likelihood's own parameter: at some of its `logs`, its log likelihood and its distribution."""
+class ParameterGrid(NamedTuple):
+    """A proposal for the likelihood's parameter: its log likelihood and posterior `cdf` at evenly spaced `logs`."""
 
     name: str
     logs: Vector
-    heights: Vector
-    below: Vector
+    log_likelihood: Vector
+    cdf: Vector
 
-    @property
-    def median(self) -> float:
-        return math.exp(np.interp(0.5, self.below, self.logs))
+    def quantile(self, share: Vector | float) -> Vector:
+        return np.asarray(np.exp(np.interp(share, self.cdf, self.logs)))
 
 
-def own_grid(name: str, guess: float, heights: Callable[[Vector], Vector], likelihood: RowWiseLikelihood) -> OwnGrid:
-    """The grid closes in on the parameter's posterior, at the coefficients for which `heights` is."""
-    logs, kernel = math.log(guess) + np.linspace(-5, 35, GRID_POINTS), likelihood.kernel(Observed(*np.ones((3, 1))))
-    found, shares = heights(np.exp(logs)), expit(np.linspace(-9, 9, GRID_POINTS))
-    for rounds_left in reversed(range(GRID_ROUNDS)):
-        fine = np.interp(np.linspace(0, len(logs) - 1, 40 * len(logs)), np.arange(len(logs)), logs)
-        between = np.interp(fine, logs, found)
-        density = between + [kernel.log_prior(each) for each in np.exp(fine)[:, None]]
-        below = cumulative_trapezoid(np.exp(density - density.max()), fine, initial=0)
-        grid = OwnGrid(name, fine, between, below / below[-1])
-        if rounds_left:  # more points where the mass is, and halfway from there to each point's neighbours
-            quantiles = np.interp(shares, grid.below, fine)
-            places = np.interp(quantiles, logs, np.arange(len(logs)))
-            halves = np.interp(np.concatenate([places - 0.5, places + 0.5]).round(1), np.arange(len(logs)), logs)
-            more = np.setdiff1d(np.append(quantiles, halves), logs)
-            order = np.argsort(logs := np.append(logs, more))
-            logs, found = logs[order], np.append(found, heights(np.exp(more)))[order]
-    return grid
+def parameter_grid(
+    name: str, guess: float, log_likelihood_at: Callable[[Vector], Vector], likelihood: RowWiseLikelihood
+) -> ParameterGrid:
+    """Narrow the grid until the parameter's posterior fills a quarter of it. Each round is one pass over the rows.
+
+    A round keeps the points that have mass and their two neighbours, so it cannot lose a peak between points.
+    """
+    kernel = likelihood.kernel(Observed(*np.ones((3, 1))))
+    logs = math.log(guess) + np.linspace(-15, 35, GRID_POINTS)
+    while True:
+        found = log_likelihood_at(np.exp(logs))
+        logp = found + [kernel.log_prior(each) for each in np.exp(logs)[:, None]]
+        with_mass = np.flatnonzero(logp >= logp.max() - NEGLIGIBLE)
+        first, last = max(with_mass[0] - 1, 0), min(with_mass[-1] + 1, GRID_POINTS - 1)
+        if last - first > GRID_POINTS / 4:
+            cdf = cumulative_trapezoid(np.exp(logp - logp.max()), logs, initial=0)
+            return ParameterGrid(name, logs, found, cdf / cdf[-1])
+        logs = np.linspace(logs[first], logs[last], GRID_POINTS)
 
 
 @dataclass(frozen=True)
 class Corrected:
-    """`heights` gives the true log likelihood at each of some points and parameters, in one pass over the rows."""
+    """`exact` gives the true log likelihood at each of some points and parameters, in one pass over the rows."""
 
     stand_in: Sampler
     local: Factor
-    own: OwnGrid | None
-    heights: Callable[[Points, Parameters], Vector]
+    grid: ParameterGrid | None
+    exact: Callable[[Points, Parameters], Vector]
     rng: np.random.Generator
     way_out: str
 
@@ -112,14 +112,12 @@ class Corrected:
         found = self.stand_in.draw(draws, thin, progress)
         points, parameters, shape = FromStandIn.points(found), dict(found.parameters), found.scale.shape
         proposed = -self.local.mean_squared_error(*points) * self.local.weight / 2
-        if (own := self.own) is not None:
-            logs = np.interp(self.rng.random(found.scale.size), own.below, own.logs)
-            parameters[own.name], proposed = (
-                np.exp(logs).reshape(shape),
-                proposed + np.interp(logs, own.logs, own.heights),
-            )
+        if (grid := self.grid) is not None:
+            values = grid.quantile(self.rng.random(found.scale.size))
+            parameters[grid.name] = values.reshape(shape)
+            proposed += np.interp(np.log(values), grid.logs, grid.log_likelihood)
         progress("weighing the draws on every row", 0.0)
-        ratios = self.heights(points, {name: values.ravel() for name, values in parameters.items()}) - proposed
+        ratios = self.exact(points, {name: values.ravel() for name, values in parameters.items()}) - proposed
         (weights,), (k,) = smoothed(ratios[None])
         if not (np.ptp(ratios) < EVEN or k <= pareto_limit(len(ratios))):
             raise InputError(
@@ -145,12 +143,12 @@ def log_likelihoods(likelihood: RowWiseLikelihood, points: Points, parameters: P
         some = rows.take(part)
         observed = Observed(*map(np.ascontiguousarray, some[1:4]))
         columns = np.ascontiguousarray(np.vstack([some.x.T, np.ones(len(some.y)), some.offset]))
-        _add_heights(likelihood.kernel(observed), observed, columns, np.ascontiguousarray(coef), own, totals)
+        _accumulate(likelihood.kernel(observed), observed, columns, np.ascontiguousarray(coef), own, totals)
     return totals
 
 
 @compiled
-def _add_heights(kernel: Kernel, rows: Observed, columns: Matrix, coef: Matrix, own: Matrix, totals: Vector) -> None:
+def _accumulate(kernel: Kernel, rows: Observed, columns: Matrix, coef: Matrix, own: Matrix, totals: Vector) -> None:
     etas = np.empty((BLOCK_DRAWS, len(rows.y)))
     for start in range(0, len(coef), BLOCK_DRAWS):
         count = min(BLOCK_DRAWS, len(coef) - start)
