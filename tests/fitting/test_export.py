@@ -1,5 +1,7 @@
 """A fit in ArviZ and PyMC. PyMC's own densities are the reference."""
 
+from dataclasses import replace
+
 import arviz as az
 import matplotlib.pyplot as plt
 import numpy as np
@@ -8,6 +10,7 @@ import pymc as pm
 import pytest
 
 import priorlens
+from priorlens.fitting.storage import save
 
 pytestmark = [
     pytest.mark.slow,
@@ -97,5 +100,18 @@ def test_nuts_keeps_its_statistics_even_when_saved(tmp_path):
     fit = fitted(sampler="nuts")[1]
     stats = fit.to_arviz().sample_stats
     assert stats["diverging"].dtype == bool and stats["energy"].std() > 0
+    assert {"lp", "acceptance_rate", "tree_depth"} < set(stats) and not {"logp", "depth"} & set(stats)
+    assert {"divergent", "treedepth", "bfmi"} <= set(az.diagnose(fit.idata, return_diagnostics=True)[1])
     assert priorlens.load(fit.save(tmp_path / "fit.nc")).idata.sample_stats.equals(stats)
     assert np.array_equal(az.from_netcdf(tmp_path / "fit.nc").sample_stats["energy"], stats["energy"])
+
+
+def test_statistics_saved_under_nutpies_names_open_under_arvizs(tmp_path):
+    fit = fitted()[1]
+    depth = np.resize(np.array([3, 9, 10, 4], np.uint64), fit.posterior.scale.shape)
+    saved = {"depth": depth, "logp": -1.0 * depth, "mean_tree_accept": depth / 20, "diverging": depth == 4}
+    path = save(replace(fit, posterior=replace(fit.posterior, stats=saved)), tmp_path / "fit.nc")
+    stats = priorlens.load(path).idata.sample_stats
+    for ours, theirs in zip(("tree_depth", "lp", "acceptance_rate", "diverging"), saved, strict=True):
+        np.testing.assert_array_equal(stats[ours], saved[theirs], strict=True)
+    assert len(stats) == 5 and stats["reached_max_treedepth"].mean() == 0.25

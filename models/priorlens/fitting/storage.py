@@ -23,6 +23,7 @@ from priorlens.priors import Prior, prior_named
 from priorlens.quadratic.design import Layout
 from priorlens.samplers.diagnostics import Mixing
 from priorlens.samplers.posterior import Posterior, Sampling
+from priorlens.samplers.sample_stats import in_arviz_schema
 from priorlens.terms.encoding import Column, Encoding
 from priorlens.terms.filling import Correction, Filling, Neighbourhood
 
@@ -98,6 +99,7 @@ def load(path: str | Path) -> Result:
                 for name, each in stats
                 if each.ndim == 2
             } or None
+            draws["stats"] = draws["stats"] and in_arviz_schema(draws["stats"])
     except (OSError, ValueError, KeyError, RuntimeError, TypeError) as error:
         raise InputError(f'"{path}" is not a saved fit, or it is truncated or damaged.') from error
     if text is None:

@@ -19,11 +19,11 @@ from priorlens.quadratic.design import Design
 from priorlens.quadratic.problem import Problem
 from priorlens.samplers.peaks import scan
 from priorlens.samplers.protocol import Draws, latent_every
+from priorlens.samplers.sample_stats import ARVIZ_NAMES, MAX_TREE_DEPTH, in_arviz_schema
 from priorlens.samplers.spectrum import spectrum_of
 
 # In log density below the highest peak.
 NEGLIGIBLE_PEAK = 10
-STATS = ("diverging", "energy", "logp", "depth", "n_steps", "step_size", "mean_tree_accept")
 
 
 def require_proper(strength: Strength, rank: int, size: int) -> None:
@@ -103,6 +103,7 @@ class NutsChains:
                 cores=self._cores,
                 seed=int(self._rng.integers(2**31)),
                 target_accept=0.9 if thin == 1 else 0.99,
+                maxdepth=MAX_TREE_DEPTH,
                 save_warmup=False,
                 progress_bar=False,
             )
@@ -112,10 +113,13 @@ class NutsChains:
         def kept(name: str) -> Array:
             return np.concatenate([trace.posterior[name].values[:, ::thin] for trace in traces], dtype=float)
 
-        stats = {name: np.concatenate([trace.sample_stats[name].values for trace in traces]) for name in STATS}
-        divergences = int((diverging := stats["diverging"]).sum())
-        stats = {name: values[:, ::thin] for name, values in stats.items()}
-        stats["diverging"] = diverging.reshape(-1, draws, thin).any(axis=-1)
+        unthinned = in_arviz_schema(
+            {name: np.concatenate([trace.sample_stats[name].values for trace in traces]) for name in ARVIZ_NAMES}
+        )
+        divergences = int(unthinned["diverging"].sum())
+        stats = {name: values[:, ::thin] for name, values in unthinned.items()}
+        for flag in ("diverging", "reached_max_treedepth"):  # thinning must not hide a fault
+            stats[flag] = unthinned[flag].reshape(-1, draws, thin).any(axis=-1)
         latent = kept("group_effect") if "group_sd" in self._parameters else None
         if latent is not None:
             latent = latent[:, :: latent_every(latent[..., 0].size, latent.shape[-1])]
