@@ -84,6 +84,32 @@ def test_what_has_no_mode_is_refused_by_name():
             priorlens.find_map(model)
 
 
+@pytest.mark.parametrize(
+    ("add", "said"),
+    [
+        (lambda w, y: pm.Normal("y", w, observed=pm.Minibatch(y, batch_size=2), total_size=4), '"y" .* pm.Minibatch'),
+        (lambda w, y: pm.Normal("y", w + pm.Gamma.dist(1, 1), observed=y), '"y" .* gamma'),
+        (lambda w, y: pm.Simulator("y", lambda rng, w, size: rng.normal(w, 1, size), w, observed=y), "Simulator"),
+        (lambda w, y: pm.Laplace("v", pm.Normal.dist(), 1), '"v" is random'),
+        (lambda w, y: pm.Potential("jolt", w * pm.Normal.dist()), '"jolt" is random'),
+        (lambda w, y: pm.Deterministic("new", pm.Normal.dist(w)), 'Deterministic "new" is random'),
+    ],
+)
+def test_a_random_part_is_refused_by_name(add, said):
+    with pm.Model() as model:
+        add(pm.Laplace("w", 0, 1), np.arange(4.0))
+    with pytest.raises(priorlens.InputError, match=said):
+        priorlens.find_map(model)
+
+
+def test_a_distribution_that_is_never_drawn_from_is_not_random():
+    with pm.Model() as model:
+        w = pm.Laplace("w", 0, 1)
+        y = pm.Censored("y", pm.Normal.dist(w), -50, None, observed=[3.0, 5.0])
+        pm.Deterministic("residual", y - w + pt.zeros_like(pm.Normal.dist(shape=2)))
+    np.testing.assert_allclose(priorlens.find_map(model)["residual"], [-0.5, 1.5])
+
+
 def test_an_observed_laplace_variable_counts_and_an_initval_chooses_the_mode():
     with pm.Model() as model:
         pm.Normal("y", pm.Laplace("w", 0, 1, initval=-3) ** 2, 1, observed=9)

@@ -6,6 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pymc as pm
+from pymc.logprob import conditional_logp
+from pytensor.graph.rewriting.utils import rewrite_graph
+from pytensor.graph.traversal import ancestors
+from pytensor.tensor.random.type import RandomType
 
 from priorlens.base.errors import InputError
 from priorlens.check.interpreted import INTERPRETED
@@ -92,10 +96,12 @@ def find_map(model: Any, fixed: Mapping[str, Any] | None = None) -> dict[str, Ar
 
     The rest of the density must be smooth. As in `pm.find_MAP`, no Jacobian is added for a transform, and where there
     are several modes it is the one that the model's initial point leads to. `fixed` holds variables at values. Raises
-    `InputError` for a Laplace variable with a free scale, and if the optimality conditions do not hold at the end.
+    `InputError` for a Laplace variable with a free scale, for a density or Deterministic that is itself random, and if
+    the optimality conditions do not hold at the end.
     """
     if not isinstance(model, pm.Model):
         raise InputError(f"find_map takes a pm.Model, not a {type(model).__name__}.")
+    _require_deterministic(model)
     initial = model.initial_point(random_seed=0)
     split = Split(model, {name: value.shape for name, value in initial.items()}, fixed or {})
     point, derivatives, fault = split.point_at(initial), split.derivatives(), ""
@@ -119,6 +125,35 @@ def find_map(model: Any, fixed: Mapping[str, Any] | None = None) -> dict[str, Ar
         f"No mode was found: {fault}. The density may have no peak, as when a scale can shrink to zero, or a corner "
         "that is not a Laplace variable's. Hold the variable with fixed=, or give it a firmer prior."
     )
+
+
+def _require_deterministic(model: Any) -> None:
+    """Given the variables' values, no term of the log density and no Deterministic may draw random numbers."""
+    values = dict(zip(model.basic_RVs, model.replace_rvs_by_values(model.basic_RVs), strict=True))
+    densities = conditional_logp(values, warn_rvs=False)  # model.logp would raise, and name no term
+    graphs = {rv: densities[value] for rv, value in values.items()}
+    derived = model.potentials + model.deterministics
+    graphs.update(zip(derived, model.replace_rvs_by_values(derived), strict=True))
+    for variable, graph in graphs.items():
+        ops = _random_ops(graph)
+        # A draw may be there for its shape alone, and rewriting removes those.
+        if not ops or not _random_ops(rewrite_graph(graph, ("ShapeOpt", "canonicalize"), clone=True)):
+            continue
+        part = "The Deterministic" if variable in model.deterministics else "The log density of"
+        if isinstance(ops[0], pm.data.MinibatchOp):
+            cause = "it uses a pm.Minibatch. Give the model all the rows."
+        else:
+            cause = (
+                f"it draws from {getattr(ops[0], 'name', ops[0])}, which is not a free variable of the model. "
+                "Make it one, put numbers in its place, or leave this part out."
+            )
+        raise InputError(f'{part} "{variable.name}" is random, so find_map would have no one answer: {cause}')
+
+
+def _random_ops(graph: Any) -> list[Any]:
+    """The operations in it that take a random generator."""
+    nodes = [each.owner for each in ancestors([graph]) if each.owner is not None]
+    return [node.op for node in nodes if any(isinstance(each.type, RandomType) for each in node.inputs)]
 
 
 def _curvatures(split: Split, derivatives: Derivatives, point: Vector) -> Vector:
