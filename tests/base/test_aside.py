@@ -1,4 +1,5 @@
 import os
+import select
 import subprocess
 import sys
 import time
@@ -40,6 +41,20 @@ def test_leaving_does_not_wait_for_work_that_nobody_wants(tmp_path):
         for work in (partial(time.sleep, 60), partial(len, bytes(1_000_000)), (tmp_path / "done").touch):
             aside(work)
     assert not (tmp_path / "done").exists()
+
+
+def test_it_ends_in_the_middle_of_its_work_if_the_first_process_is_terminated(tmp_path):
+    # The second process holds a named pipe open for as long as it lives.
+    os.mkfifo(tmp_path / "alive")
+    script = """
+import time
+from priorlens.base.aside import second_process
+with second_process() as aside:
+    aside(lambda: (open("alive", "w"), time.sleep(20)))()
+"""
+    with subprocess.Popen([sys.executable, "-c", script], cwd=tmp_path) as first, (tmp_path / "alive").open() as alive:
+        first.terminate()
+        assert select.select([alive], [], [], 10)[0]
 
 
 @pytest.mark.slow

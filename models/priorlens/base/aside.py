@@ -8,9 +8,11 @@ import os
 import pickle
 import subprocess
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from queue import SimpleQueue
 from typing import Any, Protocol
 
 import cloudpickle
@@ -41,7 +43,7 @@ def second_process() -> Iterator[Aside]:
 
     def exchange(request: bytes) -> Any:
         try:
-            requests.write(request)
+            pickle.dump(request, requests)
             requests.flush()
             return pickle.load(answers)
         except Exception:
@@ -65,12 +67,25 @@ def second_process() -> Iterator[Aside]:
 
 
 def _serve() -> None:
-    """Until the first error, such as the end of the requests."""
+    """Until the first error, or the end of the requests."""
+    requests = SimpleQueue[bytes]()
+    threading.Thread(target=_listen, args=(requests,), daemon=True).start()
     answers = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # so that nothing that a library prints is taken for an answer
     while True:
-        answers.write(pickle.dumps(pickle.load(sys.stdin.buffer)()))
+        answers.write(pickle.dumps(pickle.loads(requests.get())()))
         answers.flush()
+
+
+def _listen(requests: SimpleQueue[bytes]) -> None:
+    """The pipe closes however the asking process ends, and this one then ends too, even in the middle of its work."""
+    try:
+        # Not through sys.stdin, whose lock Python needs when it exits.
+        with os.fdopen(os.dup(sys.stdin.fileno()), "rb") as pipe:
+            while True:
+                requests.put(pickle.load(pipe))
+    finally:
+        os._exit(0)
 
 
 if __name__ == "__main__":

@@ -1,12 +1,18 @@
-"""Writing files so that a failure or an interrupt leaves earlier ones whole."""
+"""Writing files so that a failure, an interrupt or a termination leaves earlier ones whole, and nothing else."""
 
 import os
+import signal
 import tempfile
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Self
 
 from priorlens.base.errors import InputError
+
+# By default these end the process without running any `finally`. Windows has no SIGHUP.
+TERMINATING = [each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP")]
 
 
 def require_writable(folder: Path) -> None:
@@ -23,8 +29,9 @@ def staged(folder: Path, outdated: Sequence[Path] = ()) -> Iterator[Path]:
     """A scratch folder whose files move into `folder` once all are written, and take the place of `outdated`."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=folder, prefix=".priorlens-") as scratch:
-            yield Path(scratch)
+        with DeferredSignals() as signals, tempfile.TemporaryDirectory(dir=folder, prefix=".priorlens-") as scratch:
+            with signals.interrupting():
+                yield Path(scratch)
             finished = sorted(Path(scratch).iterdir())
             for file in finished:
                 if (folder / file.name).is_dir():
@@ -44,3 +51,43 @@ def write_file(path: str | Path, content: bytes) -> Path:
     with staged(path.parent) as scratch:
         (scratch / path.name).write_bytes(content)
     return path
+
+
+class DeferredSignals:
+    """A `TERMINATING` signal that arrives in this block ends the process only once the block is left.
+
+    One that the program handles or ignores is left to it. So are all off the main thread, where none can be handled.
+    """
+
+    def __init__(self) -> None:
+        self._taken: list[int] = []
+        self._received: int | None = None
+        self._interrupts = False
+
+    def __enter__(self) -> Self:
+        if threading.current_thread() is threading.main_thread():
+            self._taken = [each for each in TERMINATING if signal.getsignal(each) is signal.SIG_DFL]
+        for each in self._taken:
+            signal.signal(each, self._receive)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for each in self._taken:
+            signal.signal(each, signal.SIG_DFL)
+        if self._received is not None:
+            signal.raise_signal(self._received)
+
+    @contextmanager
+    def interrupting(self) -> Iterator[None]:
+        """Work that a signal abandons at once, by raising `SystemExit` in it."""
+        self._interrupts = True
+        try:
+            yield
+        finally:
+            self._interrupts = False
+
+    def _receive(self, number: int, _: object) -> None:
+        self._received = number
+        if self._interrupts:
+            self._interrupts = False  # so that a second signal cannot interrupt the clearing up
+            raise SystemExit(128 + number)
