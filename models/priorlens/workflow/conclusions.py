@@ -144,7 +144,7 @@ def is_flattered(study: Study) -> bool:
 
 
 def choice(study: Study) -> str:
-    if study.choice is None or study.leader.unit == 0:
+    if study.choice is None or (study.leader.unit == 0 and not study.choice.reasons):
         return ""
     fit, reasons = study.leader, study.choice.reasons
 

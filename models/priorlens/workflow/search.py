@@ -81,6 +81,10 @@ def find_best(plain: Sequence[Trained], brief: Brief, progress: Progress) -> Cho
     if len(now.training.data.rows.y) >= FEWEST_ROWS:
         start, now = now, search.with_dependence(now)
         other = search.likelihood_for_order(start, now) or search.with_likelihood(now)
+        if other.unit == 0:
+            data, likelihood = other.training.data, other.settings.likelihood
+            exact = search.fit(data, other.layout, first.settings.prior, likelihood, search.sampling)
+            return Choice(exact, exact, {"likelihood": "it leaves no noise", "prior": "which then plays no part"})
         now = now if other is now else search.with_dependence(other)  # outliers can hide dependence
     return search.with_prior(now)
 
@@ -191,6 +195,8 @@ class _Search:
                 continue
             structure = Structure(LIKELIHOODS[name](), now.group, now.ordered)
             if (other := self.attempt(f"the {name} likelihood", structure, now.training.data.whole)) is not None:
+                if other.unit == 0:  # it has no density to compare, and nothing can predict better
+                    return other
                 fits[name] = other
         if len(fits) == 1:
             return now
@@ -217,6 +223,8 @@ class _Search:
             return None
         before = dict(self.reasons), list(self.contests)
         other = self.with_likelihood(start)
+        if other.unit == 0:
+            return other
         if not other.settings.likelihood.target_rule.reduces:
             held = self.contests[-1]
             of_order += max(held.gain(name) for name in held.fits if LIKELIHOODS[name]().target_rule.reduces)
