@@ -83,7 +83,7 @@ def find_best(plain: Sequence[Trained], brief: Brief, progress: Progress) -> Cho
         other = search.likelihood_for_order(start, now) or search.with_likelihood(now)
         if other.unit == 0:
             data, likelihood = other.training.data, other.settings.likelihood
-            exact = search.fit(data, other.layout, first.settings.prior, likelihood, search.sampling)
+            exact = search.fit(data, other.layout, prior_named("ridge"), likelihood, search.sampling)
             return Choice(exact, exact, {"likelihood": "it leaves no noise", "prior": "which then plays no part"})
         now = now if other is now else search.with_dependence(other)  # outliers can hide dependence
     return search.with_prior(now)
