@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import statsmodels.api as sm
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.linear_model import ElasticNet, Lasso, PoissonRegressor, Ridge
 from sklearn.pipeline import make_pipeline
@@ -50,9 +51,44 @@ def test_another_transformation_is_refused():
         priorlens.from_sklearn(model, x, y)
 
 
-def test_rates_that_happen_to_be_whole_are_still_rates():
-    x, y, _ = noisy("poisson")
-    years = np.resize([0.01, 0.02, 0.05], len(y))
-    rates = np.round(y / years)
-    fit = priorlens.from_sklearn(PoissonRegressor().fit(x, rates, years), x, rates, weights=years)
-    np.testing.assert_array_equal(fit.training.data.rows.y, y)
+def exposed(rows=600, seed=0):
+    rng = np.random.default_rng(seed)
+    x, years = rng.normal(size=(rows, 3)), rng.uniform(0.5, 4, rows)
+    return x, rng.poisson(years * np.exp(0.5 * x[:, 0] - 1)), years
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        lambda events, years: (events / years, years),
+        lambda events, years: (1000 * events / years, years),
+        lambda events, years: (events / years, 365 * years),
+        lambda events, years: (np.round(events / years, 3), years),
+        lambda events, years: (np.round(1e5 * events / years), np.round(100 * years)),
+        lambda events, years: (events / years / 365, years / 1000),
+    ],
+    ids=["plain", "per 1,000", "in days", "rounded", "whole per 100,000", "tiny"],
+)
+def test_rates_have_the_posterior_of_their_counts_in_any_unit(spelling):
+    x, events, years = exposed()
+    rates, weights = spelling(events, years)
+    model = PoissonRegressor(alpha=1e-3 * rates.mean(), tol=1e-12, solver="newton-cholesky").fit(x, rates, weights)
+    fit = priorlens.from_sklearn(model, x, rates, weights=weights)
+    counted = sm.GLM(events, sm.add_constant(x), sm.families.Poisson(), exposure=years).fit()
+    np.testing.assert_allclose(fit.summary()["sd"][:3], counted.bse[1:], rtol=0.15)
+    np.testing.assert_allclose(fit.predict(x)["map"], model.predict(x), rtol=1e-6)
+
+
+def test_rates_without_weights_are_verified_and_go_to_arviz():
+    x, events, _ = exposed()
+    rates = 0.37 * events
+    fit = priorlens.from_sklearn(PoissonRegressor(alpha=0.01, tol=1e-12).fit(x, rates), x, rates)
+    assert fit.verify().agrees and "read as rates" in str(fit.origin)
+    assert np.isfinite(fit.to_arviz(draws=5).log_likelihood["y"]).all()
+
+
+def test_a_transformer_whose_inverse_is_another_function_is_refused():
+    x, y, _ = noisy("log-normal")
+    model = TransformedTargetRegressor(Ridge(), func=np.log, inverse_func=np.expm1, check_inverse=False).fit(x, y)
+    with pytest.raises(priorlens.InputError, match="true inverse"):
+        priorlens.from_sklearn(model, x, y)

@@ -36,9 +36,7 @@ def test_psis_gives_the_exact_leave_one_out_density():
     hat = full @ np.linalg.solve(full.T @ full + np.diag([5, 5, 5, 0]), full.T)
     room = 1 - hat.diagonal()
     exact = stats.norm.logpdf((y - hat @ y) / room, scale=room**-0.5)
-    np.testing.assert_allclose(
-        leave_one_out(fit.settings.likelihood, fit.posterior, Rows.plain(x, y))["log_score"], exact, atol=0.03
-    )
+    np.testing.assert_allclose(leave_one_out(fit.trained(""), Rows.plain(x, y))["log_score"], exact, atol=0.03)
 
     design, penalty = design_of(x, y, standardize=False), Penalty(0.0, 5.0)
     residuals = left_out_residuals(Rows.plain(x, y), design, penalty, minimisers(design.problem, [penalty])[0])

@@ -67,7 +67,7 @@ def test_polars_and_pandas_frames_give_the_same_fit():
     ("keywords", "message"),
     [
         ({"weights": [-1] + [1] * 9}, "row 0 is negative"),
-        ({"weights": [0.1] * 10}, "frequency weights"),
+        ({"weights": [0.1] * 10, "counts": True}, "As counts, their sum"),
         ({"unpenalized": ["x11"]}, 'Did you mean "x1"'),
         ({"unpenalized": [0, 1]}, "Every column is exempt"),
     ],

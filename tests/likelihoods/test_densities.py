@@ -58,7 +58,8 @@ def test_intervals_are_quantiles_of_the_mixture(name):
     np.testing.assert_allclose(
         [point["lower"], point["upper"]], SCIPY[name](etas[:, 0]).ppf([[0.05], [0.95]]), rtol=1e-5
     )
-    np.testing.assert_allclose(point["mean"], SCIPY[name](etas[:, 0]).mean())
+    mean = likelihood.mean(etas[:, 0] + likelihood.log_mean_noise(OWN, np.ones(4)))
+    np.testing.assert_allclose(mean, SCIPY[name](etas[:, 0]).mean())
     draws = etas + 0.5 * np.random.default_rng(0).normal(size=2000)
     found, theirs = likelihood.predictive(draws, OWN, np.ones(4), None, Question(0.9)), SCIPY[name](draws)
     for end, share in (("lower", 0.05), ("upper", 0.95)):

@@ -258,3 +258,9 @@ def test_a_horseshoe_with_an_unpenalised_column_has_a_report_whose_ratios_are_fo
     x, y = two_classes(80, 3)
     page = priorlens.fit(x * [1, 1, 1e-4], y, "horseshoe", unpenalized=[0]).report(tmp_path / "report.html")
     assert "x2, per 0.0001" in page.read_text(encoding="utf-8")
+
+
+def test_the_check_passes_where_some_rows_probabilities_underflow():
+    x = np.random.default_rng(1).normal(size=(600, 3))
+    fit = priorlens.fit(x, x[:, 0] > 0, "ridge")
+    assert np.abs(x @ fit.point.coef).max() > 250 and fit.verify().agrees

@@ -1,3 +1,5 @@
+import warnings
+
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -14,6 +16,7 @@ from priorlens import PriorlensWarning
 from priorlens.data.folds import assign_folds
 from priorlens.data.preparation import prepare
 from priorlens.terms.roles import Rules
+from support import noisy
 
 
 def chain(rows, columns, seed=0):
@@ -181,4 +184,72 @@ def test_intervals_cover_when_a_gap_depends_on_many_terms_or_is_skewed(make):
         y = mean + rng.normal(size=600)
         found = priorlens.fit(x, y, "ridge", alpha=1e-9, missing="fill", draws=200, seed=seed).summary()
         covered.append([found["lower"][term] < value < found["upper"][term] for term, value in truth.items()])
+    assert np.mean(covered, axis=0).min() >= 0.85
+
+
+def smokers(rows, seed, gap_means="unknown"):
+    """Coffee is correlated with smoking, and has no effect. A quarter of the labels are gaps."""
+    rng = np.random.default_rng(seed)
+    coffee, is_gap = rng.normal(size=rows), rng.random(rows) < 0.25
+    smokes = coffee + rng.normal(size=rows) > 0
+    table = pd.DataFrame({"smoker": np.where(is_gap, "NA", np.where(smokes, "yes", "no")), "coffee": coffee})
+    eta = 2.0 * np.where(is_gap & (gap_means == "none"), -1, smokes) - 1
+    return table, eta + rng.normal(size=rows)
+
+
+@pytest.mark.parametrize("gap_means", ["unknown", "none"])
+def test_a_gap_among_labels_hands_no_effect_to_a_neighbour_and_none_still_counts(gap_means, tmp_path):
+    table, y = smokers(4000, 0, gap_means)
+    fit = priorlens.fit(table, y, "ridge", missing="fill")
+    effects = fit.effects()
+    assert abs(effects["mean"]["coffee"]) < 3 * effects["sd"]["coffee"]  # as a level alone, it is 8 sd out
+    by_level = pd.Series(y).groupby(table["smoker"]).mean()
+    np.testing.assert_allclose(fit.contrasts()["mean"], by_level - y.mean(), atol=0.06)
+    new = pd.DataFrame({"smoker": [None, None], "coffee": [-1.5, 1.5]})
+    with warnings.catch_warnings(record=True, action="always") as told:
+        predicted = priorlens.load(fit.save(tmp_path / "fit.nc")).predict(new)
+    assert predicted["mean"].diff()[1] == pytest.approx(1.7 if gap_means == "unknown" else 0, abs=0.2)
+    assert any("Filled gaps in 2 rows" in str(each.message) for each in told) == (gap_means == "unknown")
+
+
+def test_a_folds_filling_of_labels_never_sees_the_folds_targets():
+    table, y = smokers(300, 0)
+    moved = np.where(assign_folds(300, 0) == 0, -9.0 * y, y)
+    first, second = (prepare(table, each, rules=Rules("fill")).folds(0)[0].others for each in (y, moved))
+    for ours, theirs in zip(first, second, strict=True):
+        np.testing.assert_allclose(ours.root.T @ ours.root, theirs.root.T @ theirs.root, atol=1e-9)
+
+
+@pytest.mark.parametrize("likelihood", ["logistic", "poisson", "negative-binomial"])
+def test_a_fit_of_classes_or_counts_with_filled_gaps_is_verified(likelihood):
+    x, y, _ = noisy(likelihood)
+    x[::4, 0] = np.nan
+    fit = priorlens.fit(x, y, likelihood=likelihood, missing="fill")
+    assert fit.training.data.rows.precisions.min() < 0.9 and fit.verify().agrees
+
+
+def strong_gappy_term(likelihood, seed, rows=1000):
+    x, _, _, rng = chain(rows, 3, seed)
+    eta = (3 if likelihood == "logistic" else 1) * x["x0"]
+    y = eta > rng.logistic(size=rows) if likelihood == "logistic" else rng.poisson(np.exp(eta))
+    return gaps_in_the_first(x, rng, 0.0), y
+
+
+def test_a_filled_gap_does_not_shrink_the_log_odds_under_any_sampler():
+    x, y = strong_gappy_term("logistic", 0, 12_000)
+    for prior in ("ridge", "spike-slab"):
+        found = priorlens.fit(x, y, prior, missing="fill", draws=100, max_thin=1).summary().loc["x0"]
+        assert found["mean"] == pytest.approx(3, abs=2.5 * found["sd"]) and found["sd"] < 0.08
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("case", ["labels", "logistic", "poisson"])
+def test_intervals_cover_with_gaps_among_labels_and_under_other_likelihoods(case):
+    covered, likelihood = [], "normal" if case == "labels" else case
+    truth = {"coffee": 0} if case == "labels" else {"x0": 3 if case == "logistic" else 1, "x1": 0, "x2": 0}
+    for seed in range(200):
+        x, y = smokers(500, seed) if case == "labels" else strong_gappy_term(case, seed)
+        fit = priorlens.fit(x, y, "ridge", likelihood=likelihood, scale=5, missing="fill", draws=150, max_thin=1)
+        found = fit.summary().loc[list(truth)]
+        covered.append((found["lower"] < pd.Series(truth)) & (found["upper"] > pd.Series(truth)))
     assert np.mean(covered, axis=0).min() >= 0.85

@@ -62,7 +62,7 @@ class _Bayesian(BaseEstimator):  # type: ignore[misc]
         return np.asarray(self.fit_.predict(x, level)[["lower", "upper"]])
 
     def _predictive(self, x: Matrix, y: Vector | None = None) -> dict[str, Vector]:
-        predictor = Predictor.of(self.fit_.settings.likelihood, self.fit_.posterior)
+        predictor = Predictor.of(self.fit_)
         return predictor.predict(Rows.plain(x[:, self._used], np.zeros(len(x))), Question(y=y))
 
     def _checked(self, X: Any) -> Matrix:
@@ -79,7 +79,7 @@ class BayesianRegressor(RegressorMixin, _Bayesian):  # type: ignore[misc]
     """Linear regression that predicts with the posterior mean. The parameters are those of `priorlens.fit`.
 
     After fitting, `coef_` and `intercept_` are posterior means, `map_coef_` is the point estimate, and `fit_` is
-    the whole `Fit`. `sample_weight` holds frequency weights.
+    the whole `Fit`. `sample_weight` counts rows if it is whole numbers, as `weights` does.
     """
 
     def __init__(

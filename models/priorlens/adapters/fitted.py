@@ -6,26 +6,29 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn import model_selection as ms
+from sklearn.utils.validation import has_fit_parameter
 
 from priorlens.adapters.origin import CLOSE, judge_origin
 from priorlens.adapters.penalties import Objective, objective_of
 from priorlens.adapters.pipelines import Front, in_order, learn_front, supervised_step, unwrap
 from priorlens.adapters.stored import Stored, as_encoding
-from priorlens.adapters.targets import Target, class_target, count_target, transformed_likelihood
+from priorlens.adapters.targets import Target, class_target, count_target, numeric_target, transformed_likelihood
 from priorlens.api.fit_class import Fit, announced
 from priorlens.api.progress import progress_display
 from priorlens.base.errors import InputError
 from priorlens.base.names import label
 from priorlens.base.wording import quoted
-from priorlens.data.dataset import Dataset
+from priorlens.data.dataset import Dataset, Weights
 from priorlens.data.folds import Splits, Splitting, as_groups, make_splits
 from priorlens.data.preparation import prepare
-from priorlens.data.rows import Weighting, target_name
+from priorlens.data.rows import target_name
 from priorlens.fitting.forecast import fit_seconds
 from priorlens.fitting.settings import checked_sampling, checked_settings
-from priorlens.fitting.training import fit_dataset
-from priorlens.likelihoods import requested
+from priorlens.fitting.training import calibrated, fit_dataset
+from priorlens.likelihoods import Likelihood, requested
+from priorlens.likelihoods.poisson import Poisson
 from priorlens.numerics.arrays import Matrix
+from priorlens.numerics.threads import serial_blas
 from priorlens.quadratic.design import Layout
 from priorlens.terms.frames import as_frame, as_vector, has_names, require_aligned
 from priorlens.terms.roles import Rules
@@ -78,7 +81,8 @@ def from_sklearn(
     `fit.origin` says what its alpha means, how well it was solved, and whether the data support it.
 
     Args:
-        counts: the weights count rows. Otherwise they are relative, as in scikit-learn: `fit`'s precisions.
+        counts: the weights count rows. Otherwise they say only how much each row matters, as class weights do, and
+            the posterior has the sandwich variance.
         groups: a label for each row, as given to the model's splitter. Rows with one label share a fold.
         cv: the splitter, or the splits, on which to judge alpha. By default, the model's own if it has one.
     """
@@ -98,8 +102,7 @@ def from_sklearn(
             transformer, as_vector(y, "The target", terms), model.fit_intercept
         )
     target = _target(objective, model, y, weights, counts, terms)
-    rules = Rules(intercept=model.fit_intercept, literal=True, target=likelihood.target_rule)
-    data = prepare(terms, target.y, target.weighting, rules, groups)
+    data = _dataset(terms, target, likelihood, bool(model.fit_intercept), groups)
     if data.classes:
         data = replace(data, classes=(label(model.classes_[0]), label(model.classes_[1])), target=target_name(y))
     used = terms.columns.get_indexer(data.encoding.terms)
@@ -118,13 +121,14 @@ def from_sklearn(
     layout = Layout(data.penalised(()), False, bool(model.fit_intercept), 1 / np.abs(slope) if steps else None)
     sampling = checked_sampling(sampler, draws, chains, seed, max_thin, cores)
     given, objective = objective, objective.rescaled(stretch)
-    alpha = objective.alpha(data.factor.weight, target.unit)
+    alpha = objective.alpha(target.total, data)
     settings = checked_settings(objective.prior, likelihood, alpha, None, sampling)
     with progress_display(fit_seconds(data, settings)) as job:
         fit = fit_dataset(data, layout, settings, job(settings.prior.label))
     origin = judge_origin(
         fit, type(model).__name__, np.ravel(model.coef_)[outputs] * slope / stretch, given.setting(alpha)
     )
+    origin = replace(origin, sentences=(*origin.sentences, *target.sentences))
     notes = [*target.notes, *([_LEAK.format(data.leak)] if data.leak else [])]
     imputed = [column.name for column in encoding.columns if column.fill is not None]
     if imputed and (gappy := [name for name, cells in _given(front, X)[imputed].items() if cells.hasnans]):
@@ -134,15 +138,33 @@ def from_sklearn(
 
 
 def _target(objective: Objective, model: Any, y: Any, weights: Any, counts: bool, terms: pd.DataFrame) -> Target:
-    if objective.likelihood == "normal":
-        # scikit-learn rescales the weights of an L1 fit. Ridge's alpha is for the weights as they were given.
-        return Target(y, Weighting(weights) if counts else Weighting(None, weights, objective.per_row))
+    if weights is not None and not has_fit_parameter(model, "sample_weight"):
+        raise InputError(f"{type(model).__name__} takes no sample_weight, so it was not fitted with these weights.")
     given = np.ones(len(terms)) if weights is None else as_vector(weights, "The weight", terms)
-    return (
-        class_target(model, y, given, counts)
-        if objective.likelihood == "logistic"
-        else count_target(y, given, counts, terms)
-    )
+    if objective.likelihood == "normal":
+        return numeric_target(y, given, counts, objective.per_row)
+    if objective.likelihood == "logistic":
+        return class_target(model, y, given, counts)
+
+    def dispersion_of(target: Target) -> float:
+        data = _dataset(terms, target, Poisson(), bool(model.fit_intercept), None)
+        with serial_blas():
+            data = replace(data, weights=Weights(1.0, are_counts=False, are_calibrated=False))
+            return calibrated(data, Poisson(), bool(model.fit_intercept), least=0.0).weights.unit
+
+    return count_target(y, given, counts, terms, dispersion_of)
+
+
+def _dataset(terms: pd.DataFrame, target: Target, likelihood: Likelihood, intercept: bool, groups: Any) -> Dataset:
+    rule = likelihood.target_rule._replace(whole=target.dispersion is None)
+    data = prepare(terms, target.y, target.weighting, Rules(intercept=intercept, literal=True, target=rule), groups)
+    if target.dispersion is not None:
+        return replace(data, weights=Weights(target.dispersion, are_counts=False))
+    if target.copies is not None:
+        copies = target.copies[data.rows.place]
+        data = replace(data, rows=data.rows._replace(trials=copies))
+        return data.reweighted(float(copies.sum() / data.rows.weights.sum()))
+    return data
 
 
 def _given(front: Front, x: Any) -> pd.DataFrame:

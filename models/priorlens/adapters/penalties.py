@@ -7,16 +7,18 @@ import numpy as np
 from sklearn import linear_model as lm
 from sklearn.utils.class_weight import compute_class_weight
 
+from priorlens.adapters.arguments import require_understood
 from priorlens.base.errors import InputError
 from priorlens.base.formats import number
 from priorlens.base.wording import listed
+from priorlens.data.dataset import Dataset
 from priorlens.numerics.arrays import Vector
 from priorlens.priors import Prior, prior_named
 
 _RIDGE = (lm.Ridge, lm.RidgeCV, lm.LinearRegression)
 _LASSO = (lm.Lasso, lm.LassoCV, lm.LassoLars, lm.LassoLarsCV, lm.LassoLarsIC)
 _LOGISTIC = (lm.LogisticRegression, lm.LogisticRegressionCV)
-_SUPPORTED: Sequence[type] = (*_RIDGE, *_LASSO, lm.ElasticNet, lm.ElasticNetCV, *_LOGISTIC, lm.PoissonRegressor)
+SUPPORTED: Sequence[type] = (*_RIDGE, *_LASSO, lm.ElasticNet, lm.ElasticNetCV, *_LOGISTIC, lm.PoissonRegressor)
 
 
 class Objective(NamedTuple):
@@ -41,13 +43,15 @@ class Objective(NamedTuple):
         l1, l2 = self.strength * self.ratio / abs(slope), self.strength * (1 - self.ratio)
         return self._replace(strength=l1 + l2, ratio=l1 / (l1 + l2)) if l1 else self
 
-    def alpha(self, weight: float, unit: float) -> float:
-        """Ours, if the rows weigh `weight` here, and `unit` times that in the model.
-
-        Only exposures give a loss `per_row` a unit: they leave the loss as it was, but not its divisor.
-        """
-        total = self.strength * weight * unit if self.per_row else self.strength / unit
-        return total / weight if self.ratio else total
+    def alpha(self, total: float, data: Dataset) -> float:
+        """Ours on these rows, if the model's weights had this total."""
+        if not self.ratio:
+            return self.strength * (total if self.per_row else 1.0) / data.precisions.unit
+        # An L1 penalty is for each row. Only for rates do the rows weigh other than the model's did.
+        ours = data.factor.weight * data.weights.unit * data.precisions.unit
+        if self.per_row and np.isclose(total, ours, rtol=1e-12, atol=0):
+            return self.strength
+        return self.strength * (total if self.per_row else 1.0) / ours
 
     def setting(self, alpha: float) -> str:
         if self.likelihood != "logistic" and not np.isclose(alpha, self.strength, atol=0):
@@ -66,18 +70,17 @@ def objective_of(model: Any) -> Objective:
         raise InputError(f"This {name} has {len(model.classes_)} classes, and priorlens fits two.")
     if name.startswith("MultiTask") or (np.ndim(getattr(model, "coef_", 0)) > 1 and len(model.coef_) > 1):
         raise InputError(f"This {name} has several targets, which priorlens cannot represent. Fit one at a time.")
-    if not isinstance(model, tuple(_SUPPORTED)):
-        known = listed([kind.__name__ for kind in _SUPPORTED], 15)
+    if not isinstance(model, tuple(SUPPORTED)):
+        known = listed([kind.__name__ for kind in SUPPORTED], 15)
         raise InputError(f"{name} is not a model that priorlens can represent. It takes {known}.")
     if not hasattr(model, "coef_"):
         raise InputError(f"This {name} is not fitted. Call its fit method first.")
-    if getattr(model, "positive", False):
-        raise InputError(f"This {name} has positive=True, a constraint that none of the priors represents.")
+    require_understood(model)
     if isinstance(model, _LOGISTIC):
         return _logistic(model, name)
     alpha = float(np.ravel(getattr(model, "alpha_", getattr(model, "alpha", 0.0)))[0])
     if isinstance(model, lm.PoissonRegressor):
-        return Objective(alpha, 0.0, per_row=True, likelihood="poisson")
+        return Objective(alpha, float(getattr(model, "l1_ratio", 0.0)), per_row=True, likelihood="poisson")
     if isinstance(model, _RIDGE):
         return Objective(alpha, 0.0, per_row=alpha == 0)
     return Objective(alpha, float(getattr(model, "l1_ratio_", getattr(model, "l1_ratio", 1.0))), per_row=True)

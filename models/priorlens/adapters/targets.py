@@ -1,5 +1,6 @@
 """What a scikit-learn model was fitted to: its target, after any transformation, and its weights."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ import pandas as pd
 from priorlens.adapters.penalties import class_weights
 from priorlens.adapters.pipelines import line_through
 from priorlens.base.errors import InputError
+from priorlens.base.formats import number
 from priorlens.data.rows import Weighting, target_name
 from priorlens.likelihoods.log_normal import LogNormal
 from priorlens.likelihoods.normal import Normal
@@ -20,13 +22,33 @@ _REWEIGHTED = (
 )
 
 
+_RATES = (
+    "Your target is read as rates. They vary as counts would over an exposure of {}, where a row of weight 1 has an "
+    "exposure of 1, and a new row's interval is for that."
+)
+# A whole target is taken for counts, and not for rounded rates, if its variance is within this factor of theirs.
+COUNT_DISPERSION = 3
+# Rates that give whole numbers of events are taken at their word, unless those vary this much more than the Poisson.
+EVENT_DISPERSION = 1.5
+
+
 class Target(NamedTuple):
-    """The model's weights were `unit` times these."""
+    """The model's weights had this `total`. `notes` are warned of.
+
+    For rates, y is the events over their `dispersion`, so that it varies as a count does though it is not whole.
+    If the weights are counts times class weights, each row stands for so many independent `copies`.
+    """
 
     y: Any
     weighting: Weighting
-    unit: float = 1.0
+    total: float
     notes: tuple[str, ...] = ()
+    dispersion: float | None = None
+    copies: Vector | None = None
+
+    @property
+    def sentences(self) -> tuple[str, ...]:
+        return () if self.dispersion is None else (_RATES.format(number(self.dispersion)),)
 
 
 def transformed_likelihood(transformer: Any, y: Vector, intercept: bool) -> tuple[Normal, float]:
@@ -38,12 +60,24 @@ def transformed_likelihood(transformer: Any, y: Vector, intercept: bool) -> tupl
             values = y if shift is None else np.log(y + shift)
             line = line_through(values, seen)
             is_exact = line and np.allclose(line[0] * values + line[1], seen, rtol=1e-7, atol=1e-9 * np.ptp(seen))
+            is_exact = is_exact and np.allclose(
+                np.ravel(transformer.inverse_transform(seen[:, None])), y, rtol=1e-6, atol=1e-9 * np.ptp(y)
+            )
             if line and is_exact and (intercept or abs(line[1]) < 1e-9 * np.ptp(seen)):
                 return likelihood, line[0]
     raise InputError(
-        "This TransformedTargetRegressor's transformation is not a logarithm, log1p or a change of unit, so no "
-        "likelihood here has its fit. Pass its regressor_, with the transformed target."
+        "This TransformedTargetRegressor's transformation is not a logarithm, log1p or a change of unit, with its "
+        "true inverse, so no likelihood here has its fit. Pass its regressor_, with the transformed target."
     )
+
+
+def numeric_target(y: Any, weights: Vector, counts: bool, per_row: bool) -> Target:
+    """scikit-learn rescales the weights of a loss that is `per_row`. Ridge's alpha is for the weights as they are."""
+    if np.all(weights == 1):
+        return Target(y, Weighting(), len(weights))
+    if counts:
+        return Target(y, Weighting(weights, counts=True), float(weights.sum()))
+    return Target(y, Weighting(None, weights, per_row, counts=not _vary(weights)), float(weights.sum()))
 
 
 def class_target(model: Any, y: Any, weights: Vector, counts: bool) -> Target:
@@ -51,22 +85,46 @@ def class_target(model: Any, y: Any, weights: Vector, counts: bool) -> Target:
     labels = np.ravel(np.asarray(y, dtype=object))
     if not (known := pd.Series(labels).isin(model.classes_.tolist()).to_numpy()).all():
         raise InputError(f'The target has "{labels[known.argmin()]}", which is not one of the model\'s classes.')
-    used = weights * class_weights(model, y, weights) if model.class_weight else weights
-    unit = float(used.sum() / (weights.sum() if counts else np.count_nonzero(used)))
-    notes = (_REWEIGHTED,) if np.ptp(used[weights > 0] / weights[weights > 0]) > 0 else ()
-    return Target(np.asarray(labels == model.classes_[1], dtype=float), Weighting(used / unit), unit, notes)
+    by_class = class_weights(model, y, weights) if model.class_weight else np.ones(len(labels))
+    events, used = np.asarray(labels == model.classes_[1], dtype=float), weights * by_class
+    notes = (_REWEIGHTED,) if _vary(by_class) else ()
+    if counts and np.any(by_class != 1):
+        return Target(events, Weighting(used, counts=False), float(used.sum()), notes, copies=weights)
+    return Target(events, Weighting(used, counts=counts), float(used.sum()), notes)
 
 
-def count_target(y: Any, weights: Vector, counts: bool, frame: pd.DataFrame) -> Target:
-    """A rate that is weighted by its exposure has the deviance of its count, with that exposure's log as the offset."""
-    rates = as_vector(y, f'The target "{target_name(y)}"', frame)
-    events = rates * weights
-    # Whole rates and whole weights could be either. Then the target is taken for what it looks like.
-    are_rates = np.any(rates % 1) or np.any(weights % 1)
-    if not counts and are_rates and np.allclose(events, np.rint(events), rtol=1e-6, atol=1e-6):
-        exposed = Weighting(weights > 0, offset=np.log(np.where(weights > 0, weights, 1.0)))
-        return Target(
-            pd.Series(np.rint(events), frame.index, name=target_name(y)), exposed, float(weights[weights > 0].mean())
-        )
-    unit = 1.0 if counts else float(weights[weights > 0].mean())
-    return Target(y, Weighting(weights / unit))
+def count_target(
+    y: Any, weights: Vector, counts: bool, frame: pd.DataFrame, dispersion_of: Callable[[Target], float]
+) -> Target:
+    """Counts with relative weights; or rates, which have the deviance of their events with the weights for exposures.
+
+    `dispersion_of` gives the variance of a target's score over the Poisson's.
+    """
+    rates, total = as_vector(y, f'The target "{target_name(y)}"', frame), float(weights.sum())
+    as_counts, used = Target(y, Weighting(weights, counts=counts), total), weights > 0
+    look_like_counts = _are_whole(rates[used]) and np.gcd.reduce(np.rint(rates[used]).astype(np.int64)) <= 1
+    if counts or (look_like_counts and not _vary(weights)) or rates.min() < 0 or not _vary(rates[used] + 1):
+        return as_counts
+
+    def as_events(events: Vector, dispersion: float) -> Target:
+        exposed = Weighting(used, offset=np.log(np.where(used, weights, 1.0) / dispersion))
+        return Target(pd.Series(events / dispersion, frame.index, name=target_name(y)), exposed, total, (), dispersion)
+
+    events, mean = rates * weights, np.average(rates, weights=weights)
+    dispersion = float(np.mean((weights * (rates - mean) ** 2)[used]) / mean)  # Pearson's, with no terms
+    dispersion *= dispersion_of(as_events(events, dispersion))
+    of_counts = float(weights @ weights) / total  # the dispersion that Poisson counts with these weights would have
+    if look_like_counts and of_counts / COUNT_DISPERSION < dispersion < of_counts * COUNT_DISPERSION:
+        return as_counts
+    if _are_whole(events) and dispersion < EVENT_DISPERSION:
+        return as_events(np.rint(events), 1.0)._replace(dispersion=None)
+    return as_events(events, dispersion)
+
+
+def _are_whole(values: Vector) -> bool:
+    return bool(np.allclose(values, np.rint(values), rtol=1e-9, atol=1e-6) and values.max(initial=0.0) < 2**53)
+
+
+def _vary(weights: Vector) -> bool:
+    """Of those that are not zero."""
+    return len(np.unique(weights[weights > 0])) > 1

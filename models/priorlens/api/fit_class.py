@@ -25,7 +25,7 @@ from priorlens.fitting.training import Trained, Training
 from priorlens.fitting.verification import verify, with_check
 from priorlens.numerics.arrays import Vector
 from priorlens.terms.frames import as_vector, place_in, require_aligned
-from priorlens.terms.new_rows import NewRows, new_rows, with_roles
+from priorlens.terms.new_rows import NewRows, new_rows, sentences_of, with_roles
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -53,27 +53,43 @@ class Fit(Result):
         return getattr(self.settings.likelihood, "event", None)
 
     def predict(
-        self, X: Any, level: float = 0.9, *, precisions: Any = None, offset: Any = None, group: Any = None
+        self,
+        X: Any,
+        level: float = 0.9,
+        *,
+        precisions: Any = None,
+        offset: Any = None,
+        group: Any = None,
+        trials: Any = None,
     ) -> pd.DataFrame:
         """At each row, on y's own scale: the mode's prediction, and the posterior's mean and interval.
 
-        The interval is for a new observation or, under the logistic likelihood, for the event's probability.
+        The interval is for a new observation or, under the logistic likelihood, for the event's probability. Given
+        `trials`, all four columns are of the successes in so many.
         `precisions` are in the terms of those in training. Without them, each row is as precise as the average one.
-        A level never seen is taken as the average row's, and a gap is filled if the fit can. Both widen the interval.
-        The fit's `offset` and `group` are read from X's columns of those names, unless they are given here.
+        The fit's `offset`, `group` and `trials` are read from X's columns of those names, unless they are given here.
         The rows of an `ordered` fit are taken to follow its last row, one step apart.
-        """
-        index, rows, own = self._new_rows(X, precisions, offset, group)
-        return predict_rows(self, rows, checked_level(level), own).set_axis(index)
 
-    def _new_rows(self, X: Any, precisions: Any, offset: Any, group: Any) -> tuple[pd.Index, NewRows, Vector | None]:
+        A level or a group never seen, a filled gap and a value far outside its training range each give a warning.
+        """
+        index, rows, own = self._new_rows(X, precisions, offset, group, trials)
+        table, remarks = predict_rows(self, rows, checked_level(level), own)
+        for sentence in sentences_of(remarks):
+            warnings.warn(sentence, PriorlensWarning, stacklevel=2)
+        return table.set_axis(index)
+
+    def _new_rows(
+        self, X: Any, precisions: Any, offset: Any, group: Any, trials: Any
+    ) -> tuple[pd.Index, NewRows, Vector | None]:
         frame = self.encoding.align(X) if self.front is None else self.front(X)
-        require_aligned({"X": X, "The offset": offset, "The group": group})
-        encoding, frame = with_roles(self.encoding, frame, offset, group)
+        require_aligned({"X": X, "The offset": offset, "The group": group, "trials": trials})
+        if trials is not None and self.event is None:
+            raise InputError(f"trials are for the logistic likelihood, and this fit is {self.likelihood}.")
+        encoding, frame = with_roles(self.encoding, frame, offset, group, trials)
         if encoding.group is not None and encoding.group.name not in frame:
             absent = f'The rows have no "{encoding.group.name}", so each is predicted as from a new group.'
             warnings.warn(absent, PriorlensWarning, stacklevel=3)
-        rows, own = new_rows(encoding, frame), None
+        rows, own = new_rows(encoding, frame, highest_offset=self.training_range.highest_offset), None
         if rows.error:
             raise rows.error
         if precisions is not None:
@@ -82,7 +98,7 @@ class Fit(Result):
             require_aligned({"X": X, "The precision": precisions})
             if not np.all((own := as_vector(precisions, "The precision", frame)) > 0):
                 raise InputError(f"The precision in {place_in(frame)(int(own.argmin()))} must be positive.")
-        for sentence in rows.sentences():
+        for sentence in sentences_of(rows.remarks):
             warnings.warn(sentence, PriorlensWarning, stacklevel=3)
         return frame.index, rows, own
 
@@ -106,9 +122,11 @@ class Fit(Result):
         """
         return export.whole_tree(self.trained("to_arviz"), draws)
 
-    def pymc_data(self, X: Any, *, precisions: Any = None, offset: Any = None, group: Any = None) -> dict[str, Any]:
+    def pymc_data(
+        self, X: Any, *, precisions: Any = None, offset: Any = None, group: Any = None, trials: Any = None
+    ) -> dict[str, Any]:
         """New rows as `pm.set_data` takes them for `pymc_model()`. The arguments are those of `predict`."""
-        _, rows, own = self._new_rows(X, precisions, offset, group)
+        _, rows, own = self._new_rows(X, precisions, offset, group, trials)
         return export.pymc_data(self, rows, own, set(self.pymc_model().named_vars))
 
     def pymc_model(self) -> Any:

@@ -37,7 +37,9 @@ def fit(
     scale: float | None = None,
     standardize: bool = True,
     intercept: bool = True,
+    trials: Any = None,
     weights: Any = None,
+    counts: bool | None = None,
     precisions: Any = None,
     unpenalized: Sequence[str | int] = (),
     missing: str = "refuse",
@@ -64,7 +66,8 @@ def fit(
         y: a number for each row, or one of two labels. With a Dask frame, a Series partitioned like X, or the name of a
             column.
         likelihood: "normal", "log-normal", "student-t", "logistic", "poisson", "negative-binomial", or "auto",
-            which is logistic if y has two values and sigma is not given, and otherwise Normal.
+            which is logistic if y has two values, an event or trials, and otherwise Normal. A count with an offset
+            needs its likelihood named.
         group: a column of X, or a label for each row. Each level gets an intercept, with a learned sd.
         ordered: the rows are in time order, and their noise is AR(1).
         offset: a column of X, or a number for each row, that is added to eta. For counts, the log of the exposure.
@@ -72,8 +75,11 @@ def fit(
         scale: tau, in place of alpha.
         standardize: put the prior on columns scaled to unit variance.
         intercept: fit one. It is never penalised.
-        weights: frequency weights: a row of weight 3 counts as three rows.
-        precisions: relative weights: a row's noise variance is sigma²/precision. Unless the strength or sigma
+        trials: a column of X, or a number for each row or for all. y counts the successes in so many trials.
+        weights: how much each row matters. The mode is scikit-learn's with these as sample_weight.
+        counts: whether the weights count rows, so that one of weight 3 is three rows. If not, as with survey weights,
+            their total plays no part, and the posterior has the sandwich variance. By default whole numbers count.
+        precisions: inverse variances: a row's noise variance is sigma²/precision. Unless the strength or sigma
             is given, they are rescaled to average 1.
         unpenalized: columns, by name or position, that get a flat prior.
         missing: "refuse" NaN; "fill" each gap from the row's other columns; "drop" incomplete rows; or "auto",
@@ -89,10 +95,10 @@ def fit(
     """
     sampling, (asked, rule) = (
         checked_sampling(sampler, draws, chains, seed, max_thin, cores),
-        requested(likelihood, options),
+        requested(likelihood, options, trials is not None),
     )
     settings = checked_settings(prior_named(prior, **options), asked, alpha, scale, sampling)
-    weighting = Weighting(weights, precisions, settings.scale_free, offset)
+    weighting = Weighting(weights, precisions, settings.scale_free, offset, trials, counts)
     x, rules = with_group(X, group, Rules.given(missing, intercept, rule, keep, unpenalized), ordered)
     data = prepare(x, y, weighting, rules, seed=sampling.seed)
     layout = Layout(data.penalised(unpenalized), standardize, intercept)
@@ -113,7 +119,9 @@ def path(
     offset: Any = None,
     standardize: bool = True,
     intercept: bool = True,
+    trials: Any = None,
     weights: Any = None,
+    counts: bool | None = None,
     precisions: Any = None,
     unpenalized: Sequence[str | int] = (),
     missing: str = "refuse",
@@ -125,7 +133,10 @@ def path(
     Ridge minimises RSS + alpha ‖w‖², and the Lasso RSS/(2n) + alpha ‖w‖₁. By default there are 100 alphas,
     falling from one that leaves (for Ridge, almost) nothing. The other arguments are those of `fit`.
     """
-    chosen, (asked, rule) = prior_named(prior, **options).penalised(), requested(likelihood, options)
+    chosen, (asked, rule) = (
+        prior_named(prior, **options).penalised(),
+        requested(likelihood, options, trials is not None),
+    )
     is_plain = weights is None and precisions is None and np.size(unpenalized) == 0 and asked.name == "normal"
     is_plain = is_plain and group is None and offset is None and not ordered
     with serial_blas():
@@ -133,10 +144,10 @@ def path(
             layout = Layout(np.ones(X.shape[1], dtype=bool), standardize, intercept)
             return path_of(Reduced(factor, asked, layout), array_names(X.shape[1]), chosen, alphas)
         x, rules = with_group(X, group, Rules.given(missing, intercept, rule, keep, unpenalized), ordered)
-        data = prepare(x, y, Weighting(weights, precisions, offset=offset), rules)
+        data = prepare(x, y, Weighting(weights, precisions, False, offset, trials, counts), rules)
         warn_of(data)
         model = model_of(data, Layout(data.penalised(unpenalized), standardize, intercept), asked)
-        return path_of(model, data.encoding.terms, chosen, alphas)
+        return path_of(model, data.encoding.terms, chosen.on_weights(data.weights.unit), alphas)
 
 
 def load(path: str | FilePath) -> Fit:

@@ -1,8 +1,8 @@
 """`study`, and its result."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +12,11 @@ from priorlens.assessment.held_out import HeldOut
 from priorlens.base.checks import checked_level
 from priorlens.base.writing import write_file
 from priorlens.data.dataset import Dataset
+from priorlens.data.offsets import under_implied_likelihood
 from priorlens.data.preparation import prepare, with_group
 from priorlens.data.rows import Weighting
 from priorlens.fitting.forecast import study_seconds
-from priorlens.fitting.settings import Alpha, checked_sampling, settings_for_each
+from priorlens.fitting.settings import Alpha, Settings, checked_sampling, settings_for_each
 from priorlens.fitting.training import Trained, fit_dataset
 from priorlens.likelihoods import is_open, requested
 from priorlens.quadratic.design import Layout
@@ -81,7 +82,9 @@ def study(
     scale: float | None = None,
     standardize: bool = True,
     intercept: bool = True,
+    trials: Any = None,
     weights: Any = None,
+    counts: bool | None = None,
     precisions: Any = None,
     unpenalized: Sequence[str | int] = (),
     missing: str = "auto",
@@ -100,28 +103,31 @@ def study(
     The arguments are those of `fit`. A likelihood, group or order that is given is kept, and what is not is searched
     for: `ordered=False` rules out an order. `alpha` and `scale` apply to the plain fits only. See docs/study.md.
     """
-    sampling, (asked, rule) = (
-        checked_sampling(sampler, draws, chains, seed, max_thin, cores),
-        requested(likelihood, options),
-    )
-    each, level = (
-        settings_for_each([priors] if isinstance(priors, str) else priors, asked, alpha, scale, sampling, options),
-        checked_level(level),
-    )
-    rules = Rules.given(missing, intercept, rule, keep, unpenalized)
+    sampling, level = checked_sampling(sampler, draws, chains, seed, max_thin, cores), checked_level(level)
+    exempt, priors = unpenalized, [priors] if isinstance(priors, str) else priors
 
-    def read(
-        rule: TargetRule, column: str | None, is_ordered: bool, relative: bool = not asked.fixed
-    ) -> tuple[Dataset, Layout]:
-        x, own = with_group(X, column if group is None else group, replace(rules, target=rule), is_ordered)
-        data = prepare(x, y, Weighting(weights, precisions, relative, offset), own, seed=sampling.seed)
+    def read(rule: TargetRule, column: str | None, is_ordered: bool, relative: bool) -> tuple[Dataset, Layout]:
+        rules = Rules.given(missing, intercept, rule, keep, unpenalized)
+        x, rules = with_group(X, column if group is None else group, rules, is_ordered)
+        data = prepare(
+            x, y, Weighting(weights, precisions, relative, offset, trials, counts), rules, seed=sampling.seed
+        )
         return data, Layout(data.penalised(exempt), standardize, intercept)
 
-    exempt = unpenalized
-    data, layout = read(rule, None, ordered is not None and ordered, each[0].scale_free)
+    def read_under(name: str) -> tuple[list[Settings], Dataset, Layout]:
+        asked, rule = requested(name, options, trials is not None)
+        each = settings_for_each(priors, asked, alpha, scale, sampling, options)
+        return each, *read(rule, None, ordered is not None and ordered, each[0].scale_free)
+
+    each, data, layout = under_implied_likelihood(read_under, likelihood)
     owners = data.encoding.column_of_term[~layout.penalised]
     exempt = list(dict.fromkeys(data.encoding.columns[owner].name for owner in owners))  # a group would shift positions
-    brief = Brief(read, is_open(likelihood, options), ordered is None, frozenset(map(str, exempt)))
+    brief = Brief(
+        partial(read, relative=not each[0].likelihood.fixed),
+        is_open(likelihood, options),
+        ordered is None,
+        frozenset(map(str, exempt)),
+    )
     with progress_display(study_seconds(data, each)) as job:
         plain = [fit_dataset(data, layout, settings, job(settings.prior.label)) for settings in each]
         found = workflow.search(plain, brief, level, job("Best model"))

@@ -172,6 +172,6 @@ def repeating_columns(fit: Trained, rows: Rows) -> Iterator[tuple[str, Indices, 
     for index in list(dict.fromkeys(encoding.column_of_term[by_importance(fit)].tolist()))[:MOST_COLUMNS]:
         column, x = encoding.columns[index], rows.x[:, encoding.spans[index]]
         numbers = None if column.levels else x[:, 0]
-        codes = pd.factorize(x @ np.arange(1.0, x.shape[1] + 1) if numbers is None else numbers)[0]
+        codes = pd.factorize((x == 1) @ np.arange(1.0, x.shape[1] + 1) if numbers is None else numbers)[0]
         if repeats(codes, 3 if numbers is None else FEWEST_NUMBERS):
             yield column.name, codes, numbers

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from priorlens.assessment.dependence_checks import Residuals
 from priorlens.assessment.discarded import effect_units
 from priorlens.assessment.model_checks import ModelCheck
 from priorlens.data.rows import Rows
@@ -27,6 +28,7 @@ WHY = {
     "serial": "it is not clear once neighbouring rows count as fewer",
     "spread": "it is not clear once the noise may be unequal",
     "dispersion": "it is not clear once the counts' true variance is allowed for",
+    "weights": "it is not clear once a row's weight or trials no longer count as independent rows",
     "copies": "it is not clear once identical rows count as one",
     "between": "it holds between groups of rows, but not within them",
     "median": "it moves the median one way, and the mean the other",
@@ -97,6 +99,11 @@ def _faults(fit: Trained, check: ModelCheck | None, terms: Indices, draws: Matri
     )
     is_binary = np.isclose(factor.sd[terms] ** 2, rarer / factor.count * (1 - rarer / factor.count) * ranges**2)
     faults[is_binary & (rarer < min(FEWEST_ROWS, factor.count / 4) - 1e-6)] = "rows"
+    for column, span in fit.encoding.categories:  # whose indicators are not binary if their gaps were filled
+        rare = span.start + np.flatnonzero(
+            np.array(column.shares)[column.indicated] * fit.count < min(FEWEST_ROWS, fit.count / 4) - 1e-6
+        )
+        faults[np.isin(terms, rare)] = "rows"
     faults[_owed_to_rare_levels(fit, terms, draws)] = "rows"
     if check is None or len(terms) == 0:
         return faults
@@ -150,6 +157,8 @@ def _inflations(fit: Trained, check: ModelCheck, x: Matrix, residuals: Vector) -
     if (copies := fit.training.data.copies) is not None and fit.training.model.dependence is None:
         repeats = np.bincount(copies)[copies]
         found["copies"] = np.full(x.shape[1], repeats.mean())
+    if fit.training.data.has_weights:
+        found["weights"] = _inflation_by_weights(fit, check.residuals, x)
     if check.serial is not None:
         lags = np.arange(1, max(count // 5, 2))
         spectra = (
@@ -168,10 +177,23 @@ def _inflations(fit: Trained, check: ModelCheck, x: Matrix, residuals: Vector) -
             found["serial"] = np.maximum(found["serial"], of_walk)
     if "spread" in check.problems:
         found["spread"] = residuals**2 @ x**2 / np.mean(residuals**2)
-    if "dispersion" in check.problems:
+    if "dispersion" in check.problems and "weights" not in found:
         working = fit.residual_rows(check.residuals.rows)
         found["dispersion"] = residuals**2 @ x**2 / (working.precisions @ x**2)
     return found
+
+
+def _inflation_by_weights(fit: Trained, found: Residuals, x: Matrix) -> Vector:
+    """The sandwich variance over the model's, with the rows that have the same terms as one cluster.
+
+    In a true frequency table such a cluster holds every outcome, and its residuals cancel as independent ones do.
+    """
+    rows, working = found.rows, fit.residual_rows(found.rows)
+    pattern = np.unique(np.column_stack([rows.x, rows.group]), axis=0, return_inverse=True)[1]
+    scores = pd.DataFrame(x * (rows.weights * found.values)[:, None]).groupby(pattern).sum().to_numpy()
+    expected = fit.unit**2 * (rows.weights * working.precisions / rows.precisions) @ x**2
+    freedom = max(1 - (found.used + 1) / len(scores), 0.5)
+    return np.asarray(np.sum(scores**2, axis=0) / freedom / np.maximum(expected, 1e-300))
 
 
 def _mean_differs(x: Matrix, slopes: Vector, residuals: Vector) -> Mask:
@@ -190,7 +212,7 @@ def _only_between(fit: Trained, terms: Indices, slopes: Vector, rows: Rows) -> M
     working, lacking = fit.residual_rows(rows), np.zeros(len(terms), dtype=bool)
     weights, residuals = working.precisions, working.y
     groupings = [rows.group] * bool(fit.group) + [
-        rows.x[:, span] @ np.arange(1.0, span.stop - span.start + 1)
+        (rows.x[:, span] == 1) @ np.arange(1.0, span.stop - span.start + 1)
         for column, span in fit.encoding.categories
         if len(column.levels) >= FEWEST_ROWS
     ]

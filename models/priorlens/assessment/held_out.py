@@ -14,7 +14,6 @@ from priorlens.base.checks import checked_level
 from priorlens.base.errors import InputError
 from priorlens.data.folds import Fold, sampled_positions
 from priorlens.data.rows import Rows
-from priorlens.dependence import dependence_of
 from priorlens.fitting.cross_validation import Split, inner_splits
 from priorlens.fitting.estimation import Estimate, estimate
 from priorlens.fitting.model import Model
@@ -103,7 +102,8 @@ class HeldOut:
     def guess_error(self) -> float:
         """The error, as in `table`, of predicting every row by the mean target."""
         rows, guesses = self.rows, np.concatenate([np.full(len(refit.rows.y), refit.guess) for refit in self.refits])
-        squares = np.average((rows.y - guesses) ** 2, weights=rows.weights * rows.precisions)
+        precisions = rows.precisions / np.average(rows.precisions, weights=rows.weights)
+        squares = np.average(self.likelihood.squared_error(rows.y, rows.y - guesses, precisions), weights=rows.weights)
         return float(squares ** (0.5 if self.likelihood.error == "rmse" else 1))
 
     def advantage(self, method: str, score: str) -> Measured:
@@ -185,13 +185,14 @@ def _refit(fit: Trained, seed: int, k: int, fold: Fold[Model], asked: Question) 
     found = quick_estimate(fit, model, lambda: inner_splits(fold), rows.x)
     if likelihood.unit(found.point.parameters) == 0:
         raise InputError("Without one of the folds the target is fitted exactly, so there are no intervals to score.")
-    kind, point = dependence_of(fit.encoding), found.point
+    point = found.point
     where = None if model.dependence is None else model.dependence.locate(rows)
 
     def scored(predictor: Predictor) -> pd.DataFrame:
         table = pd.DataFrame(predictor.predict(rows, asked, where)).rename(columns={"log_density": "log_score"})
+        table = table.drop(columns="limited", errors="ignore")
         table["residual"] = rows.y - table["mean"]
-        table["squared_error"] = rows.precisions / fit.precision * table["residual"] ** 2
+        table["squared_error"] = likelihood.squared_error(rows.y, table["residual"], rows.precisions / fit.precision)
         table["loss"] = (
             found.model.row_losses(rows, typical_eta(likelihood, predictor.points, rows)[None])[0] / fit.precision
         )
@@ -204,12 +205,12 @@ def _refit(fit: Trained, seed: int, k: int, fold: Fold[Model], asked: Question) 
         return table
 
     draws = found.posterior.points
-    scores = {"posterior": scored(Predictor.of(likelihood, found.posterior, kind))}
+    scores = {"posterior": scored(Predictor.of(fit, found.posterior))}
     if fit.has_mode:
-        scores["map"] = scored(Predictor(likelihood, point.points, point.parameters, kind, point.latents))
+        scores["map"] = scored(Predictor.at(fit, point.points, point.parameters, point.latents))
         tuned = baseline(fit.training, seed, k, fold)
         for method, parameters in tuned.plug_ins.items():
-            scores[method] = scored(Predictor(likelihood, tuned.point, parameters, kind, tuned.latent))
+            scores[method] = scored(Predictor.at(fit, tuned.point, parameters, tuned.latent))
     seen = fit.training.data.sample(seed)
     seen = seen.take(
         seen.place < seen.place[fold.sampled].min() if fold.forward else np.delete(np.arange(len(seen.y)), fold.sampled)

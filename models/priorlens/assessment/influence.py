@@ -66,10 +66,10 @@ def deciding_rows(fit: Trained) -> list[Decided]:
     level = np.full(len(chosen), fit.layout.intercept / np.sqrt(design.factor.weight))
     columns = np.column_stack([level, (working.x[:, used] - centre[used]) / scales, residuals[chosen]])
     if model.dependence is None:
-        columns *= np.sqrt(working.precisions)[:, None]
+        columns *= np.sqrt(working.weights * working.precisions)[:, None]
     else:
         columns = type(model.dependence)(working).whiten(columns, model.parameters)
-    columns[working.weights > 1] = 0.0  # such a row is not a few observations
+    columns[working.weights > data.observation_weights(working) * (1 + 1e-9)] = 0.0  # not a few observations
     level, z, residuals = columns[:, 0], columns[:, 1:-1] @ basis, columns[:, -1]
 
     units = np.zeros((len(used), len(fit.terms)))

@@ -18,8 +18,13 @@ def hat_root(design: Design, penalty: Penalty, w: Vector) -> Matrix:
     return np.asarray(vt.T / np.sqrt(s**2 + penalty.l2))
 
 
-def left_out_residuals(rows: Rows, design: Design, penalty: Penalty, w: Vector) -> Vector:
-    """Residual / (1 - leverage). It is exact for Ridge, and for the Lasso while no term changes sign."""
+def left_out_residuals(
+    rows: Rows, design: Design, penalty: Penalty, w: Vector, weights: Vector | float = 1.0
+) -> Vector:
+    """Residual / (1 - leverage). It is exact for Ridge, and for the Lasso while no term changes sign.
+
+    Of each row, this much of its weight is left out.
+    """
     layout, root = design.layout, hat_root(design, penalty, w)
     coef, intercept = design.to_user(w[None].copy())
     centre = design.factor.mean[:-1] * layout.intercept
@@ -31,11 +36,13 @@ def left_out_residuals(rows: Rows, design: Design, penalty: Penalty, w: Vector) 
         leverage[part] += np.sum(free**2, axis=1) + np.sum(
             ((z - free @ design.free_cross[:, w != 0]) @ root) ** 2, axis=1
         )
-    left_out = np.minimum(rows.weights, 1.0) * rows.precisions  # one observation of the row, as in PSIS
+    left_out = weights * rows.precisions
     return np.asarray((rows.y - rows.x @ coef[0] - intercept[0]) / np.maximum(1 - leverage * left_out, 1e-12))
 
 
-def left_out_eta(model: Model, rows: Rows, penalty: Penalty, mode: Points) -> Vector:
+def left_out_eta(model: Model, rows: Rows, weights: Vector | float, penalty: Penalty, mode: Points) -> Vector:
     """The same for any likelihood, through its quadratic model at the mode (Rad and Maleki 2020)."""
     design, working = model.quadratic(mode), model.working(rows, mode)
-    return rows.offset + working.y - left_out_residuals(working, design, penalty, design.to_fitted(mode.coef[0]))
+    return (
+        rows.offset + working.y - left_out_residuals(working, design, penalty, design.to_fitted(mode.coef[0]), weights)
+    )

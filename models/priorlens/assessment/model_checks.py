@@ -22,7 +22,6 @@ from priorlens.assessment.sureness import calibration
 from priorlens.base.formats import number, percent
 from priorlens.base.wording import counted, listed, quoted
 from priorlens.data.rows import Rows
-from priorlens.dependence import dependence_of
 from priorlens.fitting.prediction import Predictor
 from priorlens.fitting.reduced import Reduced
 from priorlens.fitting.training import Trained
@@ -102,6 +101,7 @@ def check_model(fit: Trained) -> ModelCheck:
     against = {"the prediction": level} | {fit.terms[j]: tested.x[:, j] for j in by_importance(fit)[:TERMS_TRIED]}
     if not likelihood.predicts_observations:
         problems["calibration"] = _calibration(rows.y, level, rows.weights)
+        problems["dispersion"] = _dispersion_of_trials(rows, predicted)
         problems["curve"] = _curve_in_odds(predicted["residual"].to_numpy(), against)
     elif len(np.unique(rows.y)) == 2 and not likelihood.discrete:
         problems["binary"] = (
@@ -133,10 +133,11 @@ def check_model(fit: Trained) -> ModelCheck:
 
 def _replicated(fit: Trained, rows: Rows, rng: np.random.Generator) -> Matrix:
     """Groups keep their intercepts. Noise in time is drawn at its stationary size."""
-    drawn = Predictor.of(fit.settings.likelihood, fit.posterior, dependence_of(fit.encoding))
+    drawn = Predictor.of(fit)
     drawn = drawn.take(rng.integers(len(drawn.points.coef), size=REPLICATES))
     eta, variance = drawn.eta(rows, np.full(len(rows.y), int(fit.count)) if fit.ordered else rows.group)
     eta = eta if variance is None else eta + np.sqrt(variance) * rng.standard_normal(eta.shape)
+    eta = drawn.limits.clip(eta, rows.offset[:, None])
     return drawn.likelihood.simulate(rng, eta, drawn.parameters, rows.precisions[:, None]).T
 
 
@@ -201,6 +202,20 @@ def _dispersion(fit: Trained, scores: Vector) -> str:
         return (
             f"The counts vary only {percent(total / count)} as much as the likelihood expects, so intervals are "
             f"too wide."
+        )
+    return ""
+
+
+def _dispersion_of_trials(rows: Rows, predicted: pd.DataFrame) -> str:
+    """Pearson's statistic of the held-out shares of successes, in the rows that expect five of each outcome."""
+    p = predicted["mean"].to_numpy()
+    judged = (rows.trials * np.minimum(p, 1 - p) >= 5) & bool(np.any(rows.y % 1))
+    variances = p * (1 - p) / rows.trials + predicted["sd"].to_numpy() ** 2
+    total, count = float(np.sum((rows.y - p)[judged] ** 2 / variances[judged])), int(judged.sum())
+    if count and total > 1.25 * count and chdtrc(count, total) < SURPRISE:
+        return (
+            f"The successes are clearly overdispersed: they vary {total / count:.1f} times as much as independent "
+            "trials would, so every interval is too narrow. A group with a level for each row allows for that."
         )
     return ""
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from priorlens.data.rows import Rows
-from priorlens.likelihoods import Likelihood
+from priorlens.fitting.training import Trained
 from priorlens.numerics.arrays import Matrix
 from priorlens.numerics.pareto import pareto_limit, smoothed
 from priorlens.numerics.threads import blocks, in_threads
@@ -28,8 +28,7 @@ def pareto_limit_of(posterior: Posterior, rows: int) -> float:
 
 
 def leave_one_out(
-    likelihood: Likelihood,
-    posterior: Posterior,
+    fit: Trained,
     rows: Rows,
     whole: bool = False,
     carried: Callable[[slice], Matrix] | None = None,
@@ -39,14 +38,16 @@ def leave_one_out(
     If `whole`, the score is of the probability of the recorded whole number. For some of the rows, `carried` gives
     what the others add to their eta.
     """
+    likelihood, posterior = fit.settings.likelihood, fit.posterior
     (coef, intercept), parameters = posterior.thinned(thinning(posterior, len(rows.y)))
+    left_out = fit.training.data.observation_weights(rows) * likelihood.power(rows.precisions)
 
     def of_block(part: slice) -> Matrix:
         y, eta = rows.y[part, None], rows.x[part] @ coef.T + intercept + rows.offset[part, None]
         given = (eta if carried is None else eta + carried(part), parameters, rows.precisions[part, None])
-        residuals, log_density = y - likelihood.mean_of_y(*given), likelihood.log_density(y, *given)
-        # A row of weight 3 is three observations, of which one is left out; one of weight 1/2 leaves whole.
-        weights, k = smoothed(-np.minimum(rows.weights[part, None], 1.0) * log_density)
+        residuals = y - fit.mean_of_y(*given, rows.offset[part, None])
+        log_density = likelihood.log_density(y, *given)
+        weights, k = smoothed(-left_out[part, None] * log_density)
         log_density = likelihood.log_mass(y, *given) if whole else log_density
         top = log_density.max(axis=1)
         score = top + np.log(np.vecdot(weights, np.exp(log_density - top[:, None])) + 1e-300)

@@ -54,7 +54,7 @@ def compare(fits: Mapping[str, Trained], *, bayes_factors: bool = True, progress
     with serial_blas():
         samples = {name: fit.training.data.sample(seed) for name, fit in fits.items()}
         scores = {
-            name: leave_one_out(fit.settings.likelihood, fit.posterior, samples[name], whole)
+            name: leave_one_out(fit, samples[name], whole)
             for name, fit in fits.items()
             if fit.training.model.dependence is None
         }
@@ -94,17 +94,16 @@ def compare(fits: Mapping[str, Trained], *, bayes_factors: bool = True, progress
             scores |= {label: _baseline(fits[name], samples[name], seed, whole) for label, name in owners.items()}
             sample = next(iter(samples.values()))
             weights, relative = sample.weights, sample.precisions / first.precision
-            scores = {
-                name: each.assign(squared_error=relative * each["residual"] ** 2) for name, each in scores.items()
-            }
-        if weights.sum() < first.count * (1 - 1e-9):
+            for name, each in scores.items():
+                likelihood = fits[owners.get(name, name)].settings.likelihood
+                each["squared_error"] = likelihood.squared_error(sample.y, each["residual"], relative)
+        count = first.training.data.factor.count
+        if weights.sum() < count * (1 - 1e-9):
             notes.append(
                 f"{len(weights):,} {'later' if forward else 'random'} rows were scored, and the totals scaled up."
             )
         error = max(each.error for each in likelihoods)  # the Brier score only if all have it
-        table = _ranked(
-            scores, list(fits), partial(weighted_mean, weights=weights, clusters=clusters), first.count, error
-        )
+        table = _ranked(scores, list(fits), partial(weighted_mean, weights=weights, clusters=clusters), count, error)
         table["pareto_k"] = pd.Series(largest_k, dtype=float)
         table.insert(0, "prior", [fits[owners.get(name, name)].prior for name in table.index])
         if bayes_factors:
@@ -120,14 +119,12 @@ def _require_comparable(fits: Mapping[str, Trained]) -> None:
         theirs = fit.training.data.rows
         fit.training.data.require_no_leak()
         _, here, there = np.intersect1d(first.terms, fit.terms, return_indices=True)
-        same = fit.count == first.count and all(map(np.array_equal, ours[1:3], theirs[1:3]))
-        if not (
-            same
-            and (
-                ours.x is theirs.x
-                or all(np.array_equal(ours.x[:, i], theirs.x[:, j]) for i, j in zip(here, there, strict=True))
-            )
-        ):
+        same = fit.count == first.count and np.array_equal(ours.y, theirs.y)
+        # Weights that are not counts have a total that depends on the likelihood.
+        same = same and np.allclose(ours.weights / ours.weights.sum(), theirs.weights / theirs.weights.sum(), atol=0)
+        if same and ours.x is not theirs.x:
+            same = all(np.array_equal(ours.x[:, i], theirs.x[:, j]) for i, j in zip(here, there, strict=True))
+        if not same:
             raise InputError(f'"{first_name}" and "{name}" were fitted to different data, so they cannot be compared.')
         if not fit.converged:
             raise InputError(f'Sampling did not converge for "{name}", so it cannot be compared.')
@@ -166,13 +163,14 @@ def _split_alike(fits: Mapping[str, Trained]) -> Mapping[str, Trained]:
 def _baseline(fit: Trained, rows: Rows, seed: int, whole: bool) -> pd.DataFrame:
     """The cross-validated fit without each row. Its alpha, and any noise sd, come from outside the row's fold."""
     model, likelihood = fit.training.model, fit.settings.likelihood
-    scores = np.empty((len(rows.y), 2))
+    scores, left_out = np.empty((len(rows.y), 2)), fit.training.data.observation_weights(rows)
     for k, fold in enumerate(model.folds(fit.training.data, seed)):
         own, (prior, alpha, _, plug_ins, _) = rows.take(fold.sampled), baseline(fit.training, seed, k, fold)
-        eta = left_out_eta(model, own, prior.penalty(alpha, model.weight), model.modes(prior, [alpha], exact=False))
+        mode = model.modes(prior, [alpha], exact=False)
+        eta = left_out_eta(model, own, left_out[fold.sampled], prior.penalty(alpha, model.weight), mode)
         given = (eta, [*plug_ins.values()][-1], own.precisions)
         log_score = (likelihood.log_mass if whole else likelihood.log_density)(own.y, *given)
-        scores[fold.sampled] = np.column_stack([log_score, own.y - likelihood.mean_of_y(*given)])
+        scores[fold.sampled] = np.column_stack([log_score, own.y - fit.mean_of_y(*given, own.offset)])
     return pd.DataFrame(scores, columns=["log_score", "residual"])
 
 

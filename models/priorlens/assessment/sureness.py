@@ -14,7 +14,7 @@ def sure_rows(found: HeldOut) -> pd.DataFrame:
     y, weights, table = found.rows.y, found.weights, {}
     for method, scores in found.scores.items():
         p = scores["mean"].to_numpy()
-        doubt, wrong = np.minimum(p, 1 - p), (p > 0.5) != y
+        doubt, wrong = np.minimum(p, 1 - p), np.where(p > 0.5, 1 - y, y)
         sure = weights * (doubt <= 1 - SURE)
         table[method] = [sure.sum(), sure @ doubt, sure @ wrong]
     return pd.DataFrame.from_dict(table, orient="index", columns=["rows", "expected", "wrong"])

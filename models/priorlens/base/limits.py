@@ -11,6 +11,8 @@ MAX_WORKBOOK_BYTES = 1_000_000_000
 MAX_SHEET_CELLS = 100_000_000
 # Sums of squares of larger or smaller numbers would leave the range of floating point.
 LARGEST_VALUE = 1e60
+# No exposures differ by more than exp of this.
+LARGEST_OFFSET = 25.0
 
 
 def check_size(rows: int, terms: int) -> None:

@@ -150,11 +150,19 @@ def _observe(
     """If `simulable`, y is an observed variable even when the rows have weights, which costs its density twice."""
     precisions = np.ones(()) if np.all(rows.precisions == 1) else pm.Data("precisions", rows.precisions)
     kind, arguments = likelihood.distribution(eta, parameters, precisions)
-    y, once = rows.y + (rows.log_shift or 0.0), simulable or bool(np.all(rows.weights == 1))
-    if once:
-        kind("y", **arguments, observed=y, shape=eta.shape[0])
-    if np.any(rows.weights != 1):
-        pm.Potential("weights", pt.sum((rows.weights - once) * pm.logp(kind.dist(**arguments), y)))
+    y, counts = rows.y + (rows.log_shift or 0.0), rows.weights / rows.trials * likelihood.power(rows.precisions)
+    if np.any(rows.trials != 1):
+        kind, y = pm.Binomial, np.rint(y * rows.trials)
+        arguments["n"] = pm.Data("trials", rows.trials.astype(np.int64))
+    if likelihood.discrete and np.any(y % 1):
+        # A rate, in the unit in which it varies as a count does. In mu, the Gamma density is the Poisson's for any y.
+        pm.Potential("rates", pt.sum(counts * pm.logp(pm.Gamma.dist(y + 1, 1.0), arguments["mu"])))
+    else:
+        once = simulable or bool(np.all(counts == 1))
+        if once:
+            kind("y", **arguments, observed=y, shape=eta.shape[0])
+        if np.any(counts != 1):
+            pm.Potential("weights", pt.sum((counts - once) * pm.logp(kind.dist(**arguments), y)))
     if strength.damping:
         pm.Potential("damping", -strength.damping / 2 * pt.sum(rows.weights * eta**2))
 

@@ -46,6 +46,8 @@ class VerifyArguments(TableArguments):
     alpha: o.Alpha = None
     scale: o.Scale = None
     weights: o.Weights = None
+    counts: o.Counts = None
+    trials: o.Trials = None
     unpenalized: o.Unpenalized = None
     group: o.Group = None
     ordered: o.Ordered = None
@@ -79,6 +81,9 @@ class PredictArguments(FileArguments):
     saved: Annotated[Path, typer.Argument(help="A saved fit.", metavar="FIT.nc")]
     table: Annotated[Path, typer.Argument(help="The new rows, with the fit's columns in any order.", metavar="NEW")]
     out: Annotated[Path, typer.Option(help="The CSV file to write.", metavar="FILE")] = Path("predictions.csv")
+    trials: Annotated[
+        str | None, typer.Option(help="Predict successes out of this column. Default: the fit's own.", metavar="COLUMN")
+    ] = None
     level: o.Level = 0.9
 
 

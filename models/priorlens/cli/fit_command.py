@@ -32,7 +32,7 @@ def run_fit(arguments: FitArguments, aside: Aside) -> int:
     )
     all_settings = settings_for_each_prior(arguments, sampling)
     require_writable(out)
-    data, layout, source, brief = read_for_fits(arguments, all_settings[0], bool(arguments.scheduler))
+    all_settings, data, layout, source, brief = read_for_fits(arguments, all_settings, bool(arguments.scheduler))
 
     with progress_display(study_seconds(data, all_settings)) as job:
         rehearsed = rehearsal(data, all_settings[0].likelihood.takes_subsets, aside)

@@ -11,6 +11,7 @@ from priorlens.cli.arguments import FileArguments, TableArguments, VerifyArgumen
 from priorlens.cli.terminal import say
 from priorlens.data.dataset import Dataset
 from priorlens.data.from_files import DROPPED, NOT_ASKED_FOR, Reader, Roles, Source, reader_of, training_data
+from priorlens.data.offsets import under_implied_likelihood
 from priorlens.files.opening import FileOptions
 from priorlens.files.table import Table
 from priorlens.fitting.settings import Settings, settings_for_each
@@ -59,19 +60,31 @@ def read_aloud(reader: Reader, roles: Roles) -> tuple[Dataset, Source]:
 
 
 def read_for_fits(
-    arguments: VerifyArguments, settings: Settings, on_cluster: bool = False
-) -> tuple[Dataset, Layout, Source, Brief]:
-    roles, exempt = roles_of(arguments), arguments.unpenalized or []
+    arguments: VerifyArguments, all_settings: list[Settings], on_cluster: bool = False
+) -> tuple[list[Settings], Dataset, Layout, Source, Brief]:
+    """The settings come back with the likelihood that an offset implies, if it was left open."""
+    roles, exempt, settings = roles_of(arguments), arguments.unpenalized or [], all_settings[0]
     roles = replace(
         roles,
         weights=arguments.weights,
+        counts=arguments.counts,
+        trials=arguments.trials,
         relative=settings.scale_free,
         keep=[*roles.keep, *exempt],
         group=arguments.group,
         ordered=bool(arguments.ordered),
     )
     reader = reader_for(arguments, roles.target, on_cluster)
-    data, source = read_aloud(reader, roles)
+
+    def read_under(name: str) -> tuple[list[Settings], Dataset, Source]:
+        asked, rule = requested(name, arguments.options, arguments.trials is not None)
+        return [replace(each, likelihood=asked) for each in all_settings], *read_aloud(
+            reader, replace(roles, target_rule=rule)
+        )
+
+    all_settings, data, source = under_implied_likelihood(read_under, arguments.likelihood)
+    if all_settings[0].likelihood != settings.likelihood:
+        say(f"The offset is the logarithm of an exposure, so the likelihood is {all_settings[0].likelihood.name}.")
     exempt = [Names(data.encoding.inputs).require(name, "usable column") for name in exempt]
 
     def layout_of(data: Dataset) -> Layout:
@@ -85,6 +98,7 @@ def read_for_fits(
 
     fixed = frozenset([*exempt, *(name for name, why in data.left_out.items() if why in (DROPPED, NOT_ASKED_FOR))])
     return (
+        all_settings,
         data,
         layout_of(data),
         source,
@@ -96,7 +110,7 @@ def settings_for_each_prior(arguments: VerifyArguments, sampling: Sampling) -> l
     alpha: float | str | None = arguments.alpha and arguments.alpha.strip().lower()
     with suppress(TypeError, ValueError):
         alpha = float(alpha)  # type: ignore[arg-type]
-    likelihood = requested(arguments.likelihood, arguments.options)[0]
+    likelihood = requested(arguments.likelihood, arguments.options, arguments.trials is not None)[0]
     return settings_for_each(
         arguments.priors or ["ridge", "lasso"], likelihood, alpha, arguments.scale, sampling, arguments.options
     )

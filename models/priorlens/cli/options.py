@@ -26,8 +26,13 @@ Keep = Annotated[
 ]
 CompleteRows = Annotated[bool, _option("Columns", "Leave out every row with a gap, however many.", "--complete-rows")]
 Categorical = Annotated[list[str] | None, _column("Read this column as labels. Repeatable.")]
-Weights = Annotated[str | None, _column("Frequency weights: a row of weight 3 counts as three rows.")]
-Precisions = Annotated[str | None, _column("Relative weights: a row's noise variance is sigma²/precision.")]
+Weights = Annotated[str | None, _column("How much each row matters. Whole numbers count rows: 3 is three rows.")]
+Counts = Annotated[
+    bool | None,
+    _option("Columns", "The weights count rows; or, like survey weights, they do not.", "--counts/--no-counts"),
+]
+Trials = Annotated[str | None, _column("The target counts successes out of this many trials.")]
+Precisions = Annotated[str | None, _column("Inverse variances: a row's noise variance is sigma²/precision.")]
 Offset = Annotated[str | None, _column('Added to the linear predictor. For an exposure, give "log(COLUMN)".')]
 Group = Annotated[str | None, _column("An intercept for each level of this column, whose rows share a fold.")]
 Ordered = Annotated[

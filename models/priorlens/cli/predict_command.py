@@ -1,5 +1,6 @@
 """priorlens predict."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -23,7 +24,7 @@ from priorlens.fitting.storage import load
 from priorlens.numerics.arrays import Vector
 from priorlens.terms.cells import Style, numbers_in
 from priorlens.terms.encoding import Encoding
-from priorlens.terms.new_rows import new_rows
+from priorlens.terms.new_rows import new_rows, notes_by_row, sentences_of
 
 
 def run_predict(arguments: PredictArguments) -> int:
@@ -40,7 +41,13 @@ def run_predict(arguments: PredictArguments) -> int:
     require_writable(out.parent)
     fit = load(saved)
     options, encoding = file_options(arguments), fit.encoding
+    if arguments.trials is not None:
+        if fit.settings.likelihood.predicts_observations:
+            raise InputError(f"--trials is for the logistic likelihood, and this fit is {fit.likelihood}.")
+        encoding = replace(encoding, trials=arguments.trials)
     given = open_table(table, [column.name for column in encoding.columns], options, verbatim=True)
+    if arguments.trials is not None:
+        Names(given.frame.columns.tolist()).require(arguments.trials)
     frame = _under_training_names(given, table, encoding)
     for line in (f"Read {counted(len(frame), 'row')} from {table.name} ({given.form}).", *given.notes):
         say(line)
@@ -52,20 +59,20 @@ def run_predict(arguments: PredictArguments) -> int:
     faults = pd.Series(given.faults, frame.index, dtype=object)
     faults[(given.frame.isna() | given.frame.isin([""])).all(axis=1)] = "The row is empty."
     sound = frame[faults.isna()]
-    rows = new_rows(encoding, sound, writing_of(given, options))
-    predicted = predict_rows(
-        fit, rows, level, _precisions(sound, encoding, options), np.flatnonzero(faults.isna())
-    ).set_axis(sound.index)
-    predicted = predicted.assign(note=rows.notes()).reindex(frame.index)
+    rows = new_rows(encoding, sound, writing_of(given, options), fit.training_range.highest_offset)
+    precisions = _precisions(sound, encoding, options)
+    predicted, extrapolations = predict_rows(fit, rows, level, precisions, np.flatnonzero(faults.isna()))
+    remarks = [*rows.remarks, *extrapolations]
+    predicted = predicted.set_axis(sound.index).assign(note=notes_by_row(remarks, len(sound))).reindex(frame.index)
     predicted["note"] = predicted["note"].fillna("no prediction: " + faults.dropna().astype(str))
     write_file(out, predictions_csv(given.frame, predicted))
-    for line in (*rows.sentences(), *list(given.faults.values())[:3]):
+    for line in (*sentences_of(remarks), *list(given.faults.values())[:3]):
         say(line)
     done = int(predicted["mean"].count())
-    say(
-        f"Wrote {counted(done, 'prediction')} of {fit.settings.likelihood.mean_name(fit.target)}, with "
-        f"{level_name(level)} intervals, to {out}."
-    )
+    what = fit.settings.likelihood.mean_name(fit.target)
+    if rows.trials is not None:
+        what = f'the successes in "{encoding.trials}" trials'
+    say(f"Wrote {counted(done, 'prediction')} of {what}, with {level_name(level)} intervals, to {out}.")
     if done < len(frame):
         say(f"{counted(len(frame) - done, 'row')} got empty predictions: the note column says why.", "bold")
     if not fit.converged:
@@ -82,7 +89,7 @@ def _under_training_names(given: Table, path: Path, encoding: Encoding) -> pd.Da
         in_file[encoding.offset] = names.get(encoding.offset)
     if absent := [name for name, found in in_file.items() if not found]:
         raise InputError(f'"{path}" lacks {quoted(absent)}, which the fit was trained on.')
-    for name in filter(None, (encoding.precisions, encoding.group.name if encoding.group else None)):
+    for name in filter(None, (encoding.precisions, encoding.trials, encoding.group.name if encoding.group else None)):
         if found := names.get(name):
             in_file[name] = found
     for found in in_file.values():

@@ -26,7 +26,7 @@ def run_verify(arguments: VerifyArguments) -> int:
     all_settings = settings_for_each_prior(arguments, sampling)
     for settings in all_settings:
         settings.prior.penalised()
-    data, layout, *_ = read_for_fits(arguments, all_settings[0])
+    all_settings, data, layout, *_ = read_for_fits(arguments, all_settings)
     fits, checks = [], []
     with progress_display(sum(fit_seconds(data, each) for each in all_settings)) as job:
         for settings in all_settings:

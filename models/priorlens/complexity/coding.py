@@ -63,7 +63,7 @@ def description_length(
     w, width = design.to_fitted(values), fit.unit * fit.scale
     precision = checked_precision(precision, fit.unit / 100, fit.unit)
     step = checked_precision(weight_precision, width / 100, width, "weight_precision")
-    data = total_log_density(design.factor, design.problem.rss(w), fit.unit) + fit.count * math.log(precision)
+    data = total_log_density(design.factor, design.problem.rss(w), fit.unit) + design.factor.count * math.log(precision)
     return DescriptionLength(
         -(prior.log_density(w, width) + len(w) * math.log(step)) / BIT, -float(data) / BIT, precision, step
     )

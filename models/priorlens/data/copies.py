@@ -141,7 +141,7 @@ def _alike(u: float, v: float, sd: float, coarsest: float) -> bool:
 def counted_once(rows: Rows) -> Rows:
     """Each different row with the weight of all that equal it, in an order that depends only on their values."""
     mixture = np.random.default_rng(0).uniform(1, 2, rows.x.shape[1]) / np.maximum(np.abs(rows.x).max(axis=0), 1e-300)
-    keys = (rows.offset, rows.group, rows.precisions, rows.y)
+    keys = (rows.trials, rows.offset, rows.group, rows.precisions, rows.y)
     order = np.lexsort((*keys, np.einsum("ij,j->i", rows.x, mixture)))
     ordered = rows.take(order)
     differs = np.any([np.diff(key[order]) != 0 for key in keys], axis=0) | np.any(
@@ -154,7 +154,7 @@ def counted_once(rows: Rows) -> Rows:
 def spread_out(rows: Rows) -> Rows:
     """Each row of a whole count as that many rows or, if they would be too many, as a few of near-equal counts."""
     most = min(SPREAD_ROWS, SPREAD_VALUES // rows.x.shape[1]) // len(rows.y)
-    if most < 2 or rows.weights.max() <= 1 or np.any(rows.weights % 1):
+    if most < 2 or rows.weights.max() <= 1 or np.any(rows.weights % 1) or np.any(rows.trials != 1):
         return rows
     pieces = np.minimum(rows.weights, most).astype(np.intp)
     source = np.repeat(np.arange(len(pieces)), pieces)

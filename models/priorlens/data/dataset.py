@@ -15,7 +15,7 @@ from priorlens.data.copies import factor_of_copies, find_copies, identical_rows
 from priorlens.data.folds import FOLDS, Fold, Splits, Splitting, fold_of, sampled_positions
 from priorlens.data.gaps import fillings_by_fold, refilled
 from priorlens.data.rows import Rows
-from priorlens.numerics.arrays import Indices, Mask
+from priorlens.numerics.arrays import Indices, Mask, Vector
 from priorlens.numerics.threads import blocks, in_threads
 from priorlens.quadratic.factor import Factor
 from priorlens.terms.encoding import Encoding
@@ -32,6 +32,16 @@ class Precisions(NamedTuple):
 
     unit: float
     average: float
+
+
+class Weights(NamedTuple):
+    """The caller's were divided by `unit`. Unless they `are_counts`, they say only how much each row matters, and
+    their total says how much evidence there is only once they `are_calibrated`.
+    """
+
+    unit: float = 1.0
+    are_counts: bool = True
+    are_calibrated: bool = True
 
 
 @dataclass(frozen=True)
@@ -57,12 +67,33 @@ class Dataset:
     classes: tuple[str, str] | None = None
     forward: bool = False
     unused: pd.DataFrame | None = None
+    weights: Weights = Weights()  # noqa: RUF009  (a NamedTuple cannot change)
     _folds: dict[int, list[Fold[Factor]]] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def whole(self) -> bool:
         """Whether `rows` are all the rows."""
         return True
+
+    @property
+    def row_count(self) -> float:
+        """As users count them: a frequency weight of 3 is three rows, and any other weight or number of trials one."""
+        counts_rows = self.weights.are_counts and self.encoding.trials is None
+        return self.factor.count if counts_rows else float(self.account.rows_used)
+
+    @property
+    def has_weights(self) -> bool:
+        """Whether some row of the caller's table weighs other than one observation."""
+        return not self.weights.are_counts or not np.isclose(self.factor.count, self.account.rows_used, rtol=1e-12)
+
+    def observation_weights(self, rows: Rows) -> Vector:
+        """The weight that goes when one observation of each of these rows is left out."""
+        return np.minimum(rows.weights, rows.trials) if self.weights.are_counts else rows.weights
+
+    def reweighted(self, factor: float) -> Self:
+        """With every weight multiplied by `factor`."""
+        weights = self.weights._replace(unit=self.weights.unit / factor)
+        return replace(self, rows=self.rows.reweighted(factor), weights=weights)
 
     @cached_property
     def copy_of(self) -> Indices | None:

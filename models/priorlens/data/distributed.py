@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import batched
-from typing import Any
+from typing import Any, Self
 
 import dask
 import dask.array as da
@@ -56,6 +56,11 @@ class DistributedDataset(Dataset):
     def copies(self) -> None:
         return None
 
+    def reweighted(self, factor: float) -> Self:
+        parts, seed = self.parts.map(partial(Rows.reweighted, factor=factor)), next(iter(self._reduced))
+        folds, sample, total = _reduce(self.encoding, parts, self.counts, seed)
+        return replace(super().reweighted(factor), parts=parts, total=total, _reduced={seed: (folds, sample)})
+
     def leading(self, once: bool) -> Rows:
         enough = int(np.searchsorted(np.cumsum(self.counts), LEADING_ROWS)) + 1
         first = replace(self.parts, items=self.parts.items[:enough])
@@ -83,9 +88,9 @@ class DistributedDataset(Dataset):
 def parts_of(x: Any, y: Any, weighting: Weighting) -> tuple[Parts[Part], str, bool]:
     """The partitions, the target's name, and whether the columns have names.
 
-    Beside a Dask frame, `y`, weights, precisions and an offset are Series partitioned like it, or names of its columns.
+    Beside a Dask frame, `y` and each of `weighting` is a Series partitioned like it, or the name of a column.
     """
-    given = {"y": y, "weights": weighting.weights, "precisions": weighting.precisions, "offset": weighting.offset}
+    given = {"y": y, **weighting.by_role}
     target = y if isinstance(y, str) else "y" if isinstance(y, da.Array) else target_name(y)
     if isinstance(x, da.Array):
         x, given = _as_frames(x, given)
@@ -96,14 +101,11 @@ def parts_of(x: Any, y: Any, weighting: Weighting) -> tuple[Parts[Part], str, bo
     given = {role: x[each] if isinstance(each, str) else each for role, each in given.items()}
     x = x.drop(columns=names)
     for role, series in given.items():
-        if series is not None and not (hasattr(series, "divisions") and series.npartitions == x.npartitions):
+        if not (hasattr(series, "divisions") and series.npartitions == x.npartitions):
             raise InputError(_PARTITIONED_ALIKE.format(role))
     # Unoptimised, they share one read of each partition.
-    pieces = [
-        [None] * x.npartitions if each is None else each.to_delayed(optimize_graph=False)
-        for each in (x, *given.values())
-    ]
-    return Parts(pieces[0], lazy=True).map(_checked, *pieces[1:]), target, has_names(x._meta)
+    pieces = [each.to_delayed(optimize_graph=False) for each in (x, *given.values())]
+    return Parts(pieces[0], lazy=True).map(partial(_checked, list(given)), *pieces[1:]), target, has_names(x._meta)
 
 
 def _as_frames(x: Any, given: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
@@ -117,10 +119,9 @@ def _as_frames(x: Any, given: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
         raise InputError(f"A Dask array X must have rows and columns, but it has {counted(x.ndim, 'dimension')}.")
     x, series = sized(x).rechunk({1: -1}), dict(given)
     for role, values in given.items():
-        if values is not None:
-            if isinstance(values, str) or (array := sized(values)).shape not in ((len(x),), (len(x), 1)):
-                raise InputError(f"With a Dask array X, {role} must be an array with a value for each row.")
-            series[role] = dd.from_dask_array(array.ravel().rechunk(x.chunks[:1]))
+        if isinstance(values, str) or (array := sized(values)).shape not in ((len(x),), (len(x), 1)):
+            raise InputError(f"With a Dask array X, {role} must be an array with a value for each row.")
+        series[role] = dd.from_dask_array(array.ravel().rechunk(x.chunks[:1]))
     return dd.from_dask_array(x), series
 
 
@@ -146,11 +147,12 @@ def distributed_dataset(
     return Dataset(Rows.joined(dask.compute(*parts.items)), *described)
 
 
-def _checked(x: pd.DataFrame, *given: pd.Series | None) -> Part:
-    for role, series in zip(("y", "weights", "precisions", "offset"), given, strict=True):
-        if series is not None and not series.index.equals(x.index):
+def _checked(roles: list[str], x: pd.DataFrame, *columns: pd.Series) -> Part:
+    given = dict(zip(roles, columns, strict=True))
+    for role, series in given.items():
+        if not series.index.equals(x.index):
             raise InputError(f"{_PARTITIONED_ALIKE.format(role)} It has other row labels, or them in another order.")
-    return checked_part(x, *given)
+    return checked_part(x, given.pop("y"), given)
 
 
 def _reduce(

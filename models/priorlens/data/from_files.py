@@ -15,6 +15,7 @@ from priorlens.base.names import Names
 from priorlens.base.wording import quoted
 from priorlens.data.dataset import Dataset
 from priorlens.data.preparation import dataset_of
+from priorlens.data.rows import Weighting
 from priorlens.files.opening import FileOptions, open_table
 from priorlens.files.parquet import open_parquet
 from priorlens.files.table import Table
@@ -47,7 +48,9 @@ class Roles:
     ordered: bool = False
     offset: str | None = None
     precisions: str | None = None
+    trials: str | None = None
     relative: bool = False
+    counts: bool | None = None
     complete_rows: bool = False
     target_rule: TargetRule = TargetRule()  # noqa: RUF009  (a NamedTuple cannot change)
 
@@ -98,7 +101,7 @@ def training_data(
     names = Names(columns)
     logged = roles.offset and not names.get(roles.offset) and re.fullmatch(r"(?i)l(?:og|n)\((.+)\)", roles.offset)
     given = {"target": roles.target, "weight": roles.weights, "precision": roles.precisions, "fold": roles.folds}
-    given |= {"offset": logged[1] if logged else roles.offset, "group": roles.group}
+    given |= {"offset": logged[1] if logged else roles.offset, "group": roles.group, "trials": roles.trials}
     reserved = {role: names.require(column) for role, column in given.items() if column is not None}
     use, keep, drop, categorical = (
         {*map(names.require, each)} for each in (roles.use, roles.keep, roles.drop, roles.categorical)
@@ -137,9 +140,11 @@ def training_data(
         use=use,
     )
     parts = (frames or Parts([table.frame])).map(partial(_split, predictors, reserved))
-    data = dataset_of(parts, reserved, True, roles.relative, rules, seed)
+    data = dataset_of(parts, reserved, True, Weighting(relative=roles.relative, counts=roles.counts), rules, seed)
     used = tuple(column.name for column in data.encoding.columns)
-    data = data.renamed(inputs=used, precisions=reserved.get("precision"), offset=reserved.get("offset"))
+    data = data.renamed(
+        inputs=used, precisions=reserved.get("precision"), offset=reserved.get("offset"), trials=reserved.get("trials")
+    )
     account = replace(data.account, notes=(*table.notes, *data.account.notes))
     left_out |= data.left_out
     unused = None if frames else table.frame.loc[:, table.frame.columns.isin(left_out)]

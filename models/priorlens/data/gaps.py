@@ -1,39 +1,42 @@
 """Filling the gaps of the training rows: once from all of them, and again without each fold."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from scipy.special import expit
 
 from priorlens.data.folds import sample_of
 from priorlens.data.rows import Rows
-from priorlens.numerics.arrays import Mask, Matrix, Vector
+from priorlens.numerics.arrays import Indices, Mask, Matrix, Vector
+from priorlens.numerics.gcv import gcv_ridge
+from priorlens.terms.category_filling import fit_categories, gappy_categories
 from priorlens.terms.encoding import Encoding
-from priorlens.terms.filling import SAMPLED_ROWS, Filling, fit_filling
+from priorlens.terms.filling import MOST_TERMS, SAMPLED_ROWS, Filling, Link, Totals, fit_filling
 from priorlens.terms.parts import Parts
 
+PILOT_ROUNDS = {"identity": 3, "logit": 10, "log": 6}
+# Normal noise of variance v in the log odds divides them by about √(1 + v/this) (Zeger, Liang and Albert 1988).
+LOGISTIC_VARIANCE = (15 * np.pi / (16 * np.sqrt(3))) ** 2
 
-def filling_of(encoding: Encoding, parts: Parts[Rows], counts: list[int], has_noise: bool) -> Filling:
+
+def filling_of(encoding: Encoding, parts: Parts[Rows], counts: list[int], link: Link) -> Filling:
     """For every numeric term, since new rows may have gaps where these have none."""
 
     def over_parts(function: Callable[[Matrix, Vector], list[Matrix]]) -> list[list[Matrix]]:
         return parts.collect(partial(_of_rows, function))
 
     sample, more = sample_of(parts, counts, 0), over_parts if sum(counts) > SAMPLED_ROWS else None
-    filling = fit_filling(sample.x, sample.weights, encoding.numeric_terms, _usable(encoding), more)
-    return _with_effects(filling, sample) if has_noise else filling
+    return _fitted(encoding, sample, encoding.numeric_terms, link, more)
 
 
 def fillings_by_fold(encoding: Encoding, sample: Rows, seen: dict[int, Mask]) -> dict[int, Filling]:
-    """Each from the sampled rows that it may have `seen`. There are none if no gap was filled."""
-    if encoding.filling is None or len(encoding.flags) == 0:
+    """Each from the sampled rows that it may have `seen`. There are none if the rows have no gaps."""
+    if encoding.filling is None or not (len(encoding.flags) or gappy_categories(encoding)):
         return {}
-    sample, fillings = _unfilled(encoding, encoding.filling, sample), {}
-    for k, which in seen.items():
-        rows = sample.take(which)
-        filling = fit_filling(rows.x, rows.weights, encoding.flags - 1, _usable(encoding))
-        fillings[k] = _with_effects(filling, rows) if encoding.filling.effects else filling
-    return fillings
+    sample, link = _unfilled(encoding, encoding.filling, sample), encoding.filling.link
+    return {k: _fitted(encoding, sample.take(which), encoding.flags - 1, link) for k, which in seen.items()}
 
 
 def filled(filling: Filling, rows: Rows) -> Rows:
@@ -49,24 +52,59 @@ def refilled(encoding: Encoding, filling: Filling | None, rows: Rows) -> Rows:
     return filled(filling, _unfilled(encoding, encoding.filling, rows))
 
 
+def _fitted(encoding: Encoding, rows: Rows, terms: Indices, link: Link, over_parts: Totals | None = None) -> Filling:
+    rows = rows.take(slice(SAMPLED_ROWS))
+    usable = ~np.isin(np.arange(len(encoding.terms)), encoding.flags)
+    filling = fit_filling(rows.x, rows.weights, terms, usable, over_parts)
+    if gappy_categories(encoding):
+        filling.fill(x := rows.x.copy())
+        filling = replace(filling, categories=fit_categories(encoding, x, rows.y, rows.weights))
+    return _with_effects(replace(filling, link=link), rows)
+
+
 def _with_effects(filling: Filling, rows: Rows) -> Filling:
-    return filling.with_effects(rows.x, rows.response, rows.weights, rows.precisions)
+    """From a Ridge fit to these rows by iteratively reweighted least squares, each round with the last's precisions."""
+    x, weights = rows.x.copy(), rows.weights
+    gaps = filling.fill(x)
+    if not gaps or min(x.shape) > MOST_TERMS:
+        return filling
+    sd = np.sqrt(np.average((x - weights @ x / weights.sum()) ** 2, axis=0, weights=weights))
+    sd = np.where(sd > 1e-13 * np.abs(x[0]), sd, np.inf)
+    eta = np.log(rows.y + 0.5) if filling.link == "log" else rows.offset
+    for _ in range(PILOT_ROUNDS[filling.link]):
+        precisions = 1 / (1 / rows.precisions + filling.added_variance(gaps, len(x)))
+        y, curvature = _working_response(filling.link, rows, eta, precisions)
+        ridge = gcv_ridge(x / sd, y[:, None], weights * precisions * curvature, weights.sum())
+        eta, coef = ridge.fitted[:, 0] + rows.offset, ridge.slopes[:, 0] / sd
+        if filling.link == "logit":
+            noise = LOGISTIC_VARIANCE
+        else:  # of a row that has the typical curvature
+            noise = max(ridge.noise[0] / np.average(curvature, weights=weights * curvature), 1e-6 * float(y.var()))
+        effects = (float(filling.squared_effect(term, coef) / (noise or np.inf)) for term in range(len(coef)))
+        filling = replace(filling, effects=tuple(effects))
+    return filling
+
+
+def _working_response(link: Link, rows: Rows, eta: Vector, precisions: Vector) -> tuple[Vector, Vector]:
+    """The target, less the offset, of the least-squares problem that has the likelihood's curvature; and that."""
+    if link == "identity":
+        return rows.response, np.ones(len(eta))
+    if link == "log":
+        mean = np.clip(np.exp(np.minimum(eta, np.log1p(rows.y.max()))), 1e-3, None)
+        return eta - rows.offset + (rows.y - mean) / mean, mean
+    p = expit(np.sqrt(precisions) * eta)
+    variance = np.maximum(p * (1 - p), 1e-3)
+    return eta - rows.offset + (rows.y - p) / (np.sqrt(precisions) * variance), precisions * variance
 
 
 def _unfilled(encoding: Encoding, filling: Filling, rows: Rows) -> Rows:
-    added = filling.added_variance(filling.fill(_with_gaps(encoding, rows.x)), len(rows.y))
-    return rows._replace(x=_with_gaps(encoding, rows.x), precisions=rows.precisions / (1 - added * rows.precisions))
-
-
-def _with_gaps(encoding: Encoding, x: Matrix) -> Matrix:
-    x = x.copy()
+    x = rows.x.copy()
     for flag in encoding.flags:
         x[x[:, flag] == 1, flag - 1] = np.nan
-    return x
-
-
-def _usable(encoding: Encoding) -> Mask:
-    return ~np.isin(np.arange(len(encoding.terms)), encoding.flags)
+    for category in filling.categories:
+        x[np.ix_(category.rows_with_gaps(x), category.known)] = 0.0
+    added = filling.added_variance(filling.fill(x.copy()), len(rows.y))
+    return rows._replace(x=x, precisions=rows.precisions / (1 - added * rows.precisions))
 
 
 def _of_rows(function: Callable[[Matrix, Vector], list[Matrix]], rows: Rows) -> list[Matrix]:

@@ -16,19 +16,27 @@ from priorlens.base.limits import LARGEST_VALUE, MAX_SMALLER_SIDE, check_size
 from priorlens.base.names import Names
 from priorlens.base.wording import counted, listed, quoted
 from priorlens.data.copies import spread_out
-from priorlens.data.dataset import Dataset, Precisions
-from priorlens.data.folds import SAMPLED_ROWS, checked_groups
+from priorlens.data.dataset import Dataset, Precisions, Weights
+from priorlens.data.folds import SAMPLED_ROWS, checked_groups, sample_of
 from priorlens.data.gaps import filled, filling_of
+from priorlens.data.offsets import require_plain_offset
 from priorlens.data.rows import Rows, Weighting, checked_part, encoded, target_name
 from priorlens.numerics.arrays import Vector, is_constant
 from priorlens.quadratic.design import Design, Layout, build_design
 from priorlens.quadratic.factor import Factor, factorise
 from priorlens.terms.encoding import Column, Encoding
+from priorlens.terms.filling import Link
 from priorlens.terms.frames import array_names, as_frame, has_names, one_for_each_row, require_aligned
 from priorlens.terms.parts import Part, Parts
+from priorlens.terms.profile import Profile
 from priorlens.terms.roles import Rules
 from priorlens.terms.target import classes_of
 from priorlens.terms.training import MIN_ROWS, Account, usable_rows
+
+# What messages call the values of each role, if they are not a column.
+UNNAMED = {"weight": "weights", "precision": "precisions", "offset": "offset", "trials": "trials"}
+# Whole weights that average more than this are as likely to be a survey's as to count rows.
+USUAL_COUNT = 10
 
 
 def prepare(
@@ -39,31 +47,31 @@ def prepare(
     groups: Any = None,
     seed: int | None = None,
 ) -> Dataset:
-    """`groups` only keep rows in one fold. An offset may be given as the name of a column of x.
+    """`groups` only keep rows in one fold. An offset and trials may be given as the names of columns of x.
 
     Only with a `seed`, which fixes its folds, is a Dask table taken.
     """
     weighting, rules = weighting or Weighting(), rules or Rules()
-    is_bare = all(each is None for each in (weighting.weights, weighting.precisions, weighting.offset, groups))
-    if is_bare and (clean := _of_clean_arrays(x, y, rules)):
+    by_role = weighting.by_role
+    if not by_role and groups is None and (clean := _of_clean_arrays(x, y, rules)):
         return clean
-    offset = weighting.offset if isinstance(weighting.offset, str) else None
+    columns = {role: by_role[role] for role in ("offset", "trials") if isinstance(by_role.get(role), str)}
     if hasattr(x, "to_delayed") and seed is not None:
         from priorlens.data.distributed import parts_of
 
         parts, target, named = parts_of(x, y, weighting)
     else:
         named, target = has_names(x), target_name(y)
-        if offset is not None:
+        for role, wanted in columns.items():
             frame = as_frame(x)
-            offset = Names(frame.columns.tolist()).require(offset)
-            x, weighting = frame.drop(columns=offset), weighting._replace(offset=frame[offset])
-        parts = Parts([checked_part(x, y, weighting.weights, weighting.precisions, weighting.offset)])
+            columns[role] = Names(frame.columns.tolist()).require(wanted)
+            x, by_role[role] = frame.drop(columns=columns[role]), frame[columns[role]]
+        parts = Parts([checked_part(x, y, by_role)])
         if groups is not None:
             parts.items[0].reserved["fold"] = checked_groups(groups, len(parts.items[0].x))
-    names = role_names(target) | ({} if weighting.offset is None else {"offset": offset or "offset"})
-    data = dataset_of(parts, names, named, weighting.relative, rules, seed or 0)
-    return data if weighting.offset is None else data.renamed(offset=offset or "")
+    names = {"target": target} | {role: columns.get(role, UNNAMED[role]) for role in by_role}
+    data = dataset_of(parts, names, named, weighting, rules, seed or 0)
+    return data.renamed(**{role: columns.get(role, "") for role in ("offset", "trials") if role in by_role})
 
 
 def with_group(x: Any, group: Any, rules: Rules, ordered: bool) -> tuple[Any, Rules]:
@@ -94,22 +102,15 @@ def with_group(x: Any, group: Any, rules: Rules, ordered: bool) -> tuple[Any, Ru
     return frame, replace(rules, group=name, ordered=bool(ordered), literal=literal)
 
 
-def role_names(target: str) -> dict[str, str]:
-    return {"target": target, "weight": "weights", "precision": "precisions"}
-
-
 def dataset_of(
-    parts: Parts[Part], names: Mapping[str, str], named: bool, relative: bool, rules: Rules, seed: int = 0
+    parts: Parts[Part], names: Mapping[str, str], named: bool, weighting: Weighting, rules: Rules, seed: int = 0
 ) -> Dataset:
-    """Columns without names are taken at their word. If `relative`, precisions are rescaled to average 1."""
+    """Columns without names are taken at their word. The values of `weighting` are in the parts already."""
     usable, found, encoding, left_out, account, labelled = usable_rows(
         parts, names, named, replace(rules, literal=rules.literal or not named)
     )
-    if found.observations < MIN_ROWS:
-        raise InputError(
-            f"The weights sum to {found.observations:g}. They are frequency weights, so their sum is the number of "
-            f"observations, and a fit needs at least {MIN_ROWS}. Relative weights are precisions."
-        )
+    weights, remarks = _weights_of(found, weighting.counts, "precision" in names)
+    account = replace(account, notes=(*account.notes, *remarks))
     if is_constant(min(found.target), max(found.target)):
         raise InputError(
             f'The target "{names["target"]}" is constant ({min(found.target):g} in every row), so there is nothing '
@@ -117,15 +118,28 @@ def dataset_of(
         )
     classes, event = classes_of(names["target"], found.target, labelled, rules.target) or (None, None)
     has_noise, independent = classes is None and not rules.target.counts, not (rules.group or rules.ordered)
+    if "precision" in names and not has_noise:
+        raise InputError(
+            "Precisions divide the noise's variance, and classes and counts have none. Pass them as weights, with "
+            'counts=False or --no-counts; or name the likelihood "normal".'
+        )
     # With fewer rows, a quadratic stand-in for classes or counts would be poor, and they are easily held.
     is_tall = account.rows_used > max(SAMPLED_ROWS, 20 * len(encoding.terms))
     stays_lazy = parts.lazy and independent and (rules.target.reduces if has_noise else is_tall)
     check_size(min(account.rows_used, MAX_SMALLER_SIDE + 1) if stays_lazy else account.rows_used, len(encoding.terms))
-    unit, counts = found.weight / found.observations if relative else 1.0, [count for count in found.rows if count]
+    unit, counts = (
+        found.weight / found.observations if weighting.relative else 1.0,
+        [count for count in found.rows if count],
+    )
     usable = replace(usable, items=[part for part, count in zip(usable.items, found.rows, strict=True) if count])
-    rows = usable.map(partial(encoded, encoding, rules.target, unit, event))
+    rows = usable.map(partial(encoded, encoding, rules.target, weights.unit, unit, event))
+    if classes and event is not None and len(found.target) > 2 and not any(rows.collect(_has_events)):
+        raise InputError(f'The event "{classes[1]}" is not a value of "{names["target"]}".')
+    if "offset" in names and rules.target.reads == "either" and not classes:
+        require_plain_offset(names["target"], sample_of(rows, counts, 0), rules.log_offset)
     if account.gaps or rules.missing == "fill":
-        filling = filling_of(encoding, rows, counts, has_noise)
+        link: Link = "logit" if classes else "log" if rules.target.counts else "identity"
+        filling = filling_of(encoding, rows, counts, link)
         encoding, rows = replace(encoding, filling=filling), rows.map(partial(filled, filling))
     described = (
         encoding,
@@ -138,7 +152,8 @@ def dataset_of(
         from priorlens.data.distributed import distributed_dataset
 
         data = distributed_dataset(rows, counts, seed, *described)
-        return replace(data, classes=classes, rows=spread_out(data.rows) if classes and data.whole else data.rows)
+        own = spread_out(data.rows) if classes and data.whole and weights.are_counts else data.rows
+        return replace(data, classes=classes, rows=own, weights=weights)
     kept = groups = unused = None
     if parts.lazy:
         own = _gathered(rows, list(compress(parts.collect(_length), found.rows)))
@@ -151,15 +166,43 @@ def dataset_of(
         if "fold" in reserved:
             groups = checked_groups(reserved["fold"], len(reserved))
     groups = own.group if rules.group else groups
-    if classes and groups is None and not rules.literal:
+    if classes and weights.are_counts and groups is None and not rules.literal:
         own = spread_out(own)  # held out whole, a count of events would be predicted from the non-events beside it
-    data = Dataset(own, *described, kept, groups, classes=classes, forward=rules.ordered, unused=unused)
+    data = Dataset(
+        own, *described, kept, groups, classes=classes, forward=rules.ordered, unused=unused, weights=weights
+    )
     if rules.ordered and (dates := data.dates_out_of_order()):
         raise InputError(
             f'The rows must be in time order, oldest first, but the dates in "{dates}" are not. Sort by them '
             f"or, if they are not the rows' times, leave that column out."
         )
     return data
+
+
+def _weights_of(found: Profile, counts: bool | None, has_precisions: bool) -> tuple[Weights, list[str]]:
+    """Whether the weights count rows, and what the user must know of that. Those that do not are made to average 1."""
+    if counts is not None and not isinstance(counts, bool | np.bool_):
+        raise InputError(f"counts says whether the weights count rows, so it is True, False or None, not {counts!r}.")
+    average, are_whole = found.observations / found.trials, not any(each % 1 for each in found.weight_ends)
+    if counts or (counts is None and are_whole):
+        if found.observations < MIN_ROWS:
+            raise InputError(
+                f"The weights sum to {found.observations:g}. As counts, their sum is the number of observations, and "
+                f"a fit needs at least {MIN_ROWS}."
+            )
+        remark = (
+            f"The weights were taken as counts, so {counted(sum(found.rows), 'row')} stand for "
+            f"{found.observations:,.0f} independent observations. If they are survey weights, pass counts=False or "
+            "--no-counts. Pass numbers of trials as trials. If they are counts, counts=True or --counts says so."
+        )
+        return Weights(), [remark] if counts is None and average > USUAL_COUNT else []
+    if len(found.weight_ends) == 1 and not has_precisions:  # so they weigh nothing against each other
+        return Weights(min(found.weight_ends)), []
+    return Weights(average, are_counts=False, are_calibrated=False), []
+
+
+def _has_events(rows: Rows) -> bool:
+    return bool(rows.y.any())
 
 
 def _length(part: Part) -> int:
@@ -193,7 +236,12 @@ def _is_clean(lowest: Vector, highest: Vector) -> bool:
 def _of_clean_arrays(x: Any, y: Any, rules: Rules) -> Dataset | None:
     """What `dataset_of` gives for them. On a small table, its way through pandas takes longer than the fit."""
     target = rules.target
-    is_plain = target.reads != "classes" and not target.counts and target.log_shift is None and rules.missing != "fill"
+    is_plain = (
+        target.reads in ("numbers", "either")
+        and not target.counts
+        and target.log_shift is None
+        and rules.missing != "fill"
+    )
     if not (is_plain and rules.group is None and not rules.ordered and _are_floats(x, y)):
         return None
     if not _is_clean(np.append(x.min(axis=0), y.min()), np.append(x.max(axis=0), y.max())):

@@ -1,7 +1,8 @@
 """Rows as numbers, each with its count and its precision."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ class Rows(NamedTuple):
     """A row stands for `weights` observations, whose noise has the variance sigma²/`precisions`.
 
     `offset` is added to its eta. `group` numbers its level of any group, and `place` is its position in the table.
+    If y is a share of successes, its `trials` are among its `weights`, and are never parted.
     """
 
     x: Matrix
@@ -29,12 +31,13 @@ class Rows(NamedTuple):
     offset: Vector
     group: Indices
     place: Indices
+    trials: Vector
     log_shift: float | None = None
 
     @staticmethod
     def plain(x: Matrix, y: Vector) -> "Rows":
-        count = len(y)
-        return Rows(x, y, np.ones(count), np.ones(count), np.zeros(count), np.zeros(count, np.intp), np.arange(count))
+        weights, precisions, trials = np.ones((3, len(y)))
+        return Rows(x, y, weights, precisions, np.zeros(len(y)), np.zeros(len(y), np.intp), np.arange(len(y)), trials)
 
     @staticmethod
     def joined(parts: Sequence["Rows"]) -> "Rows":
@@ -60,6 +63,9 @@ class Rows(NamedTuple):
     def take(self, which: Indices | Mask | slice) -> "Rows":
         return Rows._make([*(values[which] for values in self[:-1]), self.log_shift])
 
+    def reweighted(self, factor: float) -> "Rows":
+        return self._replace(weights=self.weights * factor)
+
     @property
     def log_precision(self) -> float:
         """Summed, and of y itself: a logarithm divides a row's precision by y²."""
@@ -72,15 +78,24 @@ class Rows(NamedTuple):
 
 
 class Weighting(NamedTuple):
-    """The caller's `weights`, `precisions` and `offset`, unchecked.
+    """The caller's `weights`, `precisions`, `offset` and `trials`, unchecked.
 
-    If `relative`, precisions are rescaled to average 1.
+    If `relative`, precisions are rescaled to average 1. `counts` says whether weights count rows; if it is None,
+    whole numbers do.
     """
 
     weights: Any = None
     precisions: Any = None
     relative: bool = False
     offset: Any = None
+    trials: Any = None
+    counts: bool | None = None
+
+    @property
+    def by_role(self) -> dict[str, Any]:
+        """Those that were given."""
+        roles = {"weight": self.weights, "precision": self.precisions, "offset": self.offset, "trials": self.trials}
+        return {role: values for role, values in roles.items() if values is not None}
 
 
 def target_name(y: Any) -> str:
@@ -88,30 +103,36 @@ def target_name(y: Any) -> str:
     return "y" if name is None or name == "" else str(name)
 
 
-def checked_part(x: Any, y: Any, weights: Any = None, precisions: Any = None, offset: Any = None) -> Part:
+def checked_part(x: Any, y: Any, by_role: Mapping[str, Any]) -> Part:
     """The caller's rows, matched up. Each keeps its `place` among them."""
     target = f'The target "{target_name(y)}"'
-    require_aligned({"X": x, target: y, "The weight": weights, "The precision": precisions, "The offset": offset})
+    subjects = {role: "The number of trials" if role == "trials" else f"The {role}" for role in by_role}
+    require_aligned({"X": x, target: y} | {subjects[role]: values for role, values in by_role.items()})
     frame = as_frame(x)
     reserved = {"target": as_target(y, target, frame), "place": np.arange(len(frame))}
-    for role, values in (("weight", weights), ("precision", precisions), ("offset", offset)):
-        if values is not None:
-            reserved[role] = as_vector(values, f"The {role}", frame, gaps=True)
+    for role, values in by_role.items():
+        is_shared = role == "trials" and isinstance(values, Real)
+        reserved[role] = as_vector(
+            np.full(len(frame), values) if is_shared else values, subjects[role], frame, gaps=True
+        )
     return Part(frame, pd.DataFrame(reserved, frame.index, copy=False))
 
 
-def encoded(encoding: Encoding, rule: TargetRule, precision_unit: float, event: float | None, part: Part) -> Rows:
+def encoded(
+    encoding: Encoding, rule: TargetRule, weight_unit: float, precision_unit: float, event: float | None, part: Part
+) -> Rows:
     def reserved(role: str, usual: float) -> Vector:
         return np.array(part.reserved[role], float) if role in part.reserved else np.full(len(part.x), usual)
 
     y, group = reserved("target", np.nan), encoding.group
     return Rows(
         encoding.matrix(part.x),
-        np.rint(y) if rule.counts else y if event is None else (y == event).astype(float),
-        reserved("weight", 1.0),
+        np.rint(y) if rule.counts and rule.whole else y if event is None else (y == event).astype(float),
+        reserved("weight", 1.0) / weight_unit,
         reserved("precision", 1.0) / precision_unit,
         reserved("offset", 0.0),
         np.zeros(len(y), np.intp) if group is None else group.codes(part.x[group.name]),
         np.array(part.reserved["place"], np.intp),
+        reserved("trials", 1.0),
         rule.log_shift,
     )

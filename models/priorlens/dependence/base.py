@@ -85,6 +85,11 @@ class Dependence(ABC):
     def ahead(latent: Matrix, where: Indices, parameters: Parameters, precisions: Vector) -> tuple[Matrix, Matrix]:
         """By new row and draw, what is added to eta, and to its variance."""
 
+    @classmethod
+    def log_mean_ahead(cls, latent: Matrix, where: Indices, parameters: Parameters, precisions: Vector) -> Matrix:
+        """Under a log link, the log of the mean factor by which the variance of `ahead` multiplies y."""
+        return cls.ahead(latent, where, parameters, precisions)[1] / 2
+
     @abstractmethod
     def variable(self, eta: Any, sigma: Any, has_sigma: bool) -> tuple[Any, Any]:
         """Add its variables to the current PyMC model, without the formulas above. Gives eta and sigma, given them."""

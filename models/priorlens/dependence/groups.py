@@ -15,6 +15,7 @@ from priorlens.data.rows import Rows
 from priorlens.dependence.base import Dependence, Stack, stacked
 from priorlens.likelihoods.base import Parameters
 from priorlens.numerics.arrays import Array, Indices, Matrix, Vector
+from priorlens.numerics.elementary import log_mean_exp
 from priorlens.numerics.jit import compiled
 from priorlens.quadratic.design import Points
 
@@ -123,6 +124,14 @@ class Groups(Dependence):
     def ahead(latent: Matrix, where: Indices, parameters: Parameters, precisions: Vector) -> tuple[Matrix, Matrix]:
         is_new = (where < 0)[:, None]
         return np.where(is_new, 0.0, latent.T[where]), np.where(is_new, np.square(parameters["group_sd"]), 0.0)
+
+    @classmethod
+    def log_mean_ahead(cls, latent: Matrix, where: Indices, parameters: Parameters, precisions: Vector) -> Matrix:
+        """A new group has the average factor of the known ones, which is Duan's (1983) smearing estimate.
+
+        exp(group_sd²/2) has no posterior mean, and a group without events makes its draws enormous.
+        """
+        return np.where((where < 0)[:, None], log_mean_exp(latent), 0.0) if np.any(where < 0) else np.zeros((1, 1))
 
     def variable(self, eta: Any, sigma: Any, has_sigma: bool) -> tuple[Any, Any]:
         import pymc as pm

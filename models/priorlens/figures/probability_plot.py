@@ -62,7 +62,7 @@ def _draw_rows(axes: Axes, found: HeldOut, colour: str) -> None:
     every = -(-len(found.weights) // MOST_ROWS)
     posterior = logit(found.scores["posterior"][["mean", "lower", "upper"]].iloc[::every].clip(EXTREME, 1 - EXTREME))
     point = logit(found.scores["map"]["mean"].to_numpy()[::every].clip(EXTREME, 1 - EXTREME))
-    wrong = (point > 0) != found.rows.y[::every]
+    wrong = (point > 0) != (found.rows.y[::every] > 0.5)
     label = f"posterior mean and {level_name(found.level)} interval"
     axes.vlines(point, posterior["lower"], posterior["upper"], color=colour, lw=0.6, alpha=0.25)
     axes.plot(point, posterior["mean"], "o", color=colour, ms=2.5, mew=0, label=label)

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy.special import betaln
 
 from priorlens.base.errors import InputError
 from priorlens.fitting.result import Result
@@ -59,10 +60,20 @@ def whole_tree(fit: Trained, draws: int | None) -> "xr.DataTree":
         latent = posterior.latent[:, kept // every]
         drawn |= dependence.free_values(latent, own)
         eta, precisions = dependence.given(eta, latent, by_row)
-    groups["log_likelihood"] = {"y": rows.weights * likelihood.log_density(rows.y, eta, by_row, precisions)}
-    kind = int if likelihood.discrete or not likelihood.predicts_observations else float
-    groups["posterior_predictive"] = {"y": likelihood.simulate(rng, eta, by_row, precisions).astype(kind)}
-    groups["observed_data"] = {"y": rows.y.astype(kind)}
+    weights = rows.weights * likelihood.power(rows.precisions)
+    groups["log_likelihood"] = {"y": weights * likelihood.log_density(rows.y, eta, by_row, precisions)}
+    if fit.encoding.trials is None:
+        observed, simulated = rows.y, likelihood.simulate(rng, eta, by_row, precisions)
+    else:
+        observed = np.rint(rows.y * rows.trials)
+        simulated = rng.binomial(rows.trials.astype(int), likelihood.mean(eta * np.sqrt(precisions))).astype(float)
+        log_arrangements = -np.log1p(rows.trials) - betaln(observed + 1, rows.trials - observed + 1)
+        groups["log_likelihood"]["y"] += weights / rows.trials * log_arrangements
+    kind = int if likelihood.discrete and not np.any(observed % 1) else float
+    groups["posterior_predictive"], groups["observed_data"] = (
+        {"y": simulated.astype(kind)},
+        {"y": observed.astype(kind)},
+    )
     terms, penalised = np.array(fit.terms, dtype=object), fit.layout.penalised
     coords = {"term": terms, "penalised_term": terms[penalised], "exempt_term": terms[~penalised], "row": rows.place}
     return _tree(groups, coords | {"group": fit.encoding.group.levels if fit.encoding.group else ()})
@@ -79,7 +90,10 @@ def pymc_data(fit: Result, rows: NewRows, precisions: Array | None, names: set[s
         raise InputError("This fit had no precisions, so its PyMC model takes none. Use predict.")
     if "offset" not in names and rows.offset.any():
         raise InputError("This fit's offset was all zero, so its PyMC model takes none. Use predict.")
+    if "trials" not in names and rows.trials is not None:
+        raise InputError("This fit had no trials, so its PyMC model takes none. Use predict.")
     values: dict[str, Any] = {"X": rows.x, "offset": rows.offset, "group_index": rows.group, "precisions": own}
+    values["trials"] = np.ones(len(rows.x), np.int64) if rows.trials is None else rows.trials.astype(np.int64)
     return {name: each for name, each in values.items() if name in names}
 
 

@@ -1,44 +1,68 @@
 """Predictions from draws, or from a point, which is one draw. The likelihood makes them from eta."""
 
-from typing import NamedTuple
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.special import logsumexp
 
+from priorlens.base.formats import number
 from priorlens.data.rows import Rows
 from priorlens.dependence import Dependence, dependence_of
+from priorlens.fitting.extrapolation import GROWTH, EtaLimits
 from priorlens.fitting.result import Result
 from priorlens.likelihoods.base import Likelihood, Parameters, Question
-from priorlens.numerics.arrays import Indices, Matrix, Vector
+from priorlens.numerics.arrays import Indices, Mask, Matrix, Vector
 from priorlens.numerics.threads import blocks, in_threads
 from priorlens.quadratic.design import Points
 from priorlens.samplers.posterior import Posterior
-from priorlens.terms.encoding import Encoding
-from priorlens.terms.new_rows import NewRows
+from priorlens.terms.new_rows import NewRows, Remark
 
 BLOCK_VALUES = 1_000_000
+# A prediction is said to be limited if more than this share of its draws are, or if those make up half its mean.
+LIMITED_SHARE = 0.05
 
 
 class Doubt(NamedTuple):
-    """The variance that guessed cells add: by row and source, how much of each; and by source and draw, its size."""
+    """What guessed cells add to eta: by row and source, how much of each; by source and draw, its mean and variance."""
 
     amounts: Matrix
+    means: Matrix
     variances: Matrix
 
 
-def doubt_of(rows: NewRows, encoding: Encoding, coef: Matrix) -> Doubt | None:
-    """A filled gap adds coef² times its variance, and an unknown level the levels' spread about the average row's."""
-    sources = [(where, variance, coef[:, term] ** 2) for term, (where, variance) in rows.filled.items()]
+def doubt_of(rows: NewRows, fit: Result, coef: Matrix) -> Doubt | None:
+    """A filled gap adds its squared effect times its variance, and an unknown level the spread of the known ones."""
+    encoding, sources = fit.encoding, []
+    for term, (where, variance) in rows.filled.items():
+        assert encoding.filling is not None
+        sources.append((where, variance, np.zeros(len(coef)), encoding.filling.squared_effect(term, coef)))
     for index, where in rows.averaged.items():
         column = encoding.columns[index]
-        effects = column.by_level(coef[:, encoding.spans[index]])
-        sources.append(
-            (where, np.ones(len(where)), np.mean((effects - (effects @ column.shares)[:, None]) ** 2, axis=1))
-        )
+        effects, shares = column.by_level(coef[:, encoding.spans[index]]), np.array(column.shares)
+        contrasts = effects - (effects @ shares)[:, None]
+        sources.append((where, np.ones(len(where)), *_new_level(contrasts, shares, fit.settings.likelihood)))
+    if not sources:
+        return None
+    places, sizes, means, variances = zip(*sources, strict=True)
     amounts = np.zeros((len(rows.x), len(sources)))
-    for k, (where, amount, _) in enumerate(sources):
-        amounts[where, k] = amount
-    return Doubt(amounts, np.array([source[2] for source in sources])) if sources else None
+    for k, (where, size) in enumerate(zip(places, sizes, strict=True)):
+        amounts[where, k] = size
+    return Doubt(amounts, np.array(means), np.array(variances))
+
+
+def _new_level(contrasts: Matrix, shares: Vector, likelihood: Likelihood) -> tuple[Vector, Vector]:
+    """For each draw, the mean and variance of the Normal effect that stands for a level that was never seen.
+
+    Under a log link the moments are matched on the scale of y, where a level without events is a zero among the
+    others. On the scale of eta it is far out, and its mirror image would be an enormous rate.
+    """
+    if not likelihood.log_link:
+        return np.zeros(len(contrasts)), np.mean(contrasts**2, axis=1)
+    log_first, log_second = (logsumexp(power * contrasts, axis=1, b=shares) for power in (1, 2))
+    variance = np.maximum(log_second - 2 * log_first, 0.0)
+    return log_first - variance / 2, variance
 
 
 class Predictor(NamedTuple):
@@ -49,11 +73,20 @@ class Predictor(NamedTuple):
     parameters: Parameters
     dependence: type[Dependence] | None = None
     latent: Matrix | None = None
+    limits: EtaLimits = EtaLimits()
 
     @staticmethod
-    def of(likelihood: Likelihood, posterior: Posterior, dependence: type[Dependence] | None = None) -> "Predictor":
+    def of(fit: Result, posterior: Posterior | None = None) -> "Predictor":
+        """The fit's posterior, or another of the same model."""
+        posterior = posterior or fit.posterior
         latent = None if posterior.latent is None else posterior.latent.reshape(-1, posterior.latent.shape[-1])
-        return Predictor(likelihood, *posterior.thinned(posterior.latent_every), dependence, latent)
+        return Predictor.at(fit, *posterior.thinned(posterior.latent_every), latent)
+
+    @staticmethod
+    def at(fit: Result, points: Points, parameters: Parameters, latent: Matrix | None) -> "Predictor":
+        """The fit's model at these points."""
+        limits = fit.training_range.eta_limits
+        return Predictor(fit.settings.likelihood, points, parameters, dependence_of(fit.encoding), latent, limits)
 
     def take(self, draws: Indices) -> "Predictor":
         return self._replace(
@@ -63,7 +96,7 @@ class Predictor(NamedTuple):
         )
 
     def eta(self, rows: Rows, where: Indices | None) -> tuple[Matrix, Matrix | None]:
-        """By row and draw, with any further variance. `where` is as in `Dependence.ahead`."""
+        """By row and draw, with any further variance, and without limits. `where` is as in `Dependence.ahead`."""
         eta = rows.x @ self.points.coef.T + self.points.intercept
         eta += rows.offset[:, None]
         if self.dependence is None or self.latent is None or where is None:
@@ -71,20 +104,49 @@ class Predictor(NamedTuple):
         shift, variance = self.dependence.ahead(self.latent, where, self.parameters, rows.precisions)
         return eta + shift, variance
 
+    def limited(self, eta: Matrix, variance: Matrix | None, rows: Rows) -> tuple[Matrix, Matrix | None]:
+        """Within the limits, and with no more variance than keeps the mean of exp(eta) there."""
+        eta = self.limits.clip(eta, rows.offset[:, None])
+        if variance is not None and self.likelihood.log_link:
+            variance = np.minimum(variance, 2 * (self.limits.ceiling + rows.offset[:, None] - eta))
+        return eta, variance
+
     def predict(
         self, rows: Rows, asked: Question, where: Indices | None = None, doubt: Doubt | None = None
     ) -> dict[str, Vector]:
-        """`Likelihood.predictive`, a block of rows at a time."""
+        """`Likelihood.predictive`, a block of rows at a time. Under a log link it also says which are `limited`."""
 
         def of_block(part: slice) -> dict[str, Vector]:
-            eta, variance = self.eta(rows.take(part), None if where is None else where[part])
+            block, places = rows.take(part), None if where is None else where[part]
+            eta, variance = self.eta(block, places)
+            of_cells: Matrix | float = 0.0
             if doubt is not None:
-                variance = doubt.amounts[part] @ doubt.variances + (0.0 if variance is None else variance)
-            own = asked._replace(y=None if asked.y is None else asked.y[part])
-            return self.likelihood.predictive(eta, self.parameters, rows.precisions[part], variance, own)
+                eta += doubt.amounts[part] @ doubt.means
+                of_cells = doubt.amounts[part] @ doubt.variances
+                variance = np.asarray(of_cells if variance is None else variance + of_cells)
+            held, variance = self.limited(eta, variance, block)
+            found = self.likelihood.predictive(held, self.parameters, block.precisions, variance, asked.take(part))
+            if self.likelihood.log_link:
+                found |= _mean_of_limited(self._means(held + of_cells / 2, block, places), held != eta)
+            return found
 
         parts = in_threads(of_block, blocks(len(rows.x), BLOCK_VALUES // max(len(self.points.coef), 256)) or [slice(0)])
         return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+    def _means(self, eta: Matrix, rows: Rows, where: Indices | None) -> Matrix:
+        """Under a log link, the mean of y by row and draw."""
+        if self.dependence is not None and self.latent is not None and where is not None:
+            eta = eta + self.dependence.log_mean_ahead(self.latent, where, self.parameters, rows.precisions)
+        log_mean = eta + self.likelihood.log_mean_noise(self.parameters, rows.precisions[:, None])
+        return self.likelihood.mean(self.limits.clip(log_mean, rows.offset[:, None]))
+
+
+def _mean_of_limited(means: Matrix, is_held: Mask) -> dict[str, Any]:
+    """The `mean` of the draws or, if they are `limited` and it would tell only of the limit, their median."""
+    mean = means.mean(axis=1)
+    limited = (is_held.mean(axis=1) > LIMITED_SHARE) | (2 * np.mean(np.abs(means) * is_held, axis=1) > np.abs(mean))
+    mean[limited] = np.median(means[limited], axis=1)
+    return {"mean": mean, "limited": limited}
 
 
 def typical_eta(likelihood: Likelihood, draws: Points, rows: Rows) -> Vector:
@@ -98,17 +160,36 @@ def typical_eta(likelihood: Likelihood, draws: Points, rows: Rows) -> Vector:
 
 def predict_rows(
     fit: Result, new: NewRows, level: float, precisions: Vector | None, place: Indices | None = None
-) -> pd.DataFrame:
-    """NaN for a row that has NaN terms. A precision of NaN is the average row's. `place` is each one's in its table."""
-    usable, likelihood, kind = ~np.isnan(new.x).any(axis=1), fit.settings.likelihood, dependence_of(fit.encoding)
+) -> tuple[pd.DataFrame, list[Remark]]:
+    """The predictions, and remarks on those that lie outside what the training rows cover.
+
+    A row that has NaN terms gets NaN. A precision of NaN is the average row's. `place` is each row's in its table.
+    """
+    usable, likelihood = ~np.isnan(new.x).any(axis=1), fit.settings.likelihood
     own = np.full(len(usable), np.nan) if precisions is None else precisions / fit.precision_unit
     rows = Rows.plain(new.x if usable.all() else np.where(usable[:, None], new.x, 0.0), np.zeros(len(usable)))
-    rows = rows._replace(precisions=np.nan_to_num(own, nan=fit.precision), offset=np.nan_to_num(new.offset))
-    where, drawn = (
-        (rows.place if place is None else place) + 1 if fit.ordered else new.group,
-        Predictor.of(likelihood, fit.posterior, kind),
-    )
-    found = drawn.predict(rows, Question(level), where, doubt_of(new, fit.encoding, drawn.points.coef))
-    mode = Predictor(likelihood, fit.point.points, fit.point.parameters, kind, fit.point.latents)
-    found["map"] = likelihood.mean(mode.eta(rows, where)[0][:, 0])
-    return pd.DataFrame({name: np.where(usable, found[name], np.nan) for name in ("map", "mean", "lower", "upper")})
+    rows = rows._replace(precisions=np.nan_to_num(own, nan=fit.precision), offset=np.where(usable, new.offset, 0.0))
+    trials = None if new.trials is None else np.where(usable, new.trials, 1.0)
+    where = new.group
+    if fit.ordered:
+        where = (rows.place if place is None else place) + 1
+    drawn = Predictor.of(fit)
+    found = drawn.predict(rows, Question(level, trials=trials), where, doubt_of(new, fit, drawn.points.coef))
+    mode = Predictor.at(fit, fit.point.points, fit.point.parameters, fit.point.latents)
+    found["map"] = likelihood.mean(mode.limits.clip(mode.eta(rows, where)[0][:, 0], rows.offset))
+    if trials is not None:
+        found["map"] *= trials
+    table = pd.DataFrame({name: np.where(usable, found[name], np.nan) for name in ("map", "mean", "lower", "upper")})
+    return table, _extrapolations(fit, new, usable & (found.get("limited", 0) > 0))
+
+
+def _extrapolations(fit: Result, new: NewRows, limited: Mask) -> list[Remark]:
+    known, remarks = fit.training_range, []
+    for term, rows in known.far_outside(new.x, fit.encoding.numeric_terms, fit.coef_draws, fit.target_sd).items():
+        ends = f"{number(known.lowest[term])} to {number(known.highest[term])}"
+        remarks.append(Remark("outside", fit.terms[term], rows, [ends] * len(rows)))
+    if len(rows := np.flatnonzero(new.offset > max(known.highest_offset + math.log(GROWTH), 0.0))):  # 0 asks for a rate
+        remarks.append(Remark("exposure", fit.encoding.offset or "offset", rows, [""] * len(rows)))
+    if len(rows := np.flatnonzero(limited)):
+        remarks.append(Remark("limited", fit.target, rows, [""] * len(rows)))
+    return remarks

@@ -127,7 +127,8 @@ class Reduced(Model):
                 "Repeated rows add weight, but with so few distinct rows for the terms they say nothing of sigma."
             )
         if self._is_noiseless:
-            notes.append("The target is an exact linear function of the columns: there is no noise to infer.")
+            subject = "The target's logarithm" if self.likelihood.log_link else "The target"
+            notes.append(f"{subject} is an exact linear function of the columns: there is no noise to infer.")
             if sigma is None and (settings.learned or alpha == 0):
                 return Strength(FLAT), notes
             notes[-1] += " The intervals reflect only the penalty or sigma that was given."

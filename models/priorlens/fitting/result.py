@@ -9,6 +9,7 @@ import pandas as pd
 from priorlens.base.checks import checked_level
 from priorlens.base.errors import InputError
 from priorlens.check.verdict import Verification
+from priorlens.fitting.extrapolation import TrainingRange
 from priorlens.fitting.settings import Settings
 from priorlens.numerics.arrays import Array, Indices, Matrix, Vector
 from priorlens.numerics.threads import blocks, in_threads
@@ -71,7 +72,8 @@ class Result:
     """All that is saved of a fit. Everything is in the units of the user's data.
 
     The user's precisions were divided by `precision_unit`, after which the average row has `precision`.
-    `weight` is the n of the Lasso's objective. `rivals` are the credible sets, as positions among the terms.
+    `count` is the number of rows, in which a frequency weight of 3 is three. `weight` is the n of the Lasso's
+    objective. `rivals` are the credible sets, as positions among the terms.
     """
 
     settings: Settings
@@ -84,6 +86,7 @@ class Result:
     precision_unit: float
     term_sd: Vector
     target_sd: float
+    training_range: TrainingRange
     left_out: dict[str, str]
     point: Point
     posterior: Posterior

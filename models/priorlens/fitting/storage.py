@@ -13,9 +13,11 @@ import numpy as np
 import pandas as pd
 
 from priorlens.base.errors import InputError
+from priorlens.base.limits import LARGEST_VALUE
 from priorlens.base.writing import write_file
 from priorlens.check.verdict import Verification
 from priorlens.dependence import dependence_of
+from priorlens.fitting.extrapolation import EtaLimits, TrainingRange
 from priorlens.fitting.result import Origin, Point, Result
 from priorlens.fitting.settings import Settings
 from priorlens.likelihoods import LIKELIHOODS
@@ -25,9 +27,9 @@ from priorlens.samplers.diagnostics import Mixing
 from priorlens.samplers.posterior import Posterior, Sampling
 from priorlens.samplers.sample_stats import in_arviz_schema
 from priorlens.terms.encoding import Column, Encoding
-from priorlens.terms.filling import Correction, Filling, Neighbourhood
+from priorlens.terms.filling import CategoryModel, Correction, Filling, Neighbourhood
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 DIMENSIONS = ("chain", "draw", "term")
 DRAWN = ("coef", "intercept", "scale")
 _SCALARS = ("target", "count", "weight", "precision", "precision_unit", "target_sd", "left_out")
@@ -57,7 +59,7 @@ def to_bytes(fit: Result) -> bytes:
         "mixing": posterior.mixing._asdict(),
         "origin": fit.origin and asdict(fit.origin),
         "check": None if check is None else vars(check),
-        **{name: getattr(fit, name) for name in (*_SCALARS, "term_sd", "notes", "rivals")},
+        **{name: getattr(fit, name) for name in (*_SCALARS, "term_sd", "training_range", "notes", "rivals")},
     }
     content = io.BytesIO()
     # Not through xarray, which looks for a lock on the cluster whenever a Dask client is open.
@@ -158,6 +160,7 @@ def _from_record(record: dict[str, Any], draws: dict[str, Any]) -> Result:
             **record["run"],
         ),
         term_sd=np.array(record["term_sd"], dtype=float),
+        training_range=_training_range(*record["training_range"]),
         notes=tuple(record["notes"]),
         rivals=tuple(map(tuple, record["rivals"])),
         check=check,
@@ -177,7 +180,8 @@ def _encoding(coded: dict[str, Any]) -> Encoding:
             Correction(term, np.array(centre), np.array(slopes), share)
             for term, centre, slopes, share in filling["corrections"]
         )
-        filling = Filling(models, tuple(corrections), tuple(filling["effects"]))
+        categories = (CategoryModel._make([*map(np.array, each[:-1]), each[-1]]) for each in filling["categories"])
+        filling = Filling(models, tuple(corrections), tuple(filling["effects"]), tuple(categories), filling["link"])
     return Encoding(
         **{**coded, "columns": columns, "filling": filling, **{k: tuple(coded[k]) for k in ("inputs", "missing")}}
     )
@@ -195,11 +199,24 @@ def _upgraded(record: dict[str, Any]) -> dict[str, Any]:
             levels = column["levels"]
             column |= {"shares": [1 / len(levels) for _ in levels], "baseline": levels[0] if len(levels) == 2 else None}
         record["check"] = record["check"] and {**record["check"], "ill_conditioned": []}
+    if record["format_version"] <= 2:
+        # These did not record what their rows covered, and their gaps among labels are levels like any other.
+        terms, has_log_link = len(record["term_sd"]), LIKELIHOODS[record["settings"]["likelihood"]["name"]].log_link
+        ceiling = math.log(LARGEST_VALUE) if has_log_link else "inf"
+        record["training_range"] = [["-inf"] * terms, ["inf"] * terms, "inf", ["-inf", ceiling]]
+        if record["encoding"]["filling"]:
+            record["encoding"]["filling"] |= {"categories": [], "link": "identity"}
     return record
 
 
-def _prior(name: str, anchor: float | None = None, **options: float | None) -> Prior:
-    prior = prior_named(name, **options)
+def _training_range(lowest: list[Any], highest: list[Any], offset: Any, limits: list[Any]) -> TrainingRange:
+    return TrainingRange(
+        np.array(lowest, float), np.array(highest, float), float(offset), EtaLimits(*map(float, limits))
+    )
+
+
+def _prior(name: str, anchor: float | None = None, weight_unit: float = 1.0, **options: float | None) -> Prior:
+    prior = prior_named(name, **options).on_weights(weight_unit)
     return prior if anchor is None else prior.learned().anchored(anchor)
 
 

@@ -7,29 +7,35 @@ from typing import Any
 import numpy as np
 
 from priorlens.base.errors import InputError
-from priorlens.base.limits import MAX_STORED_DRAWS
+from priorlens.base.limits import LARGEST_OFFSET, MAX_STORED_DRAWS
 from priorlens.base.wording import quoted
 from priorlens.data.dataset import Dataset
 from priorlens.data.rows import Rows
 from priorlens.dependence import Groups, Serial, dependence_of
 from priorlens.fitting.cross_validation import Split, fold_splits
-from priorlens.fitting.estimation import estimate
+from priorlens.fitting.estimation import Estimate, estimate
+from priorlens.fitting.extrapolation import training_range
 from priorlens.fitting.model import Model
 from priorlens.fitting.reduced import Reduced
 from priorlens.fitting.result import Result
 from priorlens.fitting.rivals import credible_sets
 from priorlens.fitting.row_wise import RowWise
+from priorlens.fitting.sandwich import design_effect, stretched
 from priorlens.fitting.settings import Settings
 from priorlens.fitting.streamed import Streamed
 from priorlens.fitting.whitened import Whitened
 from priorlens.likelihoods import Likelihood, RowWiseLikelihood, likelihood_for
-from priorlens.numerics.arrays import Mask, Vector, is_monotone
+from priorlens.likelihoods.base import Parameters
+from priorlens.numerics.arrays import Array, Mask, Vector, is_monotone
 from priorlens.numerics.threads import Progress, serial_blas, silent
+from priorlens.priors.normal import Normal
 from priorlens.priors.strength import Strength
 from priorlens.quadratic.design import Design, Layout
+from priorlens.samplers.posterior import Sampling
 
-# No exposures differ by more than exp of this.
-LARGEST_OFFSET = 25.0
+PILOT = Sampling(draws=100, chains=2, max_thin=1)
+# Pilot fits end once one changes the design effect by less than this share.
+MOST_PILOTS, SETTLED = 5, 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +70,11 @@ class Trained(Result):
         """At the posterior mean, without any group's intercept."""
         return rows.eta(self.posterior.mean)
 
+    def mean_of_y(self, eta: Array, parameters: Parameters, precisions: Array, offset: Array) -> Array:
+        """Within the limits that predictions have. `eta` includes the `offset`."""
+        likelihood, limits = self.settings.likelihood, self.training_range.eta_limits
+        return likelihood.mean(limits.clip(eta + likelihood.log_mean_noise(parameters, precisions), offset))
+
     def residual_rows(self, rows: Rows) -> Rows:
         """As they stand in the least-squares problem at the posterior mean, with their residuals for a target."""
         working = self.training.model.working(rows, self.posterior.mean)
@@ -77,7 +88,7 @@ class Trained(Result):
 def model_of(data: Dataset, layout: Layout, asked: Likelihood) -> Model:
     """The one place that decides whether the rows reduce to a factor."""
     likelihood, rows, kind = likelihood_for(asked, data.classes), data.rows, dependence_of(data.encoding)
-    if kind is Groups and likelihood.width_parameter and np.bincount(rows.group, rows.weights).max() <= 1:
+    if kind is Groups and likelihood.width_parameter and _largest_group(data) <= 1:
         raise InputError("Every group has one row, so the groups' intercepts cannot be told from the noise.")
     if kind is Serial and np.any(rows.weights != 1):
         raise InputError(
@@ -98,14 +109,45 @@ def model_of(data: Dataset, layout: Layout, asked: Likelihood) -> Model:
         raise InputError(
             f"ordered is for the normal and log-normal likelihoods only, and this fit is {likelihood.name}."
         )
-    if likelihood.width_parameter is None and np.any(rows.precisions != 1):
-        raise InputError(
-            f"Precisions divide the noise's variance, and the {likelihood.name} likelihood has none. Pass them as "
-            'weights, or name the likelihood "normal".'
-        )
     if not data.whole:
         return Streamed.of(data, likelihood, layout)
     return RowWise(rows, data.encoding.terms, likelihood, layout, kind is Groups)
+
+
+def _largest_group(data: Dataset) -> float:
+    return float(np.bincount(data.rows.group, data.rows.weights if data.weights.are_counts else None).max())
+
+
+def calibrated(data: Dataset, likelihood: Likelihood, intercept: bool, least: float = 1.0) -> Dataset:
+    """With weights that are not counts divided by their design effect, or by `least` if that is greater.
+
+    It comes from short Ridge fits, so that every prior sees the same rows. With groups it is Kish's (1965), since their
+    intercepts answer for what the rows of a group share.
+    """
+    if data.weights.are_calibrated:
+        return data
+    rows, effect = data.rows, 1.0
+    if data.encoding.group or data.encoding.ordered:
+        each = rows.weights / rows.trials
+        effect = float(np.average(each**2, weights=rows.trials))
+    else:
+        for _ in range(MOST_PILOTS):
+            sample = Dataset(rows.reweighted(1 / effect), data.encoding, data.target, {}, data.account, data.precisions)
+            pilot = _pilot(replace(sample, classes=data.classes), likelihood, intercept)
+            if pilot.model.likelihood.unit(pilot.point.parameters) == 0:
+                break
+            last, effect = effect, max(effect * design_effect(sample, pilot), least)
+            if abs(effect / last - 1) < SETTLED:
+                break
+    data = data.reweighted(1 / effect)
+    return replace(data, weights=data.weights._replace(are_calibrated=True))
+
+
+def _pilot(data: Dataset, likelihood: Likelihood, intercept: bool) -> Estimate:
+    if likelihood.width_parameter:  # the design effect is measured against the noise that there is
+        likelihood = replace(likelihood, **{likelihood.width_parameter: None})
+    model = model_of(data, Layout(np.ones(len(data.encoding.terms), dtype=bool), True, intercept), likelihood)
+    return estimate(model, Settings(Normal(), model.likelihood, None, None, PILOT), list, silent)
 
 
 def fit_dataset(data: Dataset, layout: Layout, settings: Settings, progress: Progress = silent) -> Trained:
@@ -116,9 +158,12 @@ def fit_dataset(data: Dataset, layout: Layout, settings: Settings, progress: Pro
             f"{MAX_STORED_DRAWS:,} stored values. Ask for fewer draws."
         )
     with serial_blas():
-        model = model_of(data, layout, settings.likelihood)
-        settings, factor = replace(settings, likelihood=model.likelihood), data.factor
+        data = calibrated(data, settings.likelihood, layout.intercept)
+        model, factor = model_of(data, layout, settings.likelihood), data.factor
+        settings = replace(settings, likelihood=model.likelihood, prior=settings.prior.on_weights(data.weights.unit))
         found = estimate(model, settings, lambda: fold_splits(model, data, sampling.seed), progress)
+        if not data.weights.are_counts and model.dependence is None and found.posterior.method != "none":
+            found = replace(found, posterior=stretched(data, found))
         undetermined = _undetermined_by_flat_prior(model.design, found.point.alpha == 0)
     notes = list(found.notes)
     if data.encoding.ordered and is_monotone(data.rows.y):
@@ -135,12 +180,13 @@ def fit_dataset(data: Dataset, layout: Layout, settings: Settings, progress: Pro
         layout=layout,
         encoding=data.encoding,
         target=data.target,
-        count=factor.count,
+        count=data.row_count,
         weight=factor.weight,
         precision=data.precisions.average,
         precision_unit=data.precisions.unit,
         term_sd=factor.sd[:-1],
         target_sd=model.likelihood.eta_sd(data.rows, float(factor.sd[-1])),
+        training_range=training_range(data, model.likelihood),
         left_out=data.left_out,
         point=found.point,
         posterior=found.posterior,

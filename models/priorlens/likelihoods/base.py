@@ -21,12 +21,18 @@ type Parameters = Mapping[str, Array | float]
 class Question(NamedTuple):
     """What a prediction is asked: an interval at this `level`, and the density at `y`.
 
-    If `whole`, the density is the probability of the whole number y.
+    If `whole`, the density is the probability of the whole number y. Given `trials`, the mean and the interval are
+    of the successes in so many.
     """
 
     level: float | None = None
     y: Vector | None = None
     whole: bool = False
+    trials: Vector | None = None
+
+    def take(self, rows: slice) -> "Question":
+        y, trials = (None if values is None else values[rows] for values in (self.y, self.trials))
+        return self._replace(y=y, trials=trials)
 
 
 class Own(NamedTuple):
@@ -59,6 +65,7 @@ class Likelihood(ABC):
     ratio: ClassVar[str] = ""
     in_percent: ClassVar[bool] = False
     discrete: ClassVar[bool] = False
+    log_link: ClassVar[bool] = False
     # Whether its rows can be made a least-squares problem, as the spike and slab's sampler needs.
     takes_subsets: ClassVar[bool] = False
     # Whether the loss is convex in eta, so that a duality gap can certify the mode.
@@ -106,8 +113,17 @@ class Likelihood(ABC):
         """What a point estimate predicts for y."""
         return eta
 
-    def mean_of_y(self, eta: Array, parameters: Parameters, precisions: Array) -> Array:
-        return self.mean(eta)
+    def power(self, precisions: Array) -> Array | float:
+        """What a row's log density is multiplied by in the fit. Without a sigma, that is how it has less precision."""
+        return 1.0 if self.width_parameter else precisions
+
+    def log_mean_noise(self, parameters: Parameters, precisions: Array) -> Array | float:
+        """What must be added to eta for `mean` to give the mean of y."""
+        return 0.0
+
+    def squared_error(self, y: Array, residual: Array, precisions: Array) -> Array:
+        """Of one observation, given y less its prediction."""
+        return precisions * residual**2 if self.width_parameter else residual**2
 
     def typical(self, eta: Matrix) -> Vector:
         """For each row, the one eta that best stands for its draws."""
@@ -123,7 +139,7 @@ class Likelihood(ABC):
 
     @abstractmethod
     def loss(self, y: Array, eta: Array, parameters: Parameters, precisions: Array) -> Array:
-        """Of one observation: -2·unit²·log density, less what that is at the best eta."""
+        """Of one observation: -2·unit²·power·log density, less what that is at the best eta."""
 
     @abstractmethod
     def slope(
@@ -138,6 +154,7 @@ class Likelihood(ABC):
         """From eta by row and draw: the mean; given a level, lower and upper; given y, its log_density.
 
         `doubt` is further variance in eta. An interval for a new observation also gives y's pit.
+        Under a log link there is no mean: that depends on where the doubt came from, and is left to the caller.
         """
 
     @abstractmethod
@@ -160,16 +177,6 @@ class Likelihood(ABC):
 SIGMA = Own("noise sd", "density ∝ 1/sigma")
 
 
-def bounded_exp(eta: Array) -> Array:
-    """So that a far-out row's prediction can still be squared and summed."""
+def safe_exp(eta: Array) -> Array:
+    """For losses and densities, so that a solver's wild trial step is rejected and does not overflow."""
     return np.exp(np.minimum(eta, math.log(LARGEST_VALUE)))
-
-
-def mean_of_exp(eta: Matrix, variance: Array | float = 0.0) -> Vector:
-    """Each row's mean of exp(eta + variance/2) over its draws.
-
-    Far from the data a single draw would be all of that mean, so none counts for more than e³ times the central one.
-    """
-    eta = eta + variance / 2
-    centre = eta.mean(axis=1)
-    return bounded_exp(centre + np.log(np.exp(np.minimum(eta - centre[:, None], 3.0)).mean(axis=1)))

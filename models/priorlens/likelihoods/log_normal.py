@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from priorlens.likelihoods.base import Parameters, Question, bounded_exp, mean_of_exp
+from priorlens.likelihoods.base import Parameters, Question
 from priorlens.likelihoods.normal import Normal, log_between
 from priorlens.numerics.arrays import Array, Matrix, Vector
 from priorlens.numerics.elementary import log_mean_exp
@@ -27,6 +27,7 @@ class LogNormal(Normal):
     mean_loss = "MSE of log y"
     ratio = "percentage change"
     in_percent = True
+    log_link = True
 
     @property
     def target_rule(self) -> TargetRule:
@@ -40,10 +41,10 @@ class LogNormal(Normal):
 
     def mean(self, eta: Array) -> Array:
         """The median, as a model of log y predicts it. The mean is exp(sigma²/2) times as large."""
-        return bounded_exp(eta) - self.shift
+        return np.asarray(np.exp(eta) - self.shift)
 
-    def mean_of_y(self, eta: Array, parameters: Parameters, precisions: Array) -> Array:
-        return self.mean(eta + parameters["sigma"] ** 2 / precisions / 2)
+    def log_mean_noise(self, parameters: Parameters, precisions: Array) -> Array:
+        return parameters["sigma"] ** 2 / precisions / 2
 
     def log_density(self, y: Array, eta: Array, parameters: Parameters, precisions: Array) -> Array:
         return super().log_density(self._log(y), eta, parameters, precisions) - self._log(y)
@@ -68,9 +69,8 @@ class LogNormal(Normal):
         result = super().predictive(
             eta, parameters, precisions, doubt, Question(asked.level, None if y is None else self._log(y))
         )
-        del result["sd"]
+        del result["sd"], result["mean"]
         result |= {name: self.mean(result[name]) for name in ("lower", "upper") if name in result}
-        result["mean"] = mean_of_exp(eta, variance) - self.shift
         if y is not None and asked.whole:
             logs = self.log_mass(y[:, None], eta, {"sigma": np.sqrt(variance)}, np.ones(1))
             result["log_density"] = log_mean_exp(logs)

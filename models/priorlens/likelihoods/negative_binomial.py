@@ -12,7 +12,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from scipy.special import betainc, betaln, rel_entr, xlogy
 
-from priorlens.likelihoods.base import Own, Parameters, bounded_exp
+from priorlens.likelihoods.base import Own, Parameters, safe_exp
 from priorlens.likelihoods.poisson import Poisson
 from priorlens.likelihoods.row_wise import Kernel, Observed
 from priorlens.numerics.arrays import Array, Vector
@@ -42,15 +42,16 @@ class NegativeBinomialKernel(NamedTuple):
     def log_likelihood(self, rows: Observed, eta: Vector, own: Vector) -> float:
         theta = own[0]
         total = _log_rising(theta, self.values, self.counts)
-        y, weights = rows.y, rows.weights
+        y, weights, precisions = rows
         for i in range(len(eta)):
-            total += weights[i] * (y[i] * eta[i] - (y[i] + theta) * log1p(exp(eta[i]) * (1 / theta)))
+            total += weights[i] * precisions[i] * (y[i] * eta[i] - (y[i] + theta) * log1p(exp(eta[i]) * (1 / theta)))
         return total
 
     def derivatives(self, y: float, eta: float, precision: float, own: Vector) -> tuple[float, float]:
         mu = exp(eta)
         inverse = 1 / (own[0] + mu)
-        return own[0] * inverse * (y - mu), own[0] * inverse * mu * (y + own[0]) * inverse
+        trust = precision * own[0] * inverse
+        return trust * (y - mu), trust * mu * (y + own[0]) * inverse
 
     def log_prior(self, own: Vector) -> float:
         return -math.log(own[0]) / 2 - 1 / math.sqrt(own[0])
@@ -68,10 +69,10 @@ class NegativeBinomial(Poisson):
 
     def kernel(self, rows: Observed) -> Kernel:
         values, which = np.unique(rows.y, return_inverse=True)
-        return NegativeBinomialKernel(values, np.bincount(which, rows.weights))
+        return NegativeBinomialKernel(values, np.bincount(which, rows.weights * rows.precisions))
 
     def guess(self, rows: Observed, eta: Vector, freedom: float) -> dict[str, float]:
-        mu = bounded_exp(eta)
+        mu = safe_exp(eta)
         trust = rows.weights / (1 + mu) ** 2
         excess = trust @ ((rows.y - mu) ** 2 / freedom - mu) / (trust @ mu**2)
         return {"theta": 1 / float(np.clip(excess, 0.1 / (1 + mu.mean()), 10.0))}
@@ -86,32 +87,32 @@ class NegativeBinomial(Poisson):
     def cdf(self, y: Array, eta: Array, parameters: Parameters, precisions: Array) -> Array:
         theta = parameters["theta"]
         return np.asarray(
-            betainc(theta, np.maximum(y + 1, 1e-300), np.minimum(theta / (theta + bounded_exp(eta)), 1 - 1e-16))
+            betainc(theta, np.maximum(y + 1, 1e-300), np.minimum(theta / (theta + safe_exp(eta)), 1 - 1e-16))
         )
 
     def noise(self, eta: Array, parameters: Parameters, precisions: Array) -> Array:
-        return np.asarray(np.sqrt(1 / (1 + bounded_exp(eta)) + 1 / parameters["theta"]))
+        return np.asarray(np.sqrt(1 / (1 + safe_exp(eta)) + 1 / parameters["theta"]))
 
     def loss(self, y: Array, eta: Array, parameters: Parameters, precisions: Array) -> Array:
         theta = parameters["theta"]
         growth = np.logaddexp(0, eta - np.log(theta)) - np.log1p(y / theta)
-        return np.asarray(2 * (xlogy(y, y) - y * eta + (y + theta) * growth))
+        return np.asarray(2 * precisions * (xlogy(y, y) - y * eta + (y + theta) * growth))
 
     def slope(
         self, y: Array, eta: Array, parameters: Parameters, precisions: Array, level: Array | float = 0.0
     ) -> Array:
-        theta, mu = parameters["theta"], bounded_exp(eta + level)
-        return np.asarray(theta * (y - mu) / (theta + mu))
+        theta, mu = parameters["theta"], safe_exp(eta + level)
+        return np.asarray(precisions * theta * (y - mu) / (theta + mu))
 
     def curvature(self, y: Array, eta: Array, parameters: Parameters, precisions: Array) -> Array:
-        theta, mu = parameters["theta"], bounded_exp(eta)
-        return np.asarray(theta * mu * (y + theta) / (theta + mu) ** 2)
+        theta, mu = parameters["theta"], safe_exp(eta)
+        return np.asarray(precisions * theta * mu * (y + theta) / (theta + mu) ** 2)
 
-    def dual_gap(self, y: Vector, eta: Vector, slope: Vector, parameters: Parameters) -> Vector:
+    def dual_gap(self, y: Vector, eta: Vector, slope: Vector, parameters: Parameters, precisions: Vector) -> Vector:
         """In eta the loss is a binomial one, of y successes and theta failures."""
-        theta, mu = parameters["theta"], np.maximum(bounded_exp(eta), 1e-300)
-        trials = (y + theta) / (mu + theta)
-        return np.asarray(rel_entr(y - slope, trials * mu) + rel_entr(theta + slope, trials * theta))
+        theta, mu = parameters["theta"], np.maximum(safe_exp(eta), 1e-300)
+        trials, slope = (y + theta) / (mu + theta), slope / precisions
+        return np.asarray(precisions * (rel_entr(y - slope, trials * mu) + rel_entr(theta + slope, trials * theta)))
 
     def simulate(self, rng: np.random.Generator, eta: Array, parameters: Parameters, precisions: Vector) -> Array:
         rates = rng.gamma(parameters["theta"], size=eta.shape) / parameters["theta"]

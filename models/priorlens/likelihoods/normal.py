@@ -67,7 +67,7 @@ class Normal(Likelihood):
         self, eta: Matrix, parameters: Parameters, precisions: Vector, doubt: Matrix | None, asked: Question
     ) -> dict[str, Vector]:
         """An even mixture of one Normal for each draw. The interval solves its own distribution function."""
-        mean, (level, y, whole) = eta.mean(axis=1), asked
+        mean, level, y, whole = eta.mean(axis=1), asked.level, asked.y, asked.whole
         centres, noise = eta - mean[:, None], parameters["sigma"] / np.sqrt(precisions[:, None])
         if doubt is not None:
             noise = np.sqrt(noise**2 + doubt)

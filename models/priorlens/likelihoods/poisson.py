@@ -9,9 +9,9 @@ import numpy as np
 from scipy.special import gammaincc, gammaln, kl_div, xlogy
 
 from priorlens.data.rows import Rows
-from priorlens.likelihoods.base import Parameters, bounded_exp, mean_of_exp
+from priorlens.likelihoods.base import Parameters, safe_exp
 from priorlens.likelihoods.row_wise import Kernel, Observable, Observed
-from priorlens.numerics.arrays import Array, Matrix, Vector
+from priorlens.numerics.arrays import Array, Vector
 from priorlens.numerics.elementary import exp
 from priorlens.terms.target import TargetRule
 
@@ -20,12 +20,12 @@ class PoissonKernel(NamedTuple):
     def log_likelihood(self, rows: Observed, eta: Vector, own: Vector) -> float:
         total = 0.0
         for i in range(len(eta)):
-            total += rows.weights[i] * (rows.y[i] * eta[i] - exp(eta[i]))
+            total += rows.weights[i] * rows.precisions[i] * (rows.y[i] * eta[i] - exp(eta[i]))
         return total
 
     def derivatives(self, y: float, eta: float, precision: float, own: Vector) -> tuple[float, float]:
         mu = exp(eta)
-        return y - mu, mu
+        return precision * (y - mu), precision * mu
 
     def log_prior(self, own: Vector) -> float:
         return 0.0
@@ -39,6 +39,7 @@ class Poisson(Observable):
     assumption = "terms that multiply the mean count, and a variance equal to that mean"
     ratio = "rate ratio"
     discrete = True
+    log_link = True
 
     @property
     def target_rule(self) -> TargetRule:
@@ -60,40 +61,37 @@ class Poisson(Observable):
         return math.log((rows.weights @ rows.y + 1e-9) / (rows.weights @ np.exp(rows.offset - top))) - top
 
     def mean(self, eta: Array) -> Array:
-        return bounded_exp(eta)
-
-    def expected(self, eta: Matrix, doubt: Matrix | None) -> Vector:
-        return mean_of_exp(eta, 0.0 if doubt is None else doubt)
+        return np.asarray(np.exp(eta))
 
     def log_density(self, y: Array, eta: Array, parameters: Parameters, precisions: Array) -> Array:
-        return np.asarray(y * eta - bounded_exp(eta) - gammaln(y + 1))
+        return np.asarray(y * eta - safe_exp(eta) - gammaln(y + 1))
 
     def cdf(self, y: Array, eta: Array, parameters: Parameters, precisions: Array) -> Array:
-        return np.asarray(gammaincc(np.maximum(y + 1, 1e-300), np.maximum(bounded_exp(eta), 1e-300)))
+        return np.asarray(gammaincc(np.maximum(y + 1, 1e-300), np.maximum(safe_exp(eta), 1e-300)))
 
     def noise(self, eta: Array, parameters: Parameters, precisions: Array) -> Array:
-        return np.asarray(1 / np.sqrt(1 + bounded_exp(eta)))
+        return np.asarray(1 / np.sqrt(1 + safe_exp(eta)))
 
     def loss(self, y: Array, eta: Array, parameters: Parameters, precisions: Array) -> Array:
-        return np.asarray(2 * (xlogy(y, y) - y * eta + (bounded_exp(eta) - y)))
+        return np.asarray(2 * precisions * (xlogy(y, y) - y * eta + (safe_exp(eta) - y)))
 
     def slope(
         self, y: Array, eta: Array, parameters: Parameters, precisions: Array, level: Array | float = 0.0
     ) -> Array:
-        return y - bounded_exp(eta + level)
+        return precisions * (y - safe_exp(eta + level))
 
     def curvature(self, y: Array, eta: Array, parameters: Parameters, precisions: Array) -> Array:
-        return bounded_exp(eta)
+        return precisions * safe_exp(eta)
 
-    def dual_gap(self, y: Vector, eta: Vector, slope: Vector, parameters: Parameters) -> Vector:
+    def dual_gap(self, y: Vector, eta: Vector, slope: Vector, parameters: Parameters, precisions: Vector) -> Vector:
         """The Kullback-Leibler divergence of Poisson(y - slope) from Poisson(mu)."""
-        return np.asarray(kl_div(y - slope, np.maximum(bounded_exp(eta), 1e-300)))
+        return np.asarray(precisions * kl_div(y - slope / precisions, np.maximum(safe_exp(eta), 1e-300)))
 
     def recession(self, y: Vector) -> Vector:
         return np.where(y == 0, -1.0, 0.0)
 
     def simulate(self, rng: np.random.Generator, eta: Array, parameters: Parameters, precisions: Vector) -> Array:
-        return np.asarray(rng.poisson(np.minimum(bounded_exp(eta), 1e18)), dtype=float)
+        return np.asarray(rng.poisson(np.minimum(safe_exp(eta), 1e18)), dtype=float)
 
     def distribution(self, eta: Any, parameters: Mapping[str, Any], precisions: Vector) -> tuple[Any, dict[str, Any]]:
         import pymc as pm

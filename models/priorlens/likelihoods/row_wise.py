@@ -69,7 +69,7 @@ class RowWiseLikelihood(Likelihood):
         """Roughly its parameters, at a fit that has left this share of the rows' degrees of freedom."""
         return {}
 
-    def dual_gap(self, y: Vector, eta: Vector, slope: Vector, parameters: Parameters) -> Vector:
+    def dual_gap(self, y: Vector, eta: Vector, slope: Vector, parameters: Parameters, precisions: Vector) -> Vector:
         """If `convex`, each row's Fenchel-Young gap between eta and a dual `slope`. It is zero at eta's own slope."""
         return np.full(len(y), np.nan)
 
@@ -90,14 +90,11 @@ class Observable(RowWiseLikelihood):
     def noise(self, eta: Array, parameters: Parameters, precisions: Array) -> Array:
         """Roughly the sd of an observation, on the scale of eta."""
 
-    def expected(self, eta: Matrix, doubt: Matrix | None) -> Vector:
-        """Each row's predictive mean."""
-        return np.asarray(eta.mean(axis=1))
-
     def predictive(
         self, eta: Matrix, parameters: Parameters, precisions: Vector, doubt: Matrix | None, asked: Question
     ) -> dict[str, Vector]:
-        result, eta = {"mean": self.expected(eta, doubt)}, with_doubt(eta, doubt)
+        result = {} if self.log_link else {"mean": eta.mean(axis=1)}
+        eta = with_doubt(eta, doubt)
         own = {name: np.broadcast_to(parameters[name], eta.shape[1]) for name in self.parameters}
         if asked.y is not None:
             density = self.log_mass if asked.whole else self.log_density
@@ -165,5 +162,5 @@ class _Mixture(NamedTuple):
             return centre
         ends = bracket_root(excess, guess - 0.4, guess + 0.4, args=(rows,), maxiter=200).bracket
         roots = find_root(excess, ends, args=(rows,), tolerances={"xatol": 1e-7}).x
-        y = at(np.where(np.isnan(roots), ends[1], roots), rows)  # past the largest prediction there is no root
+        y = at(roots, rows)
         return np.maximum(np.ceil(y), 0.0) + 0.0 if discrete else y

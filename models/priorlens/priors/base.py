@@ -55,6 +55,10 @@ class Prior(ABC):
         """This prior, with the balance of L1 and L2 in its penalty that its mode has at this sigma·tau."""
         return self
 
+    def on_weights(self, unit: float) -> Self:
+        """This prior, with an alpha that means what it would if the rows weighed `unit` times as much."""
+        return self
+
     def unit_width(self, design: Design) -> float:
         """The tau at which the terms together are as large as the noise."""
         return design.prior_width
@@ -79,7 +83,10 @@ class PenalisedPrior(Prior):
     """A prior whose mode solves a penalised least-squares problem: `objective`, at `alpha_formula`."""
 
     objective: ClassVar[str]
-    alpha_formula: ClassVar[str]
+
+    @property
+    @abstractmethod
+    def alpha_formula(self) -> str: ...
 
     def mode_variable(self, width: Any, units: Array) -> Any:
         """The same distribution, in variables that are each `units` times its term."""

@@ -1,7 +1,8 @@
 """The Normal prior, whose mode is Ridge."""
 
 import math
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -42,13 +43,21 @@ class NoMixture(NamedTuple):
         return math.nan
 
 
+@dataclass(frozen=True)
 class Normal(PenalisedPrior):
+    """Ridge's loss is a sum and not a mean, so its alpha depends on the `weight_unit` that the user's weights lost."""
+
+    weight_unit: float = 1.0
+
     name = "ridge"
     family = "Normal"
     colour = "#0072B2"
     statement = "Normal(0, {width})"
     objective = "{loss} + alpha·‖w‖²"
-    alpha_formula = "1/tau²"
+
+    @property
+    def alpha_formula(self) -> str:
+        return f"{self.weight_unit:.6g}/tau²"
 
     def variable(self, name: str, width: Any, centred: bool = True, **shape: Any) -> Any:
         import pymc as pm
@@ -57,14 +66,17 @@ class Normal(PenalisedPrior):
             return pm.Normal(name, 0.0, width, **shape)
         return pm.Deterministic(name, width * pm.Normal(f"{name}_unit", 0.0, 1.0, **shape))
 
+    def on_weights(self, unit: float) -> Self:
+        return replace(self, weight_unit=unit)
+
     def log_density(self, w: Vector, width: float) -> float:
         return float(-len(w) * math.log(math.sqrt(2 * math.pi) * width) - w @ w / (2 * width**2))
 
     def penalty(self, alpha: float, count: float) -> Penalty:
-        return Penalty(0.0, alpha)
+        return Penalty(0.0, alpha / self.weight_unit)
 
     def alpha(self, sigma: Array, scale: Array, count: float) -> Array:
-        return 1 / scale**2
+        return self.weight_unit / scale**2
 
     def scale(self, alpha: float, count: float) -> tuple[float, int]:
-        return alpha**-0.5, 0
+        return (alpha / self.weight_unit) ** -0.5, 0

@@ -134,9 +134,10 @@ def build_design(factor: Factor, layout: Layout) -> Design:
         rest[:, np.linalg.norm(rest, axis=0) < 1e-13 * before] = 0.0  # repeats of exempt columns
 
     size = rest.shape[1] - 1
-    dof = factor.count - layout.intercept - len(cross)
-    distinct_dof = dof - (factor.count - factor.distinct)
-    if len(rest) == 0 or distinct_dof < 1 - 1e-9:
+    free = layout.intercept + len(cross)
+    # Weights that are not counts may sum to less than the free terms, though there are many rows.
+    dof, distinct_dof = max(factor.count - free, 1.0), factor.distinct - free
+    if len(rest) == 0 or (factor.distinct < factor.count and distinct_dof < 1 - 1e-9):
         raise InputError(f"Too few rows: {factor.distinct:g} leave nothing once the unpenalised terms are fitted.")
     if len(rest) >= size and (len(rest) > size + 1 or np.tril(rest, -1).any()):
         rest = triangular(np.vstack([rest, np.zeros(size + 1)]))
@@ -145,7 +146,7 @@ def build_design(factor: Factor, layout: Layout) -> Design:
     if factor.repeats is not None and factor.distinct < factor.count:
         # The copies of a row agree whatever the noise is. Only the distinct rows' residuals tell of sigma.
         rank = min(len(problem.svd.s), round(distinct_dof))
-        problem = replace(problem, dof=rank + _residual_dof(factor.repeats, rank + layout.intercept + len(cross)))
+        problem = replace(problem, dof=rank + _residual_dof(factor.repeats, rank + free))
     return Design(problem, factor, layout, scales, free_root, cross[:, :-1], cross[:, -1])
 
 

@@ -11,7 +11,7 @@ from priorlens.data.dataset import Dataset
 from priorlens.data.from_files import Source
 from priorlens.data.preparation import gap_lines, left_out_lines
 from priorlens.fitting.training import Trained
-from priorlens.priors.strength import Learned
+from priorlens.priors.strength import FLAT, Learned
 
 SAMPLERS = {
     "exact": "exact, independent draws",
@@ -30,10 +30,16 @@ def what_was_read(source: Source | None, data: Dataset) -> list[str]:
     lines += [*account.notes, *gap_lines(account)]
     numeric = [column.name for column in encoding.columns if not column.levels]
     categorical = [f'"{column.name}" ({len(column.levels)} levels)' for column in encoding.columns if column.levels]
-    event = (
-        f' The event is "{data.classes[1]}", against "{data.classes[0]}" (--event swaps them).' if data.classes else ""
-    )
-    lines.append(f'Target: "{data.target}".{event}')
+    if encoding.trials is not None:
+        trials = f'"{encoding.trials}"' if encoding.trials else "those given"
+        lines.append(f'Target: "{data.target}", which counts the successes in the trials, {trials}.')
+    elif data.classes:
+        other, event = data.classes
+        lines.append(f'Target: "{data.target}". The event is "{event}", against "{other}" (--event names another).')
+    else:
+        lines.append(f'Target: "{data.target}".')
+    if not data.weights.are_counts:
+        lines.append("The weights are not counts of rows, so their total plays no part.")
     if encoding.group:
         lines.append(f'Group: "{encoding.group.name}", with {counted(len(encoding.group.levels), "level")}.')
     if encoding.offset:
@@ -64,17 +70,25 @@ def model_lines(fit: Trained) -> list[tuple[str, str]]:
     parts["rho·(the last row's residual)"] = fit.ordered
     distribution = likelihood.statement.format(eta=" + ".join(part for part, present in parts.items() if present))
     lines = [("y", f"~ {distribution}, and the columns of X {scaling}")]
-    if classes := fit.training.data.classes:
-        lines.append(("", f'y is 1 where {fit.target} is "{classes[1]}", and 0 where it is "{classes[0]}"'))
-    if np.any(rows.weights != 1):
+    data = fit.training.data
+    if fit.encoding.trials is not None:
+        lines.append(("", f"y is one of a row's trials, so that {fit.target} is Binomial(trials, p)"))
+    elif data.classes:
+        lines.append(("", f'y is 1 where {fit.target} is "{data.classes[1]}", and 0 where it is "{data.classes[0]}"'))
+    if not data.weights.are_counts:
+        text = f"each row's log likelihood is multiplied by its weight over {number(data.weights.unit, 6)}"
+        lines.append(("", text if fit.group or fit.ordered else f"{text}, and the draws have the sandwich variance"))
+    elif np.any(rows.weights != rows.trials):
         lines.append(("", "each row counted as often as its frequency weight says"))
-    if np.any(rows.precisions != 1):
+    if np.any(rows.precisions != 1) and not likelihood.width_parameter:
+        lines.append(("", "a row whose gap was filled counts for less, by the doubt about its value"))
+    elif np.any(rows.precisions != 1):
         why = ", and is lower where a gap was filled" if fit.encoding.filling and fit.encoding.filling.effects else ""
         lines.append(
             (
                 "",
                 f"each row's variance is sigma² over its precision, which averages "
-                f"{number(fit.weight / fit.count)}{why}",
+                f"{number(data.factor.precision)}{why}",
             )
         )
     if layout.intercept:
@@ -87,7 +101,7 @@ def model_lines(fit: Trained) -> list[tuple[str, str]]:
     for name, own in likelihood.parameters.items():
         given = likelihood.fixed.get(name)
         lines.append((name, f"~ {own.prior}" if given is None else f"= {number(given, 6)}, as given"))
-    lines.append(("w[j]", "~ flat" if fit.alpha == 0 else f"~ {likelihood.formula(prior.statement)}"))
+    lines.append(("w[j]", "~ flat" if strength.tau == FLAT else f"~ {likelihood.formula(prior.statement)}"))
     if exempt := [term for term, penalised in zip(fit.terms, layout.penalised, strict=True) if not penalised]:
         lines.append(("", f"except for {listed(exempt)}: flat"))
     if strength.damping:
@@ -95,7 +109,7 @@ def model_lines(fit: Trained) -> list[tuple[str, str]]:
     lines += [
         (name, f"= {value:g}") for name, value in asdict(prior).items() if value and name in options_of(type(prior))
     ]
-    if fit.alpha != 0:
+    if strength.tau != FLAT:
         lines.append(("tau·√max(k, 1)" if prior.sparse and settings.learned else "tau", _tau(fit)))
     if not fit.has_mode:
         return [*lines, ("MAP", f"none: {prior.no_mode}")]

@@ -107,7 +107,7 @@ def sweep(
 
     Gives the stand-in's mean chance of acceptance.
     """
-    (y, counts, _), free, (theta, u, eta) = target.rows, plan.free, at
+    (y, counts, precisions), free, (theta, u, eta) = target.rows, plan.free, at
     new, slots = Position(theta.copy(), u.copy(), eta.copy()), subset.slot.copy()
     weights, working, w = np.empty(len(y)), np.empty(len(y)), theta[free:]
     one, offered, accepted = Kept(w.reshape(1, -1), np.ones(1), np.ones(1), False), 0, 0.0
@@ -131,8 +131,9 @@ def sweep(
             scale = subsets.draw_scale(rng, hyper, w, 1.0, scale)
         else:
             for i in range(len(y)):
-                weights[i] = polya_gamma(rng, counts[i], eta[i])
-                working[i] = counts[i] * (y[i] - 0.5) / weights[i] - target.offset[i]
+                root, count = math.sqrt(precisions[i]), counts[i] * precisions[i]
+                weights[i] = precisions[i] * polya_gamma(rng, count, root * eta[i])
+                working[i] = root * count * (y[i] - 0.5) / weights[i] - target.offset[i]
             problem = weighted(x, free, target, weights, working, own[0])
             subsets.sweep(rng, problem.data, hyper, subset, scale, plan.jumps, 1, one)
             _complete(rng, target, x, problem, at)

@@ -18,7 +18,7 @@ from priorlens.numerics.arrays import EPS, Indices, Mask, Matrix, Vector
 from priorlens.quadratic.optimality import NEGLIGIBLE, penalty_gap
 from priorlens.quadratic.problem import Penalty
 from priorlens.solvers.coordinate_descent import LONGEST_STEP, lasso_path
-from priorlens.solvers.row_loss import RowLoss, Settled
+from priorlens.solvers.row_loss import LEAST_CURVATURE, RowLoss, Settled
 from priorlens.solvers.row_path import follow_path
 
 MAX_STEPS = 300
@@ -151,7 +151,9 @@ def _gap(
     rows: Standardised, loss: RowLoss, penalty: Penalty, theta: Vector, at: Settled, slope: Vector, curvature: Vector
 ) -> float:
     """The dual point is the slope, made orthogonal to the free terms and then shrunk until it is feasible."""
-    weighted, weights = rows.free * curvature[:, None], rows.rows.weights
+    weights = rows.rows.weights
+    # A row whose slope has underflowed is at the edge of what is feasible, and must not be moved.
+    weighted = rows.free * np.where(curvature > 2 * LEAST_CURVATURE * weights, curvature, 0.0)[:, None]
     dual = slope - weighted @ np.linalg.lstsq(weighted.T @ rows.free, slope @ rows.free)[0]
     shrink, gap = 1.0, 0.0
     if any(penalty):
@@ -160,9 +162,8 @@ def _gap(
     if loss.groups is not None:
         misfit = loss.group_l2 * at.u - shrink * np.bincount(loss.groups.pooling.codes, dual)
         gap += float(misfit @ misfit) / (2 * loss.group_l2)
-    return gap + float(
-        weights @ loss.likelihood.dual_gap(rows.rows.y, at.eta, shrink * dual / weights, loss.parameters)
-    )
+    own, slopes = rows.rows, shrink * dual / weights
+    return gap + float(weights @ loss.likelihood.dual_gap(own.y, at.eta, slopes, loss.parameters, own.precisions))
 
 
 def _whitened(

@@ -13,6 +13,7 @@ from priorlens.numerics.arrays import Vector
 from priorlens.quadratic.design import Points
 
 MAX_STEPS = 200
+LEAST_CURVATURE = 1e-100
 
 
 class Settled(NamedTuple):
@@ -42,7 +43,7 @@ class RowLoss:
         """The weighted slope and curvature. A floor on the latter keeps their ratio in range, and moves no optimum."""
         given = (self.rows.y, eta, self.parameters, self.rows.precisions)
         slope, curvature = self.likelihood.slope(*given), self.likelihood.curvature(*given)
-        floor = 1e-4 * np.abs(slope) * self.likelihood.discrete + 1e-100
+        floor = 1e-4 * np.abs(slope) * self.likelihood.discrete + LEAST_CURVATURE
         return self.rows.weights * slope, self.rows.weights * np.maximum(curvature, floor)
 
     def working(self, at: Points) -> Rows:

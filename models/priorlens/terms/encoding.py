@@ -64,7 +64,8 @@ class Encoding:
     `missing`, `units` and `decimal_comma` keep how it wrote values, so that new rows are not misread, and
     `precisions` names its column of those. `offset` is None if the model has none, and "" if that had no column; it
     is the column's logarithm if `log_offset`. If `per_unit`, new rows without one have 0. The levels of `group` each
-    have an intercept. Unless the levels were `counted`, their shares are equal.
+    have an intercept. Unless the levels were `counted`, their shares are equal. `trials` names its column as `offset`
+    does.
     """
 
     columns: tuple[Column, ...]
@@ -81,6 +82,7 @@ class Encoding:
     group: Column | None = None
     ordered: bool = False
     counted: bool = True
+    trials: str | None = None
 
     @cached_property
     def terms(self) -> list[str]:

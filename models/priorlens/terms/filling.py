@@ -4,16 +4,18 @@ Each numeric term has a Normal model of itself and at most NEIGHBOURS others, fi
 1977), and the gappiest terms also have a Ridge regression of what that misses on every other term. So what is stored
 grows as p. The target plays no part in a value: given the filled values, the mean of y is still linear with the same
 coefficients. Its variance is larger by coefficient² times the variance of each gap, so such rows get less precision.
+The same holds for the indicators of a category, whose models `category_filling` fits.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from priorlens.numerics.arrays import Indices, Mask, Matrix, Vector
+from priorlens.numerics.arrays import Array, Indices, Mask, Matrix, Vector
+from priorlens.numerics.gcv import gcv_ridge
 from priorlens.numerics.jit import compiled
 from priorlens.numerics.threads import blocks, in_threads
 
@@ -71,20 +73,47 @@ class Correction(NamedTuple):
     share: float
 
 
+class CategoryModel(NamedTuple):
+    """The terms of a category's `known` levels, which have these `shares` of its labels, and of those that mark `gaps`.
+
+    In a row with a gap the known levels' indicators are (x[`predictors`] - `centre`)·`slopes`: each level's probability
+    less its average over such rows. So the gap's own coefficient remains the effect of the average such row.
+    This share of the indicators' variance is left `unexplained`.
+    """
+
+    known: Indices
+    gaps: Indices
+    shares: Vector
+    predictors: Indices
+    centre: Vector
+    slopes: Matrix
+    unexplained: float
+
+    def rows_with_gaps(self, x: Matrix) -> Indices:
+        return np.flatnonzero(np.any(x[:, self.gaps] == 1, axis=1))
+
+    def indicators(self, x: Matrix) -> Matrix:
+        return np.asarray((x[:, self.predictors] - self.centre) @ self.slopes)
+
+
 type Filled = dict[int, tuple[Indices, Vector]]
-"""By term, the rows that were filled and the variance of what was there."""
+"""By term, the rows that were filled and the variance of what was there. A category is under its first known level."""
+
+type Link = Literal["identity", "logit", "log"]
 
 
 @dataclass(frozen=True)
 class Filling:
-    """`effects` has, for each term, coefficient² over the noise's variance, from a pilot fit; or is empty."""
+    """`effects` has, for each term, its `squared_effect` over the noise's variance in a pilot fit with this `link`."""
 
     models: tuple[Neighbourhood, ...]
     corrections: tuple[Correction, ...] = ()
     effects: tuple[float, ...] = ()
+    categories: tuple[CategoryModel, ...] = ()
+    link: Link = "identity"
 
     def fill(self, x: Matrix) -> Filled:
-        """Overwrite each NaN."""
+        """Overwrite each NaN, and the indicators of the `categories` where they have gaps."""
         gaps, done = np.isnan(x), {}
         for model in self.models:
             if len(rows := np.flatnonzero(gaps[:, model.terms[0]])):
@@ -96,7 +125,23 @@ class Filling:
                 moments[:, 1] *= share
         for term, (rows, moments) in done.items():
             x[rows, term] = moments[:, 0]
-        return {term: (rows, moments[:, 1]) for term, (rows, moments) in done.items()}
+        filled = {term: (rows, moments[:, 1]) for term, (rows, moments) in done.items()}
+        # Each model reads the other categories' indicators as they were, so none is written until all are known.
+        lacking = [category.rows_with_gaps(x) for category in self.categories]
+        guesses = [category.indicators(x[rows]) for category, rows in zip(self.categories, lacking, strict=True)]
+        for category, rows, guess in zip(self.categories, lacking, guesses, strict=True):
+            if len(rows):
+                x[np.ix_(rows, category.known)] = guess
+                filled[int(category.known[0])] = rows, np.full(len(rows), category.unexplained)
+        return filled
+
+    def squared_effect(self, term: int, coef: Array) -> Array:
+        """What a unit of `Filled` variance in this term adds to that of eta. The terms are on the last axis."""
+        for category in self.categories:
+            if category.known[0] == term:
+                effects = coef[..., category.known]
+                return np.asarray((effects - (effects @ category.shares)[..., None]) ** 2 @ category.shares)
+        return coef[..., term] ** 2
 
     def added_variance(self, filled: Filled, count: int) -> Vector:
         """Of each of `count` rows' targets, over the noise's."""
@@ -104,19 +149,6 @@ class Filling:
         for term, (rows, variances) in filled.items() if self.effects else ():
             added[rows] += self.effects[term] * variances
         return added
-
-    def with_effects(self, x: Matrix, y: Vector, weights: Vector, precisions: Vector) -> "Filling":
-        """From a few rounds of a Ridge fit to these rows, each weighted by the last one's effects."""
-        x, y, weights, precisions = (each[:SAMPLED_ROWS].copy() for each in (x, y, weights, precisions))
-        filled, filling = self.fill(x), self
-        sd = np.sqrt(np.average((x - weights @ x / weights.sum()) ** 2, axis=0, weights=weights))
-        sd = np.where(sd > 1e-13 * np.abs(x[0]), sd, np.inf)
-        for _ in range(3 if filled and min(x.shape) <= MOST_TERMS else 0):
-            trust = 1 / (1 / precisions + filling.added_variance(filled, len(y)))
-            slopes, noise = _ridge(x / sd, y, weights * trust, weights.sum())
-            effects = (slopes / sd) ** 2 / (max(noise, 1e-6 * float(y.var())) or np.inf)
-            filling = replace(self, effects=tuple(effects.tolist()))
-        return filling
 
 
 type Totals = Callable[[Callable[[Matrix, Vector], list[Matrix]]], Sequence[list[Matrix]]]
@@ -142,7 +174,7 @@ def fit_filling(x: Matrix, weights: Vector, terms: Indices, usable: Mask, over_p
         models = []
         for j in terms[part]:
             chosen = np.array(
-                [j, *(_neighbours(z, weights, seen[:, j], j, likeness[j]) if j in likeness else ())], np.intp
+                [j, *(neighbours(z, weights, seen[:, j], j, likeness[j]) if j in likeness else ())], np.intp
             )
             models.append(_converged(Neighbourhood(chosen, mean[chosen], np.diag(sd[chosen] ** -2.0)), x, weights))
         return models
@@ -165,7 +197,8 @@ def fit_filling(x: Matrix, weights: Vector, terms: Indices, usable: Mask, over_p
         hidden, others = x[rows], centred[rows]
         hidden[:, term], others[:, term] = np.nan, 0.0
         missed = x[rows, term] - model.expected(hidden, weights[rows])[1][:, 0]
-        slopes, left = _ridge(others, missed, weights[rows], weights[rows].sum())
+        ridge = gcv_ridge(others, missed[:, None], weights[rows], weights[rows].sum())
+        slopes, left = ridge.slopes[:, 0], float(ridge.noise[0])
         centre = mean + sd * np.average(others, axis=0, weights=weights[rows])
         return Correction(
             term, centre, slopes / sd, min(left / (float(np.average(missed**2, weights=weights[rows])) or 1.0), 1.0)
@@ -177,31 +210,11 @@ def fit_filling(x: Matrix, weights: Vector, terms: Indices, usable: Mask, over_p
     return Filling(tuple(models), tuple(each for each in corrections if each.slopes.any()))
 
 
-def _ridge(x: Matrix, y: Vector, weights: Vector, count: float) -> tuple[Vector, float]:
-    """The slopes at the penalty that generalised cross-validation picks, and the noise's variance at weight 1."""
-    roots = np.sqrt(weights)
-    a, b = (x - weights @ x / weights.sum()) * roots[:, None], (y - weights @ y / weights.sum()) * roots
-    tall = len(a) > a.shape[1]
-    squares, basis = np.linalg.eigh(a.T @ a if tall else a @ a.T)
-    squares, basis = squares[kept := squares > 1e-10 * squares[-1]], basis[:, kept]
-    along = (b @ a @ basis) / np.sqrt(squares) if tall else b @ basis
-    penalties = squares.sum() / max(len(squares), 1) * np.logspace(3, -5, 33)
-    resolved = np.vstack([np.zeros(len(squares)), squares / (squares + penalties[:, None])])
-    rss, dof = (
-        np.maximum(b @ b - (resolved * (2 - resolved)) @ along**2, 0.0),
-        min(count, len(a)) - 1 - resolved.sum(axis=1),
-    )
-    best = int(np.argmin(np.where(dof >= 2, rss / np.maximum(dof, 2) ** 2, np.inf)))
-    rotated = resolved[best] * along / np.sqrt(squares)
-    slopes = basis @ rotated if tall else (basis @ (rotated / np.sqrt(squares))) @ a
-    return slopes, float(rss[best] / max(dof[best], 1) * min(count, len(a)) / count)
-
-
 def _products(models: Sequence[Neighbourhood], x: Matrix, weights: Vector) -> list[Matrix]:
     return [model.expected(x, weights)[0] for model in models]
 
 
-def _neighbours(z: Matrix, weights: Vector, seen: Mask, term: int, likeness: Vector) -> list[int]:
+def neighbours(z: Matrix, weights: Vector, seen: Mask, term: int, likeness: Vector) -> list[int]:
     """All others if they are few. Otherwise by forward selection, and then the most alike, as stand-ins for those."""
     count = float(weights[seen].sum())
     likeness[term], room = 0.0, min(NEIGHBOURS, int(count / 4))

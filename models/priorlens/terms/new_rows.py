@@ -1,6 +1,7 @@
 """New rows as terms, read as the training table was, with a remark for each cell that needed a guess."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -8,24 +9,59 @@ import numpy as np
 import pandas as pd
 
 from priorlens.base.errors import InputError
-from priorlens.base.limits import LARGEST_VALUE
+from priorlens.base.limits import LARGEST_OFFSET, LARGEST_VALUE
 from priorlens.base.names import Names, label
 from priorlens.base.wording import counted, listed, quoted
-from priorlens.numerics.arrays import Indices, Matrix, Vector
+from priorlens.numerics.arrays import Indices, Mask, Matrix, Vector
 from priorlens.terms.cells import Cells, Style, Writing, distinct_texts, numbers_in, stray_cell, styles_of, text_counts
 from priorlens.terms.encoding import Column, Encoding
-from priorlens.terms.frames import as_vector, missing_value, no_exposure, one_for_each_row, place_in, too_large
+from priorlens.terms.frames import as_vector, missing_value, one_for_each_row, place_in, too_large
 from priorlens.terms.labels import EMPTY, NAN, gaps_among, spelled
 from priorlens.terms.numbers import is_symbol
 from priorlens.terms.roles import kinds_of
 
-# What was done about a cell, and how a row's note says it. The last two leave the row without a prediction.
-NOTES = {
-    "filled": "{column} is missing, and was filled",
-    "unseen": "{column} has the new level {cell}, taken as the average",
-    "new group": "{column} has the new level {cell}, predicted as any new group",
-    "gap": "no prediction: {column} is missing",
-    "stray": "no prediction: {column} cannot be read from {cell}",
+# Columns for the values that a caller passes beside the rows. The space keeps them from clashing with the rows' own.
+GIVEN_OFFSET, GIVEN_TRIALS = "offset ", "trials "
+
+
+class Wording(NamedTuple):
+    """How a row's note says what was done about it, and how a warning says so of all such rows."""
+
+    note: str
+    warning: str
+
+
+# Those that leave a row without a prediction come first.
+WORDINGS = {
+    "gap": Wording(
+        "no prediction: {column} is missing",
+        "No prediction for {rows} with gaps, since the training table had none to learn from: {named}.",
+    ),
+    "stray": Wording(
+        "no prediction: {column} cannot be read from {cell}",
+        "No prediction for {rows} with a cell that is not a usable number: {named}.",
+    ),
+    "outside": Wording(
+        "{column} is far outside its training range, {cell}",
+        "Extrapolated far outside the training range, where the data say nothing, in {rows}: {named}.",
+    ),
+    "exposure": Wording(
+        "the exposure is over ten times the greatest in training",
+        "The exposure is over ten times the greatest in training, in {rows}. An offset is its logarithm.",
+    ),
+    "limited": Wording(
+        "the prediction is outside the training range of {column}, and is held within a factor of ten of it",
+        "Held predictions within a factor of ten of the target's training range, in {rows}: the model goes further.",
+    ),
+    "filled": Wording("{column} is missing, and was filled", "Filled gaps in {rows}, with wider intervals: {named}."),
+    "unseen": Wording(
+        "{column} has the new level {cell}, taken as the average",
+        "Took a new level as the average row's, with a wider interval, in {rows}: {named}.",
+    ),
+    "new group": Wording(
+        "{column} has the new level {cell}, predicted as any new group",
+        "Predicted {rows} as from a group that was never seen, with a wider interval: {named}.",
+    ),
 }
 
 
@@ -40,7 +76,7 @@ class NewRows(NamedTuple):
     """`filled` has, by term, the filled rows and their variances; `averaged`, by column, the rows of no known level.
 
     A row that cannot be predicted has NaN in `x`, and `error` describes the first. `group` has each row's position
-    among the group's levels, or -1.
+    among the group's levels, or -1. Without `trials`, a probability is wanted and not a count of successes.
     """
 
     x: Matrix
@@ -50,73 +86,100 @@ class NewRows(NamedTuple):
     error: InputError | None
     offset: Vector
     group: Indices
-
-    def notes(self) -> list[str]:
-        notes = [""] * len(self.x)
-        for kind, column, rows, cells in sorted(
-            self.remarks, key=lambda remark: remark.kind in ("filled", "unseen", "new group")
-        ):
-            for row, cell in zip(rows.tolist(), cells, strict=True):
-                notes[row] += "; " * bool(notes[row]) + NOTES[kind].format(column=column, cell=cell)
-        return notes
-
-    def sentences(self) -> list[str]:
-        """Each kind of remark, counted and named."""
-        said = {
-            "filled": "Filled gaps in {rows}, with wider intervals: {named}.",
-            "unseen": "Took a new level as the average row's, with a wider interval, in {rows}: {named}.",
-            "gap": "No prediction for {rows} with gaps, since the training table had none to learn from: {named}.",
-            "stray": "No prediction for {rows} with a cell that is not a usable number: {named}.",
-        }
-        sentences = []
-        for kind, sentence in said.items():
-            if remarks := [remark for remark in self.remarks if remark.kind == kind]:
-                details = [
-                    quoted(Counter(each.cells), 3) if kind in ("unseen", "stray") else f"{len(each.rows):,}"
-                    for each in remarks
-                ]
-                named = [f'"{each.column}" ({detail})' for each, detail in zip(remarks, details, strict=True)]
-                rows = len(np.unique(np.concatenate([each.rows for each in remarks])))
-                sentences.append(sentence.format(rows=counted(rows, "row"), named=listed(named)))
-        return sentences
+    trials: Vector | None = None
 
 
-def with_roles(encoding: Encoding, frame: pd.DataFrame, offset: Any, group: Any) -> tuple[Encoding, pd.DataFrame]:
-    """With a caller's offset and groups as columns. Either may be one value for all the rows."""
+def notes_by_row(remarks: list[Remark], count: int) -> list[str]:
+    notes: list[list[str]] = [[] for _ in range(count)]
+    for kind, column, rows, cells in sorted(remarks, key=lambda remark: list(WORDINGS).index(remark.kind)):
+        for row, cell in zip(rows.tolist(), cells, strict=True):
+            notes[row].append(WORDINGS[kind].note.format(column=column, cell=cell))
+    return ["; ".join(each) for each in notes]
+
+
+def sentences_of(remarks: list[Remark]) -> list[str]:
+    """Each kind of remark, counted and named."""
+    sentences = []
+    for kind, wording in WORDINGS.items():
+        own, named = [remark for remark in remarks if remark.kind == kind], []
+        for remark in own:
+            shows_cells = kind in ("unseen", "new group", "stray")
+            detail = quoted(Counter(remark.cells), 3) if shows_cells else f"{len(remark.rows):,}"
+            named.append(f'"{remark.column}" ({detail})')
+        if own:
+            count = len(np.unique(np.concatenate([remark.rows for remark in own])))
+            sentences.append(wording.warning.format(rows=counted(count, "row"), named=listed(named)))
+    return sentences
+
+
+def with_roles(
+    encoding: Encoding, frame: pd.DataFrame, offset: Any, group: Any, trials: Any
+) -> tuple[Encoding, pd.DataFrame]:
+    """With a caller's offset, groups and trials as columns. Each may be one value for all the rows."""
+
+    def numbers(values: Any, what: str) -> Vector:
+        return as_vector(np.full(len(frame), values) if np.isscalar(values) else values, what, frame)
+
     for role, given, known in (("offset", offset, encoding.offset), ("group", group, encoding.group)):
         if given is not None and known is None:
             raise InputError(f"This fit has no {role}, so new rows take none.")
     if group is not None and encoding.group is not None:
         labels = group if np.ndim(group) == 0 else one_for_each_row(group, "The group", frame)
         frame = frame.assign(**{encoding.group.name: labels})
+    if isinstance(trials, str):
+        encoding = replace(encoding, trials=Names(frame.columns.tolist()).require(trials))
+    elif trials is not None:
+        encoding, frame = (
+            replace(encoding, trials=GIVEN_TRIALS),
+            frame.assign(**{GIVEN_TRIALS: numbers(trials, "trials")}),
+        )
     if offset is not None:
-        values = as_vector(np.full(len(frame), offset) if np.ndim(offset) == 0 else offset, "The offset", frame)
-        return replace(encoding, offset="\0", log_offset=False), frame.assign(**{"\0": values})
-    if encoding.offset is not None and encoding.offset not in frame and not encoding.per_unit:
-        column = f'the column "{encoding.offset}", or ' * bool(encoding.offset)
+        frame = frame.assign(**{GIVEN_OFFSET: numbers(offset, "The offset")})
+        encoding = replace(encoding, offset=GIVEN_OFFSET, log_offset=False)
+    elif encoding.offset is not None and encoding.offset not in frame and not encoding.per_unit:
+        column = f'the column "{encoding.offset}", or ' if encoding.offset else ""
         raise InputError(f"This fit has an offset, so new rows need one: give {column}offset=. For a rate, that is 0.")
     return encoding, frame
 
 
-def new_rows(encoding: Encoding, frame: pd.DataFrame, writing: Writing | None = None) -> NewRows:
-    """`frame` has the training columns' names. Without the offset's it is 0, and without the group's all are new."""
-    rows = _terms(encoding, frame, writing or Writing())
+def new_rows(
+    encoding: Encoding, frame: pd.DataFrame, writing: Writing | None = None, highest_offset: float = np.inf
+) -> NewRows:
+    """`frame` has the training columns' names. Without the offset's it is 0, and without the group's all are new.
+
+    `highest_offset` is that of the training rows, if offsets are logarithms.
+    """
+    writing = writing or Writing()
+    rows = _terms(encoding, frame, writing)
+
+    def role(name: str, is_wrong: Callable[[Vector], Mask], rule: str) -> Vector:
+        """The numbers in this column. A row that has none, or a wrong one, gets no prediction."""
+        nonlocal rows
+        own = _terms(replace(encoding, columns=(Column(name),), filling=None), frame, writing)
+        values, error = own.x[:, 0], rows.error or own.error
+        if len(wrong := np.flatnonzero(is_wrong(values))):
+            own.remarks.append(Remark("stray", name, wrong, list(map(label, values[wrong]))))
+            where = place_in(frame)(wrong[0])
+            error = error or InputError(f'"{name.strip()}" has {values[wrong[0]]:g} in {where}, and {rule}.')
+            values[wrong] = np.nan
+        rows.x[np.isnan(values)] = np.nan
+        rows = rows._replace(remarks=rows.remarks + own.remarks, error=error)
+        return values
+
     if encoding.group is not None and encoding.group.name in frame:
-        levels, found = known_levels(encoding.group, frame[encoding.group.name], writing or Writing())
+        levels, found = known_levels(encoding.group, frame[encoding.group.name], writing)
         remarks = [*rows.remarks, *(remark._replace(kind="new group") for remark in found)]
         rows = rows._replace(group=encoding.group.codes(pd.Series(levels)), remarks=remarks)
     if encoding.offset is not None and encoding.offset in frame:
-        alone = replace(encoding, columns=(Column(encoding.offset),), filling=None)
-        own = _terms(alone, frame, writing or Writing())
-        offset = own.x[:, 0]
-        if encoding.log_offset and len(wrong := np.flatnonzero(offset <= 0)):
-            own.remarks.append(Remark("stray", encoding.offset, wrong, list(map(label, offset[wrong]))))
-            own = own._replace(
-                error=own.error or no_exposure(encoding.offset, offset[wrong[0]], place_in(frame)(wrong[0]))
-            )
-        offset = np.log(np.where(offset > 0, offset, np.nan)) if encoding.log_offset else offset
-        rows.x[np.isnan(offset)] = np.nan
-        rows = rows._replace(offset=offset, remarks=rows.remarks + own.remarks, error=rows.error or own.error)
+        if encoding.log_offset:
+            offset = np.log(role(encoding.offset, lambda values: values <= 0, "an exposure must be positive"))
+        else:
+            most = highest_offset + LARGEST_OFFSET
+            offset = role(encoding.offset, lambda values: values > most, "must be the logarithm of the exposure")
+        rows = rows._replace(offset=offset)
+    if encoding.trials and encoding.trials in frame:
+        trials = role(encoding.trials, lambda values: (values < 0) | (values % 1 > 0), "trials must be counts")
+        rows = rows._replace(trials=trials)
     return rows
 
 
@@ -176,6 +239,10 @@ def _terms(encoding: Encoding, frame: pd.DataFrame, writing: Writing) -> NewRows
     if encoding.filling is not None:
         x[unusable] = 0.0
         filled = encoding.filling.fill(x)
+        for category in encoding.filling.categories:
+            if (term := int(category.known[0])) in filled:
+                name, rows = encoding.columns[encoding.column_of_term[term]].name, filled[term][0]
+                remarks.append(Remark("filled", name, rows, [""] * len(rows)))
     x[unusable] = np.nan
     return NewRows(x, filled, averaged, remarks, errors[0] if errors else None, np.zeros(len(x)), np.full(len(x), -1))
 

@@ -17,13 +17,16 @@ from priorlens.terms.roles import Wholes, whole_columns
 class Profile(NamedTuple):
     """`observations` sums the weights, and `weight` the weights times the precisions. The vectors follow `numeric`.
 
-    `target` has its least and greatest values, and a third if there is one.
+    `target` has its least and greatest values, and a third if there is one. `weight_ends` has the least and the
+    greatest weight of a trial, and a fractional one if there is one. Unless `trials` are given, a row is one.
     """
 
     rows: list[int]
     lost: Counter[str]
     observations: float
     weight: float
+    trials: float
+    weight_ends: set[float]
     target: set[float]
     numeric: list[str]
     lowest: Vector
@@ -56,7 +59,8 @@ def profile(judged: bool, part: Part) -> Profile:
         )
     for j in np.flatnonzero(np.maximum(-lowest, highest) > 1e50):
         require_finite(values[:, [j]], [f'Column "{numeric[j]}"'], place_in(x), gaps=True)
-    weights, precisions = (np.asarray(reserved.get(role, np.ones(len(x)))) for role in ("weight", "precision"))
+    ones = np.ones(len(x))
+    weights, precisions, trials = (np.asarray(reserved.get(role, ones)) for role in ("weight", "precision", "trials"))
     labels, shares = {}, {}
     for name in x.columns[is_label]:
         cells = x[name].cat
@@ -66,7 +70,9 @@ def profile(judged: bool, part: Part) -> Profile:
     ends = {float(y.min()), float(y.max())} if len(y) else set()
     ends.update(y[(y > min(ends, default=0)) & (y < max(ends, default=0))][:1].tolist())
     wholes = whole_columns(numeric, values) if judged else {}
-    totals = float(weights.sum()), float(weights @ precisions)
+    each = weights / trials
+    weight_ends = {each.min(), each.max(), *each[each % 1 > 0][:1]} if len(x) else set()
+    totals = float(weights.sum()), float(weights @ precisions), float(trials.sum()), weight_ends
     return Profile([len(x)], Counter(part.lost), *totals, ends, numeric, lowest, highest, gaps, wholes, labels, shares)
 
 
@@ -83,6 +89,8 @@ def merged(profiles: Sequence[Profile]) -> Profile:
         sum((Counter(each.lost) for each in profiles), Counter()),
         sum(each.observations for each in filled),
         sum(each.weight for each in filled),
+        sum(each.trials for each in filled),
+        set[float]().union(*(each.weight_ends for each in filled)),
         set[float]().union(*(each.target for each in filled)),
         filled[0].numeric,
         np.vstack([each.lowest for each in filled]).min(axis=0),

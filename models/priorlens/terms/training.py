@@ -22,7 +22,7 @@ from priorlens.terms.parts import Part, Parts
 from priorlens.terms.profile import Profile, merged, profile
 from priorlens.terms.roles import Plan, Rules, kinds_of, plan_for, why_not_a_term
 from priorlens.terms.summaries import summaries_in
-from priorlens.terms.target import Labelled, labelled_target
+from priorlens.terms.target import Labelled, labelled_target, shares_of_successes
 
 MIN_ROWS = 3
 # With missing="auto", incomplete rows are left out up to this share.
@@ -30,7 +30,7 @@ FEW = 0.05
 # A column with more gaps than this is left out. Labels need no filling, so they stay if this many rows have one.
 MOSTLY, ENOUGH_LABELS = 0.9, 30
 TARGET = "\0"  # among the surveyed columns, where its own name might be a predictor's too
-NUMERIC_ROLES = ("target", "weight", "precision", "offset")
+NUMERIC_ROLES = ("target", "weight", "precision", "offset", "trials")
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ def usable_rows(parts: Parts[Part], names: Mapping[str, str], named: bool, rules
     if (rows := sum(found.rows)) == 0 < read:
         if found.lost:
             raise InputError(f"Too few rows: every row lacks a value in {quoted(found.lost)}. Fill them in.")
-        raise InputError("Every weight is zero, so no row is left to fit.")
+        raise InputError("Every weight or number of trials is zero, so no row is left to fit.")
     require_rows(rows)
     wholes = found.wholes
     blanks = {name: gaps_among(counts, rules.writing.missing) for name, counts in found.labels.items()}
@@ -212,7 +212,7 @@ def _typed(plan: Plan, names: Mapping[str, str], rules: Rules, part: Part) -> Pa
     reserved = {role: cells.to_numpy() for role, cells in part.reserved.items() if role not in NUMERIC_ROLES}
     for role in (role for role in NUMERIC_ROLES if role in part.reserved):
         values = reserved[role] = numbers(names[role], part.reserved[role])
-        subject = f'The target "{names[role]}"' if role == "target" else f"The {role}"
+        subject = {"target": f'The target "{names[role]}"', "trials": "The number of trials"}.get(role, f"The {role}")
         require_finite(values[:, None], [subject], place, gaps=rules.missing != "refuse")
         is_weight = role in ("weight", "precision")
         if is_weight and (values < 0).any():
@@ -224,6 +224,11 @@ def _typed(plan: Plan, names: Mapping[str, str], rules: Rules, part: Part) -> Pa
         lost[names[role]] += int(np.sum(np.isnan(values) & usable))
         usable &= values > 0 if is_weight else ~np.isnan(values)
     rules.target.require_in_range(names["target"], np.where(usable, reserved["target"], np.nan), place)
+    if "trials" in reserved:
+        successes, trials = (np.where(usable, reserved[role], np.nan) for role in ("target", "trials"))
+        reserved["target"], reserved["trials"] = shares_of_successes(names, successes, trials, place), np.rint(trials)
+        reserved["weight"] = reserved.get("weight", 1.0) * reserved["trials"]
+        usable &= reserved["trials"] > 0
     typed: dict[str, Any] = {}
     for name, dtype in zip(part.x.columns.tolist(), part.x.dtypes, strict=True):
         if name in plan.spellings:

@@ -63,8 +63,8 @@ def contest(fits: Mapping[str, Trained], rule: Rule, whole: bool = False) -> Con
 
 
 def _left_out(fit: Trained, whole: bool) -> pd.DataFrame:
-    data, likelihood = fit.training.data, fit.settings.likelihood
-    rows, drawn = data.sample(fit.training.seed).take(slice(SCORED_ROWS)), Predictor.of(likelihood, fit.posterior)
+    data = fit.training.data
+    rows, drawn = data.sample(fit.training.seed).take(slice(SCORED_ROWS)), Predictor.of(fit)
 
     def of_groups(part: slice) -> Matrix:
         assert drawn.latent is not None
@@ -77,6 +77,4 @@ def _left_out(fit: Trained, whole: bool) -> pd.DataFrame:
         r = (positions > 0)[:, None] * drawn.parameters[Serial.parameter] ** (rows.place[part] - before.place)[:, None]
         return np.asarray(r * residuals * np.sqrt(before.precisions / rows.precisions[part])[:, None])
 
-    return leave_one_out(
-        likelihood, fit.posterior, rows, whole, of_groups if fit.group else of_the_row_before if fit.ordered else None
-    )
+    return leave_one_out(fit, rows, whole, of_groups if fit.group else of_the_row_before if fit.ordered else None)

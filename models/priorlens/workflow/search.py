@@ -207,8 +207,9 @@ class _Search:
             return now
         self.contests.append(held)
         if (name := held.winner()) != now.likelihood:
+            plain = now.likelihood.capitalize()
             self.reasons["likelihood"] = (
-                f"{reasons[name]}; it predicts better than the Normal by {number(held.gain(name), 2)} in log density"
+                f"{reasons[name]}; it predicts better than the {plain} by {number(held.gain(name), 2)} in log density"
             )
         return fits[name]
 

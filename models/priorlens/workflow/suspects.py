@@ -142,7 +142,9 @@ def is_time_rather_than(grouping: Grouping, found: Residuals) -> bool:
 
 
 def likelihoods_to_try(fit: Trained, found: Residuals) -> dict[str, str]:
-    """Each with the reason, and the simplest first."""
+    """Each with the reason, and the simplest first. An offset keeps its meaning only under the same link."""
+    if fit.settings.likelihood.log_link:
+        return {"negative-binomial": "the counts vary more than their mean"} if fit.likelihood == "poisson" else {}
     y, count = found.rows.y, len(found.values)
     level = fit.mean_eta(found.rows)
     z = (found.values - found.values.mean()) / (found.values.std() or 1.0)
@@ -158,7 +160,8 @@ def likelihoods_to_try(fit: Trained, found: Residuals) -> dict[str, str]:
         "the target is skewed": lopsided,
     }
     tried: dict[str, str] = {}
-    if why := next((text for text, holds in signs.items() if holds), ""):
+    why = next((text for text, holds in signs.items() if holds), "")
+    if why and fit.encoding.offset is None:
         is_like_a_count = y.min() <= SMALL_COUNT or 0.3 < fit.unit**2 / y.mean() < 3
         if y.min() >= 0 and not np.any(y % 1) and is_like_a_count:
             tried |= dict.fromkeys(("poisson", "negative-binomial"), f"the target is a count, and {why}")
