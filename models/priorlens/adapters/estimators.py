@@ -1,5 +1,6 @@
 """priorlens as scikit-learn estimators."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -11,14 +12,15 @@ from sklearn.utils.multiclass import check_classification_targets, type_of_targe
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from priorlens.api.fitting import fit
-from priorlens.base.errors import InputError
+from priorlens.base.errors import InputError, PriorlensWarning
 from priorlens.base.wording import quoted
 from priorlens.data.rows import Rows
-from priorlens.fitting.prediction import Predictor
+from priorlens.fitting.prediction import Predictor, far_rows
 from priorlens.fitting.settings import Alpha
 from priorlens.likelihoods.base import Question
 from priorlens.numerics.arrays import Matrix, Vector
 from priorlens.terms.frames import as_frame
+from priorlens.terms.new_rows import sentences_of
 from priorlens.terms.training import MIN_ROWS
 
 _NUMBERS = {"dtype": np.float64, "accept_sparse": "csr"}
@@ -69,6 +71,10 @@ class _Bayesian(BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         return np.asarray(as_frame(validate_data(self, X, **_NUMBERS, reset=False)))
 
+    def _warn_if_far_out(self, x: Matrix) -> None:
+        for sentence in sentences_of(far_rows(self.fit_, x[:, self._used])):
+            warnings.warn(sentence, PriorlensWarning, stacklevel=3)
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
@@ -76,10 +82,10 @@ class _Bayesian(BaseEstimator):  # type: ignore[misc]
 
 
 class BayesianRegressor(RegressorMixin, _Bayesian):  # type: ignore[misc]
-    """Linear regression that predicts with the posterior mean. The parameters are those of `priorlens.fit`.
+    """Linear regression that predicts with the posterior mean. Its parameters mean what `priorlens.fit`'s do.
 
     After fitting, `coef_` and `intercept_` are posterior means, `map_coef_` is the point estimate, and `fit_` is
-    the whole `Fit`. `sample_weight` counts rows if it is whole numbers, as `weights` does.
+    the whole `Fit`. `sample_weight` is its `weights`.
     """
 
     def __init__(
@@ -94,6 +100,7 @@ class BayesianRegressor(RegressorMixin, _Bayesian):  # type: ignore[misc]
         standardize: bool = True,
         fit_intercept: bool = True,
         unpenalized: Sequence[str | int] = (),
+        counts: bool | None = None,
         sampler: str = "auto",
         draws: int = 1000,
         chains: int = 4,
@@ -110,6 +117,7 @@ class BayesianRegressor(RegressorMixin, _Bayesian):  # type: ignore[misc]
         self.standardize = standardize
         self.fit_intercept = fit_intercept
         self.unpenalized = unpenalized
+        self.counts = counts
         self.sampler = sampler
         self.draws = draws
         self.chains = chains
@@ -126,6 +134,7 @@ class BayesianRegressor(RegressorMixin, _Bayesian):  # type: ignore[misc]
     def predict(self, X: Any, return_std: bool = False) -> Vector | tuple[Vector, Vector]:
         """The posterior mean and, if asked, the standard deviation of a new observation."""
         x = self._checked(X)
+        self._warn_if_far_out(x)
         mean: Vector = x @ self.coef_ + self.intercept_
         return (mean, self._predictive(x)["sd"]) if return_std else mean
 
@@ -147,6 +156,7 @@ class BayesianClassifier(ClassifierMixin, _Bayesian):  # type: ignore[misc]
         standardize: bool = True,
         fit_intercept: bool = True,
         unpenalized: Sequence[str | int] = (),
+        counts: bool | None = None,
         sampler: str = "auto",
         draws: int = 1000,
         chains: int = 4,
@@ -162,6 +172,7 @@ class BayesianClassifier(ClassifierMixin, _Bayesian):  # type: ignore[misc]
         self.standardize = standardize
         self.fit_intercept = fit_intercept
         self.unpenalized = unpenalized
+        self.counts = counts
         self.sampler = sampler
         self.draws = draws
         self.chains = chains
@@ -185,6 +196,7 @@ class BayesianClassifier(ClassifierMixin, _Bayesian):  # type: ignore[misc]
 
     def predict_log_proba(self, X: Any) -> Matrix:
         x = self._checked(X)
+        self._warn_if_far_out(x)
         logs = np.column_stack([self._predictive(x, np.full(len(x), value))["log_density"] for value in (0.0, 1.0)])
         # Beside a sure class's logarithm, the other's has the digits.
         return np.where(logs > logs[:, ::-1], np.log1p(-np.exp(logs.min(axis=1, keepdims=True))), logs)

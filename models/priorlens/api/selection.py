@@ -59,7 +59,7 @@ def select(
         ordered: the rows are in time order, so each fold is a run of them, predicted from those before it.
         offset: as in `fit`.
         precisions: relative weights, as in `fit`. Errors are weighted by them.
-        missing, keep: as in `fit`. The filling, which never sees y, is fitted once.
+        missing, keep: as in `fit`. The filling is fitted once.
         precision: the step to which y is sent, for mdl. It adds the same to every candidate.
     """
     asked, rule = requested_over(checked_family(over), likelihood, options)

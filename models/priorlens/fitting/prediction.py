@@ -183,11 +183,17 @@ def predict_rows(
     return table, _extrapolations(fit, new, usable & (found.get("limited", 0) > 0))
 
 
-def _extrapolations(fit: Result, new: NewRows, limited: Mask) -> list[Remark]:
+def far_rows(fit: Result, x: Matrix) -> list[Remark]:
+    """A remark for each numeric column that has values far outside its training range."""
     known, remarks = fit.training_range, []
-    for term, rows in known.far_outside(new.x, fit.encoding.numeric_terms, fit.coef_draws, fit.target_sd).items():
+    for term, rows in known.far_outside(x, fit.encoding.numeric_terms, fit.coef_draws, fit.target_sd).items():
         ends = f"{number(known.lowest[term])} to {number(known.highest[term])}"
         remarks.append(Remark("outside", fit.terms[term], rows, [ends] * len(rows)))
+    return remarks
+
+
+def _extrapolations(fit: Result, new: NewRows, limited: Mask) -> list[Remark]:
+    known, remarks = fit.training_range, far_rows(fit, new.x)
     if len(rows := np.flatnonzero(new.offset > max(known.highest_offset + math.log(GROWTH), 0.0))):  # 0 asks for a rate
         remarks.append(Remark("exposure", fit.encoding.offset or "offset", rows, [""] * len(rows)))
     if len(rows := np.flatnonzero(limited)):
