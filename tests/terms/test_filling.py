@@ -253,3 +253,9 @@ def test_intervals_cover_with_gaps_among_labels_and_under_other_likelihoods(case
         found = fit.summary().loc[list(truth)]
         covered.append((found["lower"] < pd.Series(truth)) & (found["upper"] > pd.Series(truth)))
     assert np.mean(covered, axis=0).min() >= 0.85
+
+
+def test_a_gap_beside_an_amount_of_zero_is_not_filled():
+    table, y = smokers(300, 0)
+    for packs, is_filled in ((1 + np.arange(300) % 7, True), (np.where(table["smoker"] == "NA", 0, 2.5), False)):
+        assert bool(prepare(table.assign(packs=packs), y, rules=Rules("fill")).encoding.filling.categories) == is_filled

@@ -10,12 +10,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import logit, ndtri
 
-from priorlens.numerics.arrays import Indices, Matrix, Vector
+from priorlens.numerics.arrays import Indices, Mask, Matrix, Vector
 from priorlens.numerics.gcv import gcv_ridge
 from priorlens.numerics.threads import in_threads
 from priorlens.terms.encoding import Encoding
 from priorlens.terms.filling import MOST_CORRECTED, MOST_TERMS, NEIGHBOURS, CategoryModel, neighbours
 from priorlens.terms.labels import gaps_among
+
+NEARLY_ALL = 0.9
 
 
 class GappyCategory(NamedTuple):
@@ -40,8 +42,14 @@ def fit_categories(encoding: Encoding, x: Matrix, y: Vector, weights: Vector) ->
 
     A column that is nearly always empty seldom hides anything, so the prior odds of "none" are the odds of a gap.
     """
-    lacking = [(each, np.any(x[:, each.gaps] == 1, axis=1)) for each in gappy_categories(encoding)]
-    lacking = sorted((pair for pair in lacking if 0 < pair[1].sum() < len(x) - 2), key=lambda pair: -pair[1].sum())
+    numbers = x[:, encoding.numeric_terms]
+    is_zero = numbers[:, np.any((numbers != 0) & (numbers != 1), axis=0)] == 0
+    lacking = []
+    for category in gappy_categories(encoding):
+        is_gap = np.any(x[:, category.gaps] == 1, axis=1)
+        if 0 < is_gap.sum() < len(x) - 2 and not _has_no_amount(is_zero, is_gap):
+            lacking.append((category, is_gap))
+    lacking.sort(key=lambda pair: -pair[1].sum())
     if not lacking:
         return ()
     weights = weights / weights.mean()
@@ -66,6 +74,11 @@ def fit_categories(encoding: Encoding, x: Matrix, y: Vector, weights: Vector) ->
         return ()
     shares = np.array([weights[model.rows_with_gaps(x)].sum() / len(x) for model in models])
     return tuple(compress(models, _gains(models, x, z, sd, _normal_scores(y), weights) > logit(shares)))
+
+
+def _has_no_amount(is_zero: Mask, is_gap: Mask) -> bool:
+    """Whether some amount is zero where the label is missing and not elsewhere, like a missing garage's area."""
+    return bool(np.any(is_zero[is_gap].mean(axis=0) - is_zero[~is_gap].mean(axis=0) > NEARLY_ALL))
 
 
 def _regression(z: Matrix, labels: Matrix, weights: Vector, is_corrected: bool) -> tuple[Matrix, float]:
