@@ -79,12 +79,17 @@ def test_rates_have_the_posterior_of_their_counts_in_any_unit(spelling):
     np.testing.assert_allclose(fit.predict(x)["map"], model.predict(x), rtol=1e-6)
 
 
-def test_rates_without_weights_are_verified_and_go_to_arviz():
-    x, events, _ = exposed()
-    rates = 0.37 * events
-    fit = priorlens.from_sklearn(PoissonRegressor(alpha=0.01, tol=1e-12).fit(x, rates), x, rates)
+def test_rates_are_verified_scored_and_predicted_in_their_own_unit(tmp_path):
+    x, events, years = exposed()
+    rates = 1000 * events / years
+    fit = priorlens.from_sklearn(PoissonRegressor(alpha=1, tol=1e-12).fit(x, rates, years), x, rates, weights=years)
     assert fit.verify().agrees and "read as rates" in str(fit.origin)
-    assert np.isfinite(fit.to_arviz(draws=5).log_likelihood["y"]).all()
+    np.testing.assert_array_equal(fit.to_arviz(draws=5).observed_data["y"], rates)
+    predicted = priorlens.load(fit.save(tmp_path / "fit.nc")).predict(x, precisions=years)
+    scores = priorlens.held_out(fit).table.loc["posterior"]
+    assert scores["rmse"] == pytest.approx(np.average((rates - predicted["mean"]) ** 2, weights=years) ** 0.5, rel=0.03)
+    covered = np.mean((predicted["lower"] <= rates) & (rates <= predicted["upper"]))
+    assert 0.9 < covered < 0.99 and scores["coverage"] == pytest.approx(covered, abs=0.02)
 
 
 def test_a_transformer_whose_inverse_is_another_function_is_refused():

@@ -25,6 +25,8 @@ def test_an_offset_on_a_count_needs_the_likelihood(function):
     table, counts, years = claims()
     with pytest.raises(InputError, match=r'looks like a count.*"poisson"'):
         function(table, counts, offset=np.log(years))
+    with pytest.raises(InputError, match="looks like a count"):
+        function(table.assign(years=years), counts, offset="log(years)")
     function(table, counts, offset=np.log(years), likelihood="normal")
 
 

@@ -108,3 +108,31 @@ def test_the_command_names_no_noise_though_rows_differ_more_than_trials_would_an
     assert summary["effects"] == {"a": "higher"} and "dispersion" in summary["model_check"]
     assert run("predict", "priorlens-out/best.nc", "plates.csv")[0] == 0
     assert pd.read_csv("predictions.csv")["mean"].sum() == pytest.approx(grown.sum(), rel=0.01)
+
+
+def test_levels_count_their_rows_and_not_their_trials():
+    table, grown = plates()
+    fit = priorlens.fit(table.assign(shelf=np.repeat(list("uvw"), [5, 15, 20])), grown, "ridge", trials="seeds")
+    assert fit.contrasts()["rows"].tolist() == [5, 15, 20]
+
+
+def test_under_survey_weights_a_row_of_trials_is_one_cluster():
+    table, grown = plates(400, between=0.5)
+    x, weights = table[list("abcd")], np.exp(table["b"] / 2)
+    fit = priorlens.fit(table, grown, "ridge", alpha=1, trials="seeds", weights=weights)
+    glm = sm.GLM(
+        grown / table["seeds"], sm.add_constant(x), sm.families.Binomial(), var_weights=weights * table["seeds"]
+    )
+    np.testing.assert_allclose(fit.summary()["sd"][:4], glm.fit(cov_type="HC0").bse[1:], rtol=0.15)
+
+
+def test_the_trials_of_a_row_share_its_gap():
+    table, grown = plates(400)
+    table = table.assign(a=table["a"].mask(table.index % 4 == 0), seeds=10 * table["seeds"])
+    grown = np.random.default_rng(0).binomial(table["seeds"], expit(plates(400)[0]["a"] / 2))
+    filled, complete = (priorlens.fit(table, grown, alpha=0, trials="seeds", missing=how) for how in ("fill", "drop"))
+    noise = filled.summary().loc[["b", "c", "d", "a[missing]"]]
+    assert (noise["mean"].abs() < 3 * noise["sd"]).all()
+    np.testing.assert_allclose(
+        noise["sd"][:3], complete.summary()["sd"][1:4], rtol=0.06
+    )  # such rows add almost nothing

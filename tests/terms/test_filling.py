@@ -246,7 +246,11 @@ def test_a_filled_gap_does_not_shrink_the_log_odds_under_any_sampler():
 @pytest.mark.parametrize("case", ["labels", "logistic", "poisson"])
 def test_intervals_cover_with_gaps_among_labels_and_under_other_likelihoods(case):
     covered, likelihood = [], "normal" if case == "labels" else case
-    truth = {"coffee": 0} if case == "labels" else {"x0": 3 if case == "logistic" else 1, "x1": 0, "x2": 0}
+    truth = (
+        {"coffee": 0}
+        if case == "labels"
+        else {"x0": 3 if case == "logistic" else 1, "x1": 0, "x2": 0, "x0[missing]": 0}
+    )
     for seed in range(200):
         x, y = smokers(500, seed) if case == "labels" else strong_gappy_term(case, seed)
         fit = priorlens.fit(x, y, "ridge", likelihood=likelihood, scale=5, missing="fill", draws=150, max_thin=1)

@@ -225,3 +225,8 @@ def test_a_group_that_cannot_be_used_is_refused_for_its_true_cause(monkeypatch):
     monkeypatch.setattr("priorlens.terms.roles.MOST_LABELS", 20)
     with pytest.raises(InputError, match='"a" cannot be the group: it has too many levels'):
         prepare(x, BASE["y"], rules=Rules(group="a"))
+
+
+def test_three_decimals_among_whole_amounts_of_the_same_size_are_fractions():
+    pay = pd.DataFrame({"pay": ["475", "480", "517.143", "91.5", "750", "1100", "612.500"]})
+    assert prepare(pay, np.arange(7.0) ** 2).rows.x[:, 0].tolist() == [475, 480, 517.143, 91.5, 750, 1100, 612.5]

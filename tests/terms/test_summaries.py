@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from priorlens import InputError
 from priorlens.data.from_files import Roles, read_training
+from priorlens.data.preparation import prepare
 from priorlens.files.opening import FileOptions
 from priorlens.terms.summaries import summary_rows
 
@@ -188,3 +189,11 @@ def test_a_subtotal_that_does_not_add_up_beside_others_that_do_is_named(tmp_path
     table.loc[11, ["ads", "staff", "y"]] *= 2
     with pytest.raises(InputError, match='"Area 1 Total" in line 13'):
         read(table, tmp_path)
+
+
+def test_a_panel_of_zeros_and_repeated_values_has_no_totals():
+    rng = np.random.default_rng(0)
+    since, days = np.repeat(rng.integers(4, size=50), 3), np.repeat(rng.choice([30, 90, 90, 180], 50), 3)
+    law = 1.0 * (np.tile([0, 1, 2], 50) >= since)
+    table = pd.DataFrame({"year": np.tile([85, 90, 95], 50), "law": law, "first": law * days})
+    assert len(prepare(table, law * np.repeat(rng.choice([90, 365], 50), 3)).rows.y) == 150

@@ -102,6 +102,8 @@ def from_sklearn(
             transformer, as_vector(y, "The target", terms), model.fit_intercept
         )
     target = _target(objective, model, y, weights, counts, terms)
+    if target.dispersion is not None:
+        likelihood = Poisson(rates=True)
     data = _dataset(terms, target, likelihood, bool(model.fit_intercept), groups)
     if data.classes:
         data = replace(data, classes=(label(model.classes_[0]), label(model.classes_[1])), target=target_name(y))
@@ -147,19 +149,21 @@ def _target(objective: Objective, model: Any, y: Any, weights: Any, counts: bool
         return class_target(model, y, given, counts)
 
     def dispersion_of(target: Target) -> float:
-        data = _dataset(terms, target, Poisson(), bool(model.fit_intercept), None)
+        data = _dataset(terms, target, Poisson(rates=True), bool(model.fit_intercept), None)
         with serial_blas():
             data = replace(data, weights=Weights(1.0, are_counts=False, are_calibrated=False))
-            return calibrated(data, Poisson(), bool(model.fit_intercept), least=0.0).weights.unit
+            return calibrated(data, Poisson(rates=True), bool(model.fit_intercept), least=0.0).weights.unit
 
     return count_target(y, given, counts, terms, dispersion_of)
 
 
 def _dataset(terms: pd.DataFrame, target: Target, likelihood: Likelihood, intercept: bool, groups: Any) -> Dataset:
-    rule = likelihood.target_rule._replace(whole=target.dispersion is None)
+    rule = likelihood.target_rule
     data = prepare(terms, target.y, target.weighting, Rules(intercept=intercept, literal=True, target=rule), groups)
     if target.dispersion is not None:
-        return replace(data, weights=Weights(target.dispersion, are_counts=False))
+        return replace(
+            data, weights=Weights(are_counts=False), precisions=data.precisions._replace(unit=target.dispersion)
+        )
     if target.copies is not None:
         copies = target.copies[data.rows.place]
         data = replace(data, rows=data.rows._replace(trials=copies))

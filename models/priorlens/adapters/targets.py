@@ -23,8 +23,8 @@ _REWEIGHTED = (
 
 
 _RATES = (
-    "Your target is read as rates. They vary as counts would over an exposure of {}, where a row of weight 1 has an "
-    "exposure of 1, and a new row's interval is for that."
+    "Your target is read as rates, whose variance is {} times their mean over their weight. A new row has the average "
+    "weight, unless predict is given its own as precisions."
 )
 # A whole target is taken for counts, and not for rounded rates, if its variance is within this factor of theirs.
 COUNT_DISPERSION = 3
@@ -35,7 +35,7 @@ EVENT_DISPERSION = 1.5
 class Target(NamedTuple):
     """The model's weights had this `total`. `notes` are warned of.
 
-    For rates, y is the events over their `dispersion`, so that it varies as a count does though it is not whole.
+    The variance of rates is their `dispersion` times their mean, over their weight.
     If the weights are counts times class weights, each row stands for so many independent `copies`.
     """
 
@@ -106,19 +106,19 @@ def count_target(
     if counts or (look_like_counts and not _vary(weights)) or rates.min() < 0 or not _vary(rates[used] + 1):
         return as_counts
 
-    def as_events(events: Vector, dispersion: float) -> Target:
-        exposed = Weighting(used, offset=np.log(np.where(used, weights, 1.0) / dispersion))
-        return Target(pd.Series(events / dispersion, frame.index, name=target_name(y)), exposed, total, (), dispersion)
+    def as_rates(dispersion: float) -> Target:
+        return Target(y, Weighting(precisions=weights / dispersion), total, (), dispersion)
 
     events, mean = rates * weights, np.average(rates, weights=weights)
     dispersion = float(np.mean((weights * (rates - mean) ** 2)[used]) / mean)  # Pearson's, with no terms
-    dispersion *= dispersion_of(as_events(events, dispersion))
+    dispersion *= dispersion_of(as_rates(dispersion))
     of_counts = float(weights @ weights) / total  # the dispersion that Poisson counts with these weights would have
     if look_like_counts and of_counts / COUNT_DISPERSION < dispersion < of_counts * COUNT_DISPERSION:
         return as_counts
     if _are_whole(events) and dispersion < EVENT_DISPERSION:
-        return as_events(np.rint(events), 1.0)._replace(dispersion=None)
-    return as_events(events, dispersion)
+        exposed = Weighting(used, offset=np.log(np.where(used, weights, 1.0)))
+        return Target(pd.Series(np.rint(events), frame.index, name=target_name(y)), exposed, total)
+    return as_rates(dispersion)
 
 
 def _are_whole(values: Vector) -> bool:

@@ -93,7 +93,7 @@ class Fit(Result):
         if rows.error:
             raise rows.error
         if precisions is not None:
-            if self.settings.likelihood.width_parameter is None:
+            if self.settings.likelihood.width_parameter is None and self.settings.likelihood.target_rule.whole:
                 raise InputError(f"precisions scale the noise, and the {self.likelihood} likelihood has none.")
             require_aligned({"X": X, "The precision": precisions})
             if not np.all((own := as_vector(precisions, "The precision", frame)) > 0):

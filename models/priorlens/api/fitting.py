@@ -70,7 +70,8 @@ def fit(
             needs its likelihood named.
         group: a column of X, or a label for each row. Each level gets an intercept, with a learned sd.
         ordered: the rows are in time order, and their noise is AR(1).
-        offset: a column of X, or a number for each row, that is added to eta. For counts, the log of the exposure.
+        offset: a column of X, "log(COLUMN)", or a number for each row, that is added to eta. For counts, it is the
+            log of the exposure.
         alpha: scikit-learn's penalty, as a number (0 for least squares) or "cv". By default it is learned.
         scale: tau, in place of alpha.
         standardize: put the prior on columns scaled to unit variance.

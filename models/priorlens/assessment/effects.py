@@ -101,7 +101,7 @@ def _faults(fit: Trained, check: ModelCheck | None, terms: Indices, draws: Matri
     faults[is_binary & (rarer < min(FEWEST_ROWS, factor.count / 4) - 1e-6)] = "rows"
     for column, span in fit.encoding.categories:  # whose indicators are not binary if their gaps were filled
         rare = span.start + np.flatnonzero(
-            np.array(column.shares)[column.indicated] * fit.count < min(FEWEST_ROWS, fit.count / 4) - 1e-6
+            column.rows_by_level(fit.count)[column.indicated] < min(FEWEST_ROWS, fit.count / 4) - 1e-6
         )
         faults[np.isin(terms, rare)] = "rows"
     faults[_owed_to_rare_levels(fit, terms, draws)] = "rows"
@@ -134,7 +134,7 @@ def _owed_to_rare_levels(fit: Trained, terms: Indices, draws: Matrix) -> Mask:
     owed = np.zeros(len(terms), dtype=bool)
     for column, span in fit.encoding.categories:
         shares, own = np.array(column.shares), (span.start <= terms) & (terms < span.stop)
-        common = np.where(shares * fit.count > FEWEST_ROWS - 1e-6, shares, 0.0)
+        common = np.where(column.rows_by_level(fit.count) > FEWEST_ROWS - 1e-6, shares, 0.0)
         if own.any() and len(shares) > 2 and common.any() and not common.all():
             moved = column.by_level(fit.coef_draws[:, span]) @ (common / common.sum() - shares)
             without = (draws[:, own] - moved[:, None]) * np.sign(draws[:, own].mean(axis=0))

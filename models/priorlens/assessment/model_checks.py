@@ -207,14 +207,17 @@ def _dispersion(fit: Trained, scores: Vector) -> str:
 
 
 def _dispersion_of_trials(rows: Rows, predicted: pd.DataFrame) -> str:
-    """Pearson's statistic of the held-out shares of successes, in the rows that expect five of each outcome."""
-    p = predicted["mean"].to_numpy()
-    judged = (rows.trials * np.minimum(p, 1 - p) >= 5) & bool(np.any(rows.y % 1))
-    variances = p * (1 - p) / rows.trials + predicted["sd"].to_numpy() ** 2
-    total, count = float(np.sum((rows.y - p)[judged] ** 2 / variances[judged])), int(judged.sum())
-    if count and total > 1.25 * count and chdtrc(count, total) < SURPRISE:
+    """Pearson's statistic of the held-out shares of successes, against a chi-square with its mean and variance."""
+    judged = rows.trials > 1
+    if not np.any(rows.y % 1):
+        return ""
+    y, trials, p = rows.y[judged], rows.trials[judged], predicted["mean"].to_numpy()[judged].clip(1e-9, 1 - 1e-9)
+    variances = p * (1 - p) / trials + predicted["sd"].to_numpy()[judged] ** 2
+    ratio = float(np.mean((y - p) ** 2 / variances))
+    dof = 2 * len(y) / np.mean(2 + (1 - 6 * p * (1 - p)) / (trials * p * (1 - p)))
+    if ratio > 1.25 and chdtrc(dof, dof * ratio) < SURPRISE:
         return (
-            f"The successes are clearly overdispersed: they vary {total / count:.1f} times as much as independent "
+            f"The successes are clearly overdispersed: they vary {ratio:.1f} times as much as independent "
             "trials would, so every interval is too narrow. A group with a level for each row allows for that."
         )
     return ""

@@ -154,9 +154,8 @@ def _observe(
     if np.any(rows.trials != 1):
         kind, y = pm.Binomial, np.rint(y * rows.trials)
         arguments["n"] = pm.Data("trials", rows.trials.astype(np.int64))
-    if likelihood.discrete and np.any(y % 1):
-        # A rate, in the unit in which it varies as a count does. In mu, the Gamma density is the Poisson's for any y.
-        pm.Potential("rates", pt.sum(counts * pm.logp(pm.Gamma.dist(y + 1, 1.0), arguments["mu"])))
+    if (densities := likelihood.potential(y, eta, rows.precisions)) is not None:
+        pm.Potential("y", pt.sum(counts * densities))
     else:
         once = simulable or bool(np.all(counts == 1))
         if once:

@@ -1,6 +1,5 @@
 """From a file or a folder to training data, given what the user said each column is for."""
 
-import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -14,6 +13,7 @@ from priorlens.base.errors import InputError
 from priorlens.base.names import Names
 from priorlens.base.wording import quoted
 from priorlens.data.dataset import Dataset
+from priorlens.data.offsets import offset_column
 from priorlens.data.preparation import dataset_of
 from priorlens.data.rows import Weighting
 from priorlens.files.opening import FileOptions, open_table
@@ -99,9 +99,9 @@ def training_data(
     """`frames`, if given, hold the rows in place of `table`."""
     columns = table.frame.columns.tolist()
     names = Names(columns)
-    logged = roles.offset and not names.get(roles.offset) and re.fullmatch(r"(?i)l(?:og|n)\((.+)\)", roles.offset)
+    offset, log_offset = (None, False) if roles.offset is None else offset_column(roles.offset, names)
     given = {"target": roles.target, "weight": roles.weights, "precision": roles.precisions, "fold": roles.folds}
-    given |= {"offset": logged[1] if logged else roles.offset, "group": roles.group, "trials": roles.trials}
+    given |= {"offset": offset, "group": roles.group, "trials": roles.trials}
     reserved = {role: names.require(column) for role, column in given.items() if column is not None}
     use, keep, drop, categorical = (
         {*map(names.require, each)} for each in (roles.use, roles.keep, roles.drop, roles.categorical)
@@ -136,7 +136,7 @@ def training_data(
         writing=writing_of(table, options),
         group=group,
         ordered=roles.ordered,
-        log_offset=bool(logged),
+        log_offset=log_offset,
         use=use,
     )
     parts = (frames or Parts([table.frame])).map(partial(_split, predictors, reserved))

@@ -42,7 +42,19 @@ def fillings_by_fold(encoding: Encoding, sample: Rows, seen: dict[int, Mask]) ->
 def filled(filling: Filling, rows: Rows) -> Rows:
     """Overwrites the gaps."""
     added = filling.added_variance(filling.fill(rows.x), len(rows.y))
-    return rows._replace(precisions=rows.precisions / (1 + added * rows.precisions))
+    design_effect, lift = _allowances(filling, added, rows.trials)
+    precisions = rows.precisions / (1 + added * rows.precisions)
+    return rows._replace(precisions=precisions, weights=rows.weights / design_effect, offset=rows.offset + lift)
+
+
+def _allowances(filling: Filling, added: Vector, trials: Vector) -> tuple[Vector, Vector | float]:
+    """For rows with this added variance: the design effect of their trials, and what is added to their eta.
+
+    A row's trials share its gap, so they are correlated. Under a log link, doubt of variance v raises the mean by v/2.
+    """
+    variance = added * filling.noise
+    correlation = variance / (4 + variance)  # at a probability of a half, where it is greatest
+    return 1 + (trials - 1) * correlation, variance / 2 if filling.link == "log" else 0.0
 
 
 def refilled(encoding: Encoding, filling: Filling | None, rows: Rows) -> Rows:
@@ -72,7 +84,11 @@ def _with_effects(filling: Filling, rows: Rows) -> Filling:
     sd = np.where(sd > 1e-13 * np.abs(x[0]), sd, np.inf)
     eta = np.log(rows.y + 0.5) if filling.link == "log" else rows.offset
     for _ in range(PILOT_ROUNDS[filling.link]):
-        precisions = 1 / (1 / rows.precisions + filling.added_variance(gaps, len(x)))
+        added = filling.added_variance(gaps, len(x))
+        precisions, weights = (
+            1 / (1 / rows.precisions + added),
+            rows.weights / _allowances(filling, added, rows.trials)[0],
+        )
         y, curvature = _working_response(filling.link, rows, eta, precisions)
         ridge = gcv_ridge(x / sd, y[:, None], weights * precisions * curvature, weights.sum())
         eta, coef = ridge.fitted[:, 0] + rows.offset, ridge.slopes[:, 0] / sd
@@ -81,7 +97,7 @@ def _with_effects(filling: Filling, rows: Rows) -> Filling:
         else:  # of a row that has the typical curvature
             noise = max(ridge.noise[0] / np.average(curvature, weights=weights * curvature), 1e-6 * float(y.var()))
         effects = (float(filling.squared_effect(term, coef) / (noise or np.inf)) for term in range(len(coef)))
-        filling = replace(filling, effects=tuple(effects))
+        filling = replace(filling, effects=tuple(effects), noise=float(noise))
     return filling
 
 
@@ -104,7 +120,9 @@ def _unfilled(encoding: Encoding, filling: Filling, rows: Rows) -> Rows:
     for category in filling.categories:
         x[np.ix_(category.rows_with_gaps(x), category.known)] = 0.0
     added = filling.added_variance(filling.fill(x.copy()), len(rows.y))
-    return rows._replace(x=x, precisions=rows.precisions / (1 - added * rows.precisions))
+    design_effect, lift = _allowances(filling, added, rows.trials)
+    precisions = rows.precisions / (1 - added * rows.precisions)
+    return rows._replace(x=x, precisions=precisions, weights=rows.weights * design_effect, offset=rows.offset - lift)
 
 
 def _of_rows(function: Callable[[Matrix, Vector], list[Matrix]], rows: Rows) -> list[Matrix]:

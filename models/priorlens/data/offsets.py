@@ -1,10 +1,12 @@
 """An offset means one thing under the Normal likelihood, and another under a log link."""
 
+import re
 from collections.abc import Callable
 
 import numpy as np
 
 from priorlens.base.errors import InputError
+from priorlens.base.names import Names
 from priorlens.data.rows import Rows
 
 # An offset is not taken for a log exposure if, as one, it leaves this many times the squared error.
@@ -17,6 +19,12 @@ class LikelihoodNeededError(InputError):
     def __init__(self, message: str, implied: str | None) -> None:
         super().__init__(message)
         self.implied = implied
+
+
+def offset_column(wanted: str, names: Names) -> tuple[str, bool]:
+    """The column that is meant by its name or by "log(name)", and whether its logarithm is wanted."""
+    logged = None if names.get(wanted) else re.fullmatch(r"(?i)l(?:og|n)\((.+)\)", wanted)
+    return names.require(logged[1] if logged else wanted), logged is not None
 
 
 def under_implied_likelihood[T](read: Callable[[str], T], likelihood: str) -> T:

@@ -19,7 +19,7 @@ from priorlens.data.copies import spread_out
 from priorlens.data.dataset import Dataset, Precisions, Weights
 from priorlens.data.folds import SAMPLED_ROWS, checked_groups, sample_of
 from priorlens.data.gaps import filled, filling_of
-from priorlens.data.offsets import require_plain_offset
+from priorlens.data.offsets import offset_column, require_plain_offset
 from priorlens.data.rows import Rows, Weighting, checked_part, encoded, target_name
 from priorlens.numerics.arrays import Vector, is_constant
 from priorlens.quadratic.design import Design, Layout, build_design
@@ -52,6 +52,10 @@ def prepare(
     Only with a `seed`, which fixes its folds, is a Dask table taken.
     """
     weighting, rules = weighting or Weighting(), rules or Rules()
+    if isinstance(weighting.offset, str):
+        columns_of_x = getattr(x, "columns", ()) if hasattr(x, "to_delayed") else as_frame(x).columns
+        offset, log_offset = offset_column(weighting.offset, Names(list(map(str, columns_of_x))))
+        weighting, rules = weighting._replace(offset=offset), replace(rules, log_offset=log_offset)
     by_role = weighting.by_role
     if not by_role and groups is None and (clean := _of_clean_arrays(x, y, rules)):
         return clean
@@ -111,6 +115,8 @@ def dataset_of(
     )
     weights, remarks = _weights_of(found, weighting.counts, "precision" in names)
     account = replace(account, notes=(*account.notes, *remarks))
+    if "trials" in names or not weights.are_counts:  # the levels' shares are then not of the rows
+        encoding = replace(encoding, columns=tuple(_with_rows(column, found) for column in encoding.columns))
     if is_constant(min(found.target), max(found.target)):
         raise InputError(
             f'The target "{names["target"]}" is constant ({min(found.target):g} in every row), so there is nothing '
@@ -118,7 +124,7 @@ def dataset_of(
         )
     classes, event = classes_of(names["target"], found.target, labelled, rules.target) or (None, None)
     has_noise, independent = classes is None and not rules.target.counts, not (rules.group or rules.ordered)
-    if "precision" in names and not has_noise:
+    if "precision" in names and not has_noise and rules.target.whole:
         raise InputError(
             "Precisions divide the noise's variance, and classes and counts have none. Pass them as weights, with "
             'counts=False or --no-counts; or name the likelihood "normal".'
@@ -199,6 +205,11 @@ def _weights_of(found: Profile, counts: bool | None, has_precisions: bool) -> tu
     if len(found.weight_ends) == 1 and not has_precisions:  # so they weigh nothing against each other
         return Weights(min(found.weight_ends)), []
     return Weights(average, are_counts=False, are_calibrated=False), []
+
+
+def _with_rows(column: Column, found: Profile) -> Column:
+    counts = found.labels.get(column.name)
+    return column if counts is None else replace(column, rows=tuple(counts[level] for level in column.levels))
 
 
 def _has_events(rows: Rows) -> bool:

@@ -69,7 +69,7 @@ def whole_tree(fit: Trained, draws: int | None) -> "xr.DataTree":
         simulated = rng.binomial(rows.trials.astype(int), likelihood.mean(eta * np.sqrt(precisions))).astype(float)
         log_arrangements = -np.log1p(rows.trials) - betaln(observed + 1, rows.trials - observed + 1)
         groups["log_likelihood"]["y"] += weights / rows.trials * log_arrangements
-    kind = int if likelihood.discrete and not np.any(observed % 1) else float
+    kind = int if likelihood.discrete and likelihood.target_rule.whole else float
     groups["posterior_predictive"], groups["observed_data"] = (
         {"y": simulated.astype(kind)},
         {"y": observed.astype(kind)},

@@ -278,7 +278,7 @@ class Result:
             draws, mode = column.by_level(self.coef_draws[:, span]), column.by_level(self.point.coef[span])
             described, rows = (
                 _describe(draws - (draws @ column.shares)[:, None], level),
-                self.count * np.array(column.shares),
+                column.rows_by_level(self.count),
             )
             parts.append(np.column_stack([mode - mode @ column.shares, described, rows.round(6)]))
         names = [f"{column.name}[{name}]" for column, _ in self.encoding.categories for name in column.levels]

@@ -64,7 +64,10 @@ class RowWise(Model):
 
     @cached_property
     def design(self) -> Design:
-        return build_design(self.distinct.factor(), self.layout)
+        factor = self.distinct.factor()
+        if self.likelihood.width_parameter is None:  # there is no noise for the precisions to give a unit to
+            factor = replace(factor, count=factor.weight)
+        return build_design(factor, self.layout)
 
     @cached_property
     def fitted(self) -> Standardised:

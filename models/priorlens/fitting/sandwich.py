@@ -12,7 +12,6 @@ A heavy row pulls the fit towards itself, so its residual is enlarged as in the 
 """
 
 from dataclasses import replace
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -20,10 +19,8 @@ import numpy as np
 from priorlens.data.dataset import Dataset
 from priorlens.data.rows import Rows
 from priorlens.fitting.estimation import Estimate
-from priorlens.likelihoods import Likelihood, RowWiseLikelihood
-from priorlens.likelihoods.base import Parameters
+from priorlens.likelihoods import RowWiseLikelihood
 from priorlens.numerics.arrays import Matrix, Vector
-from priorlens.quadratic.design import Points
 from priorlens.samplers.posterior import Posterior
 from priorlens.solvers.row_loss import RowLoss
 
@@ -113,28 +110,22 @@ def _basis(found: Estimate) -> Basis:
 
 
 def _scores(data: Dataset, found: Estimate, basis: Basis) -> Scores:
-    likelihood, parameters = found.model.likelihood, found.point.parameters
-    observations = data.rows.trials.mean() * data.account.rows_used
+    # A row of trials was sampled and weighted as one. Without those, `Rows.trials` are a row's independent copies.
+    has_copies = data.encoding.trials is None
+    observations = data.account.rows_used * (data.rows.trials.mean() if has_copies else 1.0)
     usual_leverage = min(basis.degrees_of_freedom / observations, 0.999)
-    parts = data.over_rows(
-        partial(_scores_of_rows, likelihood, parameters, found.posterior.mean, basis, usual_leverage)
-    )
-    return Scores._make(np.sum(each, axis=0) for each in zip(*parts, strict=True))
+    likelihood, parameters, at = found.model.likelihood, found.point.parameters, found.posterior.mean
 
+    def of_rows(rows: Rows) -> Scores:
+        if isinstance(likelihood, RowWiseLikelihood):
+            working = RowLoss(rows, likelihood, parameters, None).working(at)
+        else:
+            working = rows.fitting(rows.response)
+        curvature, copies = working.weights * working.precisions, rows.trials if has_copies else 1.0
+        g = np.sqrt(curvature)[:, None] * basis.of_rows(rows.x)
+        unexplained = np.maximum(1 - np.sum(g**2, axis=1) / copies, 1e-9)
+        squares = curvature / copies * (working.y - working.eta(at)) ** 2 * (1 - usual_leverage) / unexplained
+        fourth = float(squares**2 / copies @ np.sum(g**4, axis=1))
+        return Scores(g.T @ (squares[:, None] * g), g.T @ (unexplained[:, None] * g), fourth)
 
-def _scores_of_rows(
-    likelihood: Likelihood, parameters: Parameters, at: Points, basis: Basis, usual_leverage: float, rows: Rows
-) -> Scores:
-    if isinstance(likelihood, RowWiseLikelihood):
-        working = RowLoss(rows, likelihood, parameters, None).working(at)
-    else:
-        working = rows.fitting(rows.response)
-    curvature = working.weights * working.precisions
-    squares = curvature * (working.y - working.eta(at)) ** 2
-    if np.any(rows.trials != 1):  # each has its own score, and those vary about the row's
-        squares = (squares + rows.weights**2 * rows.precisions**3 * rows.y * (1 - rows.y) / curvature) / rows.trials
-    g = np.sqrt(curvature)[:, None] * basis.of_rows(rows.x)
-    unexplained = np.maximum(1 - np.sum(g**2, axis=1) / rows.trials, 1e-9)
-    squares *= (1 - usual_leverage) / unexplained
-    fourth = float(squares**2 / rows.trials @ np.sum(g**4, axis=1))
-    return Scores(g.T @ (squares[:, None] * g), g.T @ (unexplained[:, None] * g), fourth)
+    return Scores._make(np.sum(each, axis=0) for each in zip(*data.over_rows(of_rows), strict=True))

@@ -171,7 +171,14 @@ def _from_record(record: dict[str, Any], draws: dict[str, Any]) -> Result:
 
 def _encoding(coded: dict[str, Any]) -> Encoding:
     def column(each: dict[str, Any]) -> Column:
-        return Column(**{**each, "levels": tuple(each["levels"]), "shares": tuple(each["shares"])})
+        return Column(
+            **{
+                **each,
+                "levels": tuple(each["levels"]),
+                "shares": tuple(each["shares"]),
+                "rows": tuple(each.get("rows", ())),
+            }
+        )
 
     columns, coded["group"] = tuple(map(column, coded["columns"])), coded["group"] and column(coded["group"])
     if filling := coded["filling"]:
@@ -181,7 +188,9 @@ def _encoding(coded: dict[str, Any]) -> Encoding:
             for term, centre, slopes, share in filling["corrections"]
         )
         categories = (CategoryModel._make([*map(np.array, each[:-1]), each[-1]]) for each in filling["categories"])
-        filling = Filling(models, tuple(corrections), tuple(filling["effects"]), tuple(categories), filling["link"])
+        filling = Filling(
+            models, tuple(corrections), tuple(filling["effects"]), tuple(categories), filling["link"], filling["noise"]
+        )
     return Encoding(
         **{**coded, "columns": columns, "filling": filling, **{k: tuple(coded[k]) for k in ("inputs", "missing")}}
     )
@@ -205,7 +214,7 @@ def _upgraded(record: dict[str, Any]) -> dict[str, Any]:
         ceiling = math.log(LARGEST_VALUE) if has_log_link else "inf"
         record["training_range"] = [["-inf"] * terms, ["inf"] * terms, "inf", ["-inf", ceiling]]
         if record["encoding"]["filling"]:
-            record["encoding"]["filling"] |= {"categories": [], "link": "identity"}
+            record["encoding"]["filling"] |= {"categories": [], "link": "identity", "noise": 0.0}
     return record
 
 

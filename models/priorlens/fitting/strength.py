@@ -50,7 +50,7 @@ def require_residuals(design: Design, alpha: float | None, sigma: float | None) 
     problem = design.problem
     if alpha == 0 and problem.saturates and (problem.wide or sigma is None):
         raise InputError(
-            f"With alpha 0, {problem.size:,} terms fit these {design.factor.distinct:,.0f} rows exactly whatever the "
+            f"With alpha 0, {problem.size:,} terms can fit these rows exactly whatever the "
             "target is, so there is no posterior. Give a positive alpha, or leave it out to have it learned."
         )
 

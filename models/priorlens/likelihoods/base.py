@@ -169,6 +169,10 @@ class Likelihood(ABC):
         """Those of `variables` that are not parameters themselves."""
         return {}
 
+    def potential(self, y: Vector, eta: Any, precisions: Vector) -> Any:
+        """Each row's log density in PyMC, if y cannot be an observed variable of its `distribution`."""
+        return None
+
     @abstractmethod
     def distribution(self, eta: Any, parameters: Mapping[str, Any], precisions: Vector) -> tuple[Any, dict[str, Any]]:
         """PyMC's class for y and its arguments, written without any of the formulas above."""

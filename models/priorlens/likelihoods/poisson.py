@@ -9,9 +9,9 @@ import numpy as np
 from scipy.special import gammaincc, gammaln, kl_div, xlogy
 
 from priorlens.data.rows import Rows
-from priorlens.likelihoods.base import Parameters, safe_exp
+from priorlens.likelihoods.base import Parameters, Question, safe_exp
 from priorlens.likelihoods.row_wise import Kernel, Observable, Observed
-from priorlens.numerics.arrays import Array, Vector
+from priorlens.numerics.arrays import Array, Matrix, Vector
 from priorlens.numerics.elementary import exp
 from priorlens.terms.target import TargetRule
 
@@ -33,6 +33,10 @@ class PoissonKernel(NamedTuple):
 
 @dataclass(frozen=True)
 class Poisson(Observable):
+    """For `rates`, a row's precision k is its exposure, and it is k·y that is Poisson, with the mean k·mu."""
+
+    rates: bool = False
+
     name = "poisson"
     statement = "Poisson(mu), with log mu = {eta}"
     fit_name = "Poisson"
@@ -43,7 +47,7 @@ class Poisson(Observable):
 
     @property
     def target_rule(self) -> TargetRule:
-        return TargetRule("numbers", likelihood=self.name, counts=True, reduces=False)
+        return TargetRule("numbers", likelihood=self.name, counts=True, reduces=False, whole=not self.rates)
 
     def kernel(self, rows: Observed) -> Kernel:
         return PoissonKernel()
@@ -53,17 +57,38 @@ class Poisson(Observable):
 
     def eta_sd(self, rows: Rows, response_sd: float) -> float:
         """That of the logarithm of a log-normal variable with y's mean and variance."""
-        mean = np.average(rows.y, weights=rows.weights)
-        return math.sqrt(math.log(np.average((rows.y / mean) ** 2, weights=rows.weights)))
+        weights = rows.weights * rows.precisions
+        mean = np.average(rows.y, weights=weights)
+        return math.sqrt(math.log(np.average((rows.y / mean) ** 2, weights=weights)))
 
     def level(self, rows: Rows) -> float:
-        top = float(rows.offset.max())
-        return math.log((rows.weights @ rows.y + 1e-9) / (rows.weights @ np.exp(rows.offset - top))) - top
+        top, weights = float(rows.offset.max()), rows.weights * rows.precisions
+        return math.log((weights @ rows.y + 1e-9) / (weights @ np.exp(rows.offset - top))) - top
 
     def mean(self, eta: Array) -> Array:
         return np.asarray(np.exp(eta))
 
+    def power(self, precisions: Array) -> Array | float:
+        return 1.0 if self.rates else precisions
+
+    def squared_error(self, y: Array, residual: Array, precisions: Array) -> Array:
+        return precisions * residual**2 if self.rates else residual**2
+
+    def predictive(
+        self, eta: Matrix, parameters: Parameters, precisions: Vector, doubt: Matrix | None, asked: Question
+    ) -> dict[str, Vector]:
+        if not self.rates:
+            return super().predictive(eta, parameters, precisions, doubt, asked)
+        events = asked._replace(y=None if asked.y is None else asked.y * precisions)
+        found = Poisson().predictive(eta + np.log(precisions[:, None]), parameters, precisions, doubt, events)
+        if "log_density" in found:
+            found["log_density"] += np.log(precisions)
+        return found | {end: found[end] / precisions for end in ("lower", "upper") if end in found}
+
     def log_density(self, y: Array, eta: Array, parameters: Parameters, precisions: Array) -> Array:
+        if self.rates:
+            log_exposure = np.log(precisions)
+            return Poisson().log_density(y * precisions, eta + log_exposure, parameters, precisions) + log_exposure
         return np.asarray(y * eta - safe_exp(eta) - gammaln(y + 1))
 
     def cdf(self, y: Array, eta: Array, parameters: Parameters, precisions: Array) -> Array:
@@ -91,7 +116,16 @@ class Poisson(Observable):
         return np.where(y == 0, -1.0, 0.0)
 
     def simulate(self, rng: np.random.Generator, eta: Array, parameters: Parameters, precisions: Vector) -> Array:
-        return np.asarray(rng.poisson(np.minimum(safe_exp(eta), 1e18)), dtype=float)
+        exposure = precisions if self.rates else 1.0
+        return np.asarray(rng.poisson(np.minimum(exposure * safe_exp(eta), 1e18)) / exposure)
+
+    def potential(self, y: Vector, eta: Any, precisions: Vector) -> Any:
+        """As a function of the mean, the Gamma density is the Poisson's, and its y need not be whole."""
+        import pymc as pm
+
+        if not self.rates:
+            return None
+        return pm.logp(pm.Gamma.dist(y * precisions + 1, 1.0), precisions * pm.math.exp(eta))
 
     def distribution(self, eta: Any, parameters: Mapping[str, Any], precisions: Vector) -> tuple[Any, dict[str, Any]]:
         import pymc as pm

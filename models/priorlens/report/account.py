@@ -75,14 +75,17 @@ def model_lines(fit: Trained) -> list[tuple[str, str]]:
         lines.append(("", f"y is one of a row's trials, so that {fit.target} is Binomial(trials, p)"))
     elif data.classes:
         lines.append(("", f'y is 1 where {fit.target} is "{data.classes[1]}", and 0 where it is "{data.classes[0]}"'))
-    if not data.weights.are_counts:
+    is_rate = not likelihood.target_rule.whole
+    if is_rate:
+        lines.append(("", f"for k·y and k·mu, where k is the row's weight over {number(data.precisions.unit, 6)}"))
+    elif not data.weights.are_counts:
         text = f"each row's log likelihood is multiplied by its weight over {number(data.weights.unit, 6)}"
         lines.append(("", text if fit.group or fit.ordered else f"{text}, and the draws have the sandwich variance"))
     elif np.any(rows.weights != rows.trials):
         lines.append(("", "each row counted as often as its frequency weight says"))
-    if np.any(rows.precisions != 1) and not likelihood.width_parameter:
+    if np.any(rows.precisions != 1) and not likelihood.width_parameter and not is_rate:
         lines.append(("", "a row whose gap was filled counts for less, by the doubt about its value"))
-    elif np.any(rows.precisions != 1):
+    elif np.any(rows.precisions != 1) and not is_rate:
         why = ", and is lower where a gap was filled" if fit.encoding.filling and fit.encoding.filling.effects else ""
         lines.append(
             (

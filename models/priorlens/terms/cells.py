@@ -122,15 +122,20 @@ class Cells:
     def grouped_mark(self) -> str:
         """The decimal mark that makes 1.234 thousands, if the column looks so; otherwise "".
 
-        It does if it has more whole hundreds than cells that show a fraction, or is money and has no such cell.
+        It does if it has whole hundreds, or is money. If other cells show a fraction they may only have lost their
+        last zeros, but then the hundreds must outnumber them, and be nearer to 1,234 than to 1.234.
         """
         if not self.doubtful.any():
             return ""
-        with_point, with_comma = np.abs(self.values[self.doubtful.argmax()])
+        with_point, with_comma = np.median(np.abs(self.values[self.doubtful]), axis=0)
         mark, other = ".," if with_point > with_comma else ",."
-        hundreds = self.counts @ ((self.values[:, 0] == self.values[:, 1]) & (np.abs(self.values[:, 0]) >= 100))
-        is_money = bool(self.unit) and is_symbol(self.unit)
-        return mark if hundreds + is_money > self.showing[other] else ""
+        sizes = np.abs(self.values[:, 0])
+        is_hundreds = (self.values[:, 0] == self.values[:, 1]) & (sizes >= 100)
+        if not self.showing[other]:
+            is_money = bool(self.unit) and is_symbol(self.unit)
+            return mark if is_money or is_hundreds.any() else ""
+        outnumber = self.counts @ is_hundreds > self.showing[other]
+        return mark if outnumber and np.median(sizes[is_hundreds]) > np.sqrt(with_point * with_comma) else ""
 
     @property
     def shown_mark(self) -> str:

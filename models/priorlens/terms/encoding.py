@@ -10,7 +10,7 @@ import pandas as pd
 from priorlens.base.errors import InputError
 from priorlens.base.names import label
 from priorlens.base.wording import counted, quoted
-from priorlens.numerics.arrays import Array, Indices, Mask, Matrix
+from priorlens.numerics.arrays import Array, Indices, Mask, Matrix, Vector
 from priorlens.terms.filling import Filling
 from priorlens.terms.frames import as_frame, has_names
 from priorlens.terms.labels import EMPTY
@@ -22,6 +22,7 @@ class Column:
 
     Every level has an indicator but the `baseline`. `aliases` are other labels that stand for a level. A numeric
     column that is `flagged` has a second term, which marks its gaps; they take the value `fill`, if that is given.
+    If the shares are of trials, or of weights that are not counts, each level had so many `rows`.
     """
 
     name: str
@@ -31,6 +32,11 @@ class Column:
     aliases: dict[str, str] = field(default_factory=dict)
     flagged: bool = False
     fill: float | None = None
+    rows: tuple[int, ...] = ()
+
+    def rows_by_level(self, count: float) -> Vector:
+        """In a table of `count` rows."""
+        return np.array(self.rows, dtype=float) if self.rows else count * np.array(self.shares)
 
     @property
     def indicated(self) -> Mask:

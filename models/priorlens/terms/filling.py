@@ -104,13 +104,14 @@ type Link = Literal["identity", "logit", "log"]
 
 @dataclass(frozen=True)
 class Filling:
-    """`effects` has, for each term, its `squared_effect` over the noise's variance in a pilot fit with this `link`."""
+    """`effects` has each term's `squared_effect` over the variance of the `noise`, in a pilot fit with this `link`."""
 
     models: tuple[Neighbourhood, ...]
     corrections: tuple[Correction, ...] = ()
     effects: tuple[float, ...] = ()
     categories: tuple[CategoryModel, ...] = ()
     link: Link = "identity"
+    noise: float = 0.0
 
     def fill(self, x: Matrix) -> Filled:
         """Overwrite each NaN, and the indicators of the `categories` where they have gaps."""

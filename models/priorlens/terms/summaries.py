@@ -131,7 +131,7 @@ def _tree_of_totals(values: Matrix, rounding: Matrix) -> Mask:
         for row in np.flatnonzero((chances <= WEAK) & ~is_summed[rest])[::-1]:
             if row < limit:  # otherwise it was summed as data
                 is_total[rest[row]] = True
-                if row - starts[row] > 1:  # a repeated row proves nothing
+                if not _repeats(values[rest[row]], values[rest[starts[row] : row]]):  # which would prove nothing
                     is_summed[rest[starts[row] : row]] = True
                     limit = starts[row]
                     totals.append(row)
@@ -143,6 +143,11 @@ def _tree_of_totals(values: Matrix, rounding: Matrix) -> Mask:
             return is_total if covered >= 0.75 * len(rest) else np.zeros(len(values), dtype=bool)
 
 
+def _repeats(cells: Vector, run: Matrix) -> bool:
+    """Whether a row of the run has most of these cells, as it does if it is alone, or if the others are zeros."""
+    return len(run) < 2 or bool(np.any(2 * np.sum(run == cells, axis=1) > np.isfinite(cells).sum()))
+
+
 def _runs_summed(values: Matrix, rounding: Matrix) -> tuple[Indices, Vector]:
     """For each row, the start of the run just above that it sums in most columns, and the chance of such a match.
 
@@ -152,13 +157,17 @@ def _runs_summed(values: Matrix, rounding: Matrix) -> tuple[Indices, Vector]:
     sums = np.vstack([np.zeros(cells.shape[1]), np.cumsum(cells, axis=0)])
     scale, filled = np.minimum(np.abs(cells), np.abs(cells).mean(axis=0)), np.isfinite(values).sum(axis=1)
     starts, chances = np.zeros(len(cells), dtype=np.intp), np.full(len(cells), np.inf)
+    ties = np.empty(cells.shape)  # a value that many other rows have is no surprise here
+    for j, column in enumerate(cells.T):
+        _, value, counts = np.unique(column, return_inverse=True, return_counts=True)
+        ties[:, j] = np.maximum((counts[value] - 1) / len(cells), 2e-3)
     # The running sum of a column without negative values is sorted, so the nearest start can be looked up in it.
     for j in np.flatnonzero((cells >= 0).all(axis=0))[:4]:
         first = np.searchsorted((sums[:-1, j] + sums[1:, j]) / 2, sums[:-1, j] - cells[:, j])
         lengths = np.arange(len(cells)) - first
         errors = np.abs(sums[:-1] - sums[first] - values)
         matches = errors <= rounding * (1 + 1.5 * np.sqrt(lengths - 1))[:, None]
-        shares = np.where(matches, np.clip(2 * (errors + rounding) / scale, 2e-3, 1.0), 1.0)
+        shares = np.where(matches, np.clip(2 * (errors + rounding) / scale, ties, 1.0), 1.0)
         # Columns may depend on each other, so the most surprising counts in full, and the next two by half.
         least, count = np.sort(shares, axis=1)[:, :3], matches.sum(axis=1)
         chance = least[:, 0] * np.sqrt(least[:, 1:].prod(axis=1))

@@ -182,8 +182,9 @@ def _probabilities(name: str, scores: HeldOut) -> str:
         f"{level_name(scores.level)} interval {number(100 * width, 2)} points wide on average."
     )
     if "map" in sure.index and sure["rows"].max() > 0:
+        unit = "row" if np.all(scores.rows.trials == 1) else "trial"
         calls = {
-            method: f"{counted(line['rows'], 'row')} and wrong on {line['wrong']:,.0f}"
+            method: f"{counted(line['rows'], unit)} and wrong on {line['wrong']:,.0f}"
             for method, line in sure.iterrows()
         }
         text += f" The MAP is at least {percent(SURE)} sure of {calls['map']}; the posterior, of {calls['posterior']}."
