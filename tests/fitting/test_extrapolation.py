@@ -59,7 +59,10 @@ def test_a_row_within_each_range_but_off_the_line_of_two_twins_is_held():
 
 
 @pytest.mark.parametrize("role", ["level", "group"])
-@pytest.mark.parametrize(("likelihood", "prior"), [("poisson", "ridge"), ("negative-binomial", "horseshoe")])
+@pytest.mark.parametrize(
+    ("likelihood", "prior"),
+    [("poisson", "ridge"), pytest.param("negative-binomial", "horseshoe", marks=pytest.mark.slow)],
+)
 def test_a_new_level_has_the_mean_of_the_known_ones_though_one_has_no_events(role, likelihood, prior):
     rng = np.random.default_rng(0)
     table = pd.DataFrame({"site": np.repeat(list("abcd"), 40), "x": rng.normal(size=160)})

@@ -105,6 +105,7 @@ def test_dask_has_the_same_width():
     np.testing.assert_allclose(spread.summary()["sd"], local.summary()["sd"], rtol=0.03)
 
 
+@pytest.mark.slow
 def test_no_finding_counts_a_weight_as_so_many_independent_rows(run):
     rng = np.random.default_rng(0)
     table = pd.DataFrame(rng.normal(size=(40, 5)), columns=list("abcde")).assign(n=rng.integers(50, 400, 40))

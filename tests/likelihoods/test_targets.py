@@ -30,6 +30,7 @@ def test_an_offset_on_a_count_needs_the_likelihood(function):
     function(table, counts, offset=np.log(years), likelihood="normal")
 
 
+@pytest.mark.slow
 def test_the_plain_fits_of_the_command_are_then_of_counts(run):
     table, counts, years = claims()
     table.assign(claims=counts, years=years).to_csv("claims.csv", index=False)

@@ -38,7 +38,7 @@ def test_it_is_the_binomial_glm():
     np.testing.assert_array_equal(tree.observed_data["y"], grown)
 
 
-@pytest.mark.parametrize("prior", ["lasso", "spike-slab"])
+@pytest.mark.parametrize("prior", ["lasso", pytest.param("spike-slab", marks=pytest.mark.slow)])
 def test_it_has_the_posterior_of_one_row_for_each_trial(prior):
     table, grown = plates(12)
     x = table.drop(columns="seeds")
@@ -100,6 +100,7 @@ def test_trials_are_for_the_logistic_likelihood_alone():
         priorlens.fit(*plates(), trials="seeds", likelihood="poisson")
 
 
+@pytest.mark.slow
 def test_the_command_names_no_noise_though_rows_differ_more_than_trials_would_and_predicts_successes(run):
     table, grown = plates(60, between=0.4)
     table.assign(grown=grown).to_csv("plates.csv", index=False)

@@ -235,6 +235,7 @@ def strong_gappy_term(likelihood, seed, rows=1000):
     return gaps_in_the_first(x, rng, 0.0), y
 
 
+@pytest.mark.slow
 def test_a_filled_gap_does_not_shrink_the_log_odds_under_any_sampler():
     x, y = strong_gappy_term("logistic", 0, 12_000)
     for prior in ("ridge", "spike-slab"):

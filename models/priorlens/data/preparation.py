@@ -133,10 +133,8 @@ def dataset_of(
     is_tall = account.rows_used > max(SAMPLED_ROWS, 20 * len(encoding.terms))
     stays_lazy = parts.lazy and independent and (rules.target.reduces if has_noise else is_tall)
     check_size(min(account.rows_used, MAX_SMALLER_SIDE + 1) if stays_lazy else account.rows_used, len(encoding.terms))
-    unit, counts = (
-        found.weight / found.observations if weighting.relative else 1.0,
-        [count for count in found.rows if count],
-    )
+    average = found.weight / found.observations if "precision" in names else 1.0
+    unit, counts = average if weighting.relative else 1.0, [count for count in found.rows if count]
     usable = replace(usable, items=[part for part, count in zip(usable.items, found.rows, strict=True) if count])
     rows = usable.map(partial(encoded, encoding, rules.target, weights.unit, unit, event))
     if classes and event is not None and len(found.target) > 2 and not any(rows.collect(_has_events)):
@@ -152,7 +150,7 @@ def dataset_of(
         names["target"],
         left_out,
         account,
-        Precisions(unit, found.weight / found.observations / unit),
+        Precisions(unit, average / unit),
     )
     if stays_lazy:
         from priorlens.data.distributed import distributed_dataset
