@@ -138,6 +138,9 @@ def _replicated(fit: Trained, rows: Rows, rng: np.random.Generator) -> Matrix:
     eta, variance = drawn.eta(rows, np.full(len(rows.y), int(fit.count)) if fit.ordered else rows.group)
     eta = eta if variance is None else eta + np.sqrt(variance) * rng.standard_normal(eta.shape)
     eta = drawn.limits.clip(eta, rows.offset[:, None])
+    if fit.encoding.trials is not None:
+        p = drawn.likelihood.mean(eta * np.sqrt(rows.precisions[:, None]))
+        return np.asarray(rng.binomial(rows.trials.astype(int), p.T) / rows.trials)
     return drawn.likelihood.simulate(rng, eta, drawn.parameters, rows.precisions[:, None]).T
 
 

@@ -23,8 +23,8 @@ def sure_rows(found: HeldOut) -> pd.DataFrame:
 def calibration(found: HeldOut, method: str) -> pd.DataFrame:
     """In bins of equally many rows: the mean probability, the share of events, and its se if calibrated."""
     p, y, weights = found.scores[method]["mean"].to_numpy(), found.rows.y, found.weights
-    lines = []
+    lines, variances = [], p * (1 - p) / found.rows.trials
     for rows in np.array_split(np.argsort(p, kind="stable"), int(np.clip(len(p) // 15, 3, BINS))):
         share = weights[rows] / weights[rows].sum()
-        lines.append([share @ p[rows], share @ y[rows], np.sqrt(share**2 @ (p[rows] * (1 - p[rows])))])
+        lines.append([share @ p[rows], share @ y[rows], np.sqrt(share**2 @ variances[rows])])
     return pd.DataFrame(lines, columns=["predicted", "observed", "se"])
