@@ -5,9 +5,12 @@ import inspect
 import numpy as np
 import pytest
 from sklearn import linear_model as lm
+from sklearn.compose import TransformedTargetRegressor
+from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
+from sklearn.pipeline import Pipeline
 
 from priorlens import InputError, from_sklearn
-from priorlens.adapters.arguments import CLASSIFIED
+from priorlens.adapters.arguments import CLASSIFIED, OF_WRAPPERS
 from priorlens.adapters.penalties import SUPPORTED
 from support import noisy, simulate
 
@@ -15,6 +18,11 @@ from support import noisy, simulate
 @pytest.mark.parametrize("kind", SUPPORTED, ids=lambda kind: kind.__name__)
 def test_every_constructor_argument_is_classified(kind):
     assert set(inspect.signature(kind).parameters) - CLASSIFIED == set()
+
+
+@pytest.mark.parametrize("kind", [Pipeline, TransformedTargetRegressor, GridSearchCV, RandomizedSearchCV])
+def test_so_is_every_argument_of_what_stands_around_a_model(kind):
+    assert set(inspect.signature(kind).parameters) - CLASSIFIED - OF_WRAPPERS == set()
 
 
 @pytest.mark.parametrize(("ratio", "prior"), [(1.0, "lasso"), (0.4, "elastic-net")])

@@ -116,6 +116,20 @@ def test_no_finding_counts_a_weight_as_so_many_independent_rows(run):
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:The weights were taken as counts")
+def test_findings_trust_whole_weights_of_classes_only_in_a_frequency_table():
+    rng = np.random.default_rng(0)
+    x = pd.DataFrame(rng.normal(size=(300, 5)), columns=list("abcde"))
+    surveyed = priorlens.study(x, rng.random(300) < expit(x["a"]), "ridge", weights=rng.integers(5, 200, 300))
+    assert surveyed.effects == {"a": "higher"}
+    cells = pd.MultiIndex.from_product([[0, 1]] * 4, names=["a", "b", "c", "y"]).to_frame(index=False)
+    p = expit(cells["a"] - 0.4 * cells["b"] + 1.5 * (cells["a"] - 0.5) * (cells["c"] - 0.5))
+    counts = np.rint(600 * np.where(cells["y"], p, 1 - p))
+    tabled = priorlens.study(cells.drop(columns="y"), cells["y"], "ridge", weights=counts)
+    assert tabled.effects == {"a": "higher", "b": "lower"}
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["class weights", "survey weights", "rates"])
 def test_noise_terms_intervals_exclude_zero_about_one_time_in_ten(kind):
     excluded = []

@@ -18,10 +18,11 @@ from priorlens.api.progress import progress_display
 from priorlens.base.errors import InputError
 from priorlens.base.names import label
 from priorlens.base.wording import quoted
-from priorlens.data.dataset import Dataset, Weights
+from priorlens.data.dataset import Dataset
 from priorlens.data.folds import Splits, Splitting, as_groups, make_splits
 from priorlens.data.preparation import prepare
 from priorlens.data.rows import target_name
+from priorlens.data.weights import Weights
 from priorlens.fitting.forecast import fit_seconds
 from priorlens.fitting.settings import checked_sampling, checked_settings
 from priorlens.fitting.training import calibrated, fit_dataset

@@ -20,8 +20,6 @@ _REWEIGHTED = (
     "Your model has class_weight, so its probabilities, and this fit's, are for classes reweighted in that way. They "
     "are not the rates in your data."
 )
-
-
 _RATES = (
     "Your target is read as rates, whose variance is {} times their mean over their weight. A new row has the average "
     "weight, unless predict is given its own as precisions."
@@ -54,16 +52,15 @@ class Target(NamedTuple):
 def transformed_likelihood(transformer: Any, y: Vector, intercept: bool) -> tuple[Normal, float]:
     """The likelihood of y that least squares on the transformed y has; and the slope of that on y or its logarithm."""
     seen = np.ravel(transformer.transform(y[:, None]))
+    back = np.ravel(transformer.inverse_transform(seen[:, None]))
+    is_undone = np.allclose(back, y, rtol=1e-6, atol=1e-9 * np.ptp(y))
     for likelihood in (Normal(), LogNormal(), LogNormal(shift=1.0)):
         shift = likelihood.target_rule.log_shift
         if shift is None or y.min() + shift > 0:
             values = y if shift is None else np.log(y + shift)
             line = line_through(values, seen)
             is_exact = line and np.allclose(line[0] * values + line[1], seen, rtol=1e-7, atol=1e-9 * np.ptp(seen))
-            is_exact = is_exact and np.allclose(
-                np.ravel(transformer.inverse_transform(seen[:, None])), y, rtol=1e-6, atol=1e-9 * np.ptp(y)
-            )
-            if line and is_exact and (intercept or abs(line[1]) < 1e-9 * np.ptp(seen)):
+            if line and is_exact and is_undone and (intercept or abs(line[1]) < 1e-9 * np.ptp(seen)):
                 return likelihood, line[0]
     raise InputError(
         "This TransformedTargetRegressor's transformation is not a logarithm, log1p or a change of unit, with its "

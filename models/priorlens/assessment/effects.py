@@ -186,12 +186,19 @@ def _inflations(fit: Trained, check: ModelCheck, x: Matrix, residuals: Vector) -
 def _inflation_by_weights(fit: Trained, found: Residuals, x: Matrix) -> Vector:
     """The sandwich variance over the model's, with the rows that have the same terms as one cluster.
 
-    In a true frequency table such a cluster holds every outcome, and its residuals cancel as independent ones do.
+    A frequency table, which has a row for each outcome of each such cluster, is taken at its word.
     """
     rows, working = found.rows, fit.residual_rows(found.rows)
+    data, weights = fit.training.data, rows.weights
+    if data.whole:  # a row's count may have been spread over copies of it, of which these rows have only the first
+        weights = np.bincount(data.rows.place, data.rows.weights)[rows.place]
     pattern = np.unique(np.column_stack([rows.x, rows.group]), axis=0, return_inverse=True)[1]
-    scores = pd.DataFrame(x * (rows.weights * found.values)[:, None]).groupby(pattern).sum().to_numpy()
-    expected = fit.unit**2 * (rows.weights * working.precisions / rows.precisions) @ x**2
+    if fit.settings.likelihood.discrete and data.weights.are_counts and fit.encoding.trials is None:
+        outcomes = len(np.unique(np.column_stack([pattern, rows.y]), axis=0))
+        if outcomes == data.account.rows_used and np.mean(np.bincount(pattern)[pattern] > 1) > 0.5:
+            return np.ones(x.shape[1])
+    scores = pd.DataFrame(x * (weights * found.values)[:, None]).groupby(pattern).sum().to_numpy()
+    expected = fit.unit**2 * (weights * working.precisions / rows.precisions) @ x**2
     freedom = max(1 - (found.used + 1) / len(scores), 0.5)
     return np.asarray(np.sum(scores**2, axis=0) / freedom / np.maximum(expected, 1e-300))
 

@@ -15,6 +15,7 @@ from priorlens.data.copies import factor_of_copies, find_copies, identical_rows
 from priorlens.data.folds import FOLDS, Fold, Splits, Splitting, fold_of, sampled_positions
 from priorlens.data.gaps import fillings_by_fold, refilled
 from priorlens.data.rows import Rows
+from priorlens.data.weights import Weights
 from priorlens.numerics.arrays import Indices, Mask, Vector
 from priorlens.numerics.threads import blocks, in_threads
 from priorlens.quadratic.factor import Factor
@@ -32,16 +33,6 @@ class Precisions(NamedTuple):
 
     unit: float
     average: float
-
-
-class Weights(NamedTuple):
-    """The caller's were divided by `unit`. Unless they `are_counts`, they say only how much each row matters, and
-    their total says how much evidence there is only once they `are_calibrated`.
-    """
-
-    unit: float = 1.0
-    are_counts: bool = True
-    are_calibrated: bool = True
 
 
 @dataclass(frozen=True)

@@ -16,11 +16,12 @@ from priorlens.base.limits import LARGEST_VALUE, MAX_SMALLER_SIDE, check_size
 from priorlens.base.names import Names
 from priorlens.base.wording import counted, listed, quoted
 from priorlens.data.copies import spread_out
-from priorlens.data.dataset import Dataset, Precisions, Weights
+from priorlens.data.dataset import Dataset, Precisions
 from priorlens.data.folds import SAMPLED_ROWS, checked_groups, sample_of
 from priorlens.data.gaps import filled, filling_of
 from priorlens.data.offsets import offset_column, require_plain_offset
 from priorlens.data.rows import Rows, Weighting, checked_part, encoded, target_name
+from priorlens.data.weights import weights_of, with_row_counts
 from priorlens.numerics.arrays import Vector, is_constant
 from priorlens.quadratic.design import Design, Layout, build_design
 from priorlens.quadratic.factor import Factor, factorise
@@ -28,15 +29,12 @@ from priorlens.terms.encoding import Column, Encoding
 from priorlens.terms.filling import Link
 from priorlens.terms.frames import array_names, as_frame, has_names, one_for_each_row, require_aligned
 from priorlens.terms.parts import Part, Parts
-from priorlens.terms.profile import Profile
 from priorlens.terms.roles import Rules
 from priorlens.terms.target import classes_of
 from priorlens.terms.training import MIN_ROWS, Account, usable_rows
 
 # What messages call the values of each role, if they are not a column.
 UNNAMED = {"weight": "weights", "precision": "precisions", "offset": "offset", "trials": "trials"}
-# Whole weights that average more than this are as likely to be a survey's as to count rows.
-USUAL_COUNT = 10
 
 
 def prepare(
@@ -113,10 +111,10 @@ def dataset_of(
     usable, found, encoding, left_out, account, labelled = usable_rows(
         parts, names, named, replace(rules, literal=rules.literal or not named)
     )
-    weights, remarks = _weights_of(found, weighting.counts, "precision" in names)
+    weights, remarks = weights_of(found, weighting.counts, "precision" in names)
     account = replace(account, notes=(*account.notes, *remarks))
-    if "trials" in names or not weights.are_counts:  # the levels' shares are then not of the rows
-        encoding = replace(encoding, columns=tuple(_with_rows(column, found) for column in encoding.columns))
+    if "trials" in names or not weights.are_counts:
+        encoding = replace(encoding, columns=tuple(with_row_counts(column, found) for column in encoding.columns))
     if is_constant(min(found.target), max(found.target)):
         raise InputError(
             f'The target "{names["target"]}" is constant ({min(found.target):g} in every row), so there is nothing '
@@ -181,33 +179,6 @@ def dataset_of(
             f"or, if they are not the rows' times, leave that column out."
         )
     return data
-
-
-def _weights_of(found: Profile, counts: bool | None, has_precisions: bool) -> tuple[Weights, list[str]]:
-    """Whether the weights count rows, and what the user must know of that. Those that do not are made to average 1."""
-    if counts is not None and not isinstance(counts, bool | np.bool_):
-        raise InputError(f"counts says whether the weights count rows, so it is True, False or None, not {counts!r}.")
-    average, are_whole = found.observations / found.trials, not any(each % 1 for each in found.weight_ends)
-    if counts or (counts is None and are_whole):
-        if found.observations < MIN_ROWS:
-            raise InputError(
-                f"The weights sum to {found.observations:g}. As counts, their sum is the number of observations, and "
-                f"a fit needs at least {MIN_ROWS}."
-            )
-        remark = (
-            f"The weights were taken as counts, so {counted(sum(found.rows), 'row')} stand for "
-            f"{found.observations:,.0f} independent observations. If they are survey weights, pass counts=False or "
-            "--no-counts. Pass numbers of trials as trials. If they are counts, counts=True or --counts says so."
-        )
-        return Weights(), [remark] if counts is None and average > USUAL_COUNT else []
-    if len(found.weight_ends) == 1 and not has_precisions:  # so they weigh nothing against each other
-        return Weights(min(found.weight_ends)), []
-    return Weights(average, are_counts=False, are_calibrated=False), []
-
-
-def _with_rows(column: Column, found: Profile) -> Column:
-    counts = found.labels.get(column.name)
-    return column if counts is None else replace(column, rows=tuple(counts[level] for level in column.levels))
 
 
 def _has_events(rows: Rows) -> bool:
