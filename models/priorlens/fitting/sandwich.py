@@ -42,7 +42,8 @@ class Basis(NamedTuple):
 
     def of_rows(self, x: Matrix) -> Matrix:
         """How each coordinate moves each row's eta."""
-        return np.column_stack([np.full(len(x), self.level and 1 / self.level), (x - self.centre) @ self.back.T])
+        intercept = 1 / self.level if self.level else 0.0
+        return np.column_stack([np.full(len(x), intercept), (x - self.centre) @ self.back.T])
 
 
 class Scores(NamedTuple):

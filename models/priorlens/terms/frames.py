@@ -122,10 +122,6 @@ def require_finite(values: Matrix, subjects: Sequence[str], place: Place, gaps: 
     )
 
 
-def no_exposure(name: str, value: float, where: str) -> InputError:
-    return InputError(f'"{name}" has {value:g} in {where}, and an exposure must be positive.')
-
-
 def too_large(subject: str, value: float, where: str) -> InputError:
     kind = "an infinite value (inf)" if np.isinf(value) else f"{value:g}, which is too large to square and sum,"
     return InputError(f"{subject} has {kind} in {where}; correct or remove it.")

@@ -16,7 +16,7 @@ from priorlens.files.body import bare_numbers, plain_numbers
 from priorlens.numerics.arrays import Mask, Vector, is_constant
 from priorlens.terms.cells import MOST_LABELS, Style, distinct_texts, numbers_in, stray_cell, text_counts
 from priorlens.terms.encoding import Column, Encoding
-from priorlens.terms.frames import missing_value, no_exposure, place_in, require_finite
+from priorlens.terms.frames import missing_value, place_in, require_finite
 from priorlens.terms.labels import EMPTY, NAN, gaps_among, why_not_a_category
 from priorlens.terms.parts import Part, Parts
 from priorlens.terms.profile import Profile, merged, profile
@@ -219,7 +219,8 @@ def _typed(plan: Plan, names: Mapping[str, str], rules: Rules, part: Part) -> Pa
             raise InputError(f"{subject} in {place(int(np.argmax(values < 0)))} is negative.")
         if role == "offset" and rules.log_offset:
             if len(rows := np.flatnonzero(usable & (values <= 0))):
-                raise no_exposure(names[role], values[rows[0]], place(int(rows[0])))
+                value, where = values[rows[0]], place(int(rows[0]))
+                raise InputError(f'"{names[role]}" has {value:g} in {where}, and an exposure must be positive.')
             values = reserved[role] = np.log(np.where(usable, values, np.nan))
         lost[names[role]] += int(np.sum(np.isnan(values) & usable))
         usable &= values > 0 if is_weight else ~np.isnan(values)
