@@ -10,7 +10,7 @@ import pyarrow.csv
 
 from common import against, median_times, seconds
 from priorlens.data.from_files import Roles, read_training
-from priorlens.files.opening import FileOptions, open_table
+from priorlens.data.read import FileOptions, open_table
 
 ROWS, COLUMNS = 1_000_000, 30
 

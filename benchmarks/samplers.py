@@ -107,7 +107,7 @@ def race(
     prior: str, x: np.ndarray, y: np.ndarray, model: Model, runs: int, chains: int, target: float, **keywords: Any
 ) -> Row:
     warm = priorlens.fit(x, y, prior, max_thin=1, draws=10, **keywords)
-    compiling, compiled = timed(partial(nutpie.compile_pymc_model, model(x, y, warm.training.strength.tau.cauchy)))
+    compiling, compiled = timed(partial(nutpie.compile_pymc_model, model(x, y, warm.training.scale_prior.tau.cauchy)))
     turns = [(own_rate(prior, x, y, seed, **keywords), nutpie_rate(compiled, chains, seed)) for seed in range(runs)]
     ours = median(own for own, _ in turns)
     theirs, remark = sorted(peer for _, peer in turns)[len(turns) // 2]

@@ -62,7 +62,7 @@ def reference():
 @pytest.fixture
 def run(monkeypatch, capsys, tmp_path):
     """Run the command in a scratch folder. Gives its exit status, output and error output."""
-    from priorlens.base.aside import here
+    from priorlens.background import here
     from priorlens.cli.app import main
 
     monkeypatch.chdir(tmp_path)

@@ -6,8 +6,8 @@ import numpy as np
 from arviz_stats.base import array_stats
 
 import priorlens
-from priorlens.quadratic.design import Layout, build_design
-from priorlens.quadratic.factor import factorise
+from priorlens.numerics.design import Layout, build_design
+from priorlens.numerics.factor import factorise
 
 AWKWARD_NAMES = ["price_$ / rent_$", "<script>alert(1)</script>", "chain", "intercept", "=1+1", "나이", "_[bold]x"]
 

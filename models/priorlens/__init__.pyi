@@ -18,14 +18,14 @@ from .api.selection import Selection as Selection
 from .api.selection import select as select
 from .api.study import Study as Study
 from .api.study import study as study
-from .base.errors import InputError as InputError
-from .base.errors import PriorlensWarning as PriorlensWarning
-from .check.exact_mode import find_map as find_map
 from .complexity.descent import early_stopping as early_stopping
 from .complexity.descent import weight_decay as weight_decay
+from .complexity.mackay import mackay as mackay
 from .complexity.risk import structural_risk as structural_risk
 from .complexity.risk import vapnik_bound as vapnik_bound
 from .complexity.simulation import bias_variance as bias_variance
-from .marginal.mackay import mackay as mackay
+from .errors import InputError as InputError
+from .errors import PriorlensWarning as PriorlensWarning
+from .mode.find_map import find_map as find_map
 
 __version__: str

@@ -6,23 +6,23 @@ from typing import Any
 
 from priorlens.api import analyses
 from priorlens.api.fit_class import Fit
-from priorlens.assessment import discarded
-from priorlens.base.errors import InputError
-from priorlens.figures.check_plot import draw_check
-from priorlens.figures.coefficient_plot import draw_coefficients
-from priorlens.figures.comparison_plot import comparison, draw_projection
-from priorlens.figures.explorer import interactive
-from priorlens.figures.held_out_plot import draw_held_out
-from priorlens.figures.model_check_plot import draw_model_check
-from priorlens.figures.pair_plot import draw_pair
-from priorlens.figures.penalty_plot import draw_penalty
-from priorlens.figures.scene import scene
-from priorlens.figures.selection_plot import selection
-from priorlens.figures.style import Canvas, canvas
-from priorlens.figures.typicality_plot import draw_typicality
+from priorlens.distributions.registry import prior_named
+from priorlens.errors import InputError
+from priorlens.evaluation import discarded
 from priorlens.fitting.training import Trained, fit_dataset
-from priorlens.fitting.verification import plain_map
-from priorlens.priors import prior_named
+from priorlens.fitting.verify import plain_map
+from priorlens.report.plot_check import draw_check
+from priorlens.report.plot_coefficient import draw_coefficients
+from priorlens.report.plot_comparison import comparison, draw_projection
+from priorlens.report.plot_explorer import interactive
+from priorlens.report.plot_held_out import draw_held_out
+from priorlens.report.plot_model_check import draw_model_check
+from priorlens.report.plot_pair import draw_pair
+from priorlens.report.plot_penalty import draw_penalty
+from priorlens.report.plot_scene import scene
+from priorlens.report.plot_selection import selection
+from priorlens.report.plot_style import Canvas, canvas
+from priorlens.report.plot_typicality import draw_typicality
 
 __all__ = [
     "canvas",

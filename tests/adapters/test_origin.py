@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 
 import priorlens
 from priorlens import from_sklearn
-from priorlens.assessment.discarded import zeros
+from priorlens.evaluation.discarded import zeros
 from support import simulate
 
 

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import priorlens
-from priorlens.fitting import reduced
+from priorlens.fitting import gaussian as reduced
 from support import AWKWARD_NAMES, simulate
 
 

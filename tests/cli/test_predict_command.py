@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import priorlens
-from priorlens.files.predictions import spreadsheet_safe
+from priorlens.cli.predictions_file import spreadsheet_safe
 from support import simulate
 
 

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from priorlens import InputError
 from priorlens.data.preparation import prepare
-from priorlens.terms.roles import Rules
-from priorlens.terms.target import TargetRule
+from priorlens.data.roles import Rules
+from priorlens.data.target import TargetRule
 
 ODD = st.sampled_from([np.nan, np.inf, 1e70, 0.0, 1.0])
 

@@ -13,7 +13,7 @@ from scipy.special import expit
 
 import priorlens
 from priorlens import InputError
-from priorlens.likelihoods.negative_binomial import NegativeBinomial
+from priorlens.distributions.likelihood_negative_binomial import NegativeBinomial
 from priorlens.samplers import importance
 
 pytestmark = pytest.mark.slow

@@ -4,8 +4,8 @@ import pytest
 import statsmodels.formula.api as smf
 
 import priorlens
-from priorlens.workflow.findings import findings
-from priorlens.workflow.study import study
+from priorlens.findings.analysis import study
+from priorlens.findings.sentences import findings
 
 
 @pytest.fixture(scope="module")

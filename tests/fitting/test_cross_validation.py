@@ -6,10 +6,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import priorlens
-from priorlens.assessment.discarded import penalty_spread
 from priorlens.data.folds import assign_folds
+from priorlens.distributions.registry import prior_named
+from priorlens.evaluation.discarded import penalty_spread
 from priorlens.fitting.cross_validation import cross_validate, tuned
-from priorlens.priors import prior_named
 from support import point_fit, simulate
 
 

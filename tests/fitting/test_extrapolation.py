@@ -8,7 +8,7 @@ import pytest
 
 import priorlens
 from priorlens import InputError, PriorlensWarning
-from priorlens.likelihoods import LIKELIHOODS
+from priorlens.distributions.registry import LIKELIHOODS
 from support import noisy, simulate
 
 LOG_LINKS = ["log-normal", "poisson", "negative-binomial"]

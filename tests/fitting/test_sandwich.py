@@ -101,7 +101,7 @@ def test_dask_has_the_same_width():
     x, y, weights = survey("normal")
     frame = dd.from_pandas(pd.DataFrame(x).add_prefix("x").assign(y=y, w=weights), npartitions=3)
     spread, local = priorlens.fit(frame, "y", "ridge", weights="w"), priorlens.fit(x, y, "ridge", weights=weights)
-    assert not spread.training.data.whole
+    assert not spread.training.data.in_memory
     np.testing.assert_allclose(spread.summary()["sd"], local.summary()["sd"], rtol=0.03)
 
 

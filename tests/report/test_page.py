@@ -7,7 +7,7 @@ import pytest
 from bs4 import BeautifulSoup
 
 import priorlens
-from priorlens.workflow.findings import held_out_verdict
+from priorlens.findings.sentences import held_out_verdict
 from support import AWKWARD_NAMES, point_fit, simulate
 
 

@@ -5,8 +5,9 @@ import pytest
 from arviz_stats.base import array_stats
 
 import priorlens
-from priorlens.samplers import coordinate_chains, gibbs_coordinate
-from priorlens.samplers.coordinate_chains import CoordinateChains
+from priorlens.samplers import gibbs_coordinate
+from priorlens.samplers import gibbs_coordinate_kernel as coordinate_chains
+from priorlens.samplers.gibbs_coordinate_kernel import CoordinateChains
 from quadrature import L1_RATIO, on_grid
 from ranks import p_values, ranks
 from support import simulate, z_score

@@ -3,7 +3,7 @@ import pytest
 from arviz_stats.base import array_stats
 from scipy.signal import lfilter
 
-from priorlens.samplers.diagnostics import mixing
+from priorlens.samplers.diagnostics import diagnose
 
 AXES = {"chain_axis": 0, "draw_axis": 1}
 
@@ -13,7 +13,7 @@ AXES = {"chain_axis": 0, "draw_axis": 1}
 def test_diagnostics_are_arvizs(memory, length):
     draws = np.exp(lfilter([1], [1, -memory], np.random.default_rng(0).normal(size=(4, length, 40)), axis=1))
     draws[0, :, :5] *= 2
-    found = mixing(draws)
+    found = diagnose(draws)
     np.testing.assert_allclose(found.r_hat, array_stats.rhat(draws, **AXES), rtol=1e-4)
     np.testing.assert_allclose(found.ess, array_stats.ess(draws, **AXES), rtol=0.01)
     if length % 2 == 0:
@@ -23,15 +23,15 @@ def test_diagnostics_are_arvizs(memory, length):
 
 def test_one_drifting_chain_or_one_stuck_chain_is_caught():
     noise = np.random.default_rng(0).normal(size=(4, 1000, 1))
-    assert mixing(noise[:1] + np.linspace(0, 2, 1000)[:, None]).r_hat[0] > 1.05
+    assert diagnose(noise[:1] + np.linspace(0, 2, 1000)[:, None]).r_hat[0] > 1.05
     noise[0] = 0.0
-    assert mixing(noise).r_hat[0] > 1.05
+    assert diagnose(noise).r_hat[0] > 1.05
 
 
 @pytest.mark.parametrize("share", [0.5, 0.9])
 def test_tied_draws_share_their_average_rank(share):
     rng = np.random.default_rng(0)
     draws = np.where(rng.random((4, 500, 10)) < share, 0.0, rng.normal(size=(4, 500, 10)))
-    found = mixing(draws)
+    found = diagnose(draws)
     np.testing.assert_allclose(found.r_hat, array_stats.rhat(draws, **AXES), rtol=1e-4)
     np.testing.assert_allclose(found.ess, array_stats.ess(draws, **AXES), rtol=0.01)

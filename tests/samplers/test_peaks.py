@@ -6,7 +6,7 @@ from scipy.special import logsumexp, softmax
 from scipy.stats import norm
 
 import priorlens
-from priorlens.quadratic.problem import Problem
+from priorlens.numerics.problem import Problem
 from quadrature import CELLS, L1_RATIO, POINTS, log_prior
 from support import z_score
 

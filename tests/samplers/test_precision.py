@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import priorlens
-from priorlens.priors.horseshoe import HorseshoeMixture
-from priorlens.priors.laplace import LaplaceMixture
+from priorlens.distributions.prior_horseshoe import HorseshoeMixture
+from priorlens.distributions.prior_laplace import LaplaceMixture
 from priorlens.samplers.prior_gram import prior_gram
 from support import simulate
 

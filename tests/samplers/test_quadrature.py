@@ -6,7 +6,7 @@ from scipy.linalg import null_space
 from scipy.special import softmax
 
 import priorlens
-from priorlens.quadratic.problem import Problem
+from priorlens.numerics.problem import Problem
 from quadrature import L1_RATIO, on_grid
 from support import simulate, z_score
 

@@ -5,7 +5,8 @@ import pytest
 from scipy.special import softmax
 
 import priorlens
-from priorlens.samplers import row_chains, row_plans
+from priorlens.samplers import split_hmc_kernel as row_chains
+from priorlens.samplers import split_hmc_variants as row_plans
 from quadrature import CELLS, L1_RATIO, POINTS, log_prior
 from ranks import model_ranks, p_values
 from support import two_classes, z_between, z_score

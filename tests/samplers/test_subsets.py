@@ -8,8 +8,9 @@ import pytest
 from scipy.special import comb, logsumexp, ndtr, softmax
 
 import priorlens
-from priorlens.samplers import logistic_chains, subset_chains
-from priorlens.samplers.logistic_subsets import polya_gamma
+from priorlens.samplers import spike_slab_kernel as subset_chains
+from priorlens.samplers import spike_slab_logistic_kernel as logistic_chains
+from priorlens.samplers.spike_slab_logistic import polya_gamma
 from ranks import model_ranks, p_values
 from support import simulate, two_classes, z_score
 

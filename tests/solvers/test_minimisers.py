@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from sklearn.linear_model import ElasticNet, LassoLars, Ridge
 
 import priorlens
-from priorlens.quadratic.optimality import duality_gap
-from priorlens.quadratic.problem import Penalty
+from priorlens.numerics.optimality import duality_gap
+from priorlens.numerics.problem import Penalty
 from priorlens.solvers.minimisers import minimisers
 from support import design_of, simulate
 

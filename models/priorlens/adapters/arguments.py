@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from priorlens.base.errors import InputError
+from priorlens.errors import InputError
 
 # These set the objective, and `penalties.py` reads them, or refuses some of their values.
 READ = frozenset({"alpha", "C", "l1_ratio", "penalty", "fit_intercept", "class_weight", "solver", "refit"})

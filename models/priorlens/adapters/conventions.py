@@ -5,13 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from priorlens.base.checks import positive
-from priorlens.base.errors import InputError
-from priorlens.base.options import kind_named
-from priorlens.base.wording import suggestion
-from priorlens.likelihoods import LIKELIHOODS
-from priorlens.priors import prior_named
-from priorlens.quadratic.problem import Penalty
+from priorlens.distributions.registry import LIKELIHOODS, prior_named
+from priorlens.errors import InputError
+from priorlens.numerics.problem import Penalty
+from priorlens.options import kind_named, positive
+from priorlens.wording import suggestion
 
 CONVENTIONS = {
     "scale": "the prior's scale, tau",

@@ -12,16 +12,16 @@ from sklearn.utils.multiclass import check_classification_targets, type_of_targe
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from priorlens.api.fitting import fit
-from priorlens.base.errors import InputError, PriorlensWarning
-from priorlens.base.wording import quoted
+from priorlens.data.cleaning import MIN_ROWS
+from priorlens.data.frames import as_frame
+from priorlens.data.new_rows import sentences_of
 from priorlens.data.rows import Rows
+from priorlens.distributions.likelihood import Query
+from priorlens.errors import InputError, PriorlensWarning
 from priorlens.fitting.prediction import Predictor, far_rows
 from priorlens.fitting.settings import Alpha
-from priorlens.likelihoods.base import Question
 from priorlens.numerics.arrays import Matrix, Vector
-from priorlens.terms.frames import as_frame
-from priorlens.terms.new_rows import sentences_of
-from priorlens.terms.training import MIN_ROWS
+from priorlens.wording import quoted
 
 _NUMBERS = {"dtype": np.float64, "accept_sparse": "csr"}
 
@@ -65,7 +65,7 @@ class _Bayesian(BaseEstimator):  # type: ignore[misc]
 
     def _predictive(self, x: Matrix, y: Vector | None = None) -> dict[str, Vector]:
         predictor = Predictor.of(self.fit_)
-        return predictor.predict(Rows.plain(x[:, self._used], np.zeros(len(x))), Question(y=y))
+        return predictor.predict(Rows.plain(x[:, self._used], np.zeros(len(x))), Query(y=y))
 
     def _checked(self, X: Any) -> Matrix:
         check_is_fitted(self)

@@ -15,24 +15,25 @@ from priorlens.adapters.stored import Stored, as_encoding
 from priorlens.adapters.targets import Target, class_target, count_target, numeric_target, transformed_likelihood
 from priorlens.api.fit_class import Fit, announced
 from priorlens.api.progress import progress_display
-from priorlens.base.errors import InputError
-from priorlens.base.names import label
-from priorlens.base.wording import quoted
 from priorlens.data.dataset import Dataset
 from priorlens.data.folds import Splits, Splitting, as_groups, make_splits
+from priorlens.data.frames import as_frame, as_vector, has_names, require_aligned
+from priorlens.data.names import label
 from priorlens.data.preparation import prepare
+from priorlens.data.roles import Rules
 from priorlens.data.rows import target_name
 from priorlens.data.weights import Weights
-from priorlens.fitting.forecast import fit_seconds
+from priorlens.distributions.likelihood import Likelihood
+from priorlens.distributions.likelihood_poisson import Poisson
+from priorlens.distributions.registry import requested
+from priorlens.errors import InputError
 from priorlens.fitting.settings import checked_sampling, checked_settings
+from priorlens.fitting.time_estimate import fit_seconds
 from priorlens.fitting.training import calibrated, fit_dataset
-from priorlens.likelihoods import Likelihood, requested
-from priorlens.likelihoods.poisson import Poisson
 from priorlens.numerics.arrays import Matrix
+from priorlens.numerics.design import Layout
 from priorlens.numerics.threads import serial_blas
-from priorlens.quadratic.design import Layout
-from priorlens.terms.frames import as_frame, as_vector, has_names, require_aligned
-from priorlens.terms.roles import Rules
+from priorlens.wording import quoted
 
 # These take rows to be independent, as our own folds do.
 _SHUFFLING = (

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from priorlens.base.formats import number
-from priorlens.check.verdict import judge
 from priorlens.fitting.cross_validation import cross_validate
 from priorlens.fitting.estimation import estimate
 from priorlens.fitting.result import Origin
 from priorlens.fitting.training import Trained
+from priorlens.mode.verdict import judge
 from priorlens.numerics.arrays import Vector
 from priorlens.numerics.threads import serial_blas, silent
+from priorlens.wording import number
 
 # scikit-learn's default tolerances leave errors up to about this share of the largest coefficient.
 CLOSE = 0.02

@@ -8,12 +8,12 @@ from sklearn import linear_model as lm
 from sklearn.utils.class_weight import compute_class_weight
 
 from priorlens.adapters.arguments import require_understood
-from priorlens.base.errors import InputError
-from priorlens.base.formats import number
-from priorlens.base.wording import listed
 from priorlens.data.dataset import Dataset
+from priorlens.distributions.prior import Prior
+from priorlens.distributions.registry import prior_named
+from priorlens.errors import InputError
 from priorlens.numerics.arrays import Vector
-from priorlens.priors import Prior, prior_named
+from priorlens.wording import listed, number
 
 _RIDGE = (lm.Ridge, lm.RidgeCV, lm.LinearRegression)
 _LASSO = (lm.Lasso, lm.LassoCV, lm.LassoLars, lm.LassoLarsCV, lm.LassoLarsIC)

@@ -15,10 +15,10 @@ from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.preprocessing import FunctionTransformer, MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler
 from sklearn.utils import get_tags
 
-from priorlens.base.errors import InputError
-from priorlens.base.wording import quoted
+from priorlens.data.frames import as_frame, has_names
+from priorlens.errors import InputError
 from priorlens.numerics.arrays import Matrix, Vector
-from priorlens.terms.frames import as_frame, has_names
+from priorlens.wording import quoted
 
 SCALERS = (StandardScaler, MinMaxScaler, MaxAbsScaler, RobustScaler)
 

@@ -15,12 +15,12 @@ from sklearn import preprocessing as pre
 from sklearn.impute import MissingIndicator, SimpleImputer
 
 from priorlens.adapters.pipelines import SCALERS, leaves_of, line_through
-from priorlens.base.errors import InputError
-from priorlens.base.names import label
+from priorlens.data.encoding import Column, Encoding
+from priorlens.data.labels import EMPTY
+from priorlens.data.names import label
+from priorlens.data.new_rows import new_rows
+from priorlens.errors import InputError
 from priorlens.numerics.arrays import Indices, Matrix, Vector
-from priorlens.terms.encoding import Column, Encoding
-from priorlens.terms.labels import EMPTY
-from priorlens.terms.new_rows import new_rows
 
 _BY_COLUMN = (*SCALERS, SimpleImputer, MissingIndicator, pre.OneHotEncoder)
 MOST_LEVELS = 1000

@@ -8,13 +8,13 @@ import pandas as pd
 
 from priorlens.adapters.penalties import class_weights
 from priorlens.adapters.pipelines import line_through
-from priorlens.base.errors import InputError
-from priorlens.base.formats import number
+from priorlens.data.frames import as_vector
 from priorlens.data.rows import Weighting, target_name
-from priorlens.likelihoods.log_normal import LogNormal
-from priorlens.likelihoods.normal import Normal
+from priorlens.distributions.likelihood_log_normal import LogNormal
+from priorlens.distributions.likelihood_normal import Normal
+from priorlens.errors import InputError
 from priorlens.numerics.arrays import Vector
-from priorlens.terms.frames import as_vector
+from priorlens.wording import number
 
 _REWEIGHTED = (
     "Your model has class_weight, so its probabilities, and this fit's, are for classes reweighted in that way. They "

@@ -7,11 +7,12 @@ import pandas as pd
 
 from priorlens.api.fit_class import Fit
 from priorlens.api.progress import progress_display
-from priorlens.assessment import held_out as scoring
-from priorlens.assessment import model_checks, projection, ranking
-from priorlens.base.errors import InputError
 from priorlens.complexity import coding
-from priorlens.marginal import of_fits
+from priorlens.errors import InputError
+from priorlens.evaluation import comparison as ranking
+from priorlens.evaluation import evidence as of_fits
+from priorlens.evaluation import held_out as scoring
+from priorlens.evaluation import model_checks, projection
 from priorlens.numerics.arrays import Vector
 from priorlens.numerics.threads import Progress
 

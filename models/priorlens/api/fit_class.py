@@ -11,21 +11,21 @@ import numpy as np
 import pandas as pd
 
 from priorlens.api.progress import progress_display
-from priorlens.base.checks import checked_level
-from priorlens.base.errors import InputError, PriorlensWarning
-from priorlens.base.formats import share
-from priorlens.base.writing import write_file
-from priorlens.check.verdict import Verification
+from priorlens.data.frames import as_vector, place_in, require_aligned
+from priorlens.data.new_rows import NewRows, new_rows, sentences_of, with_roles
 from priorlens.data.preparation import warn_of
+from priorlens.errors import InputError, PriorlensWarning
 from priorlens.fitting import export
-from priorlens.fitting.forecast import study_seconds
 from priorlens.fitting.prediction import predict_rows
 from priorlens.fitting.result import Result
+from priorlens.fitting.time_estimate import study_seconds
 from priorlens.fitting.training import Trained, Training
-from priorlens.fitting.verification import verify, with_check
+from priorlens.fitting.verify import verify, with_check
+from priorlens.mode.verdict import Verification
 from priorlens.numerics.arrays import Vector
-from priorlens.terms.frames import as_vector, place_in, require_aligned
-from priorlens.terms.new_rows import NewRows, new_rows, sentences_of, with_roles
+from priorlens.options import checked_level
+from priorlens.wording import share
+from priorlens.writing import write_file
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -93,7 +93,7 @@ class Fit(Result):
         if rows.error:
             raise rows.error
         if precisions is not None:
-            if self.settings.likelihood.width_parameter is None and self.settings.likelihood.target_rule.whole:
+            if self.settings.likelihood.width_parameter is None and self.settings.likelihood.target_rule.integers:
                 raise InputError(f"precisions scale the noise, and the {self.likelihood} likelihood has none.")
             require_aligned({"X": X, "The precision": precisions})
             if not np.all((own := as_vector(precisions, "The precision", frame)) > 0):
@@ -135,12 +135,12 @@ class Fit(Result):
         For a Dask table it is on the reduced rows, with `w` on the fitted scale.
         """
         training = self.trained("pymc_model").training
-        return training.model.pymc_model(training.data, self.settings, training.strength)
+        return training.model.pymc_model(training.data, self.settings, training.scale_prior)
 
     def report(self, path: str | Path = "report.html") -> Path:
         """Verify the mode, measure what it throws away, and write one self-contained page."""
+        from priorlens.findings.analysis import study
         from priorlens.report.page import report_page
-        from priorlens.workflow.study import study
 
         trained = self.trained("A report")
         with progress_display(study_seconds(trained.training.data, [self.settings])) as job:

@@ -8,20 +8,19 @@ import numpy as np
 
 from priorlens.api.fit_class import Fit, announced
 from priorlens.api.progress import progress_display
+from priorlens.data.frames import array_names
 from priorlens.data.preparation import factor_of_clean_arrays, prepare, warn_of, with_group
+from priorlens.data.roles import Rules
 from priorlens.data.rows import Weighting
-from priorlens.fitting.forecast import fit_seconds
+from priorlens.distributions.registry import prior_named, requested
+from priorlens.fitting.gaussian import Gaussian
 from priorlens.fitting.paths import Path, path_of
-from priorlens.fitting.reduced import Reduced
 from priorlens.fitting.settings import Alpha, checked_sampling, checked_settings
+from priorlens.fitting.time_estimate import fit_seconds
 from priorlens.fitting.training import fit_dataset, model_of
-from priorlens.likelihoods import requested
 from priorlens.numerics.arrays import Vector
+from priorlens.numerics.design import Layout
 from priorlens.numerics.threads import serial_blas
-from priorlens.priors import prior_named
-from priorlens.quadratic.design import Layout
-from priorlens.terms.frames import array_names
-from priorlens.terms.roles import Rules
 
 
 def fit(
@@ -143,7 +142,7 @@ def path(
     with serial_blas():
         if is_plain and (factor := factor_of_clean_arrays(X, y)):
             layout = Layout(np.ones(X.shape[1], dtype=bool), standardize, intercept)
-            return path_of(Reduced(factor, asked, layout), array_names(X.shape[1]), chosen, alphas)
+            return path_of(Gaussian(factor, asked, layout), array_names(X.shape[1]), chosen, alphas)
         x, rules = with_group(X, group, Rules.given(missing, intercept, rule, keep, unpenalized), ordered)
         data = prepare(x, y, Weighting(weights, precisions, False, offset, trials, counts), rules)
         warn_of(data)

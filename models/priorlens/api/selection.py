@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from priorlens.base.checks import checked_seed
-from priorlens.base.writing import write_file
 from priorlens.complexity.selection import Scores, checked_family, requested_over, select_dataset
 from priorlens.data.preparation import prepare, warn_of
+from priorlens.data.roles import Rules
 from priorlens.data.rows import Weighting
+from priorlens.distributions.registry import prior_named
 from priorlens.numerics.arrays import Vector
-from priorlens.priors import prior_named
-from priorlens.quadratic.design import Layout
-from priorlens.terms.roles import Rules
+from priorlens.numerics.design import Layout
+from priorlens.options import checked_seed
+from priorlens.writing import write_file
 
 
 class Selection(Scores):

@@ -8,23 +8,23 @@ from typing import Any
 
 from priorlens.api.fit_class import Fit, announced
 from priorlens.api.progress import progress_display
-from priorlens.assessment.held_out import HeldOut
-from priorlens.base.checks import checked_level
-from priorlens.base.writing import write_file
 from priorlens.data.dataset import Dataset
 from priorlens.data.offsets import under_implied_likelihood
 from priorlens.data.preparation import prepare, with_group
+from priorlens.data.roles import Rules
 from priorlens.data.rows import Weighting
-from priorlens.fitting.forecast import study_seconds
+from priorlens.data.target import TargetRule
+from priorlens.distributions.registry import is_open, requested
+from priorlens.evaluation.held_out import HeldOut
+from priorlens.findings import analysis as workflow
+from priorlens.findings import records
+from priorlens.findings.search import Brief
 from priorlens.fitting.settings import Alpha, Settings, checked_sampling, settings_for_each
+from priorlens.fitting.time_estimate import study_seconds
 from priorlens.fitting.training import Trained, fit_dataset
-from priorlens.likelihoods import is_open, requested
-from priorlens.quadratic.design import Layout
-from priorlens.terms.roles import Rules
-from priorlens.terms.target import TargetRule
-from priorlens.workflow import records
-from priorlens.workflow import study as workflow
-from priorlens.workflow.search import Brief
+from priorlens.numerics.design import Layout
+from priorlens.options import checked_level
+from priorlens.writing import write_file
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -42,7 +42,7 @@ class Study:
         return {fit.prior: Fit(**fit.record(), training=fit.training).verified() for fit in self._plain}
 
     @cached_property
-    def record(self) -> records.Study:
+    def record(self) -> records.Analysis:
         with progress_display() as job:
             return workflow.study([fit.trained("study") for fit in self.fits.values()], self._level, job, self._found)
 

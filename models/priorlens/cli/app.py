@@ -9,9 +9,7 @@ from typing import Annotated
 
 import typer
 
-from priorlens.base.aside import GARBAGE_THRESHOLD, here, second_process
-from priorlens.base.errors import InputError
-from priorlens.base.formats import printable
+from priorlens.background import GARBAGE_THRESHOLD, here, second_process
 from priorlens.cli.arguments import (
     ConvertArguments,
     FitArguments,
@@ -20,6 +18,8 @@ from priorlens.cli.arguments import (
     VerifyArguments,
     expanded,
 )
+from priorlens.errors import InputError
+from priorlens.wording import printable
 
 app = typer.Typer(
     help="The posterior behind a Ridge or Lasso fit, and what the point estimate throws away.",
@@ -61,7 +61,7 @@ def fit(arguments: FitArguments) -> int:
 
 
 def _load_checks() -> None:
-    for name in ("fitting.verification", "check.pymc_mode"):
+    for name in ("fitting.verify", "mode.conditional"):
         import_module(f"priorlens.{name}")
 
 

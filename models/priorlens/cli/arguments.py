@@ -8,8 +8,8 @@ from typing import Annotated, Any, get_type_hints
 
 import typer
 
-from priorlens.base.options import OPTIONS, Options
 from priorlens.cli import options as o
+from priorlens.options import OPTIONS, Options
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
 
-from priorlens.base.errors import InputError
-from priorlens.terms.parts import NEEDS_DASK
+from priorlens.data.partitions import NEEDS_DASK
+from priorlens.errors import InputError
 
 
 @contextmanager

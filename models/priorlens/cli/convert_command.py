@@ -1,9 +1,9 @@
 """priorlens convert."""
 
 from priorlens.adapters.conventions import CONVENTIONS, Converted, convention_named, convert
-from priorlens.base.errors import InputError
 from priorlens.cli.arguments import ConvertArguments
 from priorlens.cli.terminal import say
+from priorlens.errors import InputError
 
 
 def run_convert(arguments: ConvertArguments) -> int:

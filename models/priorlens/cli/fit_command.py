@@ -3,24 +3,24 @@
 from itertools import batched
 
 from priorlens.api.progress import progress_display
-from priorlens.base.aside import Aside
-from priorlens.base.checks import checked_level
-from priorlens.base.wording import listed
-from priorlens.base.writing import require_writable, staged
+from priorlens.background import Aside
 from priorlens.cli.arguments import FitArguments
 from priorlens.cli.inputs import read_for_fits, settings_for_each_prior
 from priorlens.cli.output_folder import other_fits
-from priorlens.cli.rehearsal import rehearsal
+from priorlens.cli.precompile import rehearsal
 from priorlens.cli.terminal import say, show
-from priorlens.fitting.forecast import study_seconds
+from priorlens.findings.analysis import begin_check, search, study
 from priorlens.fitting.settings import checked_sampling
 from priorlens.fitting.storage import to_bytes
+from priorlens.fitting.time_estimate import study_seconds
 from priorlens.fitting.training import fit_dataset
+from priorlens.options import checked_level
 from priorlens.report import tables
 from priorlens.report.html import inline_svg
 from priorlens.report.page import report_page
 from priorlens.report.summary_json import summary_json
-from priorlens.workflow.study import begin_check, search, study
+from priorlens.wording import listed
+from priorlens.writing import require_writable, staged
 
 MOST_ROWS = 20
 
@@ -81,7 +81,7 @@ def run_fit(arguments: FitArguments, aside: Aside) -> int:
 
 def _load_figures() -> None:
     """And the fonts, which drawing one loads."""
-    from priorlens.figures.style import canvas
+    from priorlens.report.plot_style import canvas
 
     with canvas("", 1) as figure:
         figure.add_subplot()

@@ -4,23 +4,23 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from priorlens.base.checks import checked_seed
-from priorlens.base.errors import InputError
-from priorlens.base.names import Names
 from priorlens.cli.arguments import FileArguments, TableArguments, VerifyArguments
 from priorlens.cli.terminal import say
 from priorlens.data.dataset import Dataset
 from priorlens.data.from_files import DROPPED, NOT_ASKED_FOR, Reader, Roles, Source, reader_of, training_data
+from priorlens.data.names import Names
 from priorlens.data.offsets import under_implied_likelihood
-from priorlens.files.opening import FileOptions
-from priorlens.files.table import Table
+from priorlens.data.read import FileOptions
+from priorlens.data.read_header import Table
+from priorlens.data.target import TargetRule
+from priorlens.distributions.registry import is_open, requested
+from priorlens.errors import InputError
+from priorlens.findings.search import Brief
 from priorlens.fitting.settings import Settings, settings_for_each
-from priorlens.likelihoods import is_open, requested
-from priorlens.quadratic.design import Layout
+from priorlens.numerics.design import Layout
+from priorlens.options import checked_seed
 from priorlens.report.account import what_was_read
 from priorlens.samplers.posterior import Sampling
-from priorlens.terms.target import TargetRule
-from priorlens.workflow.search import Brief
 
 
 def file_options(arguments: FileArguments) -> FileOptions:

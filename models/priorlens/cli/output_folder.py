@@ -5,9 +5,9 @@ import math
 from collections.abc import Sequence
 from pathlib import Path
 
-from priorlens.base.errors import InputError
+from priorlens.distributions.registry import PRIORS
+from priorlens.errors import InputError
 from priorlens.fitting.storage import load
-from priorlens.priors import PRIORS
 
 
 def other_fits(folder: Path, writing: Sequence[str]) -> tuple[list[Path], list[Path]]:

@@ -6,25 +6,24 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from priorlens.base.checks import checked_level
-from priorlens.base.errors import InputError
-from priorlens.base.formats import level_name
-from priorlens.base.names import Names
-from priorlens.base.wording import counted, quoted
-from priorlens.base.writing import require_writable, write_file
 from priorlens.cli.arguments import PredictArguments
 from priorlens.cli.inputs import file_options
+from priorlens.cli.predictions_file import predictions_csv
 from priorlens.cli.terminal import say
+from priorlens.data.cells import Style, numbers_in
+from priorlens.data.encoding import Encoding
 from priorlens.data.from_files import writing_of
-from priorlens.files.opening import FileOptions, open_table
-from priorlens.files.predictions import predictions_csv
-from priorlens.files.table import Table
+from priorlens.data.names import Names
+from priorlens.data.new_rows import new_rows, notes_by_row, sentences_of
+from priorlens.data.read import FileOptions, open_table
+from priorlens.data.read_header import Table
+from priorlens.errors import InputError
 from priorlens.fitting.prediction import predict_rows
 from priorlens.fitting.storage import load
 from priorlens.numerics.arrays import Vector
-from priorlens.terms.cells import Style, numbers_in
-from priorlens.terms.encoding import Encoding
-from priorlens.terms.new_rows import new_rows, notes_by_row, sentences_of
+from priorlens.options import checked_level
+from priorlens.wording import counted, level_name, quoted
+from priorlens.writing import require_writable, write_file
 
 
 def run_predict(arguments: PredictArguments) -> int:

@@ -3,22 +3,22 @@
 from dataclasses import replace
 
 from priorlens.api.progress import progress_display
-from priorlens.base.checks import checked_seed, whole
-from priorlens.base.errors import InputError
-from priorlens.base.names import Names
-from priorlens.base.writing import require_writable, staged
 from priorlens.cli.arguments import SelectArguments
 from priorlens.cli.inputs import read_aloud, reader_for, roles_of
 from priorlens.cli.terminal import say, show
 from priorlens.complexity.selection import checked_family, requested_over, select_dataset
-from priorlens.priors import prior_named
-from priorlens.quadratic.design import Layout
+from priorlens.data.names import Names
+from priorlens.distributions.registry import prior_named
+from priorlens.errors import InputError
+from priorlens.numerics.design import Layout
+from priorlens.options import checked_seed, integer
 from priorlens.report.account import what_was_read
 from priorlens.report.selection_page import choices_table, remarks, scores_table, selection_json, selection_page
+from priorlens.writing import require_writable, staged
 
 
 def run_select(arguments: SelectArguments) -> int:
-    out, over, cv = arguments.out, checked_family(arguments.over), whole("--folds", arguments.folds, 2)
+    out, over, cv = arguments.out, checked_family(arguments.over), integer("--folds", arguments.folds, 2)
     prior = prior_named(arguments.prior, **arguments.options)
     require_writable(out)
     if arguments.ordered and arguments.group:
@@ -32,7 +32,7 @@ def run_select(arguments: SelectArguments) -> int:
     )
     data = data.scored_forward(arguments.ordered)
     layout = Layout(data.penalised(()), arguments.standardize, arguments.intercept)
-    if not data.whole:
+    if not data.in_memory:
         raise InputError("select needs the rows in memory, and this folder has too many.")
     column = column and Names(data.encoding.inputs).require(column)
 

@@ -5,8 +5,8 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from priorlens.base.formats import printable
 from priorlens.report.tables import Table
+from priorlens.wording import printable
 
 
 def _console(stderr: bool = False) -> Console:

@@ -3,18 +3,18 @@
 import numpy as np
 
 from priorlens.api.progress import progress_display
-from priorlens.base.checks import checked_seed
-from priorlens.base.wording import listed
-from priorlens.check.verdict import LOCAL, Verification
 from priorlens.cli.arguments import VerifyArguments
 from priorlens.cli.inputs import read_for_fits, settings_for_each_prior
 from priorlens.cli.terminal import say, show
-from priorlens.fitting.forecast import fit_seconds
 from priorlens.fitting.result import Result
+from priorlens.fitting.time_estimate import fit_seconds
 from priorlens.fitting.training import fit_dataset
-from priorlens.fitting.verification import verify, with_check
+from priorlens.fitting.verify import verify, with_check
+from priorlens.mode.verdict import LOCAL, Verification
+from priorlens.options import checked_seed
 from priorlens.report.tables import Table, check_table
 from priorlens.samplers.posterior import Sampling
+from priorlens.wording import listed
 
 MOST_ROWS = 40
 

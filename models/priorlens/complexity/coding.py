@@ -8,15 +8,15 @@ import numpy as np
 import pandas as pd
 from scipy.special import gammaln
 
-from priorlens.base.checks import positive
-from priorlens.base.errors import InputError
-from priorlens.fitting.reduced import normal_design
+from priorlens.distributions.likelihood_normal import total_log_density
+from priorlens.distributions.prior import PenalisedPrior
+from priorlens.errors import InputError
+from priorlens.fitting.gaussian import normal_design
 from priorlens.fitting.training import Trained
-from priorlens.likelihoods.normal import total_log_density
 from priorlens.numerics.arrays import Vector
-from priorlens.priors import PenalisedPrior
-from priorlens.quadratic.design import Design
-from priorlens.quadratic.problem import Penalty
+from priorlens.numerics.design import Design
+from priorlens.numerics.problem import Penalty
+from priorlens.options import positive
 
 BIT = math.log(2)
 # A number rounded to the best grid, √12 standard deviations apart, costs this many nats more than the

@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from priorlens.base.checks import checked_seed, positive, whole
-from priorlens.base.errors import InputError
 from priorlens.data.preparation import prepare, prepare_design, warn_of
+from priorlens.data.roles import Rules
+from priorlens.distributions.likelihood_normal import Normal
+from priorlens.errors import InputError
 from priorlens.fitting.cross_validation import Curve, fold_splits
-from priorlens.fitting.reduced import Reduced
-from priorlens.likelihoods.normal import Normal
+from priorlens.fitting.gaussian import Gaussian
 from priorlens.numerics.arrays import Indices, Matrix, Vector
+from priorlens.numerics.design import Coefficients, Design, Layout
 from priorlens.numerics.jit import compiled
-from priorlens.quadratic.design import Design, Layout, Points
-from priorlens.quadratic.problem import Problem
-from priorlens.terms.roles import Rules
+from priorlens.numerics.problem import Problem
+from priorlens.options import checked_seed, integer, positive
 
 RECORDED = 200
 MOST_STEPS = 1_000_000
@@ -96,14 +96,14 @@ def early_stopping(
     """
     data = prepare(X, y, rules=Rules(intercept=intercept))
     warn_of(data)
-    model = Reduced(data.factor, Normal(), Layout(data.penalised(()), standardize, intercept))
+    model = Gaussian(data.factor, Normal(), Layout(data.penalised(()), standardize, intercept))
     design, splits = model.design, fold_splits(model, data, checked_seed(seed))
     designs = [split.train.design for split in splits]
     steepest = max(each.problem.svd.s.max(initial=0.0) ** 2 / each.problem.weight for each in [design, *designs])
     rate = _checked_rate(0.1 / steepest if learning_rate is None else learning_rate, steepest)
     recorded = _recorded(steps, min(10 * design.problem.weight / (rate * design.problem.svd.s[-1] ** 2), 100_000))
     errors = [
-        split.test.loss(Points(*_trace(fold, rate, 0.0, recorded)[:2]))
+        split.test.loss(Coefficients(*_trace(fold, rate, 0.0, recorded)[:2]))
         for split, fold in zip(splits, designs, strict=True)
     ]
     curve = Curve(recorded.astype(float), np.array(errors), np.array([split.test.weight for split in splits]))
@@ -119,7 +119,7 @@ def _checked_rate(rate: float | None, steepest: float) -> float:
 
 
 def _recorded(steps: int | None, needed: float) -> Indices:
-    last = int(min(needed, MOST_STEPS)) if steps is None else whole("steps", steps, 1)
+    last = int(min(needed, MOST_STEPS)) if steps is None else integer("steps", steps, 1)
     if last > MOST_STEPS:
         raise InputError(f"steps is {last:,}, and the limit is {MOST_STEPS:,}.")
     return np.unique(np.geomspace(1, last, RECORDED).round().astype(np.intp))

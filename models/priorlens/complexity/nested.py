@@ -6,21 +6,21 @@ from dataclasses import replace
 import numpy as np
 import scipy.linalg
 
-from priorlens.base.errors import InputError
 from priorlens.complexity.coding import ROUNDING, subset_nats
 from priorlens.complexity.family import Family, can_refit_each_row, each_row_left_out, loo_error
 from priorlens.data.folds import Splits
 from priorlens.data.rows import Rows
+from priorlens.distributions.likelihood_normal import total_log_density
+from priorlens.distributions.registry import prior_named
+from priorlens.distributions.scale_prior import Learned, ScalePrior
+from priorlens.errors import InputError
+from priorlens.evaluation.path_sampling import log_constant, log_evidence
 from priorlens.fitting.cross_validation import Curve
-from priorlens.likelihoods.normal import total_log_density
-from priorlens.marginal.path_sampling import log_constant, log_evidence
 from priorlens.numerics.arrays import EPS, Indices, Matrix, Vector
+from priorlens.numerics.design import Design, Layout, build_design
+from priorlens.numerics.factor import triangular
+from priorlens.numerics.problem import Problem
 from priorlens.numerics.threads import blocks, in_threads
-from priorlens.priors import prior_named
-from priorlens.priors.strength import Learned, Strength
-from priorlens.quadratic.design import Design, Layout, build_design
-from priorlens.quadratic.factor import triangular
-from priorlens.quadratic.problem import Problem
 from priorlens.solvers.minimisers import alpha_grid, minimisers
 
 MOST_DEGREES = 12
@@ -183,4 +183,4 @@ def _evidence(design: Design, terms: Indices) -> float:
     root = triangular(factor.root[:, kept])
     part = replace(factor, mean=factor.mean[kept], root=root, lowest=factor.lowest[kept], highest=factor.highest[kept])
     smaller = build_design(part, replace(design.layout, penalised=np.ones(len(terms), dtype=bool)))
-    return log_evidence(smaller, None, Strength(Learned(smaller.prior_width, int(smaller.outsized.sum()))), 0).value
+    return log_evidence(smaller, None, ScalePrior(Learned(smaller.prior_width, int(smaller.outsized.sum()))), 0).value

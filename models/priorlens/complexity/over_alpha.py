@@ -4,28 +4,28 @@ from dataclasses import replace
 
 import numpy as np
 
-from priorlens.assessment.leverage import hat_root, left_out_residuals
-from priorlens.base.errors import InputError
 from priorlens.complexity.coding import ROUNDING, sparse_code
 from priorlens.complexity.family import Family, can_refit_each_row, each_row_left_out
 from priorlens.data.folds import Splits
 from priorlens.data.rows import Rows
+from priorlens.distributions.likelihood_normal import total_log_density
+from priorlens.distributions.prior import PenalisedPrior
+from priorlens.errors import InputError
+from priorlens.evaluation.evidence import at_scales
+from priorlens.evaluation.leverage import hat_root, left_out_residuals
 from priorlens.fitting.cross_validation import Split, cross_validate
+from priorlens.fitting.gaussian import Gaussian
+from priorlens.fitting.glm import GLM
 from priorlens.fitting.model import first_of
-from priorlens.fitting.reduced import Reduced
-from priorlens.fitting.row_wise import RowWise
-from priorlens.likelihoods.normal import total_log_density
-from priorlens.marginal.of_fits import at_scales
 from priorlens.numerics.arrays import Vector
+from priorlens.numerics.design import Design
+from priorlens.numerics.problem import Penalty
 from priorlens.numerics.threads import blocks
-from priorlens.priors import PenalisedPrior
-from priorlens.quadratic.design import Design
-from priorlens.quadratic.problem import Penalty
 from priorlens.solvers.minimisers import shortest_minimisers
 
 
 def alpha_family(
-    rows: Rows, model: Reduced, prior: PenalisedPrior, splits: Splits, alphas: Vector | None, seed: int
+    rows: Rows, model: Gaussian, prior: PenalisedPrior, splits: Splits, alphas: Vector | None, seed: int
 ) -> Family:
     design = model.design
     problem, intercept = design.problem, design.layout.intercept
@@ -71,7 +71,7 @@ def alpha_family(
     )
 
 
-def row_wise_family(model: RowWise, prior: PenalisedPrior, splits: Splits, alphas: Vector | None) -> Family:
+def glm_family(model: GLM, prior: PenalisedPrior, splits: Splits, alphas: Vector | None) -> Family:
     """Its errors are mean losses. The degrees of freedom and loo come from the quadratic model at each mode."""
     rows, likelihood = model.rows, model.likelihood
     parts = [Split(*(replace(model, rows=rows.take(part)) for part in pair)) for pair in splits]

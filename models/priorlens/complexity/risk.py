@@ -8,10 +8,10 @@ import pandas as pd
 from scipy.optimize import brentq
 from scipy.special import xlogy
 
-from priorlens.base.checks import positive
-from priorlens.base.errors import InputError
 from priorlens.data.preparation import prepare_design
+from priorlens.errors import InputError
 from priorlens.numerics.arrays import Array, Vector
+from priorlens.options import positive
 from priorlens.solvers.ridge import ridge_path
 
 

@@ -7,32 +7,32 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from priorlens.base.checks import whole
-from priorlens.base.errors import InputError
-from priorlens.base.formats import number
-from priorlens.base.options import Options
-from priorlens.base.wording import quoted, suggestion
 from priorlens.complexity.coding import BIT, checked_precision
 from priorlens.complexity.family import Family
 from priorlens.complexity.nested import degree_family, terms_family
-from priorlens.complexity.over_alpha import alpha_family, row_wise_family
+from priorlens.complexity.over_alpha import alpha_family, glm_family
 from priorlens.complexity.risk import vapnik_bound
-from priorlens.data.copies import merged
 from priorlens.data.dataset import Dataset
+from priorlens.data.duplicates import merged
 from priorlens.data.folds import Splits, Splitting, make_splits, renumbered
 from priorlens.data.rows import Rows
+from priorlens.data.target import TargetRule
+from priorlens.distributions.likelihood import Likelihood
+from priorlens.distributions.likelihood_glm import GLMLikelihood
+from priorlens.distributions.likelihood_normal import total_log_density
+from priorlens.distributions.prior import Prior
+from priorlens.distributions.registry import likelihood_for, requested
+from priorlens.errors import InputError
+from priorlens.fitting.gaussian import Gaussian
+from priorlens.fitting.glm import GLM
 from priorlens.fitting.paths import checked_alphas
-from priorlens.fitting.reduced import Reduced
-from priorlens.fitting.row_wise import RowWise
 from priorlens.fitting.training import model_of
-from priorlens.likelihoods import Likelihood, RowWiseLikelihood, likelihood_for, requested
-from priorlens.likelihoods.normal import total_log_density
 from priorlens.numerics.arrays import Matrix, Vector
+from priorlens.numerics.design import Layout, build_design
+from priorlens.numerics.factor import Factor
 from priorlens.numerics.threads import serial_blas
-from priorlens.priors import Prior
-from priorlens.quadratic.design import Layout, build_design
-from priorlens.quadratic.factor import Factor
-from priorlens.terms.target import TargetRule
+from priorlens.options import Options
+from priorlens.wording import number, quoted, suggestion
 
 CRITERIA = ("cv", "cv_1se", "loo", "aic", "bic", "evidence", "mdl", "srm")
 HIGHEST_DEGREE = 100
@@ -111,7 +111,7 @@ def select_dataset(
     if column is not None and over != "degree":
         raise InputError('A column is chosen only when selecting over "degree".')
     likelihood = likelihood_for(asked, data.classes)
-    reduces = not isinstance(likelihood, RowWiseLikelihood)
+    reduces = not isinstance(likelihood, GLMLikelihood)
     rows, splits = _rows_and_splits(data, cv, seed, reduces)
     is_merged = rows is not data.rows
     factor, rows = rows.factor() if is_merged else data.factor, rows.fitting(rows.response)
@@ -132,11 +132,11 @@ def select_dataset(
         elif over == "terms":
             design = build_design(factor, layout)
             family, model = terms_family(rows, design, data.encoding.terms, splits, grid), "least squares"
-        elif isinstance(whole := model_of(data, layout, likelihood), RowWise):
-            family, model = row_wise_family(whole, prior.penalised(), splits, grid), f"{likelihood.name} {prior.label}"
+        elif isinstance(whole := model_of(data, layout, likelihood), GLM):
+            family, model = glm_family(whole, prior.penalised(), splits, grid), f"{likelihood.name} {prior.label}"
         else:
             family, model = (
-                alpha_family(rows, Reduced(factor, likelihood, layout), prior.penalised(), splits, grid, seed),
+                alpha_family(rows, Gaussian(factor, likelihood, layout), prior.penalised(), splits, grid, seed),
                 prior.label,
             )
 
@@ -210,7 +210,7 @@ def checked_family(over: str) -> str:
 
 def _scored(family: Family, over: str, factor: Factor, precision: float, likelihood: Likelihood) -> pd.DataFrame:
     count, error, parameters = factor.count, family.error, family.df + len(likelihood.parameters)
-    if isinstance(likelihood, RowWiseLikelihood):
+    if isinstance(likelihood, GLMLikelihood):
         deviance = -2 * family.fit
     else:
         variance = factor.precision * np.maximum(error, 1e-300)
@@ -252,7 +252,7 @@ def _checked_values(values: Any, over: str) -> Any:
             raise InputError("Alphas to select from must be positive: at 0 there is no evidence and no code.")
         return alphas
     given = [int(v) if isinstance(v, float) and v.is_integer() else v for v in np.ravel(values).tolist()]
-    sizes = np.unique([whole(f"Each of the values for {over}", value, 0) for value in given])
+    sizes = np.unique([integer(f"Each of the values for {over}", value, 0) for value in given])
     if len(sizes) == 0 or (over == "degree" and sizes[-1] > HIGHEST_DEGREE):
         raise InputError(f"Give at least one value, and no degree above {HIGHEST_DEGREE}.")
     return sizes

@@ -9,11 +9,11 @@ import pandas as pd
 from joblib import Parallel, delayed
 from sklearn.base import clone
 
-from priorlens.base.checks import checked_seed, positive, whole
-from priorlens.base.errors import InputError
-from priorlens.base.limits import MAX_CELLS
+from priorlens.errors import InputError
+from priorlens.limits import MAX_CELLS
 from priorlens.numerics.arrays import Matrix, Vector
 from priorlens.numerics.threads import blocks
+from priorlens.options import checked_seed, integer, positive
 
 TEST_POINTS = 2000
 LEAST_BATCHES = 10
@@ -61,7 +61,7 @@ def bias_variance(
         noise: the noise's standard deviation. The result's `noise` is its square.
         n_jobs: as for joblib, whose `parallel_config` also applies. It does not change the result.
     """
-    n, repeats, noise = whole("n", n, 1), whole("repeats", repeats, 3), positive("noise", noise, or_zero=True)
+    n, repeats, noise = integer("n", n, 1), integer("repeats", repeats, 3), positive("noise", noise, or_zero=True)
     batches = max(LEAST_BATCHES, -(-TEST_POINTS // n))
     if batches * n * repeats > MAX_CELLS // 4:
         raise InputError(f"{repeats:,} repeats at n = {n:,} are too many predictions to hold. Ask for fewer.")

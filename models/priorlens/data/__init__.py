@@ -1,1 +1,1 @@
-"""Training data: rows as numbers, their copies, their gaps and their folds."""
+"""From a file or a frame to encoded rows: reading, cleaning, imputation and folds."""

@@ -8,21 +8,21 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from priorlens.base.errors import InputError
-from priorlens.base.limits import LARGEST_VALUE
-from priorlens.base.wording import suggestion
-from priorlens.data.copies import factor_of_copies, find_copies, identical_rows
+from priorlens.data.cleaning import Account
+from priorlens.data.duplicates import factor_of_copies, find_copies, identical_rows
+from priorlens.data.encoding import Encoding
 from priorlens.data.folds import FOLDS, Fold, Splits, Splitting, fold_of, sampled_positions
-from priorlens.data.gaps import fillings_by_fold, refilled
+from priorlens.data.frames import place_in
+from priorlens.data.imputation import fillings_by_fold, refilled
+from priorlens.data.impute_numbers import Imputer
 from priorlens.data.rows import Rows
 from priorlens.data.weights import Weights
+from priorlens.errors import InputError
+from priorlens.limits import LARGEST_VALUE
 from priorlens.numerics.arrays import Indices, Mask, Vector
+from priorlens.numerics.factor import Factor
 from priorlens.numerics.threads import blocks, in_threads
-from priorlens.quadratic.factor import Factor
-from priorlens.terms.encoding import Encoding
-from priorlens.terms.filling import Filling
-from priorlens.terms.frames import place_in
-from priorlens.terms.training import Account
+from priorlens.wording import suggestion
 
 BLOCK_VALUES = 1_000_000
 LEADING_ROWS = 100_000
@@ -62,7 +62,7 @@ class Dataset:
     _folds: dict[int, list[Fold[Factor]]] = field(default_factory=dict, init=False, repr=False)
 
     @property
-    def whole(self) -> bool:
+    def in_memory(self) -> bool:
         """Whether `rows` are all the rows."""
         return True
 
@@ -113,8 +113,8 @@ class Dataset:
             raise InputError(f'The values of "{name}" are too small to square. Use a smaller unit.')
         return factor
 
-    def factor_of(self, which: Indices | Mask | slice, filling: Filling | None = None) -> Factor:
-        rows = refilled(self.encoding, filling, self.rows.take(which))
+    def factor_of(self, which: Indices | Mask | slice, imputer: Imputer | None = None) -> Factor:
+        rows = refilled(self.encoding, imputer, self.rows.take(which))
         return rows.factor() if self.copy_of is None else factor_of_copies(rows, self.copy_of[which])
 
     def over_rows[T](self, function: Callable[[Rows], T]) -> list[T]:
@@ -173,9 +173,9 @@ class Dataset:
         return self._folds[seed]
 
     def row_folds(self, seed: int) -> list[Fold[Rows]]:
-        return self._split(seed, lambda which, filling: refilled(self.encoding, filling, self.rows.take(which)))
+        return self._split(seed, lambda which, imputer: refilled(self.encoding, imputer, self.rows.take(which)))
 
-    def _split[T](self, seed: int, part: Callable[[Indices | Mask, Filling | None], T]) -> list[Fold[T]]:
+    def _split[T](self, seed: int, part: Callable[[Indices | Mask, Imputer | None], T]) -> list[Fold[T]]:
         self.require_no_leak()
         if self.splits is not None and self.groups is None:
             raise InputError(
@@ -189,14 +189,14 @@ class Dataset:
         seen = {k: sampled < k if self.forward else sampled != k for k in labels}
         fillings, parts, folds = fillings_by_fold(self.encoding, sample, seen), dict[int, T](), []
         for k in labels:
-            filling = fillings.get(k)
+            imputer = fillings.get(k)
             if fillings or not parts:
-                parts = {each: part(assigned == each, filling) for each in labels}
+                parts = {each: part(assigned == each, imputer) for each in labels}
             others = [parts[other] for other in labels if other != k]
             if self.forward:
                 earlier = np.flatnonzero(assigned < k)
-                others = [part(run, filling) for run in np.array_split(earlier, np.clip(len(earlier) // 4, 1, FOLDS))]
-            folds.append(fold_of(k, parts[k], others, refilled(self.encoding, filling, sample), sampled, self.forward))
+                others = [part(run, imputer) for run in np.array_split(earlier, np.clip(len(earlier) // 4, 1, FOLDS))]
+            folds.append(fold_of(k, parts[k], others, refilled(self.encoding, imputer, sample), sampled, self.forward))
         return folds
 
     def penalised(self, exempt: Sequence[str | int] | str) -> Mask:

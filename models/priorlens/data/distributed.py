@@ -12,19 +12,19 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 
-from priorlens.base.errors import InputError
-from priorlens.base.wording import counted
-from priorlens.data.copies import counted_once, find_copies
+from priorlens.data.cleaning import Account
 from priorlens.data.dataset import LEADING_ROWS, Dataset, Precisions
+from priorlens.data.duplicates import counted_once, find_copies
+from priorlens.data.encoding import Encoding
 from priorlens.data.folds import FOLDS, Fold, assign_folds, fold_of, sampled_by_part
-from priorlens.data.gaps import fillings_by_fold, refilled
+from priorlens.data.frames import has_names
+from priorlens.data.imputation import fillings_by_fold, refilled
+from priorlens.data.partitions import Part, Parts
 from priorlens.data.rows import Rows, Weighting, checked_part, target_name
+from priorlens.errors import InputError
 from priorlens.numerics.arrays import Indices
-from priorlens.quadratic.factor import Factor, merge
-from priorlens.terms.encoding import Encoding
-from priorlens.terms.frames import has_names
-from priorlens.terms.parts import Part, Parts
-from priorlens.terms.training import Account
+from priorlens.numerics.factor import Factor, merge
+from priorlens.wording import counted
 
 MERGED_AT_ONCE = 8
 _PARTITIONED_ALIKE = "With a Dask X, {} must be one of its columns, or a Dask Series partitioned like it."
@@ -40,7 +40,7 @@ class DistributedDataset(Dataset):
     _reduced: dict[int, tuple[list[Fold[Factor]], Rows]] = field(default_factory=dict, repr=False)
 
     @property
-    def whole(self) -> bool:
+    def in_memory(self) -> bool:
         return False
 
     @cached_property
@@ -187,16 +187,16 @@ def _reduce(
     return folds, sample, merge([factors[k] for k in sorted(factors)])
 
 
-type Reduced = tuple[dict[int, Factor], Rows, Indices]
+type Summarised = tuple[dict[int, Factor], Rows, Indices]
 
 
-def _reduce_part(rows: Rows, start: int, sampled: Indices, total: int, seed: int) -> Reduced:
+def _reduce_part(rows: Rows, start: int, sampled: Indices, total: int, seed: int) -> Summarised:
     assigned = assign_folds(total, seed, part=slice(start, start + len(rows.y)))
     factors = {k: rows.take(assigned == k).factor(cores=1) for k in range(FOLDS) if np.any(assigned == k)}
     return factors, rows.take(sampled), assigned[sampled]
 
 
-def _merge_parts(*parts: Reduced) -> Reduced:
+def _merge_parts(*parts: Summarised) -> Summarised:
     factors, samples, assigned = zip(*parts, strict=True)
     merged = {k: merge([each[k] for each in factors if k in each]) for k in set().union(*factors)}
     return merged, Rows.joined(samples), np.concatenate(assigned)

@@ -9,10 +9,10 @@ import pandas as pd
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from priorlens.base.errors import InputError
+from priorlens.data.partitions import Parts
 from priorlens.data.rows import Rows
+from priorlens.errors import InputError
 from priorlens.numerics.arrays import Indices, Vector
-from priorlens.terms.parts import Parts
 
 FOLDS = 5
 SHUFFLED_TOGETHER = 10_000

@@ -9,22 +9,22 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from priorlens.base.errors import InputError
-from priorlens.base.names import Names
-from priorlens.base.wording import quoted
+from priorlens.data.cells import Writing, distinct_texts
+from priorlens.data.cleaning import Account
 from priorlens.data.dataset import Dataset
+from priorlens.data.labels import spelled
+from priorlens.data.names import Names
 from priorlens.data.offsets import offset_column
+from priorlens.data.partitions import Part, Parts
 from priorlens.data.preparation import dataset_of
+from priorlens.data.read import FileOptions, open_table
+from priorlens.data.read_header import Table
+from priorlens.data.read_parquet import open_parquet
+from priorlens.data.roles import Rules
 from priorlens.data.rows import Weighting
-from priorlens.files.opening import FileOptions, open_table
-from priorlens.files.parquet import open_parquet
-from priorlens.files.table import Table
-from priorlens.terms.cells import Writing, distinct_texts
-from priorlens.terms.labels import spelled
-from priorlens.terms.parts import Part, Parts
-from priorlens.terms.roles import Rules
-from priorlens.terms.target import TargetRule
-from priorlens.terms.training import Account
+from priorlens.data.target import TargetRule
+from priorlens.errors import InputError
+from priorlens.wording import quoted
 
 # A folder of more cells than this goes through Dask.
 MOST_CELLS_AT_ONCE = 20_000_000

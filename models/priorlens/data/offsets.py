@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from priorlens.base.errors import InputError
-from priorlens.base.names import Names
+from priorlens.data.names import Names
 from priorlens.data.rows import Rows
+from priorlens.errors import InputError
 
 # An offset is not taken for a log exposure if, as one, it leaves this many times the squared error.
 CLEARLY_WORSE = 1.1

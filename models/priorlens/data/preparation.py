@@ -11,27 +11,27 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from priorlens.base.errors import InputError, PriorlensWarning
-from priorlens.base.limits import LARGEST_VALUE, MAX_SMALLER_SIDE, check_size
-from priorlens.base.names import Names
-from priorlens.base.wording import counted, listed, quoted
-from priorlens.data.copies import spread_out
+from priorlens.data.cleaning import MIN_ROWS, Account, usable_rows
 from priorlens.data.dataset import Dataset, Precisions
+from priorlens.data.duplicates import spread_out
+from priorlens.data.encoding import Column, Encoding
 from priorlens.data.folds import SAMPLED_ROWS, checked_groups, sample_of
-from priorlens.data.gaps import filled, filling_of
+from priorlens.data.frames import array_names, as_frame, has_names, one_for_each_row, require_aligned
+from priorlens.data.imputation import filled, filling_of
+from priorlens.data.impute_numbers import Link
+from priorlens.data.names import Names
 from priorlens.data.offsets import offset_column, require_plain_offset
+from priorlens.data.partitions import Part, Parts
+from priorlens.data.roles import Rules
 from priorlens.data.rows import Rows, Weighting, checked_part, encoded, target_name
+from priorlens.data.target import classes_of
 from priorlens.data.weights import weights_of, with_row_counts
+from priorlens.errors import InputError, PriorlensWarning
+from priorlens.limits import LARGEST_VALUE, MAX_SMALLER_SIDE, check_size
 from priorlens.numerics.arrays import Vector, is_constant
-from priorlens.quadratic.design import Design, Layout, build_design
-from priorlens.quadratic.factor import Factor, factorise
-from priorlens.terms.encoding import Column, Encoding
-from priorlens.terms.filling import Link
-from priorlens.terms.frames import array_names, as_frame, has_names, one_for_each_row, require_aligned
-from priorlens.terms.parts import Part, Parts
-from priorlens.terms.roles import Rules
-from priorlens.terms.target import classes_of
-from priorlens.terms.training import MIN_ROWS, Account, usable_rows
+from priorlens.numerics.design import Design, Layout, build_design
+from priorlens.numerics.factor import Factor, factorise
+from priorlens.wording import counted, listed, quoted
 
 # What messages call the values of each role, if they are not a column.
 UNNAMED = {"weight": "weights", "precision": "precisions", "offset": "offset", "trials": "trials"}
@@ -122,7 +122,7 @@ def dataset_of(
         )
     classes, event = classes_of(names["target"], found.target, labelled, rules.target) or (None, None)
     has_noise, independent = classes is None and not rules.target.counts, not (rules.group or rules.ordered)
-    if "precision" in names and not has_noise and rules.target.whole:
+    if "precision" in names and not has_noise and rules.target.integers:
         raise InputError(
             "Precisions divide the noise's variance, and classes and counts have none. Pass them as weights, with "
             'counts=False or --no-counts; or name the likelihood "normal".'
@@ -141,8 +141,8 @@ def dataset_of(
         require_plain_offset(names["target"], sample_of(rows, counts, 0), rules.log_offset)
     if account.gaps or rules.missing == "fill":
         link: Link = "logit" if classes else "log" if rules.target.counts else "identity"
-        filling = filling_of(encoding, rows, counts, link)
-        encoding, rows = replace(encoding, filling=filling), rows.map(partial(filled, filling))
+        imputer = filling_of(encoding, rows, counts, link)
+        encoding, rows = replace(encoding, imputer=imputer), rows.map(partial(filled, imputer))
     described = (
         encoding,
         names["target"],
@@ -154,7 +154,7 @@ def dataset_of(
         from priorlens.data.distributed import distributed_dataset
 
         data = distributed_dataset(rows, counts, seed, *described)
-        own = spread_out(data.rows) if classes and data.whole and weights.are_counts else data.rows
+        own = spread_out(data.rows) if classes and data.in_memory and weights.are_counts else data.rows
         return replace(data, classes=classes, rows=own, weights=weights)
     kept = groups = unused = None
     if parts.lazy:

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from priorlens.data.encoding import Encoding
+from priorlens.data.frames import as_frame, as_target, as_vector, require_aligned
+from priorlens.data.partitions import Part
+from priorlens.data.target import TargetRule
 from priorlens.numerics.arrays import Indices, Mask, Matrix, Vector
-from priorlens.quadratic.design import Points
-from priorlens.quadratic.factor import Factor, factorise
-from priorlens.terms.encoding import Encoding
-from priorlens.terms.frames import as_frame, as_target, as_vector, require_aligned
-from priorlens.terms.parts import Part
-from priorlens.terms.target import TargetRule
+from priorlens.numerics.design import Coefficients
+from priorlens.numerics.factor import Factor, factorise
 
 
 class Rows(NamedTuple):
@@ -56,7 +56,7 @@ class Rows(NamedTuple):
         """The same terms, with this as both y and the response."""
         return self._replace(y=response, offset=np.zeros(len(response)), log_shift=None)
 
-    def eta(self, at: Points) -> Vector:
+    def eta(self, at: Coefficients) -> Vector:
         """At the first of the points, without any group's intercept."""
         return np.asarray(self.offset + self.x @ at.coef[0] + at.intercept[0])
 
@@ -127,7 +127,7 @@ def encoded(
     y, group = reserved("target", np.nan), encoding.group
     return Rows(
         encoding.matrix(part.x),
-        np.rint(y) if rule.counts and rule.whole else y if event is None else (y == event).astype(float),
+        np.rint(y) if rule.counts and rule.integers else y if event is None else (y == event).astype(float),
         reserved("weight", 1.0) / weight_unit,
         reserved("precision", 1.0) / precision_unit,
         reserved("offset", 0.0),

@@ -7,9 +7,9 @@ import numpy as np
 
 from priorlens.data.rows import Rows
 from priorlens.numerics.arrays import Matrix, Vector
+from priorlens.numerics.design import Coefficients, Design, Layout
+from priorlens.numerics.problem import ThinSVD, thin_svd
 from priorlens.numerics.threads import blocks
-from priorlens.quadratic.design import Design, Layout, Points
-from priorlens.quadratic.problem import ThinSVD, thin_svd
 
 
 @dataclass(frozen=True)
@@ -61,12 +61,12 @@ class Standardised:
         """The β that comes nearest to adding `level` to every eta."""
         return np.asarray(level * self.free.mean(axis=0))
 
-    def to_user(self, theta: Matrix) -> Points:
+    def to_user(self, theta: Matrix) -> Coefficients:
         free, penalised = theta[:, : self.free_size] @ self.free_root.T, self.layout.penalised
         coef = np.empty((len(theta), len(penalised)))
         coef[:, penalised], coef[:, ~penalised] = theta[:, self.free_size :], free[:, int(self.layout.intercept) :]
         coef /= self.scales
-        return Points(coef, free[:, 0] - coef @ self.centre if self.layout.intercept else np.zeros(len(theta)))
+        return Coefficients(coef, free[:, 0] - coef @ self.centre if self.layout.intercept else np.zeros(len(theta)))
 
     def to_fitted(self, coef: Vector, intercept: float) -> Vector:
         fitted, level = coef * np.nan_to_num(self.scales, posinf=0.0), [intercept + coef @ self.centre]

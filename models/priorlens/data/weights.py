@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from priorlens.base.errors import InputError
-from priorlens.base.wording import counted
-from priorlens.terms.encoding import Column
-from priorlens.terms.profile import Profile
-from priorlens.terms.training import MIN_ROWS
+from priorlens.data.cleaning import MIN_ROWS
+from priorlens.data.encoding import Column
+from priorlens.data.profile import Profile
+from priorlens.errors import InputError
+from priorlens.wording import counted
 
 # Whole weights that average more than this are as likely to be a survey's as to count rows.
 USUAL_COUNT = 10

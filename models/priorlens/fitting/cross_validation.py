@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from priorlens.base.errors import InputError
 from priorlens.data.dataset import Dataset
 from priorlens.data.folds import Fold
+from priorlens.distributions.prior import PenalisedPrior
+from priorlens.errors import InputError
 from priorlens.fitting.model import Model
 from priorlens.numerics.arrays import Matrix, Vector
+from priorlens.numerics.design import Coefficients
 from priorlens.numerics.threads import in_threads
-from priorlens.priors import PenalisedPrior
-from priorlens.quadratic.design import Points
 
 MAX_EXTENSIONS = 12
 # With no more terms than this, a whole path is quick.
@@ -75,7 +75,7 @@ class Tuned(NamedTuple):
     """The curve, and the mode at its best alpha."""
 
     curve: Curve
-    point: Points
+    point: Coefficients
 
 
 def inner_splits(fold: Fold[Model]) -> list[Split]:

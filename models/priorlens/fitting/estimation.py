@@ -6,17 +6,17 @@ from functools import partial
 
 import numpy as np
 
-from priorlens.base.errors import InputError
+from priorlens.distributions.prior import Prior
+from priorlens.distributions.scale_prior import FLAT, ScalePrior, Tied
+from priorlens.errors import InputError
 from priorlens.fitting.cross_validation import Split, cross_validate
+from priorlens.fitting.glm import GLM
 from priorlens.fitting.model import Model
 from priorlens.fitting.result import Point
-from priorlens.fitting.row_wise import RowWise
 from priorlens.fitting.settings import Settings
 from priorlens.fitting.whitened import Whitened
 from priorlens.numerics.arrays import Matrix
 from priorlens.numerics.threads import Progress
-from priorlens.priors import Prior
-from priorlens.priors.strength import FLAT, Strength, Tied
 from priorlens.samplers.posterior import Posterior, until_converged
 
 
@@ -28,7 +28,7 @@ class Estimate:
     prior: Prior
     point: Point
     posterior: Posterior
-    strength: Strength
+    scale_prior: ScalePrior
     notes: tuple[str, ...]
 
 
@@ -52,23 +52,23 @@ def estimate(
             )
     else:
         alpha = settings.alpha
-    strength, remarks = model.strength(settings, alpha)
+    scale_prior, remarks = model.scale_prior(settings, alpha)
     # Each chain has its own random stream, so the draws do not depend on the number of cores.
     own_rng, *rngs = np.random.Generator(np.random.SFC64(sampling.seed)).spawn(sampling.chains + 1)
-    sampler = model.sampler(settings, strength, rngs)
+    sampler = model.sampler(settings, scale_prior, rngs)
     posterior = until_converged(sampler, partial(model.to_user, rng=own_rng), sampling, progress, watched)
 
     posterior = model.with_latent(posterior, own_rng)
     parameters = {name: float(np.median(draws)) for name, draws in posterior.parameters.items()}
     unit = float(model.likelihood.unit(parameters))
-    scale = unit / strength.tau.ratio if isinstance(strength.tau, Tied) else float(np.median(posterior.scale))
+    scale = unit / scale_prior.tau.ratio if isinstance(scale_prior.tau, Tied) else float(np.median(posterior.scale))
     model = model.at(parameters, None if model.likelihood.convex else posterior.mean)
-    if len(parameters) > 1 and strength.sigma is None and _has_no_noise(model, unit):
+    if len(parameters) > 1 and scale_prior.sigma is None and _has_no_noise(model, unit):
         raise InputError(
             "Sigma falls to zero, so there is no posterior: many rows are fitted exactly, because their targets are "
             "equal or are fixed by their group. Choose another likelihood, or give sigma."
         )
-    if strength.tau == FLAT:
+    if scale_prior.tau == FLAT:
         alpha = 0.0
     elif 0 < unit * scale < np.inf:
         prior = prior.anchored(unit * scale)
@@ -84,11 +84,11 @@ def estimate(
         )
     else:
         point = Point(np.full(len(model.layout.penalised), np.nan), np.nan, np.nan, scale, parameters)
-    return Estimate(model, prior, point, posterior, strength, (*notes, *remarks))
+    return Estimate(model, prior, point, posterior, scale_prior, (*notes, *remarks))
 
 
 def _has_no_noise(model: Model, sigma: float) -> bool:
     """Beside a spread of the target that outliers do not inflate."""
-    assert isinstance(model, RowWise | Whitened)
+    assert isinstance(model, GLM | Whitened)
     spread = model.likelihood.eta_sd(model.rows, float(model.design.factor.sd[-1]))
     return bool(sigma < 1e-8 * spread * np.sqrt(model.design.factor.precision))

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.special import betaln
 
-from priorlens.base.errors import InputError
+from priorlens.data.new_rows import NewRows
+from priorlens.distributions.scale_prior import FLAT
+from priorlens.errors import InputError
 from priorlens.fitting.result import Result
 from priorlens.fitting.training import Trained
 from priorlens.numerics.arrays import Array
-from priorlens.priors.strength import FLAT
-from priorlens.terms.new_rows import NewRows
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -33,7 +33,7 @@ def draws_tree(fit: Result) -> "xr.DataTree":
 def whole_tree(fit: Trained, draws: int | None) -> "xr.DataTree":
     """With the PyMC model's free variables, and the groups that have a value for each row."""
     data, posterior, likelihood = fit.training.data, fit.posterior, fit.settings.likelihood
-    if not data.whole:
+    if not data.in_memory:
         raise InputError("to_arviz needs the rows in memory. For a Dask table, fit.idata has the draws.")
     if fit.unit == 0:
         raise InputError("Without noise the rows have no density. fit.idata has the draws.")
@@ -69,7 +69,7 @@ def whole_tree(fit: Trained, draws: int | None) -> "xr.DataTree":
         simulated = rng.binomial(rows.trials.astype(int), likelihood.mean(eta * np.sqrt(precisions))).astype(float)
         log_arrangements = -np.log1p(rows.trials) - betaln(observed + 1, rows.trials - observed + 1)
         groups["log_likelihood"]["y"] += weights / rows.trials * log_arrangements
-    kind = int if likelihood.discrete and likelihood.target_rule.whole else float
+    kind = int if likelihood.discrete and likelihood.target_rule.integers else float
     groups["posterior_predictive"], groups["observed_data"] = (
         {"y": simulated.astype(kind)},
         {"y": observed.astype(kind)},
@@ -105,15 +105,15 @@ def _drawn(fit: Result, kept: Any) -> dict[str, dict[str, Array]]:
 
 
 def _free_values(fit: Trained, drawn: dict[str, Array], rng: np.random.Generator) -> dict[str, Array]:
-    design, layout, strength = fit.training.model.design, fit.layout, fit.training.strength
+    design, layout, scale_prior = fit.training.model.design, fit.layout, fit.training.scale_prior
     fitted, sigma = drawn["coef"] * design.scales, drawn.get("sigma", 1.0)
     w, width = fitted[..., layout.penalised], (sigma * drawn["scale"])[..., None]
-    values = {"w": w} if strength.tau == FLAT else fit.settings.prior.free_values(w, width, drawn["scale"], rng)
+    values = {"w": w} if scale_prior.tau == FLAT else fit.settings.prior.free_values(w, width, drawn["scale"], rng)
     if not layout.penalised.all():
         values["w_exempt"] = fitted[..., ~layout.penalised]
     if layout.intercept:
         values["centred_intercept"] = drawn["intercept"] + drawn["coef"] @ design.factor.mean[:-1]
-    if "sigma" in drawn and strength.sigma is None:
+    if "sigma" in drawn and scale_prior.sigma is None:
         values["log_sigma"] = np.log(sigma)
     return values
 

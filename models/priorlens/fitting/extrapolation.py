@@ -7,7 +7,7 @@ import numpy as np
 
 from priorlens.data.dataset import Dataset
 from priorlens.data.rows import Rows
-from priorlens.likelihoods import Likelihood
+from priorlens.distributions.likelihood import Likelihood
 from priorlens.numerics.arrays import Array, Indices, Matrix, Vector
 
 # A value is far outside a column's range if it is beyond it by more than this share of that range.

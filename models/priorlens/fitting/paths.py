@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from priorlens.base.checks import positive
-from priorlens.base.errors import InputError
+from priorlens.distributions.prior import PenalisedPrior
+from priorlens.errors import InputError
 from priorlens.fitting.model import Model
 from priorlens.numerics.arrays import Matrix, Vector
-from priorlens.priors import PenalisedPrior
+from priorlens.options import positive
 
 
 @dataclass(frozen=True)

@@ -7,17 +7,18 @@ import numpy as np
 import pandas as pd
 from scipy.special import logsumexp
 
-from priorlens.base.formats import number
+from priorlens.data.new_rows import NewRows, Remark
 from priorlens.data.rows import Rows
-from priorlens.dependence import Dependence, dependence_of
+from priorlens.distributions.dependence import Dependence
+from priorlens.distributions.likelihood import Likelihood, Parameters, Query
+from priorlens.distributions.registry import dependence_of
 from priorlens.fitting.extrapolation import GROWTH, EtaLimits
 from priorlens.fitting.result import Result
-from priorlens.likelihoods.base import Likelihood, Parameters, Question
 from priorlens.numerics.arrays import Indices, Mask, Matrix, Vector
+from priorlens.numerics.design import Coefficients
 from priorlens.numerics.threads import blocks, in_threads
-from priorlens.quadratic.design import Points
 from priorlens.samplers.posterior import Posterior
-from priorlens.terms.new_rows import NewRows, Remark
+from priorlens.wording import number
 
 BLOCK_VALUES = 1_000_000
 # A prediction is said to be limited if more than this share of its draws are, or if those make up half its mean.
@@ -36,8 +37,8 @@ def doubt_of(rows: NewRows, fit: Result, coef: Matrix) -> Doubt | None:
     """A filled gap adds its squared effect times its variance, and an unknown level the spread of the known ones."""
     encoding, sources = fit.encoding, []
     for term, (where, variance) in rows.filled.items():
-        assert encoding.filling is not None
-        sources.append((where, variance, np.zeros(len(coef)), encoding.filling.squared_effect(term, coef)))
+        assert encoding.imputer is not None
+        sources.append((where, variance, np.zeros(len(coef)), encoding.imputer.squared_effect(term, coef)))
     for index, where in rows.averaged.items():
         column = encoding.columns[index]
         effects, shares = column.by_level(coef[:, encoding.spans[index]]), np.array(column.shares)
@@ -69,7 +70,7 @@ class Predictor(NamedTuple):
     """Draws, each with its parameters and what its `dependence` carries over to new rows."""
 
     likelihood: Likelihood
-    points: Points
+    points: Coefficients
     parameters: Parameters
     dependence: type[Dependence] | None = None
     latent: Matrix | None = None
@@ -83,14 +84,14 @@ class Predictor(NamedTuple):
         return Predictor.at(fit, *posterior.thinned(posterior.latent_every), latent)
 
     @staticmethod
-    def at(fit: Result, points: Points, parameters: Parameters, latent: Matrix | None) -> "Predictor":
+    def at(fit: Result, points: Coefficients, parameters: Parameters, latent: Matrix | None) -> "Predictor":
         """The fit's model at these points."""
         limits = fit.training_range.eta_limits
         return Predictor(fit.settings.likelihood, points, parameters, dependence_of(fit.encoding), latent, limits)
 
     def take(self, draws: Indices) -> "Predictor":
         return self._replace(
-            points=Points(self.points.coef[draws], self.points.intercept[draws]),
+            points=Coefficients(self.points.coef[draws], self.points.intercept[draws]),
             parameters={name: np.asarray(values)[draws] for name, values in self.parameters.items()},
             latent=None if self.latent is None else self.latent[draws],
         )
@@ -112,7 +113,7 @@ class Predictor(NamedTuple):
         return eta, variance
 
     def predict(
-        self, rows: Rows, asked: Question, where: Indices | None = None, doubt: Doubt | None = None
+        self, rows: Rows, asked: Query, where: Indices | None = None, doubt: Doubt | None = None
     ) -> dict[str, Vector]:
         """`Likelihood.predictive`, a block of rows at a time. Under a log link it also says which are `limited`."""
 
@@ -149,10 +150,10 @@ def _mean_of_limited(means: Matrix, is_held: Mask) -> dict[str, Any]:
     return {"mean": mean, "limited": limited}
 
 
-def typical_eta(likelihood: Likelihood, draws: Points, rows: Rows) -> Vector:
+def typical_eta(likelihood: Likelihood, draws: Coefficients, rows: Rows) -> Vector:
     """Without any group's intercept. At most 500 of the draws are used."""
     every = -(-len(draws.coef) // 500)
-    some = Predictor(likelihood, Points(draws.coef[::every], draws.intercept[::every]), {})
+    some = Predictor(likelihood, Coefficients(draws.coef[::every], draws.intercept[::every]), {})
     return np.concatenate(
         [likelihood.typical(some.eta(rows.take(part), None)[0]) for part in blocks(len(rows.y), 2000)]
     )
@@ -174,7 +175,7 @@ def predict_rows(
     if fit.ordered:
         where = (rows.place if place is None else place) + 1
     drawn = Predictor.of(fit)
-    found = drawn.predict(rows, Question(level, trials=trials), where, doubt_of(new, fit, drawn.points.coef))
+    found = drawn.predict(rows, Query(level, trials=trials), where, doubt_of(new, fit, drawn.points.coef))
     mode = Predictor.at(fit, fit.point.points, fit.point.parameters, fit.point.latents)
     found["map"] = likelihood.mean(mode.limits.clip(mode.eta(rows, where)[0][:, 0], rows.offset))
     if trials is not None:

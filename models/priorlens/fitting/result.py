@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from priorlens.base.checks import checked_level
-from priorlens.base.errors import InputError
-from priorlens.check.verdict import Verification
+from priorlens.data.encoding import Encoding
+from priorlens.errors import InputError
 from priorlens.fitting.extrapolation import TrainingRange
 from priorlens.fitting.settings import Settings
+from priorlens.mode.verdict import Verification
 from priorlens.numerics.arrays import Array, Indices, Matrix, Vector
+from priorlens.numerics.design import Coefficients, Layout
 from priorlens.numerics.threads import blocks, in_threads
-from priorlens.quadratic.design import Layout, Points
+from priorlens.options import checked_level
 from priorlens.samplers.posterior import Posterior
-from priorlens.terms.encoding import Encoding
 
 _DESCRIBED = ["mean", "sd", "median", "lower", "upper", "p_positive"]
 
@@ -35,8 +35,8 @@ class Point:
     latent: Vector | None = None
 
     @property
-    def points(self) -> Points:
-        return Points(self.coef[None], np.array([self.intercept]))
+    def points(self) -> Coefficients:
+        return Coefficients(self.coef[None], np.array([self.intercept]))
 
     @property
     def latents(self) -> Matrix | None:
@@ -73,7 +73,7 @@ class Result:
 
     The user's precisions were divided by `precision_unit`, after which the average row has `precision`.
     `count` is the number of rows, in which a frequency weight of 3 is three. `weight` is the n of the Lasso's
-    objective. `rivals` are the credible sets, as positions among the terms.
+    objective. `credible_set_terms` are the credible sets, as positions among the terms.
     """
 
     settings: Settings
@@ -91,7 +91,7 @@ class Result:
     point: Point
     posterior: Posterior
     notes: tuple[str, ...]
-    rivals: tuple[tuple[int, ...], ...] = ()
+    credible_set_terms: tuple[tuple[int, ...], ...] = ()
     check: Verification | None = None
     origin: Origin | None = None
     _summaries: dict[float, pd.DataFrame] = field(default_factory=dict, init=False)
@@ -177,8 +177,8 @@ class Result:
             )
             table.insert(0, "map", np.append(self.point.coef, self.point.intercept) + 0.0)
             table["ess"], table["r_hat"] = (
-                self.posterior.mixing.ess[: len(table)],
-                self.posterior.mixing.r_hat[: len(table)],
+                self.posterior.diagnostics.ess[: len(table)],
+                self.posterior.diagnostics.r_hat[: len(table)],
             )
             self._summaries[level] = table if self.layout.intercept else table.iloc[:-1]
         return self._summaries[level].copy()
@@ -216,7 +216,7 @@ class Result:
     def credible_sets(self) -> list[list[str]]:
         """Under the spike and slab, sets of correlated terms. With probability 0.95, at least one in each matters."""
         self._require_sparse()
-        return [[self.terms[term] for term in each] for each in self.rivals]
+        return [[self.terms[term] for term in each] for each in self.credible_set_terms]
 
     def _require_sparse(self) -> None:
         if not self.settings.prior.sparse:

@@ -18,11 +18,11 @@ import numpy as np
 
 from priorlens.data.dataset import Dataset
 from priorlens.data.rows import Rows
+from priorlens.distributions.likelihood_glm import GLMLikelihood
 from priorlens.fitting.estimation import Estimate
-from priorlens.likelihoods import RowWiseLikelihood
 from priorlens.numerics.arrays import Matrix, Vector
 from priorlens.samplers.posterior import Posterior
-from priorlens.solvers.row_loss import RowLoss
+from priorlens.solvers.glm_loss import GLMLoss
 
 # A flat prior is taken as one that is this many standard errors wide.
 FLAT_WIDTH = 1e4
@@ -118,8 +118,8 @@ def _scores(data: Dataset, found: Estimate, basis: Basis) -> Scores:
     likelihood, parameters, at = found.model.likelihood, found.point.parameters, found.posterior.mean
 
     def of_rows(rows: Rows) -> Scores:
-        if isinstance(likelihood, RowWiseLikelihood):
-            working = RowLoss(rows, likelihood, parameters, None).working(at)
+        if isinstance(likelihood, GLMLikelihood):
+            working = GLMLoss(rows, likelihood, parameters, None).working(at)
         else:
             working = rows.fitting(rows.response)
         curvature, copies = working.weights * working.precisions, rows.trials if has_copies else 1.0

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from priorlens.base.checks import checked_seed, positive, whole
-from priorlens.base.errors import InputError
-from priorlens.base.options import Options, kind_named, options_of
-from priorlens.likelihoods import Likelihood
-from priorlens.priors import PRIORS, Prior, prior_named
+from priorlens.distributions.likelihood import Likelihood
+from priorlens.distributions.prior import Prior
+from priorlens.distributions.registry import PRIORS, prior_named
+from priorlens.errors import InputError
+from priorlens.options import Options, checked_seed, integer, kind_named, options_of, positive
 from priorlens.samplers.posterior import Sampling
 
 type Alpha = float | Literal["cv"] | None
@@ -86,9 +86,9 @@ def checked_sampling(
         raise InputError(f'sampler must be "auto" or "nuts", not "{sampler}".')
     return Sampling(
         sampler or "auto",
-        whole("draws", draws, 8),
-        whole("chains", chains, 1),
+        integer("draws", draws, 8),
+        integer("chains", chains, 1),
         checked_seed(seed),
-        whole("max_thin", max_thin, 1),
-        None if cores is None else whole("cores", cores, 1),
+        integer("max_thin", max_thin, 1),
+        None if cores is None else integer("cores", cores, 1),
     )

@@ -12,22 +12,21 @@ import h5py
 import numpy as np
 import pandas as pd
 
-from priorlens.base.errors import InputError
-from priorlens.base.limits import LARGEST_VALUE
-from priorlens.base.writing import write_file
-from priorlens.check.verdict import Verification
-from priorlens.dependence import dependence_of
+from priorlens.data.encoding import Column, Encoding
+from priorlens.data.impute_numbers import CategoryModel, Correction, Imputer, Neighbourhood
+from priorlens.distributions.prior import Prior
+from priorlens.distributions.registry import LIKELIHOODS, dependence_of, prior_named
+from priorlens.errors import InputError
 from priorlens.fitting.extrapolation import EtaLimits, TrainingRange
 from priorlens.fitting.result import Origin, Point, Result
 from priorlens.fitting.settings import Settings
-from priorlens.likelihoods import LIKELIHOODS
-from priorlens.priors import Prior, prior_named
-from priorlens.quadratic.design import Layout
-from priorlens.samplers.diagnostics import Mixing
+from priorlens.limits import LARGEST_VALUE
+from priorlens.mode.verdict import Verification
+from priorlens.numerics.design import Layout
+from priorlens.samplers.diagnostics import Diagnostics
 from priorlens.samplers.posterior import Posterior, Sampling
 from priorlens.samplers.sample_stats import in_arviz_schema
-from priorlens.terms.encoding import Column, Encoding
-from priorlens.terms.filling import CategoryModel, Correction, Filling, Neighbourhood
+from priorlens.writing import write_file
 
 FORMAT_VERSION = 3
 DIMENSIONS = ("chain", "draw", "term")
@@ -44,6 +43,8 @@ def to_bytes(fit: Result) -> bytes:
     posterior, check = fit.posterior, fit.check
     prior = {"name": fit.prior, **asdict(fit.settings.prior)}
     likelihood = {"name": fit.likelihood, **asdict(fit.settings.likelihood)}
+    encoding = asdict(fit.encoding)
+    encoding["filling"] = encoding.pop("imputer")
     record = {
         "format_version": FORMAT_VERSION,
         "settings": {
@@ -53,13 +54,14 @@ def to_bytes(fit: Result) -> bytes:
             "sampling": asdict(fit.settings.sampling),
         },
         "layout": asdict(fit.layout),
-        "encoding": asdict(fit.encoding),
+        "encoding": encoding,
         "point": asdict(fit.point),
         "run": {"method": posterior.method, "thin": posterior.thin, "divergences": posterior.divergences},
-        "mixing": posterior.mixing._asdict(),
+        "mixing": posterior.diagnostics._asdict(),
         "origin": fit.origin and asdict(fit.origin),
         "check": None if check is None else vars(check),
-        **{name: getattr(fit, name) for name in (*_SCALARS, "term_sd", "training_range", "notes", "rivals")},
+        **{name: getattr(fit, name) for name in (*_SCALARS, "term_sd", "training_range", "notes")},
+        "rivals": fit.credible_set_terms,
     }
     content = io.BytesIO()
     # Not through xarray, which looks for a lock on the cluster whenever a Dask client is open.
@@ -140,7 +142,7 @@ def _from_record(record: dict[str, Any], draws: dict[str, Any]) -> Result:
     origin = record["origin"]
     origin = origin and _with_floats(Origin, {**origin, "sentences": tuple(origin["sentences"])})
     scales = layout["scales"] and np.array(layout["scales"], dtype=float)
-    mixing = Mixing(**{name: np.array(values, dtype=float) for name, values in record["mixing"].items()})
+    mixing = Diagnostics(**{name: np.array(values, dtype=float) for name, values in record["mixing"].items()})
     return Result(
         settings=Settings(
             **{
@@ -162,7 +164,7 @@ def _from_record(record: dict[str, Any], draws: dict[str, Any]) -> Result:
         term_sd=np.array(record["term_sd"], dtype=float),
         training_range=_training_range(*record["training_range"]),
         notes=tuple(record["notes"]),
-        rivals=tuple(map(tuple, record["rivals"])),
+        credible_set_terms=tuple(map(tuple, record["rivals"])),
         check=check,
         origin=origin,
         **{name: record[name] for name in _SCALARS},
@@ -181,18 +183,18 @@ def _encoding(coded: dict[str, Any]) -> Encoding:
         )
 
     columns, coded["group"] = tuple(map(column, coded["columns"])), coded["group"] and column(coded["group"])
-    if filling := coded["filling"]:
-        models = tuple(Neighbourhood(*map(np.array, each)) for each in filling["models"])
+    if imputer := coded.pop("filling"):
+        models = tuple(Neighbourhood(*map(np.array, each)) for each in imputer["models"])
         corrections = (
             Correction(term, np.array(centre), np.array(slopes), share)
-            for term, centre, slopes, share in filling["corrections"]
+            for term, centre, slopes, share in imputer["corrections"]
         )
-        categories = (CategoryModel._make([*map(np.array, each[:-1]), each[-1]]) for each in filling["categories"])
-        filling = Filling(
-            models, tuple(corrections), tuple(filling["effects"]), tuple(categories), filling["link"], filling["noise"]
+        categories = (CategoryModel._make([*map(np.array, each[:-1]), each[-1]]) for each in imputer["categories"])
+        imputer = Imputer(
+            models, tuple(corrections), tuple(imputer["effects"]), tuple(categories), imputer["link"], imputer["noise"]
         )
     return Encoding(
-        **{**coded, "columns": columns, "filling": filling, **{k: tuple(coded[k]) for k in ("inputs", "missing")}}
+        **{**coded, "columns": columns, "imputer": imputer, **{k: tuple(coded[k]) for k in ("inputs", "missing")}}
     )
 
 

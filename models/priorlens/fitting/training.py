@@ -6,32 +6,34 @@ from typing import Any
 
 import numpy as np
 
-from priorlens.base.errors import InputError
-from priorlens.base.limits import LARGEST_OFFSET, MAX_STORED_DRAWS
-from priorlens.base.wording import quoted
 from priorlens.data.dataset import Dataset
 from priorlens.data.rows import Rows
-from priorlens.dependence import Groups, Serial, dependence_of
+from priorlens.distributions.dependence_ar1 import AR1
+from priorlens.distributions.dependence_groups import Groups
+from priorlens.distributions.likelihood import Likelihood, Parameters
+from priorlens.distributions.likelihood_glm import GLMLikelihood
+from priorlens.distributions.prior_normal import NormalPrior
+from priorlens.distributions.registry import dependence_of, likelihood_for
+from priorlens.distributions.scale_prior import ScalePrior
+from priorlens.errors import InputError
+from priorlens.fitting.credible_sets import credible_sets
 from priorlens.fitting.cross_validation import Split, fold_splits
 from priorlens.fitting.estimation import Estimate, estimate
 from priorlens.fitting.extrapolation import training_range
+from priorlens.fitting.gaussian import Gaussian
+from priorlens.fitting.glm import GLM
 from priorlens.fitting.model import Model
-from priorlens.fitting.reduced import Reduced
 from priorlens.fitting.result import Result
-from priorlens.fitting.rivals import credible_sets
-from priorlens.fitting.row_wise import RowWise
 from priorlens.fitting.sandwich import design_effect, stretched
 from priorlens.fitting.settings import Settings
 from priorlens.fitting.streamed import Streamed
 from priorlens.fitting.whitened import Whitened
-from priorlens.likelihoods import Likelihood, RowWiseLikelihood, likelihood_for
-from priorlens.likelihoods.base import Parameters
+from priorlens.limits import LARGEST_OFFSET, MAX_STORED_DRAWS
 from priorlens.numerics.arrays import Array, Mask, Vector, is_monotone
+from priorlens.numerics.design import Design, Layout
 from priorlens.numerics.threads import Progress, serial_blas, silent
-from priorlens.priors.normal import Normal
-from priorlens.priors.strength import Strength
-from priorlens.quadratic.design import Design, Layout
 from priorlens.samplers.posterior import Sampling
+from priorlens.wording import quoted
 
 PILOT = Sampling(draws=100, chains=2, max_thin=1)
 # Pilot fits end once one changes the design effect by less than this share.
@@ -44,7 +46,7 @@ class Training:
 
     data: Dataset
     model: Model
-    strength: Strength
+    scale_prior: ScalePrior
     settings: Settings
 
     @property
@@ -90,7 +92,7 @@ def model_of(data: Dataset, layout: Layout, asked: Likelihood) -> Model:
     likelihood, rows, kind = likelihood_for(asked, data.classes), data.rows, dependence_of(data.encoding)
     if kind is Groups and likelihood.width_parameter and _largest_group(data) <= 1:
         raise InputError("Every group has one row, so the groups' intercepts cannot be told from the noise.")
-    if kind is Serial and np.any(rows.weights != 1):
+    if kind is AR1 and np.any(rows.weights != 1):
         raise InputError(
             "ordered takes no weights, since a count of rows has no place in time. Precisions it does take."
         )
@@ -99,19 +101,19 @@ def model_of(data: Dataset, layout: Layout, asked: Likelihood) -> Model:
             f"The offset runs from {rows.offset.min():g} to {rows.offset.max():g}, but it is added on the log scale. "
             'Give the logarithm of the exposure: in the command, --offset "log(COLUMN)".'
         )
-    if not isinstance(likelihood, RowWiseLikelihood):
+    if not isinstance(likelihood, GLMLikelihood):
         return (
-            Reduced(data.factor, likelihood, layout)
+            Gaussian(data.factor, likelihood, layout)
             if kind is None
             else Whitened(data.factor, likelihood, layout, rows, kind)
         )
-    if kind is Serial:
+    if kind is AR1:
         raise InputError(
             f"ordered is for the normal and log-normal likelihoods only, and this fit is {likelihood.name}."
         )
-    if not data.whole:
+    if not data.in_memory:
         return Streamed.of(data, likelihood, layout)
-    return RowWise(rows, data.encoding.terms, likelihood, layout, kind is Groups)
+    return GLM(rows, data.encoding.terms, likelihood, layout, kind is Groups)
 
 
 def _largest_group(data: Dataset) -> float:
@@ -147,7 +149,7 @@ def _pilot(data: Dataset, likelihood: Likelihood, intercept: bool) -> Estimate:
     if likelihood.width_parameter:  # the design effect is measured against the noise that there is
         likelihood = replace(likelihood, **{likelihood.width_parameter: None})
     model = model_of(data, Layout(np.ones(len(data.encoding.terms), dtype=bool), True, intercept), likelihood)
-    return estimate(model, Settings(Normal(), model.likelihood, None, None, PILOT), list, silent)
+    return estimate(model, Settings(NormalPrior(), model.likelihood, None, None, PILOT), list, silent)
 
 
 def fit_dataset(data: Dataset, layout: Layout, settings: Settings, progress: Progress = silent) -> Trained:
@@ -191,10 +193,10 @@ def fit_dataset(data: Dataset, layout: Layout, settings: Settings, progress: Pro
         point=found.point,
         posterior=found.posterior,
         notes=tuple(notes),
-        rivals=credible_sets(found.posterior.points.coef, model.design, data.encoding.column_of_term)
+        credible_set_terms=credible_sets(found.posterior.points.coef, model.design, data.encoding.column_of_term)
         if settings.prior.sparse
         else (),
-        training=Training(data, found.model, found.strength, settings),
+        training=Training(data, found.model, found.scale_prior, settings),
     )
 
 

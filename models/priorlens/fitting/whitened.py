@@ -7,28 +7,28 @@ from typing import Self
 
 import numpy as np
 
-from priorlens.base.errors import InputError
 from priorlens.data.dataset import Dataset
 from priorlens.data.folds import Fold
 from priorlens.data.rows import Rows
 from priorlens.data.standardised import Standardised, standardised
-from priorlens.dependence import Dependence
+from priorlens.distributions.dependence import Dependence
+from priorlens.distributions.likelihood import Parameters
+from priorlens.distributions.scale_prior import ScalePrior
+from priorlens.errors import InputError
+from priorlens.fitting.gaussian import Gaussian
+from priorlens.fitting.hyperprior import is_noiseless
 from priorlens.fitting.model import Model
-from priorlens.fitting.reduced import Reduced
 from priorlens.fitting.settings import Settings
-from priorlens.fitting.strength import is_noiseless
-from priorlens.likelihoods.base import Parameters
 from priorlens.numerics.arrays import Indices, Matrix, Vector
-from priorlens.priors.strength import Strength
-from priorlens.quadratic.design import Design, Points
-from priorlens.quadratic.factor import merge
+from priorlens.numerics.design import Coefficients, Design
+from priorlens.numerics.factor import merge
+from priorlens.samplers.chains import Draws, Sampler, latent_every
+from priorlens.samplers.gibbs_dependent_kernel import WhitenedChains
 from priorlens.samplers.posterior import Posterior
-from priorlens.samplers.protocol import Draws, Sampler, latent_every
-from priorlens.samplers.whitened_chains import WhitenedChains
 
 
 @dataclass(frozen=True, eq=False)
-class Whitened(Reduced):
+class Whitened(Gaussian):
     """Its `factor` and `design` take the rows as independent. Its loss is the generalised least-squares one."""
 
     rows: Rows
@@ -42,7 +42,7 @@ class Whitened(Reduced):
     def parameters(self) -> Parameters:
         return self.pilot()
 
-    def at(self, parameters: Parameters, near: Points | None = None) -> Self:
+    def at(self, parameters: Parameters, near: Coefficients | None = None) -> Self:
         return Model.at(self, parameters)
 
     @cached_property
@@ -53,7 +53,7 @@ class Whitened(Reduced):
     def fitted(self) -> Standardised:
         return standardised(self.rows, self.design)
 
-    def loss(self, points: Points) -> Vector:
+    def loss(self, points: Coefficients) -> Vector:
         factor = self.dependence.factor(self.factor, self.parameters)
         return factor.mean_squared_error(*points) * factor.weight / self.weight
 
@@ -62,15 +62,15 @@ class Whitened(Reduced):
         residuals = (rows.response + rows.offset - eta).T[order]
         return (self.kind(rows.take(order)).whiten(residuals, self.parameters) ** 2)[np.argsort(order)].T / rows.weights
 
-    def plug_ins(self, training_loss: float, held_out_loss: float) -> dict[str, Parameters]:
+    def plug_in_parameters(self, training_loss: float, held_out_loss: float) -> dict[str, Parameters]:
         """The groups' sd keeps its ratio to sigma."""
         own, name = self.parameters, self.kind.parameter
         return {
             method: {**found, name: own[name] * (found["sigma"] / own["sigma"]) ** self.kind.in_units_of_y}
-            for method, found in super().plug_ins(training_loss, held_out_loss).items()
+            for method, found in super().plug_in_parameters(training_loss, held_out_loss).items()
         }
 
-    def latent(self, points: Points) -> Matrix:
+    def latent(self, points: Coefficients) -> Matrix:
         return self.dependence.latent(points, self.parameters)
 
     def with_latent(self, posterior: Posterior, rng: np.random.Generator) -> Posterior:
@@ -89,14 +89,14 @@ class Whitened(Reduced):
             self, factor=merge([each.factor for each in parts]), rows=Rows.joined([each.rows for each in parts])
         )
 
-    def strength(self, settings: Settings, alpha: float | None) -> tuple[Strength, list[str]]:
+    def scale_prior(self, settings: Settings, alpha: float | None) -> tuple[ScalePrior, list[str]]:
         if is_noiseless(self.design):
             raise InputError(
                 "The target is an exact linear function of the columns, so there is no noise to be dependent."
             )
-        return super().strength(settings, alpha)
+        return super().scale_prior(settings, alpha)
 
-    def sampler(self, settings: Settings, strength: Strength, rngs: list[np.random.Generator]) -> Sampler:
+    def sampler(self, settings: Settings, scale_prior: ScalePrior, rngs: list[np.random.Generator]) -> Sampler:
         if settings.sampling.sampler == "nuts":
             from priorlens.samplers.nuts import standardised_nuts
 
@@ -104,16 +104,22 @@ class Whitened(Reduced):
             strong = (problem.total - problem.least_rss) * (
                 problem.dof - problem.size
             ) > 10 * problem.size * problem.least_rss
-            given = (self.fitted, self.design, self.likelihood, self.dependence, settings.prior, strength, level)
+            given = (self.fitted, self.design, self.likelihood, self.dependence, settings.prior, scale_prior, level)
             return standardised_nuts(*given, strong, rngs, settings.sampling.cores)
         return WhitenedChains(
-            self.fitted, self.dependence, self.design.problem, settings.prior, strength, rngs, settings.sampling.cores
+            self.fitted,
+            self.dependence,
+            self.design.problem,
+            settings.prior,
+            scale_prior,
+            rngs,
+            settings.sampling.cores,
         )
 
-    def to_user(self, draws: Draws, rng: np.random.Generator) -> Points:
+    def to_user(self, draws: Draws, rng: np.random.Generator) -> Coefficients:
         return self.fitted.to_user(draws.w.reshape(draws.scale.size, -1))
 
-    def imitation(self, draws: Points) -> Self:
+    def projection_target(self, draws: Coefficients) -> Self:
         coef, intercept = draws.mean
         return self._of(self.rows.fitting(self.rows.x @ coef[0] + intercept)).at(self.parameters)
 

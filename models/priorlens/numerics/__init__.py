@@ -1,1 +1,1 @@
-"""Array types, compilation, threads, and linear algebra for compiled loops."""
+"""Least-squares problems and their factors, linear algebra for compiled loops, compilation and threads."""

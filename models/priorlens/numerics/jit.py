@@ -16,7 +16,7 @@ import numba
 from numba.extending import overload
 
 # Compiled code in one of these folders may use those before it. Code elsewhere may use them all.
-FOLDERS = ("numerics", "terms", "quadratic", "data", "likelihoods", "dependence", "priors", "solvers", "samplers")
+FOLDERS = ("numerics", "distributions", "solvers", "samplers")
 
 
 def compiled[F: Callable[..., Any]](function: F, **options: Any) -> F:

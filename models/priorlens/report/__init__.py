@@ -1,1 +1,1 @@
-"""Presenting results: the HTML report, its findings, and summary.json. Nothing statistical is computed here."""
+"""Presenting results: pages, figures and summary.json. Nothing statistical is computed here."""

@@ -4,14 +4,13 @@ from dataclasses import asdict
 
 import numpy as np
 
-from priorlens.base.formats import number, share
-from priorlens.base.options import options_of
-from priorlens.base.wording import counted, listed, quoted
 from priorlens.data.dataset import Dataset
 from priorlens.data.from_files import Source
 from priorlens.data.preparation import gap_lines, left_out_lines
+from priorlens.distributions.scale_prior import FLAT, Learned
 from priorlens.fitting.training import Trained
-from priorlens.priors.strength import FLAT, Learned
+from priorlens.options import options_of
+from priorlens.wording import counted, listed, number, quoted, share
 
 SAMPLERS = {
     "exact": "exact, independent draws",
@@ -53,7 +52,7 @@ def what_was_read(source: Source | None, data: Dataset) -> list[str]:
 
 def model_lines(fit: Trained) -> list[tuple[str, str]]:
     """The model as pairs of a quantity and what it is."""
-    settings, layout, rows, strength = fit.settings, fit.layout, fit.training.data.rows, fit.training.strength
+    settings, layout, rows, strength = fit.settings, fit.layout, fit.training.data.rows, fit.training.scale_prior
     prior, likelihood = settings.prior, settings.likelihood
     steps = {
         "centred": layout.intercept,
@@ -75,7 +74,7 @@ def model_lines(fit: Trained) -> list[tuple[str, str]]:
         lines.append(("", f"y is one of a row's trials, so that {fit.target} is Binomial(trials, p)"))
     elif data.classes:
         lines.append(("", f'y is 1 where {fit.target} is "{data.classes[1]}", and 0 where it is "{data.classes[0]}"'))
-    is_rate = not likelihood.target_rule.whole
+    is_rate = not likelihood.target_rule.integers
     if is_rate:
         lines.append(("", f"for k·y and k·mu, where k is the row's weight over {number(data.precisions.unit, 6)}"))
     elif not data.weights.are_counts:
@@ -86,7 +85,7 @@ def model_lines(fit: Trained) -> list[tuple[str, str]]:
     if np.any(rows.precisions != 1) and not likelihood.width_parameter and not is_rate:
         lines.append(("", "a row whose gap was filled counts for less, by the doubt about its value"))
     elif np.any(rows.precisions != 1) and not is_rate:
-        why = ", and is lower where a gap was filled" if fit.encoding.filling and fit.encoding.filling.effects else ""
+        why = ", and is lower where a gap was filled" if fit.encoding.imputer and fit.encoding.imputer.effects else ""
         lines.append(
             (
                 "",
@@ -128,7 +127,7 @@ def model_lines(fit: Trained) -> list[tuple[str, str]]:
 
 
 def _tau(fit: Trained) -> str:
-    settings, tau = fit.settings, fit.training.strength.tau
+    settings, tau = fit.settings, fit.training.scale_prior.tau
     if isinstance(tau, Learned):
         text = f"~ HalfCauchy(c), with c = {number(tau.cauchy, 6)}"
         if tau.outsized:

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any
 import jinja2
 from markupsafe import Markup, escape
 
-from priorlens.base.formats import level_name, printable
+from priorlens.wording import level_name, printable
 
 if TYPE_CHECKING:
-    from priorlens.figures.style import Canvas
+    from priorlens.report.plot_style import Canvas
 
 
 def render(template: str, **values: Any) -> str:

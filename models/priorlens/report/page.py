@@ -3,27 +3,26 @@
 from itertools import batched
 from typing import Any
 
-from priorlens.assessment.discarded import NEGLIGIBLE_EFFECT, PAIR_CANDIDATES
-from priorlens.assessment.model_checks import FAULTS
-from priorlens.base.aside import Aside, here
-from priorlens.base.formats import number
-from priorlens.base.wording import counted, listed
-from priorlens.check.verdict import TOLERANCE
+from priorlens.background import Aside, here
 from priorlens.data.from_files import Source
+from priorlens.evaluation.discarded import NEGLIGIBLE_EFFECT, PAIR_CANDIDATES
+from priorlens.evaluation.model_checks import FAULTS
+from priorlens.findings.records import Analysis, Review
+from priorlens.findings.sentences import held_out_verdict
 from priorlens.fitting.result import Result
+from priorlens.mode.verdict import TOLERANCE
 from priorlens.report import tables
 from priorlens.report.account import model_lines, what_was_read
 from priorlens.report.html import render, scripts
 from priorlens.samplers.posterior import MAX_R_HAT, MIN_ESS
-from priorlens.workflow.findings import held_out_verdict
-from priorlens.workflow.records import Review, Study
+from priorlens.wording import counted, listed, number
 
 MOST_ROWS = 30
 MOST_LEVELS = 60
 MOST_ROWS_FOLDED = 5000
 
 
-def report_page(whole: Study, source: Source | None = None, aside: Aside = here) -> str:
+def report_page(whole: Analysis, source: Source | None = None, aside: Aside = here) -> str:
     from priorlens.report.pictures import pictures
 
     reviews, fits, level = whole.reviews, whole.fits, whole.reviews[0].level
@@ -50,7 +49,7 @@ def report_page(whole: Study, source: Source | None = None, aside: Aside = here)
         **_best_sections(whole, level),
         likelihood=likelihood,
         fit=first,
-        plug_ins={method for found in reviews if found.held_out for method in found.held_out.scores},
+        plug_in_parameters={method for found in reviews if found.held_out for method in found.held_out.scores},
         eta=likelihood.eta_name(first.target),
         ratios=[
             tables.ratio_table(pair, tables.leading_terms(fits, MOST_ROWS), level)
@@ -64,7 +63,7 @@ def report_page(whole: Study, source: Source | None = None, aside: Aside = here)
         all_coefficients=coefficients(folded) if len(first.terms) > MOST_ROWS else [],
         contrasts=[tables.contrast_table(pair, MOST_LEVELS, level) for pair in batched(fits, 2)],
         level_count=sum(len(column.levels) for column, _ in first.encoding.categories),
-        hyper=tables.hyper_table(fits, level),
+        hyperprior=tables.hyper_table(fits, level),
         priors=[_sections(found) for found in reviews],
         check=tables.check_table(checked) if (checked := [fit for fit in fits if fit.has_mode]) else None,
         **_joint_sections(whole, level),
@@ -80,7 +79,7 @@ def report_page(whole: Study, source: Source | None = None, aside: Aside = here)
     )
 
 
-def _best_sections(whole: Study, level: float) -> dict[str, Any]:
+def _best_sections(whole: Analysis, level: float) -> dict[str, Any]:
     best, sparse = whole.leader, whole.choice and whole.choice.sparse
     pruned = [fit for fit in whole.fits if fit.has_mode and fit.l1_ratio > 0]
     return {
@@ -112,7 +111,7 @@ def _sections(found: Review) -> dict[str, Any]:
     }
 
 
-def _joint_sections(whole: Study, level: float) -> dict[str, Any]:
+def _joint_sections(whole: Analysis, level: float) -> dict[str, Any]:
     compared, short, checked = whole.comparison, whole.projection, whole.model_check
     return {
         "skipped": whole.skipped,
@@ -134,5 +133,5 @@ def notebook_view(fit: Result) -> str:
         hidden=len(fit.terms) - len(terms),
         coefficients=tables.coefficient_table([fit], terms, 0.9),
         contrasts=tables.contrast_table([fit], 20, 0.9),
-        hyper=tables.hyper_table([fit], 0.9),
+        hyperprior=tables.hyper_table([fit], 0.9),
     )

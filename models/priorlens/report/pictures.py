@@ -7,25 +7,25 @@ from typing import Any
 
 from markupsafe import Markup
 
-from priorlens.base.aside import Aside, here
-from priorlens.figures.check_plot import draw_check
-from priorlens.figures.coefficient_plot import draw_coefficients
-from priorlens.figures.comparison_plot import comparison, draw_projection
-from priorlens.figures.effects_plot import draw_effects
-from priorlens.figures.explorer import interactive, still
-from priorlens.figures.held_out_plot import draw_held_out
-from priorlens.figures.model_check_plot import draw_model_check
-from priorlens.figures.pair_plot import draw_pair
-from priorlens.figures.penalty_plot import draw_penalty
-from priorlens.figures.scene import scene
-from priorlens.figures.style import Canvas
-from priorlens.figures.typicality_plot import draw_typicality
+from priorlens.background import Aside, here
+from priorlens.findings.records import Analysis
 from priorlens.numerics.threads import serial_blas
 from priorlens.report.html import inline_svg
-from priorlens.workflow.records import Study
+from priorlens.report.plot_check import draw_check
+from priorlens.report.plot_coefficient import draw_coefficients
+from priorlens.report.plot_comparison import comparison, draw_projection
+from priorlens.report.plot_effects import draw_effects
+from priorlens.report.plot_explorer import interactive, still
+from priorlens.report.plot_held_out import draw_held_out
+from priorlens.report.plot_model_check import draw_model_check
+from priorlens.report.plot_pair import draw_pair
+from priorlens.report.plot_penalty import draw_penalty
+from priorlens.report.plot_scene import scene
+from priorlens.report.plot_style import Canvas
+from priorlens.report.plot_typicality import draw_typicality
 
 
-def pictures(whole: Study, level: float, aside: Aside) -> tuple[dict[str, list[Markup]], dict[str, Any] | None]:
+def pictures(whole: Analysis, level: float, aside: Aside) -> tuple[dict[str, list[Markup]], dict[str, Any] | None]:
     """By name, as SVG; and the explorer, as Plotly takes it."""
     reviews, leader = whole.reviews, whole.leader
 

@@ -4,11 +4,10 @@ import json
 
 import numpy as np
 
-from priorlens.base.formats import number
-from priorlens.base.wording import counted
 from priorlens.complexity.selection import CRITERIA, Scores
 from priorlens.report.html import inline_svg, render, scripts
 from priorlens.report.tables import Table
+from priorlens.wording import counted, number
 
 MOST_ROWS = 15
 SCORES = ("train_error", "df", "cv", "loo", "aic", "bic", "evidence", "mdl", "srm")
@@ -57,7 +56,7 @@ def remarks(found: Scores) -> list[str]:
 
 
 def selection_page(found: Scores, read: list[str]) -> str:
-    from priorlens.figures.selection_plot import polynomials, selection
+    from priorlens.report.plot_selection import polynomials, selection
 
     return render(
         "selection.html",

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from priorlens.data.from_files import Source
-from priorlens.workflow.conclusions import options
-from priorlens.workflow.records import Review, Study
+from priorlens.findings.conclusions import options
+from priorlens.findings.records import Analysis, Review
 
 
-def summary_json(study: Study, source: Source) -> str:
+def summary_json(study: Analysis, source: Source) -> str:
     reviews, compared, short, checked = study.reviews, study.comparison, study.projection, study.model_check
     first = reviews[0].fit
     record = {
@@ -56,7 +56,7 @@ def summary_json(study: Study, source: Source) -> str:
     return json.dumps(_finite(record), indent=1, ensure_ascii=False, allow_nan=False) + "\n"
 
 
-def _of_best(study: Study) -> dict[str, Any]:
+def _of_best(study: Analysis) -> dict[str, Any]:
     fit, level = study.leader, study.reviews[0].level
     is_sparse = fit.settings.prior.sparse
     return {

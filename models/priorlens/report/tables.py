@@ -8,17 +8,16 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from priorlens.assessment.discarded import NEGLIGIBLE_EFFECT, Zeros, by_importance
-from priorlens.assessment.held_out import HeldOut
-from priorlens.assessment.projection import Projection
-from priorlens.assessment.ranking import Comparison
-from priorlens.base.formats import level_name, number, percent, probability, share, to_precision
-from priorlens.base.wording import counted
-from priorlens.dependence import dependence_of
+from priorlens.distributions.registry import dependence_of
+from priorlens.evaluation.comparison import Comparison
+from priorlens.evaluation.discarded import NEGLIGIBLE_EFFECT, Zeros, by_importance
+from priorlens.evaluation.held_out import HeldOut
+from priorlens.evaluation.projection import Projection
+from priorlens.findings.records import Analysis
 from priorlens.fitting.result import Result
 from priorlens.numerics.arrays import Vector
 from priorlens.report.account import SAMPLERS
-from priorlens.workflow.records import Study
+from priorlens.wording import counted, level_name, number, percent, probability, share, to_precision
 
 ERRORS = {"rmse": ("RMSE", "MSE"), "brier": ("Brier score", "Brier")}
 
@@ -142,7 +141,7 @@ def ratio_table(fits: Sequence[Result], terms: Sequence[int], level: float) -> T
     return Table(head, rows, [fit.settings.prior.label for fit in fits], frozenset(strong))
 
 
-def best_table(study: Study, most: int) -> Table:
+def best_table(study: Analysis, most: int) -> Table:
     """The leading model's effects, in their natural form: first those that the findings name, and then the largest."""
     fit, level, (named, _, withheld) = study.leader, study.reviews[0].level, study.effects
     places = {term: place for place, term in enumerate(fit.terms)}

@@ -12,7 +12,7 @@ from priorlens.numerics.jit import compiled, vectorised
 from priorlens.numerics.threads import blocks, in_threads
 
 
-class Mixing(NamedTuple):
+class Diagnostics(NamedTuple):
     """A value for each quantity. All three are NaN for one that is constant, or not finite throughout."""
 
     r_hat: Vector
@@ -20,7 +20,7 @@ class Mixing(NamedTuple):
     ess_tail: Vector
 
 
-def mixing(draws: Array, cores: int | None = None) -> Mixing:
+def diagnose(draws: Array, cores: int | None = None) -> Diagnostics:
     """Diagnose `draws`, indexed by chain, draw and quantity. One chain is enough: each is split in two."""
     chains, length, size = draws.shape
     half = length // 2
@@ -42,7 +42,7 @@ def mixing(draws: Array, cores: int | None = None) -> Mixing:
         _diagnose(values, bits, mask, scores, half, result[part])
 
     in_threads(of_block, blocks(size, 32), cores)
-    return Mixing(*result.T)
+    return Diagnostics(*result.T)
 
 
 @lru_cache(maxsize=4)

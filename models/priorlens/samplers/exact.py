@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from priorlens.distributions.scale_prior import FLAT, Fixed, ScalePrior
 from priorlens.numerics.arrays import Matrix, Single, Vector
 from priorlens.numerics.jit import lean
+from priorlens.numerics.problem import Problem
 from priorlens.numerics.threads import Progress, blocks, in_threads
-from priorlens.priors.strength import FLAT, Fixed, Strength
-from priorlens.quadratic.problem import Problem
-from priorlens.samplers.peaks import scale_posterior
-from priorlens.samplers.protocol import Draws
+from priorlens.samplers.chains import Draws
+from priorlens.samplers.mode_jumping import scale_posterior
 from priorlens.samplers.spectrum import spectrum_of
 
 BLOCK_VALUES = 100_000
@@ -30,7 +30,7 @@ def fill_normal(rng: np.random.Generator, out: Matrix | Single) -> None:
 @dataclass(frozen=True)
 class ExactSampler:
     problem: Problem
-    strength: Strength
+    scale_prior: ScalePrior
     rngs: list[np.random.Generator]
     cores: int | None
 
@@ -39,12 +39,12 @@ class ExactSampler:
 
     def draw(self, draws: int, thin: int, progress: Progress) -> Draws:
         """Draw tau from its grid, sigma given tau, and w given both."""
-        problem, strength, rngs, tau = self.problem, self.strength, self.rngs, self.strength.tau
+        problem, scale_prior, rngs, tau = self.problem, self.scale_prior, self.rngs, self.scale_prior.tau
         _, s, vt = problem.svd
         spectrum = spectrum_of(problem)
         result = Draws.empty(len(rngs), draws, problem.size, "sigma")
         if not isinstance(tau, Fixed):
-            grid, log_density = scale_posterior(spectrum, strength)
+            grid, log_density = scale_posterior(spectrum, scale_prior)
             density = np.exp(log_density - log_density.max())
             cumulative = np.append(0.0, np.cumsum(density[1:] + density[:-1]))
         flat = tau == FLAT
@@ -64,8 +64,8 @@ class ExactSampler:
                 rss = spectrum.rss_offset + (l2 / precision) @ spectrum.b**2
                 sigma = (
                     np.sqrt(rss / rng.chisquare(dof, count))
-                    if strength.sigma is None
-                    else np.full(count, strength.sigma)
+                    if scale_prior.sigma is None
+                    else np.full(count, scale_prior.sigma)
                 )
                 # In directions that the data do not see, the prior is all there is. A flat one is left at zero.
                 width = np.zeros((count, 1)) if flat or len(s) == problem.size else scale[:, None]

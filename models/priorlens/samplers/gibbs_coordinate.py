@@ -9,12 +9,20 @@ from typing import NamedTuple
 
 import numpy as np
 
+from priorlens.distributions.scale_mixture import Mixture, draw_local, log_width, spread, variance
 from priorlens.numerics.arrays import Matrix, Single, Vector
 from priorlens.numerics.jit import compiled, lean, vectorised
 from priorlens.numerics.linalg import copy, dot, log_product, product
-from priorlens.priors.mixture import Mixture, draw_local, log_width, spread, variance
-from priorlens.quadratic.problem import Problem
-from priorlens.samplers.hyper import GivenW, Hyper, Kept, draw_given_w, keep, log_hyperprior, log_likelihood
+from priorlens.numerics.problem import Problem
+from priorlens.samplers.hyperparameters import (
+    GivenW,
+    Hyperprior,
+    Kept,
+    draw_given_w,
+    keep,
+    log_hyperprior,
+    log_likelihood,
+)
 
 # Adler's (1981) over-relaxation, for a term that the data determine. It would only slow one that they do not.
 RELAXATION = 0.8
@@ -79,7 +87,7 @@ def carried_steps(rows: int, size: int) -> int:
 def sweep(
     rng: np.random.Generator,
     data: Rotated,
-    hyper: Hyper,
+    hyperprior: Hyperprior,
     mixture: Mixture,
     carried: int,
     w: Vector,
@@ -108,15 +116,17 @@ def sweep(
                 room.residual[i] = (data.b[i] - room.shares[0, i]) / unit
         _draw_coefficients(rng, data, mixture, w, sigma, scale, room)
         rss = _rss(data, room)
-        if hyper.scale == 0:
-            at = GivenW(hyper, mixture, w, local, data.dof, rss, sigma, scale)
-            sigma, scale = draw_given_w(rng, at, int(hyper.tie > 0), 1)
-        if hyper.sigma + hyper.tie == 0:
-            at = GivenW(hyper, mixture, w, local, data.dof, rss, sigma, scale)
-            sigma, scale = draw_given_w(rng, at, 1, -int(hyper.cauchy > 0))
-        for turn in range(step * carried, (step + 1) * carried if hyper.sigma == 0 or hyper.scale == 0 else 0):
-            kind = int(hyper.cauchy > 0 and (hyper.sigma > 0 or turn % OF_SIGMA > 0))
-            at = GivenW(hyper, mixture, w, local, data.dof, rss, sigma, scale)
+        if hyperprior.scale == 0:
+            at = GivenW(hyperprior, mixture, w, local, data.dof, rss, sigma, scale)
+            sigma, scale = draw_given_w(rng, at, int(hyperprior.tie > 0), 1)
+        if hyperprior.sigma + hyperprior.tie == 0:
+            at = GivenW(hyperprior, mixture, w, local, data.dof, rss, sigma, scale)
+            sigma, scale = draw_given_w(rng, at, 1, -int(hyperprior.cauchy > 0))
+        for turn in range(
+            step * carried, (step + 1) * carried if hyperprior.sigma == 0 or hyperprior.scale == 0 else 0
+        ):
+            kind = int(hyperprior.cauchy > 0 and (hyperprior.sigma > 0 or turn % OF_SIGMA > 0))
+            at = GivenW(hyperprior, mixture, w, local, data.dof, rss, sigma, scale)
             new_sigma, new_scale, gain = _propose(rng, data, at, kind == 1, headings[kind], room)
             thresholds[kind] = (thresholds[kind] + 1.05) % 2 - 1
             if gain > math.log(abs(thresholds[kind])) and min(sigma, new_sigma) > LEAST_NOISE * unit:
@@ -222,25 +232,28 @@ def _propose(
 
     Gives sigma, tau and the log of the Metropolis ratio. The new w and residual are left in the `room`.
     """
-    hyper, mixture, w, local, dof, rss, sigma, scale = at
+    hyperprior, mixture, w, local, dof, rss, sigma, scale = at
     sd = spread(mixture, sigma * scale)
     least, reach = _as_ridge(data, sd / sigma, room.shares[0])
     forth = heading * (1 + JITTER * rng.standard_normal())
     factor = math.exp(STRIDE * forth * (reach if of_scale else 1 / math.sqrt(dof)))
-    new_sigma, new_scale = sigma if of_scale else sigma * factor, scale * factor if of_scale or hyper.tie > 0 else scale
+    new_sigma, new_scale = (
+        sigma if of_scale else sigma * factor,
+        scale * factor if of_scale or hyperprior.tie > 0 else scale,
+    )
     new_ratio = spread(mixture, new_sigma * new_scale) / new_sigma
     new_least, new_reach = _as_ridge(data, new_ratio, room.shares[1])
     gain = 0.0
     if of_scale:
         back = forth * reach / new_reach
         gain = math.log(reach / new_reach) + ((forth - heading) ** 2 - (back - heading) ** 2) / (2 * JITTER**2)
-        if hyper.sigma == 0:
+        if hyperprior.sigma == 0:
             new_sigma *= math.sqrt(new_least / least)
     stretch = new_ratio * new_sigma / sd
     new_rss = _carry(data, w, stretch, sd / sigma, new_ratio, room)
     gain += len(w) * math.log(stretch) + log_product(room.shares[1])
     gain += log_likelihood(dof, new_rss, new_sigma) - log_likelihood(dof, rss, sigma)
-    gain += log_hyperprior(hyper, new_scale) - log_hyperprior(hyper, scale)
+    gain += log_hyperprior(hyperprior, new_scale) - log_hyperprior(hyperprior, scale)
     gain += log_width(mixture, room.new_w[0], local, sigma * scale, new_sigma * new_scale)
     return new_sigma, new_scale, gain - log_width(mixture, w, local, sigma * scale, sigma * scale)
 

@@ -5,15 +5,23 @@ from typing import NamedTuple
 
 import numpy as np
 
+from priorlens.distributions.scale_mixture import (
+    Mixture,
+    draw_local,
+    is_scale_family,
+    log_locals,
+    log_width,
+    spread,
+    variance,
+)
 from priorlens.numerics.arrays import Array, Matrix, Vector
 from priorlens.numerics.jit import compiled, lean, vectorised
 from priorlens.numerics.linalg import copy, solve_lower, solve_lower_transposed
-from priorlens.priors.mixture import Mixture, draw_local, is_scale_family, log_locals, log_width, spread, variance
-from priorlens.quadratic.problem import Problem
+from priorlens.numerics.problem import Problem
 from priorlens.samplers.cholesky import factor_precision
-from priorlens.samplers.hyper import (
+from priorlens.samplers.hyperparameters import (
     GivenW,
-    Hyper,
+    Hyperprior,
     Kept,
     draw_given_w,
     draw_sigma,
@@ -22,7 +30,7 @@ from priorlens.samplers.hyper import (
     log_likelihood,
     slice_step,
 )
-from priorlens.samplers.peaks import Peaks, propose
+from priorlens.samplers.mode_jumping import Peaks, propose
 
 # Over-relaxation (Adler 1981), by about as much as cancels the memory that the local variables give w.
 RELAXATION = 0.3
@@ -46,7 +54,7 @@ def prepare(problem: Problem) -> Tall:
 def sweep(
     rng: np.random.Generator,
     data: Tall,
-    hyper: Hyper,
+    hyperprior: Hyperprior,
     peaks: Peaks,
     mixture: Mixture,
     local: Vector,
@@ -62,14 +70,14 @@ def sweep(
     when they are weak, so it gets both (Yu and Meng 2011).
     """
     size = len(local)
-    _sweep(rng, data, hyper, peaks, mixture, local, sigma, scale, thin, kept, np.zeros((2, size + 2, size)))
+    _sweep(rng, data, hyperprior, peaks, mixture, local, sigma, scale, thin, kept, np.zeros((2, size + 2, size)))
 
 
 @lean
 def _sweep(
     rng: np.random.Generator,
     data: Tall,
-    hyper: Hyper,
+    hyperprior: Hyperprior,
     peaks: Peaks,
     mixture: Mixture,
     local: Vector,
@@ -86,31 +94,34 @@ def _sweep(
         least = _condition(data, mixture, local, sigma, scale, precision, lower, mean)
         if rng.random() < peaks.chance:
             new_scale, gain = propose(rng, peaks, scale)
-            new_sigma = _sigma_at(hyper, sigma, new_scale)
-            gain -= _collapsed(data, hyper, mixture, local, sigma, scale, precision, lower, least)
+            new_sigma = _sigma_at(hyperprior, sigma, new_scale)
+            gain -= _collapsed(data, hyperprior, mixture, local, sigma, scale, precision, lower, least)
             new_least = _condition(data, mixture, local, new_sigma, new_scale, precision, spare, work)
-            gain += _collapsed(data, hyper, mixture, local, new_sigma, new_scale, precision, spare, new_least)
+            gain += _collapsed(data, hyperprior, mixture, local, new_sigma, new_scale, precision, spare, new_least)
             if gain > -rng.standard_exponential():
                 sigma, scale, least = new_sigma, new_scale, new_least
                 lower, spare, mean, work = spare, lower, work, mean
             has_w = False  # whether or not the jump was taken, since it did not see w
         beyond, old_sigma = RELAXATION * has_w, sigma
         if is_scale_family(mixture):
-            sigma = draw_sigma(rng, hyper, scale, data.dof, least)
+            sigma = draw_sigma(rng, hyperprior, scale, data.dof, least)
         for j in range(size):
             work[j] = math.sqrt(1 - beyond * beyond) * rng.standard_normal()
         solve_lower_transposed(lower, work)
         for j in range(size):
             w[j] = mean[j] + sigma * (work[j] - beyond * (w[j] - mean[j]) / old_sigma)
         (rss, cross, square), has_w = _fit(data, w), True
-        if not is_scale_family(mixture) and hyper.sigma + hyper.tie == 0:
-            sigma, scale = draw_given_w(rng, GivenW(hyper, mixture, w, local, data.dof, rss, sigma, scale), 1, 0)
-        if hyper.scale == 0:
-            at = GivenW(hyper, mixture, w, local, data.dof, rss, sigma, scale)
-            sigma, scale = draw_given_w(rng, at, int(hyper.tie > 0), 1)
-            at, before = GivenW(hyper, mixture, w, local, data.dof, rss, sigma, scale), spread(mixture, sigma * scale)
+        if not is_scale_family(mixture) and hyperprior.sigma + hyperprior.tie == 0:
+            sigma, scale = draw_given_w(rng, GivenW(hyperprior, mixture, w, local, data.dof, rss, sigma, scale), 1, 0)
+        if hyperprior.scale == 0:
+            at = GivenW(hyperprior, mixture, w, local, data.dof, rss, sigma, scale)
+            sigma, scale = draw_given_w(rng, at, int(hyperprior.tie > 0), 1)
+            at, before = (
+                GivenW(hyperprior, mixture, w, local, data.dof, rss, sigma, scale),
+                spread(mixture, sigma * scale),
+            )
             scale = math.exp(slice_step(rng, _scale_given_shape, math.log(scale), 1.0, (at, cross, square, work)))
-            sigma = _sigma_at(hyper, sigma, scale)
+            sigma = _sigma_at(hyperprior, sigma, scale)
             stretch = spread(mixture, sigma * scale) / before
             for j in range(size):
                 w[j] *= stretch
@@ -147,7 +158,7 @@ def _condition(
 @lean
 def _collapsed(
     data: Tall,
-    hyper: Hyper,
+    hyperprior: Hyperprior,
     mixture: Mixture,
     local: Vector,
     sigma: float,
@@ -157,10 +168,10 @@ def _collapsed(
     least: float,
 ) -> float:
     """The posterior of log tau given the local variables, with w and any free sigma integrated out."""
-    density = log_hyperprior(hyper, scale) + log_locals(mixture, local, sigma * scale)
+    density = log_hyperprior(hyperprior, scale) + log_locals(mixture, local, sigma * scale)
     for j in range(len(local)):
         density += math.log(math.sqrt(precision[j]) / lower[j, j])
-    return density + log_likelihood(data.dof, least, hyper.sigma + hyper.tie * scale)
+    return density + log_likelihood(data.dof, least, hyperprior.sigma + hyperprior.tie * scale)
 
 
 @vectorised
@@ -180,19 +191,19 @@ def _fit(data: Tall, w: Vector) -> tuple[float, float, float]:
 
 
 @lean
-def _sigma_at(hyper: Hyper, sigma: float, scale: float) -> float:
-    return hyper.tie * scale if hyper.tie > 0 else sigma
+def _sigma_at(hyperprior: Hyperprior, sigma: float, scale: float) -> float:
+    return hyperprior.tie * scale if hyperprior.tie > 0 else sigma
 
 
 @lean
 def _scale_given_shape(log_scale: float, given: tuple[GivenW, float, float, Vector]) -> float:
     """With f = Aw and r = b - f, it is also given rᵀf, fᵀf and room for another w."""
-    (hyper, mixture, w, local, dof, rss, old_sigma, old_scale), cross, square, stretched = given
+    (hyperprior, mixture, w, local, dof, rss, old_sigma, old_scale), cross, square, stretched = given
     scale = math.exp(log_scale)
-    sigma = _sigma_at(hyper, old_sigma, scale)
+    sigma = _sigma_at(hyperprior, old_sigma, scale)
     stretch = spread(mixture, sigma * scale) / spread(mixture, old_sigma * old_scale)
     rss -= (stretch - 1) * (2 * cross - (stretch - 1) * square)
-    density = log_hyperprior(hyper, scale) + log_likelihood(dof, rss, sigma)
+    density = log_hyperprior(hyperprior, scale) + log_likelihood(dof, rss, sigma)
     if is_scale_family(mixture):  # then the change in w's prior density cancels the Jacobian
         return density
     for j in range(len(w)):

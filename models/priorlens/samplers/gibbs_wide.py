@@ -5,19 +5,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from priorlens.numerics.arrays import Matrix, Vector
-from priorlens.numerics.jit import compiled
-from priorlens.priors.mixture import (
+from priorlens.distributions.scale_mixture import (
     Mixture,
     draw_local,
     is_heavy_tailed,
     is_scale_family,
     log_locals,
 )
-from priorlens.quadratic.problem import Problem
-from priorlens.samplers.hyper import Hyper, Kept, draw_sigma, keep, slice_step
-from priorlens.samplers.jumps import RIVALS, Wide, jump_locals
-from priorlens.samplers.peaks import Peaks, propose
+from priorlens.numerics.arrays import Matrix, Vector
+from priorlens.numerics.jit import compiled
+from priorlens.numerics.problem import Problem
+from priorlens.samplers.hyperparameters import Hyperprior, Kept, draw_sigma, keep, slice_step
+from priorlens.samplers.local_jumps import RIVALS, Wide, jump_locals
+from priorlens.samplers.mode_jumping import Peaks, propose
 from priorlens.samplers.prior_gram import prior_gram
 from priorlens.samplers.spectrum import (
     Spectrum,
@@ -29,7 +29,7 @@ from priorlens.samplers.spectrum import (
 )
 
 
-class Reduced(NamedTuple):
+class Tridiagonalised(NamedTuple):
     """The variances Λ at some width, and A Λ Aᵀ as `reduce` leaves it."""
 
     variances: Vector
@@ -54,7 +54,7 @@ def prepare(problem: Problem) -> Wide:
 def sweep(
     rng: np.random.Generator,
     data: Wide,
-    hyper: Hyper,
+    hyperprior: Hyperprior,
     peaks: Peaks,
     mixture: Mixture,
     local: Vector,
@@ -73,20 +73,20 @@ def sweep(
     for step in range(thin * len(kept.sigma)):
         variances, gram = prior_gram(data.columns, data.norms, mixture, local, sigma * scale, scale**2)
         if is_heavy_tailed(mixture):
-            jump_locals(rng, data, hyper, mixture, scale, local, gram)
+            jump_locals(rng, data, hyperprior, mixture, scale, local, gram)
             variances = local
         at = _reduced(data, variances, gram)
         if is_scale_family(mixture):
-            if hyper.scale == 0:
-                given = (hyper, at.spectrum)
+            if hyperprior.scale == 0:
+                given = (hyperprior, at.spectrum)
                 new_scale, gain = propose(rng, peaks, scale)  # here a jump costs so little that each sweep tries one
                 gain += log_marginal(math.log(new_scale), given) - log_marginal(math.log(scale), given)
                 if gain > -rng.standard_exponential():
                     scale = new_scale
                 scale = math.exp(slice_step(rng, log_marginal, math.log(scale), 2.0, given))
-            sigma = draw_sigma(rng, hyper, scale, data.dof, determinant_and_rss(at.spectrum, scale)[1])
+            sigma = draw_sigma(rng, hyperprior, scale, data.dof, determinant_and_rss(at.spectrum, scale)[1])
         else:
-            sigma, scale, at = _move_width(rng, data, hyper, peaks, mixture, local, sigma, scale, at)
+            sigma, scale, at = _move_width(rng, data, hyperprior, peaks, mixture, local, sigma, scale, at)
 
         # w = u + τ²ΛAᵀ(I + τ²AΛAᵀ)⁻¹(b − Au − σz), with u from the prior and z standard Normal.
         for j in range(size):
@@ -103,28 +103,28 @@ def sweep(
 
 
 @compiled
-def _reduced(data: Wide, variances: Vector, gram: Matrix) -> Reduced:
+def _reduced(data: Wide, variances: Vector, gram: Matrix) -> Tridiagonalised:
     betas = np.empty(len(gram))
-    return Reduced(variances, gram, betas, reduce(gram, betas, data.b, data.rss_offset, data.dof))
+    return Tridiagonalised(variances, gram, betas, reduce(gram, betas, data.b, data.rss_offset, data.dof))
 
 
 @compiled
 def _move_width(
     rng: np.random.Generator,
     data: Wide,
-    hyper: Hyper,
+    hyperprior: Hyperprior,
     peaks: Peaks,
     mixture: Mixture,
     local: Vector,
     sigma: float,
     scale: float,
-    at: Reduced,
-) -> tuple[float, float, Reduced]:
+    at: Tridiagonalised,
+) -> tuple[float, float, Tridiagonalised]:
     """Sigma, and tau if it is tied to sigma, for a prior whose shape changes with its width.
 
     Each new width needs a reduction of its own, so they take one Metropolis step.
     """
-    if hyper.sigma > 0:
+    if hyperprior.sigma > 0:
         return sigma, scale, at
     # The width is known to about 1/√n when the data are strong, and hardly at all when they are weak.
     factor = math.exp(rng.standard_normal() * 2 / data.dof ** (0.5 if rng.random() < 0.7 else 0.1))
@@ -132,10 +132,12 @@ def _move_width(
     if rng.random() < peaks.chance / 2:
         distant, gain = propose(rng, peaks, scale)
         factor = distant / scale
-    new_sigma, new_scale = sigma * factor, scale if hyper.scale > 0 else scale * factor
+    new_sigma, new_scale = sigma * factor, scale if hyperprior.scale > 0 else scale * factor
     variances, gram = prior_gram(data.columns, data.norms, mixture, local, new_sigma * new_scale, new_scale**2)
     proposed = _reduced(data, variances, gram)
-    gain += log_joint(hyper, proposed.spectrum, new_sigma, new_scale) - log_joint(hyper, at.spectrum, sigma, scale)
+    gain += log_joint(hyperprior, proposed.spectrum, new_sigma, new_scale) - log_joint(
+        hyperprior, at.spectrum, sigma, scale
+    )
     gain += log_locals(mixture, local, new_sigma * new_scale) - log_locals(mixture, local, sigma * scale)
     if gain > -rng.standard_exponential():
         return new_sigma, new_scale, proposed

@@ -8,17 +8,17 @@ from typing import NamedTuple
 import numpy as np
 from scipy.integrate import cumulative_trapezoid
 
-from priorlens.base.errors import InputError
 from priorlens.data.rows import Rows
-from priorlens.likelihoods.base import Parameters
-from priorlens.likelihoods.row_wise import Kernel, Observed, RowWiseLikelihood, log_likelihood
+from priorlens.distributions.likelihood import Parameters
+from priorlens.distributions.likelihood_glm import CompiledLikelihood, GLMLikelihood, Observed, log_likelihood
+from priorlens.errors import InputError
 from priorlens.numerics.arrays import Matrix, Vector
+from priorlens.numerics.design import Coefficients, Design
+from priorlens.numerics.factor import Factor
 from priorlens.numerics.jit import compiled
 from priorlens.numerics.pareto import pareto_limit, smoothed
 from priorlens.numerics.threads import Progress, blocks
-from priorlens.quadratic.design import Design, Points
-from priorlens.quadratic.factor import Factor
-from priorlens.samplers.protocol import Draws, Sampler
+from priorlens.samplers.chains import Draws, Sampler
 
 BLOCK_ROWS, BLOCK_DRAWS = 2048, 32
 GRID_POINTS = 256
@@ -52,8 +52,8 @@ class FromStandIn:
         return found._replace(w=np.column_stack(points).reshape(*found.scale.shape, -1), parameters=held)
 
     @staticmethod
-    def points(draws: Draws) -> Points:
-        return Points(draws.w[..., :-1].reshape(draws.scale.size, -1), draws.w[..., -1].ravel())
+    def points(draws: Draws) -> Coefficients:
+        return Coefficients(draws.w[..., :-1].reshape(draws.scale.size, -1), draws.w[..., -1].ravel())
 
 
 class ParameterGrid(NamedTuple):
@@ -69,17 +69,17 @@ class ParameterGrid(NamedTuple):
 
 
 def parameter_grid(
-    name: str, guess: float, log_likelihood_at: Callable[[Vector], Vector], likelihood: RowWiseLikelihood
+    name: str, guess: float, log_likelihood_at: Callable[[Vector], Vector], likelihood: GLMLikelihood
 ) -> ParameterGrid:
     """Narrow the grid until the parameter's posterior fills a quarter of it. Each round is one pass over the rows.
 
     A round keeps the points that have mass and their two neighbours, so it cannot lose a peak between points.
     """
-    kernel = likelihood.kernel(Observed(*np.ones((3, 1))))
+    densities = likelihood.compiled(Observed(*np.ones((3, 1))))
     logs = math.log(guess) + np.linspace(-15, 35, GRID_POINTS)
     while True:
         found = log_likelihood_at(np.exp(logs))
-        logp = found + [kernel.log_prior(each) for each in np.exp(logs)[:, None]]
+        logp = found + [densities.log_prior(each) for each in np.exp(logs)[:, None]]
         with_mass = np.flatnonzero(logp >= logp.max() - NEGLIGIBLE)
         first, last = max(with_mass[0] - 1, 0), min(with_mass[-1] + 1, GRID_POINTS - 1)
         if last - first > GRID_POINTS / 4:
@@ -95,7 +95,7 @@ class Corrected:
     stand_in: Sampler
     local: Factor
     grid: ParameterGrid | None
-    exact: Callable[[Points, Parameters], Vector]
+    exact: Callable[[Coefficients, Parameters], Vector]
     rng: np.random.Generator
     way_out: str
 
@@ -134,7 +134,7 @@ class Corrected:
         return found._replace(w=found.w[which], scale=found.scale[which], parameters=parameters)
 
 
-def log_likelihoods(likelihood: RowWiseLikelihood, points: Points, parameters: Parameters, rows: Rows) -> Vector:
+def log_likelihoods(likelihood: GLMLikelihood, points: Coefficients, parameters: Parameters, rows: Rows) -> Vector:
     """Of these rows, at each point. Only a small block of rows × points is held at a time."""
     totals = np.zeros(len(points.coef))
     own = np.array([np.broadcast_to(parameters[name], len(totals)) for name in likelihood.parameters], float)
@@ -143,15 +143,17 @@ def log_likelihoods(likelihood: RowWiseLikelihood, points: Points, parameters: P
         some = rows.take(part)
         observed = Observed(*map(np.ascontiguousarray, some[1:4]))
         columns = np.ascontiguousarray(np.vstack([some.x.T, np.ones(len(some.y)), some.offset]))
-        _accumulate(likelihood.kernel(observed), observed, columns, np.ascontiguousarray(coef), own, totals)
+        _accumulate(likelihood.compiled(observed), observed, columns, np.ascontiguousarray(coef), own, totals)
     return totals
 
 
 @compiled
-def _accumulate(kernel: Kernel, rows: Observed, columns: Matrix, coef: Matrix, own: Matrix, totals: Vector) -> None:
+def _accumulate(
+    likelihood: CompiledLikelihood, rows: Observed, columns: Matrix, coef: Matrix, own: Matrix, totals: Vector
+) -> None:
     etas = np.empty((BLOCK_DRAWS, len(rows.y)))
     for start in range(0, len(coef), BLOCK_DRAWS):
         count = min(BLOCK_DRAWS, len(coef) - start)
         np.dot(coef[start : start + count], columns, etas[:count])
         for k in range(count):
-            totals[start + k] += log_likelihood(kernel, rows, etas[k], own[start + k])
+            totals[start + k] += log_likelihood(likelihood, rows, etas[k], own[start + k])

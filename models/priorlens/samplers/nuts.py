@@ -6,19 +6,19 @@ from typing import Any
 import numpy as np
 import nutpie
 
-from priorlens.base.errors import InputError
-from priorlens.check.pymc_models import reduced_model, standardised_model
 from priorlens.data.standardised import Standardised
-from priorlens.dependence import Dependence
-from priorlens.likelihoods import Likelihood
+from priorlens.distributions.dependence import Dependence
+from priorlens.distributions.likelihood import Likelihood
+from priorlens.distributions.prior import Prior
+from priorlens.distributions.scale_prior import FLAT, Fixed, ScalePrior, Tied
+from priorlens.errors import InputError
+from priorlens.mode.pymc_model import reduced_model, standardised_model
 from priorlens.numerics.arrays import Array
+from priorlens.numerics.design import Design
+from priorlens.numerics.problem import Problem
 from priorlens.numerics.threads import Progress, available_cores
-from priorlens.priors import Prior
-from priorlens.priors.strength import FLAT, Fixed, Strength, Tied
-from priorlens.quadratic.design import Design
-from priorlens.quadratic.problem import Problem
-from priorlens.samplers.peaks import scan
-from priorlens.samplers.protocol import Draws, latent_every
+from priorlens.samplers.chains import Draws, latent_every
+from priorlens.samplers.mode_jumping import scan
 from priorlens.samplers.sample_stats import ARVIZ_NAMES, MAX_TREE_DEPTH, in_arviz_schema
 from priorlens.samplers.spectrum import spectrum_of
 
@@ -26,8 +26,8 @@ from priorlens.samplers.spectrum import spectrum_of
 NEGLIGIBLE_PEAK = 10
 
 
-def require_proper(strength: Strength, rank: int, size: int) -> None:
-    if strength.tau == FLAT and rank < size:
+def require_proper(scale_prior: ScalePrior, rank: int, size: int) -> None:
+    if scale_prior.tau == FLAT and rank < size:
         raise InputError(
             "With alpha=0 and columns that repeat each other the posterior is improper, so NUTS cannot "
             "sample it. Use the default sampler, or a positive alpha."
@@ -35,21 +35,21 @@ def require_proper(strength: Strength, rank: int, size: int) -> None:
 
 
 def reduced_nuts(
-    problem: Problem, prior: Prior, strength: Strength, rngs: list[np.random.Generator], cores: int | None
+    problem: Problem, prior: Prior, scale_prior: ScalePrior, rngs: list[np.random.Generator], cores: int | None
 ) -> "NutsChains":
-    require_proper(strength, len(problem.svd.s), problem.size)
+    require_proper(scale_prior, len(problem.svd.s), problem.size)
     # Where the data say little, w follows its width, and the centred form is a funnel that NUTS cannot enter.
     explained = problem.total - problem.least_rss
     strong = explained * (problem.dof - problem.size) > 10 * problem.size * problem.least_rss
     starts: list[dict[str, float]] = [{}]
-    if not isinstance(tau := strength.tau, Fixed):
+    if not isinstance(tau := scale_prior.tau, Fixed):
         # NUTS cannot cross between the modes of tau. Started in each that may hold mass, chains at least disagree.
-        centres, heights = scan(spectrum_of(problem), strength)
+        centres, heights = scan(spectrum_of(problem), scale_prior)
         starts = [
             {"log_sigma": centre + np.log(tau.ratio)} if isinstance(tau, Tied) else {"scale": np.exp(centre)}
             for centre in centres[heights > heights[0] - NEGLIGIBLE_PEAK][: len(rngs)]
         ]
-    return NutsChains(reduced_model(problem, prior, strength, centred=strong), "w", ["sigma"], starts, rngs, cores)
+    return NutsChains(reduced_model(problem, prior, scale_prior, centred=strong), "w", ["sigma"], starts, rngs, cores)
 
 
 def standardised_nuts(
@@ -58,14 +58,14 @@ def standardised_nuts(
     likelihood: Likelihood,
     dependence: Dependence | None,
     prior: Prior,
-    strength: Strength,
+    scale_prior: ScalePrior,
     level: float,
     centred: bool,
     rngs: list[np.random.Generator],
     cores: int | None,
 ) -> "NutsChains":
-    require_proper(strength, len(rows.svd.s), rows.z.shape[1])
-    model = standardised_model(rows, design, likelihood, dependence, prior, strength, level, centred)
+    require_proper(scale_prior, len(rows.svd.s), rows.z.shape[1])
+    model = standardised_model(rows, design, likelihood, dependence, prior, scale_prior, level, centred)
     own = [*likelihood.parameters, *([] if dependence is None else [dependence.parameter])]
     return NutsChains(model, "fitted", own, [{}], rngs, cores)
 

@@ -7,12 +7,12 @@ from functools import cached_property
 
 import numpy as np
 
-from priorlens.base.wording import counted, listed
 from priorlens.numerics.arrays import Array, Mask, Matrix, Vector
+from priorlens.numerics.design import Coefficients
 from priorlens.numerics.threads import Progress
-from priorlens.quadratic.design import Points
-from priorlens.samplers.diagnostics import Mixing, mixing
-from priorlens.samplers.protocol import Draws, Sampler, latent_every
+from priorlens.samplers.chains import Draws, Sampler, latent_every
+from priorlens.samplers.diagnostics import Diagnostics, diagnose
+from priorlens.wording import counted, listed
 
 MAX_R_HAT = 1.01
 MIN_ESS = 400
@@ -49,7 +49,7 @@ class Posterior:
     intercept: Array
     scale: Array
     parameters: dict[str, Array]
-    measured: Mixing | None
+    measured: Diagnostics | None
     method: str
     thin: int = 1
     divergences: int = 0
@@ -58,11 +58,11 @@ class Posterior:
     stats: dict[str, Array] | None = None
 
     @cached_property
-    def mixing(self) -> Mixing:
+    def diagnostics(self) -> Diagnostics:
         """A value for each term, then for the intercept, the likelihood's own `parameters` and the scale."""
         return self.diagnosed(self.coef, None) if self.measured is None else self.measured
 
-    def diagnosed(self, judged: Array, cores: int | None) -> Mixing:
+    def diagnosed(self, judged: Array, cores: int | None) -> Diagnostics:
         """With these quantities in place of the terms. One that is nearly always zero has NaN."""
         scale, seen = self.scale, np.ones(judged.shape[-1], dtype=bool)
         if self.method == "subsets":
@@ -70,16 +70,16 @@ class Posterior:
             # There tau swings with the number of terms, which matters only through their probabilities.
             scale = scale * np.sqrt(np.maximum(np.count_nonzero(self.coef, axis=-1), 1)) if np.ptp(scale) else scale
         terms = np.full((3, len(seen)), np.nan)
-        terms[:, seen] = mixing(judged if seen.all() else judged[..., seen], cores)
-        return Mixing(*np.hstack([terms, mixing(np.dstack([self.intercept, *self.parameters.values(), scale]))]))
+        terms[:, seen] = diagnose(judged if seen.all() else judged[..., seen], cores)
+        return Diagnostics(*np.hstack([terms, diagnose(np.dstack([self.intercept, *self.parameters.values(), scale]))]))
 
     @property
-    def points(self) -> Points:
+    def points(self) -> Coefficients:
         """A row for each draw of every chain."""
-        return Points(self.coef.reshape(self.scale.size, -1), self.intercept.ravel())
+        return Coefficients(self.coef.reshape(self.scale.size, -1), self.intercept.ravel())
 
     @cached_property
-    def mean(self) -> Points:
+    def mean(self) -> Coefficients:
         return self.points.mean
 
     @property
@@ -90,11 +90,11 @@ class Posterior:
     def latent_every(self) -> int:
         return 1 if self.latent is None else latent_every(self.scale.size, self.latent.shape[-1])
 
-    def thinned(self, every: int) -> tuple[Points, dict[str, Array]]:
+    def thinned(self, every: int) -> tuple[Coefficients, dict[str, Array]]:
         """The points and the parameters of one draw in so many."""
         coef, intercept = self.coef[:, ::every], self.intercept[:, ::every].ravel()
         parameters = {name: draws[:, ::every].ravel() for name, draws in self.parameters.items()}
-        return Points(coef.reshape(len(intercept), -1), intercept), parameters
+        return Coefficients(coef.reshape(len(intercept), -1), intercept), parameters
 
     @property
     def limits(self) -> tuple[float, int]:
@@ -107,8 +107,8 @@ class Posterior:
 
     @cached_property
     def _continuous(self) -> Mask:
-        """Which of the quantities in `mixing` the usual limits suit."""
-        usual = np.ones(len(self.mixing.ess), dtype=bool)
+        """Which of the quantities in `diagnostics` the usual limits suit."""
+        usual = np.ones(len(self.diagnostics.ess), dtype=bool)
         if self.method == "subsets" and not self.rough:
             usual[: len(self.inclusion)] = self.inclusion > MOSTLY
         return usual
@@ -121,19 +121,19 @@ class Posterior:
         return float(
             np.sqrt(
                 np.fmax.reduce(
-                    self.inclusion * (1 - self.inclusion) / self.mixing.ess[: len(self.inclusion)], initial=0.0
+                    self.inclusion * (1 - self.inclusion) / self.diagnostics.ess[: len(self.inclusion)], initial=0.0
                 )
             )
         )
 
     @property
     def largest_r_hat(self) -> float:
-        return float(np.fmax.reduce(self.mixing.r_hat[self._continuous]))
+        return float(np.fmax.reduce(self.diagnostics.r_hat[self._continuous]))
 
     @property
     def smallest_ess(self) -> float:
         """Over the bulk of every quantity and, unless the draws are only to be averaged, both its 5% tails."""
-        _, bulk, tails = self.mixing
+        _, bulk, tails = self.diagnostics
         return float(np.fmin.reduce((bulk if self.rough else np.fmin(bulk, tails))[self._continuous]))
 
     @property
@@ -174,7 +174,11 @@ class Posterior:
 
 
 def until_converged(
-    sampler: Sampler, to_user: Callable[[Draws], Points], sampling: Sampling, progress: Progress, watched: Matrix | None
+    sampler: Sampler,
+    to_user: Callable[[Draws], Coefficients],
+    sampling: Sampling,
+    progress: Progress,
+    watched: Matrix | None,
 ) -> Posterior:
     """A failed run is followed by one that is thinned more, so memory stays as it was.
 

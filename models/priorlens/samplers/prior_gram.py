@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
+from priorlens.distributions.scale_mixture import Mixture, is_heavy_tailed, variance
 from priorlens.numerics.arrays import Matrix, Single, Vector
 from priorlens.numerics.jit import compiled, vectorised
 from priorlens.numerics.lapack import add_cross_product, cross_product_buffer
-from priorlens.priors.mixture import Mixture, is_heavy_tailed, variance
 
 # While its trace is below this many times the noise's variance, single precision's rounding is lost in the noise.
 SINGLE_TRACE = 3e4

@@ -9,8 +9,8 @@ from priorlens.numerics.arrays import Matrix, Vector
 from priorlens.numerics.jit import compiled
 from priorlens.numerics.lapack import rotate, tridiagonalise
 from priorlens.numerics.linalg import copy
-from priorlens.quadratic.problem import Problem
-from priorlens.samplers.hyper import Hyper, log_hyperprior, log_likelihood
+from priorlens.numerics.problem import Problem
+from priorlens.samplers.hyperparameters import Hyperprior, log_hyperprior, log_likelihood
 
 
 class Spectrum(NamedTuple):
@@ -79,23 +79,23 @@ def _next_pivot(diagonal: float, link: float, pivot: float) -> float:
 
 
 @compiled
-def log_joint(hyper: Hyper, spectrum: Spectrum, sigma: float, scale: float) -> float:
+def log_joint(hyperprior: Hyperprior, spectrum: Spectrum, sigma: float, scale: float) -> float:
     """The posterior of log tau and log sigma, up to a constant. Sigma is integrated out if given as 0."""
     log_determinant, rss = determinant_and_rss(spectrum, scale)
-    return log_hyperprior(hyper, scale) - log_determinant / 2 + log_likelihood(spectrum.dof, rss, sigma)
+    return log_hyperprior(hyperprior, scale) - log_determinant / 2 + log_likelihood(spectrum.dof, rss, sigma)
 
 
 @compiled
-def log_marginal(log_scale: float, given: tuple[Hyper, Spectrum]) -> float:
+def log_marginal(log_scale: float, given: tuple[Hyperprior, Spectrum]) -> float:
     """The posterior of log tau, up to a constant, with any free sigma integrated out."""
-    hyper, spectrum = given
+    hyperprior, spectrum = given
     scale = math.exp(log_scale)
-    return log_joint(hyper, spectrum, hyper.sigma + hyper.tie * scale, scale)
+    return log_joint(hyperprior, spectrum, hyperprior.sigma + hyperprior.tie * scale, scale)
 
 
 @compiled
-def on_grid(log_scales: Vector, hyper: Hyper, spectrum: Spectrum) -> Vector:
+def on_grid(log_scales: Vector, hyperprior: Hyperprior, spectrum: Spectrum) -> Vector:
     density = np.empty(len(log_scales))
     for i in range(len(log_scales)):
-        density[i] = log_marginal(log_scales[i], (hyper, spectrum))
+        density[i] = log_marginal(log_scales[i], (hyperprior, spectrum))
     return density

@@ -10,17 +10,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from priorlens.likelihoods.row_wise import Kernel, derivatives
+from priorlens.distributions.likelihood_glm import CompiledLikelihood, derivatives
+from priorlens.distributions.prior_normal import NoMixture
+from priorlens.distributions.scale_mixture import Mixture, draw_local, log_width
 from priorlens.numerics.arrays import Matrix, Vector
 from priorlens.numerics.jit import compiled, lean, vectorised
 from priorlens.numerics.lapack import cholesky
 from priorlens.numerics.linalg import add_multiple, copy, dot, solve_lower, solve_lower_transposed
-from priorlens.priors.mixture import Mixture, draw_local, log_width
-from priorlens.priors.normal import NoMixture
-from priorlens.samplers.hyper import Hyper, log_hyperprior, slice_step
-from priorlens.samplers.own_moves import Own, fill_precision, group_precision, height_at, move_own, unit_of
+from priorlens.samplers.hyperparameters import Hyperprior, log_hyperprior, slice_step
 from priorlens.samplers.prior_gram import prior_gram
-from priorlens.samplers.stand_in import (
+from priorlens.samplers.quadratic_approx import (
     Columns,
     Gaussian,
     Position,
@@ -35,6 +34,7 @@ from priorlens.samplers.stand_in import (
     standard_gradient,
     to_standard,
 )
+from priorlens.samplers.split_hmc_aux import Own, fill_precision, group_precision, height_at, move_own, unit_of
 
 
 class Tuning(NamedTuple):
@@ -86,10 +86,10 @@ class Kept(NamedTuple):
 @compiled
 def sweep_tall(
     rng: np.random.Generator,
-    kernel: Kernel,
+    likelihood: CompiledLikelihood,
     target: Target,
     columns: Columns,
-    hyper: Hyper,
+    hyperprior: Hyperprior,
     mixture: Mixture,
     tuning: Tuning,
     about: Own,
@@ -111,7 +111,7 @@ def sweep_tall(
     for i in range(len(at.eta) if len(u) else 0):
         at.eta[i] += u[target.group[i]]
     new, work = Position(theta.copy(), u.copy(), at.eta.copy()), np.empty((3, max(size + len(u), 2 * len(own))))
-    height = height_at(kernel, target, at.eta, own)
+    height = height_at(likelihood, target, at.eta, own)
     for step in range(thin * len(kept.scale)):
         unit, accepted = unit_of(about, own), 0.0
         fill_precision(mixture, local, unit * scale, precision)
@@ -123,24 +123,24 @@ def sweep_tall(
             steps = max(3 * steps, 2) if rng.random() < 0.05 else steps
             prior = Precisions(precision, group_precision(at, own))
             height, accepted = _trajectory(
-                rng, kernel, target, columns, gaussian, prior, steps, own, unit, at, new, height, work
+                rng, likelihood, target, columns, gaussian, prior, steps, own, unit, at, new, height, work
             )
             if len(about.moving) > 0:
                 state = (gaussian, precision, at, new, local, own, scale, height, work)
-                height, scale = move_own(rng, kernel, target, columns, hyper, mixture, about, *state)
+                height, scale = move_own(rng, likelihood, target, columns, hyperprior, mixture, about, *state)
                 unit = unit_of(about, own)
-        if hyper.cauchy > 0:
-            given = (hyper, mixture, w, local, unit, scale)
+        if hyperprior.cauchy > 0:
+            given = (hyperprior, mixture, w, local, unit, scale)
             scale = math.exp(slice_step(rng, _scale_given_w, math.log(scale), 4 / math.sqrt(len(w)), given))
             for _ in range(int(tuning.stretches + rng.random())):
                 alike = tuning.stretches > 1 and not about.has_sigma and rng.random() < 0.6
                 height, scale = _stretch(
-                    rng, kernel, target, columns, hyper, tuning, alike, own, at, new, height, scale
+                    rng, likelihood, target, columns, hyperprior, tuning, alike, own, at, new, height, scale
                 )
         for j in range(size - free):
             local[j] = draw_local(mixture, rng, w[j], unit * scale, local[j])
         if tally.watching:
-            _watch(kernel, target, columns, at, own, unit, accepted, tally)
+            _watch(likelihood, target, columns, at, own, unit, accepted, tally)
         if (step + 1) % thin == 0:
             keep(kept, step // thin, theta, u, own, scale)
 
@@ -148,11 +148,11 @@ def sweep_tall(
 @compiled
 def sweep_wide(
     rng: np.random.Generator,
-    kernel: Kernel,
+    likelihood: CompiledLikelihood,
     target: Target,
     basis: Matrix,
     loadings: Matrix,
-    hyper: Hyper,
+    hyperprior: Hyperprior,
     mixture: Mixture,
     tuning: Tuning,
     about: Own,
@@ -186,8 +186,8 @@ def sweep_wide(
             copy(v, w @ loadings)
             solve_lower(lower, v)
             np.dot(lower.T, basis[free:], x[free:])
-            given = (hyper, NoMixture(), tuning, about, small, scale, tuning.inner, inner, tally)
-            sweep_tall(rng, kernel, target, columns_of(x, free, target, tuning.diagonal), *given)
+            given = (hyperprior, NoMixture(), tuning, about, small, scale, tuning.inner, inner, tally)
+            sweep_tall(rng, likelihood, target, columns_of(x, free, target, tuning.diagonal), *given)
             scale = inner.scale[0]
             copy(theta, small.theta[:free])
             # w = z + ΛAᵀL⁻ᵀ(v - L⁻¹Az), with z from the prior.
@@ -221,7 +221,7 @@ def keep(kept: Kept, draw: int, theta: Vector, u: Vector, own: Vector, scale: fl
 @lean
 def _trajectory(
     rng: np.random.Generator,
-    kernel: Kernel,
+    likelihood: CompiledLikelihood,
     target: Target,
     columns: Columns,
     gaussian: Gaussian,
@@ -249,11 +249,11 @@ def _trajectory(
             q[i], v[i] = cos * q[i] + sin * v[i], cos * v[i] - sin * q[i]
         from_standard(target, columns, gaussian, q, new)
         if step < steps:
-            _slope(kernel, target, own, unit**-2, new.eta)
+            _slope(likelihood, target, own, unit**-2, new.eta)
             standard_gradient(target, columns, gaussian, prior, new, new.eta, kick)
             for i in range(len(v)):
                 v[i] += angle * (kick[i] + q[i])
-    new_height = height_at(kernel, target, new.eta, own)
+    new_height = height_at(likelihood, target, new.eta, own)
     gain = energy - (dot(v, v) / 2 + prior_energy(prior, new) - new_height)
     if gain > -rng.standard_exponential():
         move(at, new)
@@ -264,10 +264,10 @@ def _trajectory(
 @lean
 def _stretch(
     rng: np.random.Generator,
-    kernel: Kernel,
+    likelihood: CompiledLikelihood,
     target: Target,
     columns: Columns,
-    hyper: Hyper,
+    hyperprior: Hyperprior,
     tuning: Tuning,
     alike: bool,
     own: Vector,
@@ -290,8 +290,8 @@ def _stretch(
     for k in range(0 if alike else free):
         new.theta[k] = theta[k] + (factor - 1) * dot(columns.follow[k], theta[free:])
         add_multiple(new.eta, new.theta[k] - factor * theta[k], columns.x[k])
-    new_height = height_at(kernel, target, new.eta, own)
-    gain = new_height - height + log_hyperprior(hyper, factor * scale) - log_hyperprior(hyper, scale)
+    new_height = height_at(likelihood, target, new.eta, own)
+    gain = new_height - height + log_hyperprior(hyperprior, factor * scale) - log_hyperprior(hyperprior, scale)
     if not gain + alike * free * math.log(factor) > -rng.standard_exponential():
         return height, scale
     copy(theta, new.theta)
@@ -310,7 +310,7 @@ def _fixed_part(target: Target, at: Position, out: Vector) -> None:
 
 @vectorised
 def _watch(
-    kernel: Kernel,
+    likelihood: CompiledLikelihood,
     target: Target,
     columns: Columns,
     at: Position,
@@ -326,7 +326,7 @@ def _watch(
     (_, etas, slopes, curvatures, _), eta, damping, total = tally, at.eta, target.damping, 0.0
     new_slopes, new_curvatures = np.empty(len(y)), np.empty(len(y))
     for i in range(len(y)):
-        new_slopes[i], new_curvatures[i] = derivatives(kernel, y[i], eta[i], precisions[i], own)
+        new_slopes[i], new_curvatures[i] = derivatives(likelihood, y[i], eta[i], precisions[i], own)
     for i in range(len(y)):
         total += weights[i] * (new_curvatures[i] + damping) * along[i] ** 2
     add_multiple(etas, 1.0, eta)
@@ -338,15 +338,15 @@ def _watch(
 
 
 @vectorised
-def _slope(kernel: Kernel, target: Target, own: Vector, k: float, eta: Vector) -> None:
+def _slope(likelihood: CompiledLikelihood, target: Target, own: Vector, k: float, eta: Vector) -> None:
     """Overwrite eta with the log likelihood's derivative."""
     (y, weights, precisions), damping = target.rows, target.damping
     for i in range(len(eta)):
-        eta[i] = k * weights[i] * (derivatives(kernel, y[i], eta[i], precisions[i], own)[0] - damping * eta[i])
+        eta[i] = k * weights[i] * (derivatives(likelihood, y[i], eta[i], precisions[i], own)[0] - damping * eta[i])
 
 
 @lean
-def _scale_given_w(log_scale: float, given: tuple[Hyper, Mixture, Vector, Vector, float, float]) -> float:
-    hyper, mixture, w, local, unit, current = given
+def _scale_given_w(log_scale: float, given: tuple[Hyperprior, Mixture, Vector, Vector, float, float]) -> float:
+    hyperprior, mixture, w, local, unit, current = given
     scale = math.exp(log_scale)
-    return log_hyperprior(hyper, scale) + log_width(mixture, w, local, unit * current, unit * scale)
+    return log_hyperprior(hyperprior, scale) + log_width(mixture, w, local, unit * current, unit * scale)

@@ -7,8 +7,8 @@ import numpy as np
 from priorlens.numerics.arrays import Indices, Matrix, Vector
 from priorlens.numerics.jit import compiled
 from priorlens.numerics.linalg import add_multiple, copy, count_nonzero, dot, largest, product
-from priorlens.quadratic.optimality import NEGLIGIBLE
-from priorlens.solvers.support import Support, admit, empty_support, minimise, remove_zeros
+from priorlens.numerics.optimality import NEGLIGIBLE
+from priorlens.solvers.active_set import Support, admit, empty_support, minimise, remove_zeros
 
 MAX_ROUNDS = 200
 # A cold start at a small penalty admits many terms that must then leave, so the path takes steps this long.

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from priorlens.quadratic.problem import Problem
+from priorlens.numerics.problem import Problem
 
 
 def forward_search(problem: Problem, most: int) -> list[int]:

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from priorlens.numerics.arrays import Mask, Matrix, Vector
-from priorlens.quadratic.optimality import shortest_equivalent
-from priorlens.quadratic.problem import Penalty, Problem
+from priorlens.numerics.optimality import shortest_equivalent
+from priorlens.numerics.problem import Penalty, Problem
 from priorlens.solvers.coordinate_descent import lasso_path
 from priorlens.solvers.ridge import ridge_path
 
@@ -30,12 +30,12 @@ def shortest_minimisers(problem: Problem, penalties: Sequence[Penalty]) -> Matri
     """The same, and where there are many, the shortest."""
     w = minimisers(problem, penalties)
     l1 = np.array([penalty.l1 for penalty in penalties])[:, None]
-    for index in np.flatnonzero(has_rivals(w, (problem.b - w @ problem.a.T) @ problem.a, l1)).tolist():
+    for index in np.flatnonzero(has_ties(w, (problem.b - w @ problem.a.T) @ problem.a, l1)).tolist():
         w[index] = shortest_equivalent(problem, penalties[index], w[index])[0]
     return w
 
 
-def has_rivals(w: Matrix, neg_gradient: Matrix, l1: Matrix) -> Mask:
+def has_ties(w: Matrix, neg_gradient: Matrix, l1: Matrix) -> Mask:
     """The solver's support has independent columns, so another solution must use a zero that is tied to enter."""
     tied = (w == 0) & (np.abs(neg_gradient) >= l1 * (1 - 1e-9)) & (l1 > 0)
     return np.asarray(tied.any(axis=1) & w.any(axis=1))

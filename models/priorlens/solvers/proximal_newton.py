@@ -12,14 +12,14 @@ import scipy.linalg
 from scipy.optimize import linprog
 
 from priorlens.data.standardised import Standardised
-from priorlens.dependence.groups import Pooling
-from priorlens.likelihoods.row_wise import Observed
+from priorlens.distributions.dependence_groups import Pooling
+from priorlens.distributions.likelihood_glm import Observed
 from priorlens.numerics.arrays import EPS, Indices, Mask, Matrix, Vector
-from priorlens.quadratic.optimality import NEGLIGIBLE, penalty_gap
-from priorlens.quadratic.problem import Penalty
+from priorlens.numerics.optimality import NEGLIGIBLE, penalty_gap
+from priorlens.numerics.problem import Penalty
 from priorlens.solvers.coordinate_descent import LONGEST_STEP, lasso_path
-from priorlens.solvers.row_loss import LEAST_CURVATURE, RowLoss, Settled
-from priorlens.solvers.row_path import follow_path
+from priorlens.solvers.glm_loss import LEAST_CURVATURE, GLMLoss, Settled
+from priorlens.solvers.glm_path import follow_path
 
 MAX_STEPS = 300
 EXACT, ROUGH = 1e-14, 1e-6
@@ -29,7 +29,7 @@ NO_PENALTY = Penalty(0.0, 0.0)
 
 def newton_path(
     rows: Standardised,
-    loss: RowLoss,
+    loss: GLMLoss,
     penalties: Sequence[Penalty],
     tolerance: float = EXACT,
     near: Vector | None = None,
@@ -67,23 +67,23 @@ def newton_path(
     return thetas, tied
 
 
-def _followed(rows: Standardised, loss: RowLoss, l1: Vector, start: Vector, tolerance: float) -> tuple[Matrix, Mask]:
+def _followed(rows: Standardised, loss: GLMLoss, l1: Vector, start: Vector, tolerance: float) -> tuple[Matrix, Mask]:
     """As far as the compiled path gets."""
     observed, own = Observed.of(rows.rows), np.array([*loss.parameters.values()], dtype=float)
     thetas, tied = np.empty((len(l1), len(start))), np.empty(len(l1), dtype=bool)
-    given = (loss.likelihood.kernel(observed), observed, own, rows.columns, rows.free_size)
+    given = (loss.likelihood.compiled(observed), observed, own, rows.columns, rows.free_size)
     precision = (1e-11 if tolerance <= EXACT else 1e-3) * len(observed.y) ** 0.25
     count = follow_path(*given, rows.eta(start), start.copy(), l1, precision, thetas, tied)
     return thetas[:count], tied[:count]
 
 
-def null_fit(rows: Standardised, loss: RowLoss) -> Vector:
+def null_fit(rows: Standardised, loss: GLMLoss) -> Vector:
     """The θ with w = 0."""
     free = minimise(replace(rows, z=rows.z[:, :0]), loss, NO_PENALTY, _level(rows, loss), EXACT)
     return np.append(free, np.zeros(rows.z.shape[1]))
 
 
-def minimise(rows: Standardised, loss: RowLoss, penalty: Penalty, start: Vector, tolerance: float) -> Vector:
+def minimise(rows: Standardised, loss: GLMLoss, penalty: Penalty, start: Vector, tolerance: float) -> Vector:
     """From `start`. A gap is the square of an error, so an exact solve also waits for its steps to vanish."""
     free, theta, eta = rows.free_size, start, rows.eta(start)
     at, unit, last_step = loss.settled(eta), _at_zero(rows, loss), np.inf
@@ -117,7 +117,7 @@ def minimise(rows: Standardised, loss: RowLoss, penalty: Penalty, start: Vector,
     return theta
 
 
-def duality_gap(rows: Standardised, loss: RowLoss, penalty: Penalty, theta: Vector) -> float:
+def duality_gap(rows: Standardised, loss: GLMLoss, penalty: Penalty, theta: Vector) -> float:
     """An upper bound on how far the objective at θ is above its minimum, over the objective at zero."""
     at, unit = loss.settled(rows.eta(theta)), _at_zero(rows, loss)
     if not any(penalty):  # every term is then free
@@ -139,16 +139,16 @@ def separating(columns: Matrix, recession: Vector, costs: Vector) -> Vector | No
     return np.asarray(solved.x[: len(costs)] - solved.x[len(costs) :]) if solved.success else None
 
 
-def _level(rows: Standardised, loss: RowLoss) -> Vector:
+def _level(rows: Standardised, loss: GLMLoss) -> Vector:
     return rows.at_level(loss.likelihood.level(rows.rows))
 
 
-def _at_zero(rows: Standardised, loss: RowLoss) -> float:
+def _at_zero(rows: Standardised, loss: GLMLoss) -> float:
     return float(loss.halves(rows.rows.offset + rows.free @ _level(rows, loss)).sum()) or 1.0
 
 
 def _gap(
-    rows: Standardised, loss: RowLoss, penalty: Penalty, theta: Vector, at: Settled, slope: Vector, curvature: Vector
+    rows: Standardised, loss: GLMLoss, penalty: Penalty, theta: Vector, at: Settled, slope: Vector, curvature: Vector
 ) -> float:
     """The dual point is the slope, made orthogonal to the free terms and then shrunk until it is feasible."""
     weights = rows.rows.weights
@@ -167,7 +167,7 @@ def _gap(
 
 
 def _whitened(
-    loss: RowLoss, at: Settled, free: Matrix, z: Matrix, slope: Vector, curvature: Vector
+    loss: GLMLoss, at: Settled, free: Matrix, z: Matrix, slope: Vector, curvature: Vector
 ) -> tuple[Matrix, Matrix, Vector]:
     """The free columns, the others and the residual of the quadratic model, with any groups eliminated."""
     if loss.groups is None:

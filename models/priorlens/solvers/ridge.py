@@ -3,7 +3,7 @@
 import numpy as np
 
 from priorlens.numerics.arrays import Matrix, Vector
-from priorlens.quadratic.problem import ThinSVD
+from priorlens.numerics.problem import ThinSVD
 
 
 def ridge_path(svd: ThinSVD, b: Vector, l2: Vector) -> Matrix:

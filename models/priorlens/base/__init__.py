@@ -1,1 +1,0 @@
-"""Errors, limits, wording, names and safe writing."""

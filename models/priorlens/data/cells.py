@@ -1,0 +1,224 @@
+"""A column of text, read as numbers."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from priorlens.data.labels import FEW_LABELS, MARKERS, SPREADSHEET_ERROR
+from priorlens.data.names import label, loose, tidy, unambiguous
+from priorlens.data.numbers import is_symbol, read_number
+from priorlens.data.read_body import doubt_notes, plain_numbers
+from priorlens.errors import InputError
+from priorlens.numerics.arrays import Indices, Mask, Vector
+from priorlens.wording import quoted
+
+# Identifiers would fill memory, and this many already show them for what they are.
+MOST_LABELS = 100_000
+SAMPLED_TEXTS = 2000
+NUMERIC_OBJECTS = ("decimal", "integer", "floating", "mixed-integer-float", "boolean")
+
+
+@dataclass(frozen=True)
+class Writing:
+    """What is known of how a table writes its values. `decimal` and `missing` are the user's word.
+
+    `points`: some column shows a decimal point. `wary`: one must not be assumed. `guessed`: so is the encoding.
+    For new rows, `trained` is the decimal mark of the training table.
+    """
+
+    decimal: str | None = None
+    missing: Sequence[str] = ()
+    points: bool = False
+    wary: bool = False
+    guessed: bool = False
+    trained: str = ""
+
+
+class Style(NamedTuple):
+    mark: str = "."
+    unit: str = ""
+    bare: bool = False
+
+
+def distinct_texts(column: pd.Series) -> tuple[list[str], Indices]:
+    """The different cells as text, ending with "" for NaN; and which of them each row has."""
+    codes, values = pd.factorize(column)
+    among_text = column.dtype == object
+    texts = [unambiguous(float(v)) if among_text and isinstance(v, float) else label(v) for v in values.tolist()]
+    return [*texts, ""], np.where(codes < 0, len(texts), codes)
+
+
+def text_counts(column: pd.Series) -> Counter[str]:
+    texts, codes = distinct_texts(column)
+    counts: Counter[str] = Counter()
+    for text, count in islice(zip(texts, np.bincount(codes).tolist(), strict=False), MOST_LABELS):
+        counts[text] += count
+    return counts
+
+
+class Cells:
+    """Different texts, each with its value under either decimal mark. They are in `unit`, or else in the commonest.
+
+    With `bare`, a number without a unit is taken to be in it too.
+    """
+
+    def __init__(
+        self, texts: Sequence[str], counts: Vector, own: Collection[str], unit: str | None = None, bare: bool = False
+    ) -> None:
+        self.texts, self.counts = [tidy(text) for text in texts], counts
+        blanks = MARKERS | {"none", "nil", "missing", *map(loose, own)}
+        self.absent = np.array([loose(t) in blanks or bool(SPREADSHEET_ERROR.fullmatch(t)) for t in self.texts], bool)
+        numbers = [read_number(text) for text in self.texts]
+        self.values = np.array([number[:2] for number in numbers], dtype=float).reshape(-1, 2)
+        units, zero = np.array([number.unit for number in numbers], dtype=object), (self.values == 0).any(axis=1)
+        tally: Counter[str] = Counter()
+        for k in np.flatnonzero(~self.absent & ~np.isnan(self.values).all(axis=1) & ~(zero & (units == ""))):
+            tally[units[k]] += counts[k]
+        self.unit = max(tally, key=tally.__getitem__, default="") if unit is None else unit
+        if not self.unit:  # a spreadsheet may show only some cells as money
+            self.unit = next((each for each, _ in tally.most_common() if each and is_symbol(each)), "")
+        fits = (units == self.unit) | ((units == "") & (zero | is_symbol(self.unit) | bare))
+        self.values[self.absent | ~fits] = np.nan
+        self.readable = ~np.isnan(self.values).all(axis=1)
+        self.strays = ~self.readable & ~self.absent
+
+    @staticmethod
+    def sampled(counts: Counter[str], own: Collection[str]) -> "Cells":
+        texts = list(counts)[:: 1 + len(counts) // SAMPLED_TEXTS]  # throughout, since the rows may be sorted
+        return Cells(texts, np.array([counts[text] for text in texts], dtype=float), own)
+
+    @property
+    def are_numbers(self) -> bool:
+        """Perhaps with stray text among them. A few values such as "1st" or "2 doors" are labels."""
+        varied, strays = self.readable.sum() > FEW_LABELS, self.strays
+        if not (
+            is_symbol(self.unit) or self.unit == "%" or varied or np.any(self.values[np.isfinite(self.values)] % 1)
+        ):
+            return False
+        return bool(self.counts[self.readable].sum() > self.counts[strays].sum() or (varied and strays.sum() <= 3))
+
+    @property
+    def has_fractions(self) -> bool:
+        values = np.where(np.isnan(self.values[:, 0]), self.values[:, 1], self.values[:, 0])
+        return bool(np.any(values[np.isfinite(values)] % 1))
+
+    @property
+    def doubtful(self) -> Mask:
+        """The cells that are one number with a decimal point, and another with a comma."""
+        return np.asarray((self.values[:, 0] != self.values[:, 1]) & ~np.isnan(self.values).any(axis=1))
+
+    @property
+    def showing(self) -> dict[str, float]:
+        """For each decimal mark, how many cells can be read with it alone."""
+        lacking = np.isnan(self.values)
+        return {mark: float(self.counts @ (lacking[:, 1 - k] & ~lacking[:, k])) for k, mark in enumerate(".,")}
+
+    @property
+    def grouped_mark(self) -> str:
+        """The decimal mark that makes 1.234 thousands, if the column looks so; otherwise "".
+
+        It does if it has whole hundreds, or is money. If other cells show a fraction they may only have lost their
+        last zeros, but then the hundreds must outnumber them, and be nearer to 1,234 than to 1.234.
+        """
+        if not self.doubtful.any():
+            return ""
+        with_point, with_comma = np.median(np.abs(self.values[self.doubtful]), axis=0)
+        mark, other = ".," if with_point > with_comma else ",."
+        sizes = np.abs(self.values[:, 0])
+        is_hundreds = (self.values[:, 0] == self.values[:, 1]) & (sizes >= 100)
+        if not self.showing[other]:
+            is_money = bool(self.unit) and is_symbol(self.unit)
+            return mark if is_money or is_hundreds.any() else ""
+        outnumber = self.counts @ is_hundreds > self.showing[other]
+        return mark if outnumber and np.median(sizes[is_hundreds]) > np.sqrt(with_point * with_comma) else ""
+
+    @property
+    def shown_mark(self) -> str:
+        """The decimal mark that these cells show, unless they also look grouped by it; otherwise ""."""
+        mark, count = max(self.showing.items(), key=lambda item: item[1])
+        return mark if count and self.grouped_mark in ("", mark) else ""
+
+    @property
+    def likeliest_mark(self) -> str:
+        return self.shown_mark or self.grouped_mark or "."
+
+
+def styles_of(columns: dict[str, Cells], writing: Writing) -> dict[str, Style]:
+    """Each column's decimal mark and unit."""
+    marks = {cells.shown_mark for cells in columns.values() if not all(cells.showing.values())} - {""}
+    if writing.points:
+        marks.add(".")
+    agreed = marks.pop() if len(marks) == 1 else ""
+    return {name: Style(_mark_of(name, cells, agreed, writing), cells.unit) for name, cells in columns.items()}
+
+
+def _mark_of(name: str, cells: Cells, agreed: str, writing: Writing) -> str:
+    """The mark that the cells show, or else the user's, or else the one that the other columns have `agreed` on.
+
+    That one is taken only if nothing speaks against it. With nothing at all to go by, 1.234 is a fraction.
+    """
+    if writing.decimal and (all(cells.showing.values()) or not cells.shown_mark):
+        return writing.decimal
+    if cells.shown_mark or not cells.doubtful.any():
+        return cells.shown_mark or agreed or "."
+    first = int(cells.doubtful.argmax())
+    text, (with_point, with_comma) = cells.texts[first], cells.values[first]
+    if cells.grouped_mark:
+        if cells.grouped_mark == agreed:
+            return agreed
+    else:
+        assumed = agreed or ("." if "." in text and not writing.wary else "")
+        if assumed and writing.trained in ("", assumed):
+            return assumed
+    raise InputError(
+        f'Column "{name}" has "{text}", which is {with_point:g} with a decimal point and {with_comma:g} with a '
+        'decimal comma. Pass --decimal "." or --decimal ",", or in Python convert the column.'
+    )
+
+
+def mark_notes(columns: dict[str, Cells], styles: dict[str, Style]) -> list[str]:
+    """Say where a decimal comma was read, and how cells were read that their own column leaves in doubt."""
+    notes, readings = [], {}
+    if with_comma := [name for name, style in styles.items() if style.mark == ","]:
+        notes.append(f"Numbers were read with a decimal comma in {quoted(with_comma)}.")
+    for name, cells in columns.items():
+        if cells.doubtful.any() and styles[name].mark not in (cells.shown_mark, cells.grouped_mark):
+            first = int(cells.doubtful.argmax())
+            readings[name] = (cells.texts[first], float(cells.values[first, ".,".index(styles[name].mark)]))
+    return notes + doubt_notes(readings)
+
+
+def numbers_in(column: pd.Series, style: Style, own: Collection[str]) -> tuple[Vector, Mask]:
+    """The values, NaN where missing or unreadable; and which cells are unreadable."""
+    strays = np.zeros(len(column), dtype=bool)
+    if column.dtype.kind in "biuf" or (column.dtype == object and pd.api.types.infer_dtype(column) in NUMERIC_OBJECTS):
+        values = column.to_numpy(float, na_value=np.nan)
+    elif (
+        style.unit
+        or not isinstance(column.dtype, pd.StringDtype)
+        or (values := plain_numbers(column, style.mark)) is None
+    ):
+        texts, codes = distinct_texts(column)
+        cells = Cells(texts, np.ones(len(texts)), own, style.unit, style.bare)
+        values = cells.values[codes, ".,".index(style.mark)]
+        strays = np.isnan(values) & ~cells.absent[codes]
+    # "-200" also stands for "-200,0".
+    marked = [value for number in map(read_number, own) for value in (number[".,".index(style.mark)], number[0])]
+    return np.where(np.isin(values, marked), np.nan, values) if marked else values, strays
+
+
+def stray_cell(name: str, style: Style, text: str, where: str, more: int = 0) -> str:
+    other_mark = not np.isnan(read_number(text)[style.mark == "."]) and np.isnan(read_number(text)[style.mark != "."])
+    how = f" in {style.unit}" if style.unit else ""
+    if other_mark:
+        how += f" with a decimal {'point' if style.mark == '.' else 'comma'}"
+    return f'Column "{name}" is numeric{how} except for "{text}" in {where}{f" and {more:,} more" if more else ""}.'
+
+
+def unit_note(name: str, unit: str) -> str:
+    return f'"{name}" was read as {"fractions" if unit == "%" else f"numbers in {unit}"}.'

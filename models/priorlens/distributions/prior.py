@@ -1,0 +1,109 @@
+"""What a prior must be able to do."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from priorlens.distributions.scale_mixture import Mixture
+from priorlens.errors import InputError
+from priorlens.numerics.arrays import Array, Vector
+from priorlens.numerics.design import Design
+from priorlens.numerics.problem import Penalty
+
+
+@dataclass(frozen=True)
+class Prior(ABC):
+    """A density for each coefficient on the fitted scale, given its width: tau, times sigma if there is one.
+
+    `name` is what users call it, `family` the distribution, and `statement` the density as reports print it,
+    with {width}, {sigma} and {loss} left for the likelihood to name.
+    """
+
+    name: ClassVar[str]
+    family: ClassVar[str]
+    colour: ClassVar[str]
+    statement: ClassVar[str]
+    heavy_tailed: ClassVar[bool] = False
+    # Whether its draws have exact zeros.
+    sparse: ClassVar[bool] = False
+    no_mode: ClassVar[str] = ""
+
+    @property
+    def label(self) -> str:
+        return self.name.capitalize().replace("-", " ")
+
+    @abstractmethod
+    def variable(self, name: str, width: Any, centred: bool = True, **shape: Any) -> Any:
+        """The coefficients in the current PyMC model; unless `centred`, as a multiple of a unit variable."""
+
+    def free_values(self, w: Array, width: Array, scale: Array, rng: np.random.Generator) -> dict[str, Array]:
+        """Draws of what `variable` adds as "w", and of any `scale` that differs there. Terms are on the last axis."""
+        return {"w": w}
+
+    @property
+    def mixture(self) -> Mixture | None:
+        """The prior as a scale mixture of Normals, or None if it is Normal itself or `sparse`."""
+        return None
+
+    def learned(self) -> "Prior":
+        """The form that this prior takes when tau is learned, in which the units of y cannot matter."""
+        return self
+
+    def anchored(self, width: float) -> Self:
+        """This prior, with the balance of L1 and L2 in its penalty that its mode has at this sigma·tau."""
+        return self
+
+    def on_weights(self, unit: float) -> Self:
+        """This prior, with an alpha that means what it would if the rows weighed `unit` times as much."""
+        return self
+
+    def unit_width(self, design: Design) -> float:
+        """The tau at which the terms together are as large as the noise."""
+        return design.prior_width
+
+    def cauchy_width(self, design: Design) -> float:
+        """The scale of tau's half-Cauchy prior."""
+        return self.unit_width(design)
+
+    @property
+    def has_mode(self) -> bool:
+        return isinstance(self, PenalisedPrior)
+
+    def penalised(self) -> "PenalisedPrior":
+        """This prior, for uses that need its mode."""
+        if not isinstance(self, PenalisedPrior):
+            raise InputError(f"The {self.name} prior has no MAP estimate, and no alpha: {self.no_mode}.")
+        return self
+
+
+@dataclass(frozen=True)
+class PenalisedPrior(Prior):
+    """A prior whose mode solves a penalised least-squares problem: `objective`, at `alpha_formula`."""
+
+    objective: ClassVar[str]
+
+    @property
+    @abstractmethod
+    def alpha_formula(self) -> str: ...
+
+    def mode_variable(self, width: Any, units: Array) -> Any:
+        """The same distribution, in variables that are each `units` times its term."""
+        return self.variable("w", width * units, shape=len(units)) / units
+
+    @abstractmethod
+    def log_density(self, w: Vector, width: float) -> float:
+        """Of all the coefficients together, normalised."""
+
+    @abstractmethod
+    def penalty(self, alpha: float, count: float) -> Penalty:
+        """The objective that scikit-learn's `alpha` means on `count` rows."""
+
+    @abstractmethod
+    def alpha(self, sigma: Array, scale: Array, count: float) -> Array:
+        """The alpha whose objective the mode minimises, at this sigma and tau."""
+
+    @abstractmethod
+    def scale(self, alpha: float, count: float) -> tuple[float, int]:
+        """The inverse of `alpha`, as (c, k) with tau = c·sigma^k."""

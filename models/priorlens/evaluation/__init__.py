@@ -1,0 +1,1 @@
+"""Judging a fit: held-out scores, comparison, model checks, projection and the evidence."""

@@ -1,0 +1,229 @@
+"""Plug-in against posterior prediction intervals, on rows that the fit has not seen."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from priorlens.data.folds import Fold, sampled_positions
+from priorlens.data.rows import Rows
+from priorlens.distributions.likelihood import Likelihood, Query
+from priorlens.errors import InputError
+from priorlens.evaluation.baseline import baseline
+from priorlens.fitting.cross_validation import Split, inner_splits
+from priorlens.fitting.estimation import Estimate, estimate
+from priorlens.fitting.model import Model
+from priorlens.fitting.prediction import Predictor, typical_eta
+from priorlens.fitting.training import Trained, Training
+from priorlens.numerics.arrays import Indices, Matrix, Vector
+from priorlens.numerics.design import Coefficients
+from priorlens.numerics.measured import Measured, weighted_mean
+from priorlens.numerics.threads import Progress, serial_blas, silent
+from priorlens.options import checked_level
+
+MIN_ROWS = 15
+REFIT_DRAWS = 250
+WATCHED_ROWS = 10
+
+
+class Refit(NamedTuple):
+    """A fit without one fold: the model of its predictions, its posterior mean, and the rows it is scored on.
+
+    `guess` is the mean target of the rows that it has seen. `sampled` are its own in the table's sample.
+    """
+
+    projection_target: Model
+    mean: Coefficients
+    rows: Rows
+    scores: dict[str, pd.DataFrame]
+    converged: bool
+    guess: float
+    sampled: Indices
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """Scores of ways to predict, each refitted without the rows that it is scored on.
+
+    posterior: the posterior predictive distribution.
+    map: the likelihood at the mode, with its own parameters at their posterior medians.
+    cv: the likelihood at the cross-validated point estimate; a Normal has the sd of its training residuals.
+    cv_error: a Normal with its cross-validated error as the sd.
+
+    A prior without a mode has only the first. `scores[method]` has a row for each scored row: mean, lower, upper,
+    residual, log_score, loss and squared_error. If the interval is for a new observation, it also has covered, width
+    and pit, the probability below the target. A loss or a squared error is weighted by its row's precision, over the
+    average one. Rows with one number in `clusters` are not independent: they share a group, or a run of time.
+    """
+
+    scores: dict[str, pd.DataFrame]
+    level: float
+    likelihood: Likelihood
+    refits: list[Refit] = field(repr=False)
+    clusters: Indices | None = field(default=None, repr=False)
+
+    @property
+    def labels(self) -> dict[str, str]:
+        if "cv_error" in self.scores:
+            return {
+                "posterior": "posterior",
+                "map": "MAP ± sigma",
+                "cv": "CV fit ± residual sd",
+                "cv_error": "CV fit ± CV error",
+            }
+        return {"posterior": "posterior", "map": "MAP", "cv": "CV fit"}
+
+    @property
+    def rows(self) -> Rows:
+        return Rows.joined([refit.rows for refit in self.refits])
+
+    @property
+    def weights(self) -> Vector:
+        return np.concatenate([refit.rows.weights for refit in self.refits])
+
+    @property
+    def sampled(self) -> Indices:
+        """Each scored row's position in the table's sample."""
+        return np.concatenate([refit.sampled[: len(refit.rows.y)] for refit in self.refits])
+
+    @property
+    def converged(self) -> bool:
+        return all(refit.converged for refit in self.refits)
+
+    def mean(self, values: ArrayLike) -> Measured:
+        """Of a value for each scored row."""
+        return weighted_mean(values, self.weights, self.clusters)
+
+    @property
+    def guess_error(self) -> float:
+        """The error, as in `table`, of predicting every row by the mean target."""
+        rows, guesses = self.rows, np.concatenate([np.full(len(refit.rows.y), refit.guess) for refit in self.refits])
+        precisions = rows.precisions / np.average(rows.precisions, weights=rows.weights)
+        squares = np.average(self.likelihood.squared_error(rows.y, rows.y - guesses, precisions), weights=rows.weights)
+        return float(squares ** (0.5 if self.likelihood.error == "rmse" else 1))
+
+    def advantage(self, method: str, score: str) -> Measured:
+        """The posterior's score minus this method's, paired by row."""
+        return self.mean(self.scores["posterior"][score] - self.scores[method][score])
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """A row for each method: coverage, mean log score and error with their standard errors, and mean width.
+
+        The error is the rmse or, for two classes, the Brier score; these have no coverage or width.
+        """
+        rows, name = {}, self.likelihood.error
+        for method, scores in self.scores.items():
+            means = {score: self.mean(values) for score, values in scores.items()}
+            error = means["squared_error"]
+            if name == "rmse":
+                error = Measured(error.value**0.5, error.se / (2 * error.value**0.5 or 1.0))
+            measured = {"coverage": means.get("covered"), "log_score": means["log_score"], name: error}
+            rows[method] = {
+                score + end: each[k] for score, each in measured.items() if each for k, end in enumerate(("", "_se"))
+            }
+            rows[method] |= {"width": means["width"].value} if "width" in means else {}
+        return pd.DataFrame.from_dict(rows, orient="index")
+
+
+_KNOWN: WeakKeyDictionary[Training, dict[tuple[int, float, bool], HeldOut]] = WeakKeyDictionary()
+
+
+def held_out(
+    fit: Trained, level: float = 0.9, progress: Progress = silent, seed: int | None = None, discretised: bool = False
+) -> HeldOut:
+    """If `discretised`, the log score is of the probability of the recorded whole number."""
+    discretised = discretised and not fit.settings.likelihood.discrete
+    training, level = fit.training, checked_level(level)
+    seed, known = training.seed if seed is None else seed, _KNOWN.setdefault(training, {})
+    if (seed, level, discretised) in known:
+        return known[seed, level, discretised]
+    folds = training.model.folds(training.data, seed)
+    if sum(len(fold.scored.y) for fold in folds) < MIN_ROWS:
+        raise InputError(f"Scoring on held-out rows needs at least {MIN_ROWS} rows.")
+    if fit.unit == 0:
+        raise InputError("Without noise there are no prediction intervals to score.")
+    refits = []
+    for k, fold in enumerate(folds):
+        progress("refitting without each fold", k / len(folds))
+        with serial_blas():
+            refits.append(_refit(fit, seed, k, fold, Query(level, fold.scored.y, discretised)))
+    scores = {
+        method: pd.concat([refit.scores[method] for refit in refits], ignore_index=True) for method in refits[0].scores
+    }
+    data, clusters = training.data, None
+    if data.forward:
+        clusters = np.repeat(np.arange(len(folds)), [len(fold.scored.y) for fold in folds])
+    elif data.groups is not None:
+        sampled = data.groups[sampled_positions(len(data.groups), seed)]
+        clusters = np.concatenate([sampled[fold.sampled[: len(fold.scored.y)]] for fold in folds])
+    known[seed, level, discretised] = HeldOut(scores, level, fit.settings.likelihood, refits, clusters)
+    return known[seed, level, discretised]
+
+
+def any_held_out(
+    fit: Trained, progress: Progress = silent, seed: int | None = None, discretised: bool = False
+) -> HeldOut:
+    """For uses that do not depend on the level: whichever has been computed already."""
+    seed = fit.training.seed if seed is None else seed
+    levels = (level for known, level, _ in _KNOWN.get(fit.training, {}) if known == seed)
+    return held_out(fit, next(levels, 0.9), progress, seed, discretised)
+
+
+def quick_estimate(fit: Trained, model: Model, splits: Callable[[], Sequence[Split]], watched: Matrix) -> Estimate:
+    """The fit's own model on other rows, sampled only as well as its predictions at the `watched` rows need."""
+    sampling = replace(fit.settings.sampling, sampler="auto", draws=REFIT_DRAWS, chains=4)
+    return estimate(model, replace(fit.settings, sampling=sampling), splits, silent, watched[:WATCHED_ROWS])
+
+
+def _refit(fit: Trained, seed: int, k: int, fold: Fold[Model], query: Query) -> Refit:
+    rows, model, likelihood = fold.scored, fit.training.model.joined(fold.others), fit.settings.likelihood
+    if model.design.factor.constant[-1]:
+        raise InputError("The target is constant without one of the folds, so held-out rows cannot be scored.")
+    found = quick_estimate(fit, model, lambda: inner_splits(fold), rows.x)
+    if likelihood.unit(found.point.parameters) == 0:
+        raise InputError("Without one of the folds the target is fitted exactly, so there are no intervals to score.")
+    point = found.point
+    where = None if model.dependence is None else model.dependence.locate(rows)
+
+    def scored(predictor: Predictor) -> pd.DataFrame:
+        table = pd.DataFrame(predictor.predict(rows, query, where)).rename(columns={"log_density": "log_score"})
+        table = table.drop(columns="limited", errors="ignore")
+        table["residual"] = rows.y - table["mean"]
+        table["squared_error"] = likelihood.squared_error(rows.y, table["residual"], rows.precisions / fit.precision)
+        table["loss"] = (
+            found.model.row_losses(rows, typical_eta(likelihood, predictor.points, rows)[None])[0] / fit.precision
+        )
+        if likelihood.predicts_observations:
+            table["covered"] = ((table["lower"] <= rows.y) & (rows.y <= table["upper"])).astype(float)
+            table["width"] = table["upper"] - table["lower"]
+        if "pit_below" in table:  # a count has a range of them, and one drawn from it is uniform under the model
+            below = table.pop("pit_below")
+            table["pit"] = below + np.random.default_rng([seed, k]).random(len(table)) * (table["pit"] - below)
+        return table
+
+    draws = found.posterior.points
+    scores = {"posterior": scored(Predictor.of(fit, found.posterior))}
+    if fit.has_mode:
+        scores["map"] = scored(Predictor.at(fit, point.points, point.parameters, point.latents))
+        tuned = baseline(fit.training, seed, k, fold)
+        for method, parameters in tuned.plug_in_parameters.items():
+            scores[method] = scored(Predictor.at(fit, tuned.point, parameters, tuned.latent))
+    seen = fit.training.data.sample(seed)
+    seen = seen.take(
+        seen.place < seen.place[fold.sampled].min() if fold.forward else np.delete(np.arange(len(seen.y)), fold.sampled)
+    )
+    guess = float(np.average(seen.y, weights=seen.weights * seen.precisions))
+    return Refit(
+        found.model.projection_target(draws),
+        draws.mean,
+        rows,
+        scores,
+        not found.posterior.problems,
+        guess,
+        fold.sampled,
+    )

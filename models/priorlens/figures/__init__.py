@@ -1,1 +1,0 @@
-"""Drawing finished results. Nothing statistical is computed here."""

@@ -1,1 +1,0 @@
-"""From bytes to a frame: text, workbooks and Parquet, as people save them."""

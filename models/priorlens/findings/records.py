@@ -1,0 +1,70 @@
+"""What a run found, for reports to present."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from priorlens.evaluation import discarded
+from priorlens.evaluation.comparison import Comparison
+from priorlens.evaluation.held_out import HeldOut
+from priorlens.evaluation.model_checks import ModelCheck
+from priorlens.evaluation.projection import Projection
+from priorlens.findings.effects import Effects
+from priorlens.findings.search import Choice
+from priorlens.fitting.training import Trained
+from priorlens.numerics.arrays import Vector
+
+
+class Finding(NamedTuple):
+    """Its `part` of the report is the "front", the "model", the "check", or that on the "plain" fits."""
+
+    text: str
+    alarm: bool = False
+    part: str = "front"
+
+
+@dataclass(frozen=True)
+class Review:
+    """Of one fit, with its check attached. An analysis that does not apply is None, and `skipped` says why."""
+
+    fit: Trained
+    level: float
+    zeros: discarded.Zeros | None
+    pair: discarded.Pair | None
+    penalty: discarded.PenaltySpread | None
+    held_out: HeldOut | None
+    drops: Vector | None
+    plain_map: Vector | None
+    skipped: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Conclusion:
+    """The `leader` is the `choice` of a search or, without one, the fit that predicts best. All else is of that fit."""
+
+    leader: Trained
+    choice: Choice | None
+    scores: HeldOut | None
+    model_check: ModelCheck | None
+    effects: Effects
+    skipped: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Analysis(Conclusion):
+    """With the plain fits, and a projection of the leader."""
+
+    reviews: list[Review]
+    comparison: Comparison | None
+    projection: Projection | None
+    findings: Sequence[Finding] = ()
+
+    @property
+    def fits(self) -> list[Trained]:
+        return [review.fit for review in self.reviews]
+
+    @property
+    def passed(self) -> bool:
+        return self.leader.converged and all(
+            fit.converged and (fit.check is None or fit.check.agrees) for fit in self.fits
+        )

@@ -1,0 +1,229 @@
+"""The few plain sentences that open a report. Each is worded from this run's numbers."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from priorlens.evaluation.calibration import SURE, sure_rows
+from priorlens.evaluation.discarded import by_importance
+from priorlens.evaluation.held_out import HeldOut
+from priorlens.findings import conclusions
+from priorlens.findings.records import Analysis, Finding, Review
+from priorlens.mode.verdict import LOCAL
+from priorlens.wording import counted, level_name, listed, number, percent
+
+
+def findings(study: Analysis) -> list[Finding]:
+    """Failures come first, and nothing is concluded from a fit that did not converge."""
+    reviews, alarms = study.reviews, []
+    for found in reviews:
+        if not found.fit.converged:
+            alarms.append(
+                f"Sampling did not converge for {_name(found)}: {found.fit.posterior.problems}. No conclusions "
+                "are drawn from it, and its intervals must not be relied on. Ask for more draws, or more thinning."
+            )
+    for found in reviews:
+        if found.fit.check and not found.fit.check.agrees:
+            alarms.append(
+                f"The check failed for {_name(found)}: {found.fit.check.failures}. PyMC's estimate is not confirmed, "
+                "and neither is the solver's, which is the MAP shown."
+            )
+    leader = study.leader
+    if study.choice and not leader.converged and all(found.fit.posterior is not leader.posterior for found in reviews):
+        alarms.append(
+            f"Sampling did not converge for the best model: {leader.posterior.problems}. So no effects are named. Ask "
+            "for more draws, or more thinning."
+        )
+    sound = [found for found in reviews if found.fit.converged]
+    noisy = [found for found in sound if found.fit.unit > 0]
+    scored = {_name(found): found.held_out for found in noisy if found.held_out and found.held_out.converged}
+    leading = [
+        conclusions.effects(study),
+        conclusions.withheld(study),
+        conclusions.rivals(study),
+        conclusions.columns(study),
+        *dict.fromkeys(note for fit in (*study.fits, leader) for note in fit.notes),
+        *(sentence for found in sound if found.fit.origin for sentence in found.fit.origin.sentences),
+        conclusions.prediction(study),
+    ]
+    model = [
+        conclusions.choice(study),
+        conclusions.relations(study) if leader.converged else "",
+        *(study.model_check.problems.values() if study.model_check else ()),
+    ]
+    check = [_check([found for found in sound if found.fit.check and found.fit.check.agrees])]
+    plain = [
+        *(
+            f"{_name(found)} has no MAP estimate to check: {found.fit.settings.prior.no_mode}."
+            for found in sound
+            if not found.fit.has_mode
+        ),
+        *(conclusions.kept_against_inclusion(study, found) or _zeros(found) for found in noisy),
+        *map(_outside, noisy),
+        _penalties(noisy),
+        "" if conclusions.is_flattered(study) else _coverage(conclusions.scored_rows(reviews[0].fit), scored),
+        _winner(study),
+    ]
+    parts = {"front": leading, "model": model, "check": check, "plain": plain}
+    return [
+        *(Finding(text, alarm=True) for text in alarms),
+        *(Finding(text, part=part) for part, texts in parts.items() for text in texts if text),
+    ]
+
+
+def _name(found: Review) -> str:
+    return found.fit.settings.prior.label
+
+
+def _check(reviews: Sequence[Review]) -> str:
+    checks = {_name(found): found.fit.check for found in reviews if found.fit.check}
+    if not checks:
+        return ""
+    error = max(check.max_error for check in checks.values())
+    closeness = f"to {number(error, 1)} of the largest coefficient" if error else "exactly"
+    zeros = ", with the same zeros" if any((found.fit.point.coef == 0).any() for found in reviews) else ""
+    text = (
+        f"PyMC's MAP estimate is the penalised {reviews[0].fit.settings.likelihood.fit_name} fit for "
+        f"{listed(list(checks))}: "
+        f"an independent solver agrees {closeness}{zeros}."
+    )
+    if any(check.local for check in checks.values()):
+        text += f" {LOCAL}"
+    for caution in dict.fromkeys(check.caution for check in checks.values()):
+        text = f"{text} {caution}".strip()
+    for name, check in checks.items():
+        if not check.unique:
+            text += (
+                f" {name} has many solutions, which share out {listed(check.undetermined)} differently; the most "
+                f"even is shown."
+            )
+    return text
+
+
+def _zeros(found: Review) -> str:
+    if found.zeros is None or found.zeros.table.empty:
+        return ""
+    zeros, count = found.zeros, len(found.zeros.table)
+    text = f"{_name(found)} sets {count:,} of {counted(len(found.fit.terms), 'coefficient')} to exactly zero."
+    if zeros.named("not judged"):
+        return f"{text} They are not judged: no sound posterior with a learned strength could be had."
+    if zeros.refitted:
+        text += (
+            " They are judged with the strength learned on standardised columns, not under the alpha that made them."
+        )
+    contradicted, unsettled = zeros.named("contradicted"), zeros.named("unsettled")
+    if contradicted:
+        text += f" The posterior contradicts that for {listed(contradicted, 5)}, where its interval excludes zero."
+    if unsettled:
+        text += f" The posterior leaves room for an effect that matters in {listed(unsettled, 5)}."
+    if not (contradicted or unsettled):
+        text += " The posterior agrees that each, on its own, is negligible."
+    if zeros.share > 0.25 and count > 1:
+        text += f" Together these terms carry {percent(zeros.share)} of the posterior's total absolute effect."
+    return text
+
+
+def _outside(found: Review) -> str:
+    table = found.fit.summary(found.level).iloc[by_importance(found.fit)]
+    outside = table[(table["map"].abs() > 0) & ~table["map"].between(table["lower"], table["upper"])]
+    if outside.empty:
+        return ""
+    terms = listed(list(outside.index), 5)
+    return f"{_name(found)}'s MAP lies outside the {level_name(found.level)} interval for {terms}."
+
+
+def _penalties(reviews: Sequence[Review]) -> str:
+    parts = []
+    for found in reviews:
+        if (spread := found.penalty) is not None and not spread.fixed:
+            curve, (fewest, most) = spread.curve, spread.kept
+            choice = f"is best at {curve.limit}" if curve.limit else f"picks {number(curve.best, 2)}"
+            kept = f", which keeps {fewest:,} to {most:,} terms" if fewest < most else ""
+            parts.append(
+                f"{number(spread.lower, 2)} to {number(spread.upper, 2)} for {_name(found)}{kept} "
+                f"(cross-validation {choice})"
+            )
+    if not parts:
+        return ""
+    return f"The penalty is itself uncertain: alpha's {level_name(reviews[0].level)} interval is {listed(parts)}."
+
+
+def _coverage(rows: str, scored: dict[str, HeldOut]) -> str:
+    def span(method: str) -> str:
+        shares = [scores.table["coverage"][method] for scores in scored.values() if method in scores.scores]
+        return " to ".join(dict.fromkeys(map(percent, (min(shares), max(shares)))))
+
+    if not scored:
+        return ""
+    if not next(iter(scored.values())).likelihood.predicts_observations:
+        return _probabilities(*max(scored.items(), key=lambda item: item[1].table["log_score"]["posterior"]))
+    level = level_name(next(iter(scored.values())).level)
+    text = f"On {rows}, the {level} prediction intervals of {listed(list(scored))} cover {span('posterior')}."
+    if methods := max((scores.scores for scores in scored.values()), key=len).keys() - {"posterior"}:
+        text += f" Intervals around the MAP cover {span('map')}; around the cross-validated fit, {span('cv')}"
+        text += (
+            f" with its residual sd and {span('cv_error')} with its cross-validated error."
+            if "cv_error" in methods
+            else "."
+        )
+    return text
+
+
+def _probabilities(name: str, scores: HeldOut) -> str:
+    table, sure = scores.table, sure_rows(scores)
+    width = float(
+        np.average(scores.scores["posterior"]["upper"] - scores.scores["posterior"]["lower"], weights=scores.weights)
+    )
+    share = float(np.average(scores.rows.y, weights=scores.weights))
+    text = (
+        f"On held-out rows {name} has a Brier score of {number(table['brier']['posterior'])}, where giving every row "
+        f"the share of events has {number(share * (1 - share))}. A row's probability has a "
+        f"{level_name(scores.level)} interval {number(100 * width, 2)} points wide on average."
+    )
+    if "map" in sure.index and sure["rows"].max() > 0:
+        unit = "row" if np.all(scores.rows.trials == 1) else "trial"
+        calls = {
+            method: f"{counted(line['rows'], unit)} and wrong on {line['wrong']:,.0f}"
+            for method, line in sure.iterrows()
+        }
+        text += f" The MAP is at least {percent(SURE)} sure of {calls['map']}; the posterior, of {calls['posterior']}."
+    return text
+
+
+def _winner(study: Analysis) -> str:
+    """The comparison's verdict, and any point estimate that beats its own posterior."""
+    verdicts = [study.comparison.verdict] if study.comparison else []
+    for found in study.reviews:
+        if found.held_out and found.held_out.converged and found.fit.has_mode:
+            verdict = held_out_verdict(found.held_out)
+            if len(study.reviews) == 1 or "than the posterior" in verdict:
+                verdicts.append(f"For {_name(found)}, {verdict[0].lower()}{verdict[1:]}")
+    return " ".join(verdicts)
+
+
+def held_out_verdict(scores: HeldOut) -> str:
+    """Who wins on each score. A difference counts if it is over two standard errors, and not minute."""
+    verdicts, error = [], "Brier score" if scores.likelihood.error == "brier" else "error"
+    for score, sign, least, merit in (
+        ("log_score", 1, 0.01, "a better log score"),
+        (
+            "squared_error",
+            -1,
+            0.01 * np.average(scores.scores["posterior"]["squared_error"], weights=scores.weights),
+            f"a smaller {error}",
+        ),
+    ):
+        beaten: list[str] = []
+        winners: list[str] = []
+        for method, name in (("map", "the MAP"), ([*scores.scores][-1], "the cross-validated fit")):
+            gain = scores.advantage(method, score)
+            if gain.clear and abs(gain.value) > least:
+                (beaten if sign * gain.value > 0 else winners).append(name)
+        if beaten:
+            verdicts.append(f"the posterior has {merit} than {listed(beaten)}")
+        if winners:
+            verdicts.append(f"{listed(winners)} {'has' if len(winners) == 1 else 'have'} {merit} than the posterior")
+    if not verdicts:
+        return f"Neither the posterior nor a point estimate is clearly better in log score or {error}."
+    text = "; ".join(verdicts)
+    return f"{text[0].upper()}{text[1:]}."

@@ -1,0 +1,71 @@
+"""A start for a row-wise model's chains: the Ridge mode, with tau and the other parameters roughly at their best."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from priorlens.data.standardised import Standardised
+from priorlens.distributions.likelihood_glm import Observed
+from priorlens.distributions.scale_prior import Fixed, Learned, ScalePrior
+from priorlens.numerics.arrays import Vector
+from priorlens.numerics.problem import Penalty
+from priorlens.samplers.split_hmc_kernel import Start
+from priorlens.solvers.glm_loss import GLMLoss
+from priorlens.solvers.proximal_newton import minimise
+
+ROUNDS, MOST_ROUNDS = 4, 30
+
+
+def start_of(rows: Standardised, loss: GLMLoss, scale_prior: ScalePrior, width: float) -> Start:
+    """`loss` need have no parameters yet. `width` is the prior's own scale of tau.
+
+    Rows that are far out in X can hold a loss that is not convex in a poor minimum. So that one is also started
+    without them, and the better fit is taken.
+    """
+    rotated, own, likelihood = rows.rotated, rows.rows, loss.likelihood
+    theta = np.append(rows.at_level(likelihood.level(own)), np.zeros(rotated.z.shape[1]))
+    found = _climbed(rotated, loss, scale_prior, width, theta)
+    if not likelihood.convex and len(own.y) > 2 * len(theta):
+        leverage = np.sum(rows.svd.u**2, axis=1)
+        inner = own._replace(weights=own.weights * np.where(leverage > np.quantile(leverage, 0.75), 1e-9, 1.0))
+        trimmed = _climbed(rotated, replace(loss, rows=inner), scale_prior, 1e6 * width, theta)
+        other = _climbed(rotated, loss, scale_prior, trimmed.scale, trimmed.theta)
+        found = max(found, other, key=lambda start: _height(rotated, start))
+    free = rows.free_size
+    return found._replace(theta=np.append(found.theta[:free], found.theta[free:] @ rows.svd.vt))
+
+
+def _climbed(rows: Standardised, loss: GLMLoss, scale_prior: ScalePrior, scale: float, theta: Vector) -> Start:
+    """By MacKay's updates. A flat prior is approached as a wide one."""
+    likelihood, tau, free, own = loss.likelihood, scale_prior.tau, rows.free_size, loss.rows
+    observed, count, ratio = Observed.of(own), float(own.weights.sum()), 0.5
+    eta, used = rows.eta(theta), float(free)
+    scale = tau.scale if isinstance(tau, Fixed) else scale
+    cauchy, reach = (tau.cauchy, tau.reach) if isinstance(tau, Learned) else (scale, np.inf)
+    before = np.inf
+    for number in range(MOST_ROUNDS):
+        parameters = likelihood.guess(observed, eta, max(1 - used / count, 0.2)) | likelihood.fixed
+        unit = float(likelihood.unit(parameters)) or 1.0
+        loss = replace(loss, parameters=parameters | ({"group_sd": ratio * unit} if loss.groups else {}))
+        theta = minimise(rows, loss, Penalty(0.0, scale**-2), theta, 1e-4)
+        eta, u, _ = loss.settled(rows.eta(theta))
+        curvature = loss.derivatives(eta)[1]
+        information = curvature @ rows.z**2
+        used = resolved = float(np.sum(information / (information + scale**-2)))
+        if not isinstance(tau, Fixed):
+            scale = min(float(np.sqrt((theta[free:] @ theta[free:] / unit**2 + cauchy**2) / (resolved + 1))), reach)
+        if loss.groups is not None:
+            information = np.bincount(loss.groups.pooling.codes, curvature)
+            resolved = float(np.sum(information / (information + ratio**-2)))
+            ratio, used = float(np.sqrt((u @ u / unit**2 + 0.25) / (resolved + 1))), used + resolved
+        # Where the terms can fit anything, sigma would go on falling.
+        if number + 1 >= ROUNDS and (unit > 0.8 * before or 2 * used > count):
+            break
+        before = unit
+    return Start(loss, theta, scale)
+
+
+def _height(rows: Standardised, start: Start) -> float:
+    loss, own = start.loss, rows.rows
+    eta = loss.settled(rows.eta(start.theta)).eta
+    return float(own.weights @ loss.likelihood.log_density(own.y, eta, loss.parameters, own.precisions))

@@ -1,0 +1,131 @@
+"""A `Scene` drawn twice: as a Plotly figure with a slider, and as a still picture."""
+
+import html
+from typing import Any
+
+import numpy as np
+from matplotlib.colors import to_rgb
+
+from priorlens.numerics.arrays import Vector
+from priorlens.report.plot_scene import SIDE, Mark, Panel, Scene
+from priorlens.report.plot_style import INK, PALE, Canvas, canvas, log_ticks, plain
+
+BETWEEN_ROWS, GAP = 62, 0.1
+
+
+def interactive(scene: Scene) -> dict[str, Any]:
+    """Plotly's `data` and `layout`. Each step of the slider holds the numbers that it shows."""
+    traces: list[dict[str, Any]] = []
+    moving, notes = {}, []
+    layout: dict[str, Any] = {}
+    rows, columns = len(scene.columns[0]), len(scene.columns)
+    heights = [panel.pixels + BETWEEN_ROWS for panel in scene.columns[0]]
+    for column, panels in enumerate(scene.columns):
+        for row, panel in enumerate(panels):
+            key = str(column * rows + row + 1) * bool(column + row)
+            left, top = column * (1 + GAP) / columns, 1 - sum(heights[:row]) / sum(heights)
+            bottom = top - (heights[row] - BETWEEN_ROWS) / sum(heights)
+            domains = [left, min(left + (1 + GAP) / columns - GAP, 1.0)], [bottom, top]
+            layout[f"xaxis{key}"], layout[f"yaxis{key}"] = _axes(panel, key, domains, is_first=column == 0)
+            place = {"x": sum(domains[0]) / 2, "y": top, "xref": "paper", "yref": "paper"}
+            anchors = {"xanchor": "center", "yanchor": "bottom", "showarrow": False}
+            notes.append({"text": _text(panel.title), **place, **anchors})
+            for mark in panel.marks:
+                if mark.x.ndim == 2:
+                    moving[len(traces)] = mark
+                traces.append({**_trace(mark), "xaxis": f"x{key}", "yaxis": f"y{key}"})
+
+    def step(index: int, label: str) -> dict[str, Any]:
+        x, y = zip(*(map(_numbers, mark.at(index)) for mark in moving.values()), strict=True)
+        return {"label": label, "method": "restyle", "args": [{"x": x, "y": y}, list(moving)]}
+
+    slider = {
+        "steps": [step(*each) for each in enumerate(scene.labels)],
+        "active": SIDE,
+        "currentvalue": {"prefix": "alpha: ", "font": {"size": 14, "color": INK}},
+        "font": {"color": "rgba(0,0,0,0)", "size": 1},
+        "ticklen": 0,
+        "minorticklen": 0,
+        "y": 1,
+        "yanchor": "bottom",
+        "pad": {"b": 20},
+    }
+    layout |= {
+        "sliders": [slider],
+        "annotations": notes,
+        "height": 100 + sum(heights),
+        "margin": {"l": 50, "r": 8, "t": 100, "b": 0},
+        "font": {"size": 11, "color": INK},
+        "showlegend": False,
+        "plot_bgcolor": "white",
+    }
+    return {"data": traces, "layout": layout}
+
+
+def _text(text: str) -> str:
+    """Plotly reads some tags in a label, and a notebook reads formulas between dollar signs."""
+    return html.escape(text, quote=False).replace("$", "&#36;")
+
+
+def _numbers(values: Vector) -> list[float | None]:
+    return [float(f"{value:.4g}") if np.isfinite(value) else None for value in values.tolist()]
+
+
+def _axes(panel: Panel, key: str, domains: tuple[list[float], list[float]], is_first: bool) -> list[dict[str, Any]]:
+    usual = {"fixedrange": True, "showgrid": False, "zerolinecolor": PALE, "automargin": True, "constrain": "domain"}
+    x, y = (
+        {**usual, "domain": domain, "anchor": other + key, "range": list(limits)}
+        | {"title": {"text": _text(label), "standoff": 3, "font": {"size": 11}}}
+        for domain, other, limits, label in zip(
+            domains,
+            "yx",
+            (panel.xlim, panel.ylim),
+            (panel.xlabel, panel.ylabel * (is_first or panel.square)),
+            strict=True,
+        )
+    )
+    if panel.log_x:
+        x |= {"type": "log", "range": np.log10(panel.xlim).tolist(), "exponentformat": "power", "nticks": 5}
+        x |= {"dtick": 1} if 30 < panel.xlim[1] / panel.xlim[0] < 1e6 else {}
+    if panel.square:
+        y["scaleanchor"] = f"x{key}"
+    if panel.ticks:
+        labels = {"tickvals": [-k for k in range(len(panel.ticks))], "ticktext": list(map(_text, panel.ticks))}
+        y |= {**labels, "zeroline": False, "showticklabels": is_first}
+    return [x, y]
+
+
+def _trace(mark: Mark) -> dict[str, Any]:
+    x, y = map(_numbers, mark.at(SIDE))
+    tint = "rgba({:.0f},{:.0f},{:.0f},0.3)".format(*(255 * part for part in to_rgb(mark.colour)))
+    line = {"mode": "lines", "line": {"color": mark.colour, "width": 1.3}, "hoverinfo": "skip"}
+    styles: dict[str, dict[str, Any]] = {
+        "line": line,
+        "area": {**line, "fill": "tozeroy" if mark.y.min() >= 0 else "toself", "fillcolor": tint},
+        "bar": {**line, "line": {"color": tint, "width": 9}},
+        "point": {"mode": "markers", "marker": {"color": mark.colour, "symbol": "diamond"}, "hoverinfo": "x+y"},
+    }
+    return {"type": "scatter", "x": x, "y": y, **styles[mark.kind]}
+
+
+def still(scene: Scene) -> Canvas:
+    rows = len(scene.columns[0])
+    with canvas(f"The explorer, at the alpha of each fit: {scene.labels[SIDE]}", 0.4 + 2 * rows) as figure:
+        grid = figure.subplots(
+            rows, len(scene.columns), squeeze=False, height_ratios=[each.pixels for each in scene.columns[0]]
+        )
+        for axes, panel in zip(grid.T.ravel(), (each for column in scene.columns for each in column), strict=True):
+            for mark in panel.marks:
+                x, y = mark.at(SIDE)
+                if mark.kind == "area":
+                    axes.fill(x, y, color=mark.colour, alpha=0.3)
+                thick = {"lw": 6, "alpha": 0.3, "solid_capstyle": "butt"} if mark.kind == "bar" else {"lw": 1.1}
+                axes.plot(x, y, "D" if mark.kind == "point" else "-", color=mark.colour, ms=3.5, **thick)
+            axes.set(title=plain(panel.title, None), xlabel=plain(panel.xlabel), ylabel=plain(panel.ylabel))
+            axes.set(xscale="log" if panel.log_x else "linear", xlim=panel.xlim, ylim=panel.ylim)
+            axes.set_box_aspect(1 if panel.square else None)
+            if panel.log_x:
+                log_ticks(axes.xaxis)
+            if panel.ticks:
+                axes.set_yticks(-np.arange(len(panel.ticks)), map(plain, panel.ticks))
+    return figure

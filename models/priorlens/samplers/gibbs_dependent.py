@@ -1,0 +1,207 @@
+"""Gibbs sampling under Normal noise that is not independent.
+
+Given the dependence's parameter phi, the rows whiten to a least-squares problem, on which any sampler of independent
+rows takes one sweep. Then phi is drawn given w, with the free coefficients β integrated out.
+"""
+
+import math
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from priorlens.distributions.dependence import Whitener, precisions
+from priorlens.distributions.scale_mixture import Mixture, variance
+from priorlens.numerics.arrays import Indices, Matrix, Vector
+from priorlens.numerics.jit import compiled, dispatched, vectorised
+from priorlens.numerics.lapack import cholesky
+from priorlens.numerics.linalg import add_multiple, copy, dot, orthogonalise, solve_lower, solve_lower_transposed
+from priorlens.samplers import gibbs_tall, gibbs_wide
+from priorlens.samplers import spike_slab as subsets
+from priorlens.samplers.hyperparameters import Hyperprior, Kept, slice_step
+from priorlens.samplers.local_jumps import Wide
+from priorlens.samplers.mode_jumping import Peaks
+from priorlens.samplers.prior_gram import weighted_gram
+from priorlens.samplers.sweep_operator import Subset, cross_of
+
+
+class Summary(NamedTuple):
+    """A `Stack`, with a column in each row: the `free` ones, then the penalised ones, and last the response."""
+
+    columns: Matrix
+    free: int
+    classes: Indices
+    class_count: int
+
+
+class Step(Protocol):
+    """A sampler of independent rows, with the state of one chain: a NamedTuple whose methods numba can compile.
+
+    `a` has a whitened column in each row. `one` has room for one draw, and holds the present sigma and tau.
+    """
+
+    def advance(self, rng: np.random.Generator, a: Matrix, b: Vector, one: Kept) -> None:
+        """One sweep."""
+
+    def variances(self, one: Kept) -> Vector:
+        """If phi needs a move with w integrated out, as it does when w can fit anything: w's variances over sigma²."""
+
+
+advance = dispatched(Step.advance)
+variances = dispatched(Step.variances)
+
+
+class TallStep(NamedTuple):
+    hyperprior: Hyperprior
+    peaks: Peaks
+    mixture: Mixture
+    local: Vector
+    dof: float
+
+    def advance(self, rng: np.random.Generator, a: Matrix, b: Vector, one: Kept) -> None:
+        data = gibbs_tall.Tall(a.T.copy(), b, a @ a.T, a @ b, 0.0, self.dof)
+        gibbs_tall.sweep(
+            rng, data, self.hyperprior, self.peaks, self.mixture, self.local, one.sigma[0], one.scale[0], 1, one
+        )
+
+    def variances(self, one: Kept) -> Vector:
+        return np.empty(0)
+
+
+class WideStep(NamedTuple):
+    hyperprior: Hyperprior
+    peaks: Peaks
+    mixture: Mixture
+    local: Vector
+    dof: float
+    norms: Vector
+    rivals: Indices
+
+    def advance(self, rng: np.random.Generator, a: Matrix, b: Vector, one: Kept) -> None:
+        data = Wide(a, b, 0.0, self.dof, self.norms, self.rivals)
+        gibbs_wide.sweep(
+            rng, data, self.hyperprior, self.peaks, self.mixture, self.local, one.sigma[0], one.scale[0], 1, one
+        )
+
+    def variances(self, one: Kept) -> Vector:
+        result = np.empty(len(self.local))
+        for j in range(len(result)):
+            result[j] = one.scale[0] ** 2 * variance(self.mixture, self.local[j], one.sigma[0] * one.scale[0])
+        return result
+
+
+class SubsetStep(NamedTuple):
+    hyperprior: Hyperprior
+    subset: Subset
+    dof: float
+    wide: bool
+
+    def advance(self, rng: np.random.Generator, a: Matrix, b: Vector, one: Kept) -> None:
+        data = cross_of(a, b, 0.0, self.dof, len(a) <= len(b))
+        subsets.sweep(rng, data, self.hyperprior, self.subset, one.scale[0], subsets.jumps_for(len(a), len(b)), 1, one)
+
+    def variances(self, one: Kept) -> Vector:
+        slot = self.subset.slot
+        return (slot >= 0) * one.scale[0] ** 2 if self.wide else np.empty(0)
+
+
+@compiled
+def sweep(
+    rng: np.random.Generator,
+    summary: Summary,
+    whitener: Whitener,
+    step: Step,
+    one: Kept,
+    phi: float,
+    thin: int,
+    kept: Matrix,
+) -> float:
+    """Fill the rows of `kept` with β, w, sigma, tau and phi at every `thin`-th sweep. Gives the next phi."""
+    columns, free = summary.columns, summary.free
+    size, count = len(columns) - free - 1, columns.shape[1]
+    whitened, follow, lower = np.empty(columns.shape), np.empty((size + 1, free)), np.zeros((free, free))
+    beta, residual, room, w = np.empty(free), np.empty(count), np.empty(summary.class_count), one.vectors[0]
+    for number in range(thin * len(kept)):
+        prior = variances(step, one)
+        if len(prior) > 0:
+            now = _whiten(summary, whitener, phi, whitened, follow, lower) + _collapsed(
+                whitened[free:], prior, one.sigma[0]
+            )
+            other = phi + math.exp(3 * rng.random() - 2) * rng.standard_normal()
+            then = _whiten(summary, whitener, other, whitened, follow, lower)
+            if (
+                then > -np.inf
+                and then + _collapsed(whitened[free:], prior, one.sigma[0]) - now > -rng.standard_exponential()
+            ):
+                phi = other
+        _whiten(summary, whitener, phi, whitened, follow, lower)
+        advance(step, rng, whitened[free:-1], whitened[-1], one)
+        for k in range(free):
+            beta[k] = one.sigma[0] * rng.standard_normal() + follow[-1, k] - dot(follow[:-1, k], w)
+        solve_lower_transposed(lower, beta)
+        if (number + 1) % thin == 0:
+            row = kept[number // thin]
+            copy(row, beta)
+            copy(row[free:], w)
+            row[-3], row[-2], row[-1] = one.sigma[0], one.scale[0], phi
+        np.dot(w, columns[free:-1], residual)
+        for k in range(free):
+            add_multiple(residual, beta[k], columns[k])
+        for i in range(count):
+            residual[i] = (columns[-1, i] - residual[i]) / one.sigma[0]
+        phi = slice_step(rng, _given_w, phi, 0.7, (summary, whitener, residual, room, lower, beta))
+    return phi
+
+
+@vectorised
+def _whiten(summary: Summary, whitener: Whitener, phi: float, out: Matrix, follow: Matrix, lower: Matrix) -> float:
+    """Whiten the columns, and `orthogonalise` them. Gives phi's density, but for the RSS."""
+    room, roots = np.empty(summary.class_count), np.empty(out.shape[1])
+    density = precisions(whitener, phi, room)
+    if density == -np.inf:
+        return density
+    for i in range(len(roots)):
+        roots[i] = math.sqrt(room[summary.classes[i]])
+    for j in range(len(out)):
+        for i in range(len(roots)):
+            out[j, i] = roots[i] * summary.columns[j, i]
+    return density - orthogonalise(out, follow, lower)
+
+
+@compiled
+def _collapsed(whitened: Matrix, prior: Vector, sigma: float) -> float:
+    """log Normal(b; 0, sigma²(I + A·diag(prior)·Aᵀ)), up to a constant."""
+    b = whitened[-1].copy()
+    lower = np.empty((len(b), len(b)))
+    weighted_gram(whitened[:-1], prior, lower)
+    for i in range(len(b)):
+        lower[i, i] += 1.0
+    if not cholesky(lower):
+        return math.nan
+    solve_lower(lower, b)
+    density = -dot(b, b) / (2 * sigma * sigma)
+    for i in range(len(b)):
+        density -= math.log(lower[i, i])
+    return density
+
+
+@vectorised
+def _given_w(phi: float, given: tuple[Summary, Whitener, Vector, Vector, Matrix, Vector]) -> float:
+    """The residuals are in units of sigma. The last three are room to work in."""
+    summary, whitener, residual, room, lower, along = given
+    density, columns, classes = precisions(whitener, phi, room), summary.columns, summary.classes
+    if density == -np.inf:
+        return density
+    for i in range(len(residual)):
+        density -= room[classes[i]] * residual[i] ** 2 / 2
+    for j in range(summary.free):
+        total = 0.0
+        for i in range(len(residual)):
+            total += room[classes[i]] * columns[j, i] * residual[i]
+        for k in range(j + 1):
+            product = -dot(lower[j, :k], lower[k, :k])
+            for i in range(len(residual)):
+                product += room[classes[i]] * columns[j, i] * columns[k, i]
+            lower[j, k] = product / lower[k, k] if k < j else math.sqrt(product)
+        along[j] = (total - dot(lower[j, :j], along[:j])) / lower[j, j]
+        density += along[j] ** 2 / 2 - math.log(lower[j, j])
+    return density

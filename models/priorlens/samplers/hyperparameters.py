@@ -1,0 +1,150 @@
+"""The pieces with which compiled samplers draw sigma and the scale tau."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from priorlens.distributions.scale_mixture import Mixture, log_width
+from priorlens.distributions.scale_prior import Fixed, Learned, ScalePrior, Tied
+from priorlens.numerics.arrays import Matrix, Vector
+from priorlens.numerics.jit import inlined, lean
+from priorlens.numerics.linalg import copy
+
+
+class Hyperprior(NamedTuple):
+    """A `ScalePrior` as compiled code takes it. What does not apply is 0, and one of the first three is positive."""
+
+    cauchy: float
+    scale: float
+    tie: float
+    sigma: float
+    outsized: float
+    reach: float
+    fall: float
+
+    @staticmethod
+    def of(scale_prior: ScalePrior) -> "Hyperprior":
+        sigma = float(scale_prior.sigma or 0)
+        match scale_prior.tau:
+            case Learned(cauchy, outsized, reach, fall):
+                return Hyperprior(float(cauchy), 0.0, 0.0, sigma, float(outsized), float(reach), float(fall))
+            case Fixed(scale):
+                return Hyperprior(0.0, float(scale), 0.0, sigma, 0.0, 0.0, 0.0)
+            case Tied(ratio):
+                return Hyperprior(0.0, 0.0, float(ratio), sigma, 0.0, 0.0, 0.0)
+
+
+class Kept(NamedTuple):
+    """Where one chain stores its draws. `vectors` takes the local variables if `local`, and otherwise w."""
+
+    vectors: Matrix
+    sigma: Vector
+    scale: Vector
+    local: bool
+
+    def part(self, start: int, stop: int) -> "Kept":
+        return Kept(self.vectors[start:stop], self.sigma[start:stop], self.scale[start:stop], self.local)
+
+
+@lean
+def log_hyperprior(hyperprior: Hyperprior, scale: float) -> float:
+    """The density of log tau. When tau is tied to sigma it is flat, as that of log sigma is."""
+    if hyperprior.cauchy == 0:
+        return 0.0
+    density = math.log(2 / math.pi / (scale / hyperprior.cauchy + hyperprior.cauchy / scale))
+    k = hyperprior.outsized
+    if k > 0:
+        density += math.lgamma(k / 2 + 1) - math.lgamma(k / 2 + 0.5) + math.log(math.pi) / 2
+        density -= k * math.log(math.hypot(1, hyperprior.cauchy / scale))
+    if hyperprior.fall > 0:  # not normalised, since no evidence is computed with it
+        density -= hyperprior.fall * math.log(math.hypot(1, scale / hyperprior.reach))
+    return density
+
+
+@lean
+def log_likelihood(dof: float, rss: float, sigma: float) -> float:
+    """Up to a constant. Sigma is integrated out if it is given as 0."""
+    if sigma == 0:
+        return -dof / 2 * math.log(rss)
+    return -dof * math.log(sigma) - rss / (2 * sigma * sigma)
+
+
+@lean
+def draw_sigma(rng: np.random.Generator, hyperprior: Hyperprior, scale: float, dof: float, rss: float) -> float:
+    """Sigma given tau, with w integrated out, where `rss` is the least penalised RSS."""
+    if hyperprior.sigma + hyperprior.tie > 0:
+        return hyperprior.sigma + hyperprior.tie * scale
+    return math.sqrt(rss / (2 * rng.standard_gamma(dof / 2)))
+
+
+@lean
+def keep(kept: Kept, step: int, thin: int, w: Vector, local: Vector, sigma: float, scale: float) -> None:
+    """Store the state after every `thin`-th sweep."""
+    if (step + 1) % thin == 0:
+        copy(kept.vectors[step // thin], local if kept.local else w)
+        kept.sigma[step // thin], kept.scale[step // thin] = sigma, scale
+
+
+class GivenW(NamedTuple):
+    """What sigma and tau are conditional on, and their present values."""
+
+    hyperprior: Hyperprior
+    mixture: Mixture
+    w: Vector
+    local: Vector
+    dof: float
+    rss: float
+    sigma: float
+    scale: float
+
+
+@lean
+def draw_given_w(rng: np.random.Generator, at: GivenW, of_sigma: int, of_scale: int) -> tuple[float, float]:
+    """Sigma and tau, each multiplied by its own power of one factor."""
+    information = of_sigma * at.dof + (of_sigma + of_scale) * len(at.w) / 2
+    t = slice_step(rng, _log_given_w, 0.0, 3 / math.sqrt(information), (at, of_sigma, of_scale))
+    return at.sigma * math.exp(of_sigma * t), at.scale * math.exp(of_scale * t)
+
+
+@lean
+def _log_given_w(t: float, given: tuple[GivenW, int, int]) -> float:
+    at, of_sigma, of_scale = given
+    factor = math.exp(t)
+    sigma, scale = at.sigma * factor**of_sigma, at.scale * factor**of_scale
+    density = log_hyperprior(at.hyperprior, scale)
+    if of_sigma:
+        density += log_likelihood(at.dof, at.rss, sigma)
+    if of_sigma + of_scale:
+        density += log_width(at.mixture, at.w, at.local, at.sigma * at.scale, sigma * scale)
+    return density
+
+
+@inlined
+def slice_step(
+    rng: np.random.Generator, density: Callable[[float, Any], float], x: float, width: float, given: Any
+) -> float:
+    """One update of x under the log density `density(x, given)`, by stepping out and shrinking (Neal 2003)."""
+    height = density(x, given) - rng.standard_exponential()
+    left = x - width * rng.random()
+    right = left + width
+    steps_left = int(32 * rng.random())
+    steps_right = 31 - steps_left
+    while steps_left > 0 and density(left, given) > height:
+        left, steps_left = left - width, steps_left - 1
+    while steps_right > 0 and density(right, given) > height:
+        right, steps_right = right + width, steps_right - 1
+    result = x
+    while right - left > 1e-15 * width:
+        proposal = left + (right - left) * rng.random()
+        if density(proposal, given) > height:
+            result = proposal
+            break
+        if proposal < x:
+            left = proposal
+        elif proposal > x:
+            right = proposal
+        else:
+            break
+    return result

@@ -1,0 +1,272 @@
+"""The quadratic stand-in for a row-wise likelihood, and the Gaussian that it makes with the prior.
+
+With d = eta - anchor, the stand-in for the log likelihood is k·Σ (slope·d - curvature·d²/2), where k is 1/sigma² or 1.
+The groups' intercepts u are a diagonal block of the Gaussian's precision, so they are eliminated first:
+
+    u_g | θ ~ Normal(shift_g - link_g·x̄_gᵀθ, 1/root_g),    θ ~ Normal(L⁻ᵀ·centre, (LLᵀ)⁻¹).
+
+Then q = (Lᵀθ - centre, root·(u - its mean)) is standard Normal under it. If only the diagonal of the stand-in's
+curvature is taken, L is kept as one row.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from priorlens.distributions.likelihood_glm import Observed
+from priorlens.numerics.arrays import Indices, Matrix, Single, Vector
+from priorlens.numerics.jit import compiled, lean, vectorised
+from priorlens.numerics.lapack import cholesky
+from priorlens.numerics.linalg import add_multiple, copy, dot, product, solve_lower, solve_lower_transposed
+from priorlens.samplers.cholesky import try_factor
+from priorlens.samplers.prior_gram import weighted_gram
+
+
+class Target(NamedTuple):
+    """The rows, in so many `groups`, and the weighted stand-in. The density has exp(-`damping`·Σ weight·eta²/2)."""
+
+    rows: Observed
+    offset: Vector
+    group: Indices
+    groups: int
+    damping: float
+    anchor: Vector
+    slope: Vector
+    curvature: Vector
+
+
+class Columns(NamedTuple):
+    """`x` has a column of the design in each row, the free ones first. `gram` and `pull` are the stand-in's, within
+    groups. Each group has its `means` of x, its total curvature and its total pull.
+
+    `follow` gives the change in the free coefficients that best undoes a change in the others. If `diagonal`, `gram`
+    is one row, and there are no groups. `single` is x in single precision, which halves a sweep's traffic, or is empty.
+    """
+
+    x: Matrix
+    gram: Matrix
+    pull: Vector
+    follow: Matrix
+    means: Matrix
+    totals: Vector
+    pulls: Vector
+    diagonal: bool
+    single: Single
+
+
+class Gaussian(NamedTuple):
+    """`gram` and `spare` are room to work in, of θ's size squared and of u's; and so are the last two."""
+
+    lower: Matrix
+    centre: Vector
+    root: Vector
+    link: Vector
+    shift: Vector
+    gram: Matrix
+    spare: Vector
+    by_term: Single
+    by_row: Single
+
+
+class Position(NamedTuple):
+    theta: Vector
+    u: Vector
+    eta: Vector
+
+
+class Precisions(NamedTuple):
+    """The prior's, on each coefficient and on every group's intercept."""
+
+    theta: Vector
+    u: float
+
+
+@compiled
+def columns_of(x: Matrix, free: int, target: Target, diagonal: bool) -> Columns:
+    (size, count), group, curvature = x.shape, target.group, target.curvature
+    scaled, roots, pull, within = np.empty(x.shape), np.sqrt(curvature), np.empty(count), np.empty(size)
+    for i in range(count):
+        pull[i] = target.slope[i] + curvature[i] * (target.anchor[i] - target.offset[i])
+    for j in range(size):
+        within[j] = dot(x[j], pull)
+        for i in range(count):
+            scaled[j, i] = roots[i] * x[j, i]
+    follow = _follow(scaled, free)
+    means, totals, pulls = np.zeros((target.groups, size)), np.zeros(target.groups), np.zeros(target.groups)
+    if target.groups > 0:
+        for i in range(count):
+            totals[group[i]] += curvature[i]
+            pulls[group[i]] += pull[i]
+        for j in range(size):
+            for i in range(count):
+                means[group[i], j] += curvature[i] / totals[group[i]] * x[j, i]
+            for i in range(count):
+                scaled[j, i] -= roots[i] * means[group[i], j]
+        for g in range(target.groups):
+            add_multiple(within, -pulls[g], means[g])
+    gram = np.empty((1 if diagonal else size, size))
+    if diagonal:
+        for j in range(size):
+            gram[0, j] = dot(scaled[j], scaled[j])
+    else:
+        product(scaled, scaled.T, gram)
+    return Columns(x, gram, within, follow, means, totals, pulls, diagonal, np.empty((0, 0), np.float32))
+
+
+@compiled
+def _follow(scaled: Matrix, free: int) -> Matrix:
+    follow, lower, column = np.zeros((free, len(scaled) - free)), np.empty((free, free)), np.empty(free)
+    for j in range(len(scaled) if free else 0):
+        if j == free and not cholesky(lower):
+            break
+        for k in range(free):
+            column[k] = dot(scaled[j], scaled[k])
+        if j < free:
+            copy(lower[j], column)
+        else:
+            solve_lower(lower, column)
+            solve_lower_transposed(lower, column)
+            for k in range(free):
+                follow[k, j - free] = -column[k]
+    return follow
+
+
+@compiled
+def empty_gaussian(columns: Columns) -> Gaussian:
+    lower, gram, by_group = (
+        np.zeros(columns.gram.shape),
+        np.zeros(columns.gram.shape),
+        np.empty((4, len(columns.totals))),
+    )
+    by_term, by_row = np.empty(columns.single.shape[0], np.float32), np.empty(columns.single.shape[1], np.float32)
+    centre = np.empty(len(columns.x))
+    return Gaussian(lower, centre, by_group[0], by_group[1], by_group[2], gram, by_group[3], by_term, by_row)
+
+
+@lean
+def fill_gaussian(columns: Columns, precision: Vector, k: float, group_sd: float, out: Gaussian) -> bool:
+    """Given the prior's precisions. Says whether there is a factor."""
+    gram, size = columns.gram, len(precision)
+    for j in range(size):
+        out.centre[j] = k * columns.pull[j]
+    if columns.diagonal:
+        for j in range(size):
+            out.lower[0, j] = math.sqrt(k * gram[0, j] + precision[j])
+        _solve(columns, out.lower, out.centre, False)
+        return True
+    if k != 1 or len(out.root) > 0:
+        gram, between = out.gram, out.spare
+        gram.fill(0.0)
+        if len(out.root) > 0:
+            for g in range(len(between)):
+                information = k * columns.totals[g] + group_sd**-2
+                out.root[g] = math.sqrt(information)
+                out.link[g], out.shift[g] = k * columns.totals[g] / information, k * columns.pulls[g] / information
+                between[g] = out.link[g] / group_sd**2
+            weighted_gram(columns.means, between, gram)
+            for g in range(len(between)):
+                add_multiple(out.centre, out.shift[g] / group_sd**2, columns.means[g])
+        for j in range(size):
+            add_multiple(gram[j], k, columns.gram[j])
+    if not try_factor(gram, precision, out.lower):
+        return False
+    solve_lower(out.lower, out.centre)
+    return True
+
+
+@lean
+def _solve(columns: Columns, lower: Matrix, x: Vector, transposed: bool) -> None:
+    """Overwrite x with L⁻¹x, or L⁻ᵀx."""
+    if columns.diagonal:
+        for j in range(len(x)):
+            x[j] /= lower[0, j]
+    elif transposed:
+        solve_lower_transposed(lower, x)
+    else:
+        solve_lower(lower, x)
+
+
+@lean
+def to_standard(columns: Columns, gaussian: Gaussian, at: Position, q: Vector) -> None:
+    size = len(at.theta)
+    for i in range(size):
+        q[i] = -gaussian.centre[i]
+        if columns.diagonal:
+            q[i] += at.theta[i] * gaussian.lower[0, i]
+        else:
+            add_multiple(q[: i + 1], at.theta[i], gaussian.lower[i])
+    for g in range(len(at.u)):
+        mean = gaussian.shift[g] - gaussian.link[g] * dot(columns.means[g], at.theta)
+        q[size + g] = gaussian.root[g] * (at.u[g] - mean)
+
+
+@lean
+def from_standard(target: Target, columns: Columns, gaussian: Gaussian, q: Vector, out: Position) -> None:
+    theta, u, eta = out
+    for i in range(len(theta)):
+        theta[i] = q[i] + gaussian.centre[i]
+    _solve(columns, gaussian.lower, theta, True)
+    if len(columns.single):
+        copy(gaussian.by_term, theta)
+        product(gaussian.by_term, columns.single, gaussian.by_row)
+        for i in range(len(eta)):
+            eta[i] = gaussian.by_row[i] + target.offset[i]
+    else:
+        product(theta, columns.x, eta)
+        add_multiple(eta, 1.0, target.offset)
+    if len(u) > 0:
+        product(columns.means, theta, u)
+        for g in range(len(u)):
+            u[g] = gaussian.shift[g] - gaussian.link[g] * u[g] + q[len(theta) + g] / gaussian.root[g]
+        for i in range(len(eta)):
+            eta[i] += u[target.group[i]]
+
+
+@lean
+def standard_gradient(
+    target: Target, columns: Columns, gaussian: Gaussian, prior: Precisions, at: Position, slope: Vector, out: Vector
+) -> None:
+    """Of the log posterior in q, from the likelihood's `slope` in eta."""
+    size, sums = len(columns.x), gaussian.spare
+    if len(columns.single):
+        copy(gaussian.by_row, slope)
+        product(columns.single, gaussian.by_row, gaussian.by_term)
+        copy(out, gaussian.by_term)
+    else:
+        product(columns.x, slope, out[:size])
+    for j in range(size):
+        out[j] -= prior.theta[j] * at.theta[j]
+    for g in range(len(sums)):
+        sums[g] = -prior.u * at.u[g]
+    for i in range(len(slope) if target.groups else 0):
+        sums[target.group[i]] += slope[i]
+    for g in range(len(sums)):
+        out[size + g] = sums[g] / gaussian.root[g]
+        add_multiple(out, -sums[g] * gaussian.link[g], columns.means[g])
+    _solve(columns, gaussian.lower, out[:size], False)
+
+
+@vectorised
+def prior_energy(prior: Precisions, at: Position) -> float:
+    total = prior.u * dot(at.u, at.u)
+    for j in range(len(at.theta)):
+        total += prior.theta[j] * at.theta[j] ** 2
+    return total / 2
+
+
+@lean
+def move(to: Position, source: Position) -> None:
+    copy(to.theta, source.theta)
+    copy(to.u, source.u)
+    copy(to.eta, source.eta)
+
+
+@vectorised
+def stand_in(target: Target, eta: Vector) -> float:
+    """At k = 1."""
+    total, anchor, slope, curvature = 0.0, target.anchor, target.slope, target.curvature
+    for i in range(len(eta)):
+        distance = eta[i] - anchor[i]
+        total += (slope[i] - curvature[i] * distance / 2) * distance
+    return total

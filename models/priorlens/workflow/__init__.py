@@ -1,1 +1,0 @@
-"""All the analyses of a run, and the findings that they lead to."""

@@ -1,0 +1,211 @@
+"""The search for the best model, and the effects that are named from it."""
+
+import json
+import warnings
+from pathlib import Path
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+
+import priorlens
+from priorlens.findings.collinearity import exact_relations
+from priorlens.findings.search import honest_scores
+from support import noisy, random_walks, schools
+
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:Left out")]
+
+
+@pytest.fixture(scope="module")
+def table():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(200, 8))).add_prefix("c")
+    return table.assign(y=table["c0"] - 0.5 * table["c1"] + rng.normal(size=200))
+
+
+def of(table, **keywords):
+    return priorlens.study(table.drop(columns="y"), table["y"], **keywords)
+
+
+def structure(fit):
+    return fit.prior, fit.likelihood, fit.group, fit.ordered
+
+
+def test_clean_rows_keep_the_plain_model_and_the_first_sentence_names_the_real_terms(table):
+    study = of(table)
+    assert structure(study.best) == ("spike-slab", "normal", None, False)
+    assert study.effects == {"c0": "higher", "c1": "lower"}
+    assert study.findings[0].startswith("With the other terms held equal, y is higher with c0, and lower with c1.")
+    assert list(study.fits) == ["ridge", "lasso"] and all(fit.check.agrees for fit in study.fits.values())
+
+
+@pytest.mark.parametrize("key", ["y", "c0", "c5"])
+def test_a_sorted_table_gives_the_findings_of_the_shuffled_one(table, key):
+    study = of(table.sort_values(key))
+    assert study.effects == {"c0": "higher", "c1": "lower"} and not study.best.ordered
+
+
+def test_what_the_user_gives_is_kept_and_the_strength_is_still_learned():
+    x, y, _ = noisy("log-normal", rows=300)
+    assert priorlens.study(x, y).best.likelihood == "log-normal"
+    study = priorlens.study(x, y, "ridge", likelihood="normal", alpha=1e6, unpenalized=[3])
+    assert study.best.likelihood == "normal" and study.best.settings.learned and study.fits["ridge"].alpha == 1e6
+    assert study.effects["x0"] == "higher" and study.best.inclusion()["x3"] == 1
+
+
+@pytest.mark.parametrize(
+    "labels", [np.arange(100, 125), np.array([f"s{k}" for k in range(25)])], ids=["numbers", "text"]
+)
+def test_a_group_is_found_and_its_noise_column_is_not_named(labels):
+    x, school, y = schools(1)
+    study = priorlens.study(pd.DataFrame({"size": x, "school": labels[school]}), y)
+    assert (study.best.group, study.best.ordered, study.effects) == ("school", False, {})
+
+
+def test_a_measurement_with_few_values_stays_a_term():
+    rng, dose = np.random.default_rng(0), np.tile(np.arange(12), 30)
+    study = priorlens.study(pd.DataFrame({"dose": dose}), dose + 0.7 * rng.normal(size=12)[dose] + rng.normal(size=360))
+    assert study.best.group is None and study.effects == {"dose": "higher"}
+
+
+def test_where_a_fault_has_no_remedy_its_conclusions_are_withheld():
+    x, y = next(pair for pair in map(random_walks, range(20)) if abs(np.corrcoef(*pair)[0, 1]) > 0.5)
+    study = priorlens.study(x, y, ordered=False)
+    assert study.effects == {} and "No conclusion is drawn for x0" in study.findings[1]
+    assert not any("intervals of Ridge" in finding for finding in study.findings)
+
+
+def test_a_term_that_turns_is_not_said_to_rise():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-1, 1.5, size=(500, 2))
+    assert priorlens.study(x, x[:, 0] ** 2 + x[:, 1] + 0.5 * rng.normal(size=500), likelihood="normal").effects == {
+        "x1": "higher"
+    }
+
+
+def test_one_row_makes_no_finding(table):
+    roof = np.array(["tile", *np.resize(["slate", "tin"], 199)])
+    study = of(table.assign(roof=roof, y=table["y"] + 40 * (roof == "tile")), likelihood="normal")
+    assert set(study.effects) == {"c0", "c1"}
+
+
+def test_a_median_that_falls_while_the_mean_rises_is_no_finding():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"treated": rng.integers(0, 2, 600), "x": rng.normal(size=600)})
+    sd = np.where(table["treated"], 1.1, 0.4)
+    study = of(table.assign(y=np.exp(sd * rng.normal(size=600) - sd**2 / 2 + 0.15 * table["treated"] + table["x"] / 2)))
+    assert study.best.likelihood == "log-normal" and study.effects == {"x": "higher"}
+
+
+@pytest.mark.parametrize("group", [None, "subject"])
+def test_a_slope_that_is_only_between_subjects_is_withheld(group):
+    rng, subject = np.random.default_rng(0), np.repeat(np.arange(60), 3)
+    own = rng.normal(size=60)[subject]
+    table = pd.DataFrame({"subject": [f"s{each}" for each in subject], "x": own + 0.4 * rng.normal(size=180)})
+    study = of(table.assign(y=2 * own + rng.normal(size=180)), priors="ridge", group=group)
+    assert "x" not in study.effects and "but not within them" in study.findings[1] and not study.best.notes
+
+
+def test_copies_of_rows_and_a_shuffled_time_series_make_no_finding():
+    for seed in range(4):
+        noise = pd.DataFrame(np.random.default_rng(seed).normal(size=(100, 4)), columns=list("abcy"))
+        assert of(pd.concat([noise[:40]] * 4, ignore_index=True), priors="ridge").effects == {}
+        walks = noise.cumsum().assign(year=np.arange(1920, 2020)).sample(frac=1, random_state=0)
+        assert of(walks, priors="ridge").effects == {}
+
+
+def test_many_near_copies_of_one_signal_form_a_set():
+    rng = np.random.default_rng(0)
+    signal = rng.normal(size=200)
+    x = np.column_stack([signal[:, None] + 0.01 * rng.normal(size=(200, 9)), rng.normal(size=200)])
+    (found,) = priorlens.fit(x, signal + rng.normal(size=200), "spike-slab", seed=0).credible_sets()
+    assert len(found) >= 6 and "x9" not in found
+
+
+def test_an_exact_relation_is_named(table):
+    fit = priorlens.fit(table[["c0", "c1", "c2"]].assign(total=table["c0"] + 2 * table["c1"] + 5), table["y"], "ridge")
+    assert exact_relations(fit.trained("")) == [(["c0", "c1", "total"], "total = c0 + 2.00·c1 + 5.00")]
+
+
+def test_a_fold_is_not_scored_by_a_model_that_only_its_own_rows_made_the_winner(table):
+    choice = of(table).record.choice
+    contest, folds = (
+        choice.contests[-1],
+        priorlens.held_out(priorlens.fit(table.drop(columns="y"), table["y"], "ridge")).refits,
+    )
+    contest.scores["ridge"] = contest.scores["spike-slab"] + 1.0
+    contest.scores.loc[folds[0].sampled, "ridge"] -= 4.0
+    assert (contest.winner(), contest.winner(folds[0].sampled)) == ("spike-slab", "ridge")
+    scores = honest_scores(choice, 0.9, lambda *_: None).refits
+    same = [
+        np.allclose(*(each.scores["posterior"]["mean"] for each in pair)) for pair in zip(scores, folds, strict=True)
+    ]
+    assert same == [True, False, False, False, False]
+
+
+def test_a_dask_table_is_searched_as_far_as_its_factors_allow():
+    x, y, group = noisy("log-normal", rows=2000, groups=20)
+    frame = pd.DataFrame(x, columns=list("abcd")).assign(site=group, y=y)
+    study = priorlens.study(dd.from_pandas(frame, npartitions=3), "y")
+    assert (
+        study.best.likelihood == "log-normal" and not study.best.training.data.in_memory and "site" not in study.effects
+    )
+    assert any('Not tried: "site" as the group' in finding for finding in study.findings)
+
+
+def test_the_options_that_the_command_states_give_the_best_fit_again(run, reference):
+    arguments = ("fit", reference.folder / "likelihoods/sleepstudy.csv", "--target", "Reaction")
+    assert run(*arguments)[0] == 0
+    summary = json.loads(Path("priorlens-out/summary.json").read_text(encoding="utf-8"))
+    assert (summary["effects"], summary["best"]["group"], summary["best"]["ordered"]) == (
+        {"Days": "higher"},
+        "Subject",
+        False,
+    )
+    assert run(*arguments, *summary["best"]["options"].split(), "--out", "again")[0] == 0
+    fits = priorlens.load("priorlens-out/best.nc"), priorlens.load(f"again/{summary['best']['prior']}.nc")
+    np.testing.assert_array_equal(*(fit.coef_draws for fit in fits))
+
+
+def test_unemployment_has_serial_noise_and_is_scored_forward():
+    table = sm.datasets.macrodata.load_pandas().data
+    study = priorlens.study(table[["pop", "m1", "realgovt", "tbilrate", "cpi"]], table["unemp"])
+    assert study.best.ordered and not any("held-out rows" in finding for finding in study.findings)
+    assert study.record.reviews[0].held_out.table["coverage"]["posterior"] < 0.7
+
+
+def test_visits_to_a_doctor_are_counts():
+    table = sm.datasets.randhie.load_pandas().data[:2000]
+    best = priorlens.study(table.drop(columns="mdvis"), table["mdvis"]).best
+    assert best.likelihood == "negative-binomial" and best.predict(table[:100])["lower"].min() == 0
+
+
+def test_on_ames_no_roof_is_a_finding_and_the_sum_is_named(reference):
+    table = reference.csv("as-saved/ames.csv")
+    study = priorlens.study(table.drop(columns="SalePrice"), table["SalePrice"], "ridge")
+    assert study.best.likelihood == "log-normal" and study.effects["Overall Qual"] == "higher"
+    rare = table["Roof Matl"].value_counts().loc[lambda counts: counts < 5].index
+    assert not {f"Roof Matl[{roof}]" for roof in rare} & set(study.effects)
+    assert "Gr Liv Area = 1st Flr SF + 2nd Flr SF + Low Qual Fin SF" in [
+        each for _, each in exact_relations(study.best.trained(""))
+    ]
+
+
+def test_days_absent_sorted_within_their_cells_are_counts_and_no_time_series(reference):
+    table = reference.csv("likelihoods/quine.csv")
+    study = priorlens.study(table.drop(columns="Days"), table["Days"], "ridge")
+    assert structure(study.best)[1:] == ("negative-binomial", None, False)
+    assert not any("neighbour" in finding.lower() for finding in study.findings)
+
+
+def test_a_travel_time_that_seldom_repeats_is_no_group():
+    table = sm.datasets.modechoice.load_pandas().data
+    with warnings.catch_warnings(action="ignore", category=priorlens.PriorlensWarning):
+        study = priorlens.study(table.drop(columns="choice"), table["choice"], "ridge", max_thin=1)
+    assert study.best.group != "invt"
+
+
+def test_a_career_total_is_no_group(reference):
+    assert priorlens.study(*reference.xy("hitters"), "ridge").best.group is None
