@@ -10,7 +10,7 @@ from priorlens.distributions.registry import prior_named
 from priorlens.errors import InputError
 from priorlens.evaluation import discarded
 from priorlens.fitting.training import Trained, fit_dataset
-from priorlens.fitting.verify import plain_map
+from priorlens.fitting.verify import unaided_map
 from priorlens.report.plot_check import draw_check
 from priorlens.report.plot_coefficient import draw_coefficients
 from priorlens.report.plot_comparison import comparison, draw_projection
@@ -73,7 +73,7 @@ def check(*fits: Fit) -> Canvas:
         raise InputError("The check's figure takes one fit, or several with the same terms.")
     return draw_check(
         [
-            (fit, fit.verify(), discarded.penalty_spread(rows) if fit.alpha else None, plain_map(rows))
+            (fit, fit.verify(), discarded.penalty_spread(rows) if fit.alpha else None, unaided_map(rows))
             for fit, rows in zip(fits, trained, strict=True)
         ]
     )

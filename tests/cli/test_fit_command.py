@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import priorlens
-from priorlens.fitting import gaussian as reduced
+from priorlens.fitting import gaussian
 from support import AWKWARD_NAMES, simulate
 
 
@@ -61,8 +61,8 @@ def test_verify_prints_both_answers_and_fails_when_they_differ(run, monkeypatch)
     status, out, _ = run("verify", "--prior", "lasso", "--alpha", 5)
     assert status == 0 and "agrees" in out and "duality gap" in out
     assert next(line for line in out.splitlines() if line.startswith("age")).split()[1:3] == ["0", "0"]
-    honest = reduced.shortest_minimisers
-    monkeypatch.setattr(reduced, "shortest_minimisers", lambda *arguments: 1.0001 * honest(*arguments))
+    honest = gaussian.shortest_minimisers
+    monkeypatch.setattr(gaussian, "shortest_minimisers", lambda *arguments: 1.0001 * honest(*arguments))
     status, out, _ = run("verify", "--prior", "lasso", "--alpha", 5)
     assert status == 1 and "the check failed" in out
 

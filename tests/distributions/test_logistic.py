@@ -75,12 +75,12 @@ def test_every_layout_is_verified(shape, layout):
     assert_agrees(point_fit(*two_classes(*shape), "lasso", **layout))
 
 
-def test_twin_columns_share_their_effect_and_a_wrong_scale_fails_the_check():
+def test_twin_columns_share_their_effect_and_a_wrong_alpha_fails_the_check():
     x, y = two_classes(120, 3)
     fit = point_fit(np.column_stack([x, x[:, 0]]), y, "lasso", alpha=0.01)
     check = assert_agrees(fit)
     assert check.undetermined == ("x0", "x3") and check.pymc["x0"] == pytest.approx(check.pymc["x3"])
-    wrong = replace(fit, point=replace(fit.point, scale=1.001 * fit.scale)).verify()
+    wrong = replace(fit, point=replace(fit.point, alpha=1.001 * fit.alpha)).verify()
     assert "the answers differ" in wrong.failures
 
 

@@ -43,7 +43,10 @@ def test_every_use_of_folds_scores_later_rows(series):
     x, y = series
     fit = priorlens.fit(x, y, "ridge", ordered=True)
     for split, (train, test) in zip(fit.training.splits(), TimeSeriesSplit().split(x), strict=True):
-        assert (split.train.rows.place.tolist(), split.test.rows.place.tolist()) == (train.tolist(), test.tolist())
+        assert (split.train.dependence.rows.place.tolist(), split.test.dependence.rows.place.tolist()) == (
+            train.tolist(),
+            test.tolist(),
+        )
     tables = [priorlens.select(x, y, **each).table["cv"] for each in ({"ordered": True}, {"cv": TimeSeriesSplit()})]
     pd.testing.assert_series_equal(*tables)
     assert "predicted from the rows before it" in priorlens.compare({"ar": fit, "iid": priorlens.fit(x, y)}).notes[0]

@@ -6,7 +6,7 @@ import pytest
 
 import priorlens
 from priorlens.evaluation.dependence_checks import residuals_of, serial_correlation, shared_residuals
-from priorlens.findings.influence import deciding_rows
+from priorlens.evaluation.influence import deciding_rows
 from support import noisy, random_walks, schools, simulate
 
 pytestmark = pytest.mark.filterwarnings("ignore:Left out")

@@ -7,9 +7,7 @@ from sklearn.preprocessing import StandardScaler
 
 import priorlens
 from priorlens.data.folds import assign_folds
-from priorlens.distributions.registry import prior_named
 from priorlens.evaluation.discarded import penalty_spread
-from priorlens.fitting.cross_validation import cross_validate, tuned
 from support import point_fit, simulate
 
 
@@ -37,15 +35,3 @@ def test_an_optimum_at_infinity_is_reported(prior):
     unrelated = y - np.column_stack([x, np.ones(40)]) @ np.linalg.lstsq(np.column_stack([x, np.ones(40)]), y)[0]
     fit = point_fit(x, unrelated + 1e-3 * x[:, 0], prior, alpha="cv")
     assert "optimum is at infinity" in fit.notes[0] and np.abs(fit.point.coef).max() < 1e-4
-
-
-@pytest.mark.parametrize(("noise", "stops"), [(3.0, True), (1e-3, False)])
-def test_a_baselines_path_stops_early_only_at_the_alpha_that_the_whole_path_picks(noise, stops):
-    rng = np.random.default_rng(0)
-    x = rng.standard_normal((260, 120))
-    y = x[:, :4].sum(axis=1) + noise * rng.standard_normal(260)
-    training = priorlens.fit(x, y, "ridge").training
-    given = training.model, prior_named("lasso"), training.splits()
-    short, whole = tuned(*given).curve, cross_validate(*given)
-    assert short.best == whole.best and (len(short.values) < len(whole.values)) == stops
-    np.testing.assert_allclose(short.errors, whole.errors[:, : len(short.values)], rtol=1e-8)

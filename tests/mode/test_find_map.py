@@ -12,8 +12,6 @@ import priorlens
 from priorlens.mode.interpreted import INTERPRETED
 from support import simulate
 
-pytestmark = pytest.mark.slow
-
 
 def regression(x, y, b=0.05, sigma=None):
     with pm.Model() as model:

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from priorlens.data import rows
-from priorlens.fitting import gaussian as reduced
+from priorlens.fitting import gaussian
 from priorlens.numerics import design, factor
 from support import point_fit, simulate
 
@@ -34,7 +34,7 @@ def target_doubled(monkeypatch):
     def spoil(made):
         return replace(made, problem=replace(made.problem, b=2 * made.problem.b))
 
-    after(monkeypatch, reduced, "build_design", spoil)
+    after(monkeypatch, gaussian, "build_design", spoil)
 
 
 def sd_of_a_sample(monkeypatch):

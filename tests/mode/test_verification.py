@@ -5,7 +5,7 @@ import pytest
 
 import priorlens
 from priorlens.distributions.registry import prior_named
-from priorlens.mode.conditional import reduced_mode
+from priorlens.mode.conditional import conditional_gaussian
 from priorlens.mode.verdict import judge
 from priorlens.solvers.minimisers import minimisers
 from support import design_of, point_fit, simulate
@@ -78,12 +78,9 @@ def test_a_mode_found_under_another_prior_is_rejected(diabetes, name):
     solved = minimisers(problem, [penalty])[0]
     for alpha, agrees in ((5.0, True), (5.001, False)):
         constant, power = prior.scale(alpha, problem.weight)
-        assert (
-            judge(
-                problem, penalty, reduced_mode(problem, prior, 50.0, constant * 50**power).exact().mode, solved
-            ).agrees
-            == agrees
-        )
+        conditional = conditional_gaussian(problem, prior, 50.0, constant * 50**power)
+        mode = conditional.parts.named(conditional.mode().mode)["w"]
+        assert judge(problem, penalty, mode, solved).agrees == agrees
 
 
 def test_two_equal_wrong_answers_or_a_false_zero_are_rejected(diabetes):

@@ -41,15 +41,15 @@ def test_blas_gets_its_threads_back_when_the_first_fit_in_is_also_the_first_out(
 
 
 def test_the_cache_key_follows_every_file_that_compiled_code_may_use(tmp_path):
-    for name in ("numerics/plain.py", "priors/one.py", "samplers/sampler.py"):
+    for name in ("numerics/plain.py", "distributions/one.py", "samplers/sampler.py"):
         (tmp_path / name).parent.mkdir()
         (tmp_path / name).write_text("LIMIT = 1")
 
     def digests():
-        return [source_digest.__wrapped__(tmp_path / folder) for folder in ("numerics", "priors", "samplers")]
+        return [source_digest.__wrapped__(tmp_path / folder) for folder in ("numerics", "distributions", "samplers")]
 
     before = digests()
-    (tmp_path / "priors/one.py").write_text("LIMIT = 2")
+    (tmp_path / "distributions/one.py").write_text("LIMIT = 2")
     assert [old == new for old, new in zip(before, digests(), strict=True)] == [True, False, False]
 
 

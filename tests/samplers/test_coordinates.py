@@ -5,9 +5,8 @@ import pytest
 from arviz_stats.base import array_stats
 
 import priorlens
-from priorlens.samplers import gibbs_coordinate
-from priorlens.samplers import gibbs_coordinate_kernel as coordinate_chains
-from priorlens.samplers.gibbs_coordinate_kernel import CoordinateChains
+from priorlens.samplers import gibbs_coordinate, gibbs_coordinate_kernel, gibbs_kernel
+from priorlens.samplers.gibbs_coordinate_kernel import CoordinateGibbs
 from quadrature import L1_RATIO, on_grid
 from ranks import p_values, ranks
 from support import simulate, z_score
@@ -15,10 +14,11 @@ from support import simulate, z_score
 STRENGTHS = [{}, {"sigma": 1.3}, {"scale": 0.4}, {"alpha": 0.3}, {"alpha": 0.3, "sigma": 1.3}]
 
 
-def force(monkeypatch, mixed=False):
-    monkeypatch.setattr(coordinate_chains, "sweep_cost", lambda *shape: 1e6)
-    monkeypatch.setattr(coordinate_chains, "coordinate_cost", lambda *shape: 1e3)
-    monkeypatch.setattr(CoordinateChains, "choose", lambda self, progress: vars(self).update(repeats=2, mixed=mixed))
+def force(monkeypatch):
+    monkeypatch.setattr(gibbs_kernel, "block_cost", lambda *shape: 1e6)
+    monkeypatch.setattr(gibbs_coordinate_kernel, "block_cost", lambda *shape: 1e6)
+    monkeypatch.setattr(gibbs_coordinate_kernel, "coordinate_cost", lambda *shape: 1e3)
+    monkeypatch.setattr(CoordinateGibbs, "_repeats_needed", lambda self, progress: 2)
 
 
 @pytest.mark.parametrize("strength", STRENGTHS, ids=str)
@@ -44,12 +44,11 @@ def wide_moments():
 
 
 @pytest.mark.filterwarnings("ignore:Sampling did not converge")
-@pytest.mark.parametrize("mixed", [False, True])
-def test_on_wide_data_it_agrees_with_block_draws(mixed, monkeypatch):
-    monkeypatch.setattr(coordinate_chains, "LEAST_SAVING", np.inf)
+def test_on_wide_data_it_agrees_with_block_draws(monkeypatch):
+    monkeypatch.setattr(gibbs_coordinate_kernel, "LEAST_SAVING", np.inf)
     blocks, their_error = wide_moments()
     monkeypatch.undo()
-    force(monkeypatch, mixed)
+    force(monkeypatch)
     ours, our_error = wide_moments()
     assert not np.array_equal(ours, blocks)
     assert np.max(np.abs(ours - blocks) / np.hypot(our_error, their_error)) < 4
@@ -65,15 +64,14 @@ def test_ranks_are_uniform_until_sigmas_conditional_is_wrong(shape, monkeypatch)
     assert p_values(ranks("lasso", shape, 100)).min() < 1e-3
 
 
-@pytest.mark.parametrize(("twin", "by_blocks"), [(1.0, False), (1e-5, True)])
-def test_block_draws_are_kept_for_nearly_equal_columns(twin, by_blocks, monkeypatch):
-    rng, used, honest = np.random.default_rng(0), [], CoordinateChains.in_blocks
+@pytest.mark.parametrize("twin", [1.0, 1e-5])
+def test_nearly_equal_columns_converge_too_on_any_number_of_cores(twin):
+    rng = np.random.default_rng(0)
     x = rng.normal(size=(3000, 120))
     x[:, 1] = x[:, 0] + twin * x[:, 1]
     y = x @ rng.normal(size=120) + 0.3 * rng.normal(size=3000)
-    monkeypatch.setattr(CoordinateChains, "in_blocks", lambda *given: used.append(1) or honest(*given))
     one, two = (priorlens.fit(x, y, cores=cores) for cores in (1, 2))
-    assert one.converged and bool(used) == by_blocks
+    assert one.converged
     np.testing.assert_array_equal(one.coef_draws, two.coef_draws)
 
 

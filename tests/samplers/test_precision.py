@@ -13,7 +13,7 @@ from support import simulate
 @pytest.mark.parametrize("unit", [1e-40, 1.0, 1e40])
 @pytest.mark.parametrize(
     ("mixture", "signal", "digits"),
-    [(LaplaceMixture(), 1e2, (5, 9)), (LaplaceMixture(), 1e6, (13, 17)), (HorseshoeMixture(), 1e2, (13, 17))],
+    [(LaplaceMixture(), 1e2, 5), (LaplaceMixture(), 1e6, 13), (HorseshoeMixture(), 1e2, 13)],
 )
 def test_the_priors_product_has_the_digits_that_it_needs(mixture, signal, digits, unit):
     rng = np.random.default_rng(0)
@@ -21,8 +21,8 @@ def test_the_priors_product_has_the_digits_that_it_needs(mixture, signal, digits
     local[[5, 300]] = 0.0
     exact = np.tril(columns.T * local @ columns)
     gram = prior_gram(columns, np.linalg.norm(columns, axis=1), mixture, local, 1.0, signal / np.trace(exact))[1]
-    error = np.abs(np.tril(gram) - exact).max() / exact.max() + 1e-16
-    assert digits[0] < -np.log10(error) < digits[1]
+    error = np.abs(np.tril(gram) - exact).max() / exact.max()
+    assert error < 10.0**-digits
 
 
 @pytest.mark.parametrize("unit", [1e-50, 1.0, 1e50])

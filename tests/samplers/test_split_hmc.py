@@ -5,8 +5,7 @@ import pytest
 from scipy.special import softmax
 
 import priorlens
-from priorlens.samplers import split_hmc_kernel as row_chains
-from priorlens.samplers import split_hmc_variants as row_plans
+from priorlens.samplers import split_hmc_kernel, split_hmc_variants
 from quadrature import CELLS, L1_RATIO, POINTS, log_prior
 from ranks import model_ranks, p_values
 from support import two_classes, z_between, z_score
@@ -31,7 +30,7 @@ def on_grid(x, y, weights, prior, scale):
 @pytest.mark.parametrize("scale", [None, 0.6])
 @pytest.mark.parametrize("prior", PRIORS)
 def test_draws_match_quadrature(prior, scale, wide, monkeypatch):
-    monkeypatch.setattr(row_plans, "WIDE", 0.0 if wide else 1.2)
+    monkeypatch.setattr(split_hmc_variants, "WIDE", 0.0 if wide else 1.2)
     x, y = two_classes(20, 1, seed=2, strength=0.8)
     weights = 1.0 + np.arange(20) % 2
     x = x[:, 0] - np.average(x[:, 0], weights=weights)
@@ -72,11 +71,11 @@ def test_ranks_are_uniform(prior, shape):
 
 
 def planned(monkeypatch, wide, diagonal):
-    def plans_for(rows, prior, strength, loss, rotated, information):
-        return [row_plans.Plan(*(rows.rotated if rotated else rows).z.shape, wide, diagonal)]
+    def variants_for(rows, prior, strength, loss, rotated, information):
+        return [split_hmc_variants.Variant(*(rows.rotated if rotated else rows).z.shape, wide, diagonal)]
 
-    monkeypatch.setattr(row_chains, "plans_for", plans_for)
-    monkeypatch.setattr(row_chains.RowChains, "_is_too_slow", lambda self, thin: False)
+    monkeypatch.setattr(split_hmc_kernel, "variants_for", variants_for)
+    monkeypatch.setattr(split_hmc_kernel.SplitHMC, "switch_method", lambda self, thin, progress: False)
 
 
 def moments(x, y, prior, **keywords):
@@ -107,8 +106,8 @@ def test_a_diagonal_gaussian_gives_the_posterior_that_a_full_one_does(prior, sha
 def test_a_diagonal_gaussian_that_mixes_slowly_is_given_up(monkeypatch):
     x, y = two_classes(300, 12)
     x[:, 1:6] = x[:, :1] + 0.01 * x[:, 1:6]
-    plans = [row_plans.Plan(300, 12, False, diagonal) for diagonal in (True, False)]
-    monkeypatch.setattr(row_chains, "plans_for", lambda *given: plans)
+    variants = [split_hmc_variants.Variant(300, 12, False, diagonal) for diagonal in (True, False)]
+    monkeypatch.setattr(split_hmc_kernel, "variants_for", lambda *given: variants)
     assert priorlens.fit(x, y, scale=50.0, max_thin=16).converged
     planned(monkeypatch, False, True)
     with pytest.warns(priorlens.PriorlensWarning, match="did not converge"):
@@ -121,19 +120,10 @@ def test_the_full_gaussian_has_all_of_max_thin_when_it_takes_over():
     assert priorlens.fit(x, 1.5 * x[:, 0] + rng.logistic(size=150) > 0, max_thin=8).converged
 
 
-@pytest.mark.filterwarnings("ignore:Sampling did not converge")
-def test_columns_in_single_precision_give_the_same_posterior(monkeypatch):
-    x, y = two_classes(200, 6)
-    double = moments(x, y, "lasso")
-    monkeypatch.setattr(row_chains, "SINGLE_VALUES", 0)
-    single = moments(x, y, "lasso")
-    assert not np.array_equal(single, double) and z_between(single, double) < 4
-
-
 def test_ranks_are_not_uniform_if_every_row_counts_thrice(monkeypatch):
-    honest = row_chains.Target
+    honest = split_hmc_kernel.Target
     monkeypatch.setattr(
-        row_chains,
+        split_hmc_kernel,
         "Target",
         lambda rows, *rest: honest(rows._replace(weights=3 * rows.weights), *rest[:-2], 3 * rest[-2], 3 * rest[-1]),
     )

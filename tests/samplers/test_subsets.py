@@ -8,8 +8,7 @@ import pytest
 from scipy.special import comb, logsumexp, ndtr, softmax
 
 import priorlens
-from priorlens.samplers import spike_slab_kernel as subset_chains
-from priorlens.samplers import spike_slab_logistic_kernel as logistic_chains
+from priorlens.samplers import spike_slab_kernel, spike_slab_logistic_kernel
 from priorlens.samplers.spike_slab_logistic import polya_gamma
 from ranks import model_ranks, p_values
 from support import simulate, two_classes, z_score
@@ -57,10 +56,12 @@ def test_draws_match_the_enumeration_of_all_subsets_of_twelve_terms(rows, given)
 
 @pytest.mark.parametrize("rows", [40, 7])
 def test_offering_flips_to_only_some_terms_leaves_the_posterior_exact(rows, monkeypatch):
-    monkeypatch.setattr(subset_chains, "OFFERED", 2)
-    monkeypatch.setattr(subset_chains, "OFFERED_A_MEMBER", 0.2)
-    chances, honest = [], subset_chains.sweep
-    monkeypatch.setattr(subset_chains, "sweep", lambda *given: chances.append(given[3].chance.min()) or honest(*given))
+    monkeypatch.setattr(spike_slab_kernel, "OFFERED", 2)
+    monkeypatch.setattr(spike_slab_kernel, "OFFERED_A_MEMBER", 0.2)
+    chances, honest = [], spike_slab_kernel.sweep
+    monkeypatch.setattr(
+        spike_slab_kernel, "sweep", lambda *given: chances.append(given[3].chance.min()) or honest(*given)
+    )
     x, y = simulate(rows, 12, correlation=0.7)
     fit = priorlens.fit(standard(x), y, "spike-slab", draws=10_000)
     assert chances[-1] < 0.5
@@ -110,7 +111,7 @@ def test_polya_gamma_draws_have_the_known_laplace_transform(count, eta):
 @pytest.mark.slow
 @pytest.mark.parametrize("share", [0.0, 0.9])
 def test_logistic_draws_match_quadrature(share, monkeypatch):
-    monkeypatch.setattr(logistic_chains, "SHARE", share)
+    monkeypatch.setattr(spike_slab_logistic_kernel, "SHARE", share)
     x, y = two_classes(60, 2, strength=0.4)
     x, grid = standard(x), np.linspace(-4, 4, 80)
     values = np.append(0.0, grid)

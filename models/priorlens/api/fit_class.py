@@ -134,8 +134,7 @@ class Fit(Result):
 
         For a Dask table it is on the reduced rows, with `w` on the fitted scale.
         """
-        training = self.trained("pymc_model").training
-        return training.model.pymc_model(training.data, self.settings, training.scale_prior)
+        return export.pymc_model(self.trained("pymc_model"))
 
     def report(self, path: str | Path = "report.html") -> Path:
         """Verify the mode, measure what it throws away, and write one self-contained page."""

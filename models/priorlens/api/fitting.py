@@ -140,9 +140,12 @@ def path(
     is_plain = weights is None and precisions is None and np.size(unpenalized) == 0 and asked.name == "normal"
     is_plain = is_plain and group is None and offset is None and not ordered
     with serial_blas():
+        # Skipping the survey of the columns makes a path at 100,000 × 30 four times as fast.
         if is_plain and (factor := factor_of_clean_arrays(X, y)):
             layout = Layout(np.ones(X.shape[1], dtype=bool), standardize, intercept)
-            return path_of(Gaussian(factor, asked, layout), array_names(X.shape[1]), chosen, alphas)
+            return path_of(
+                Gaussian(likelihood=asked, layout=layout, factor=factor), array_names(X.shape[1]), chosen, alphas
+            )
         x, rules = with_group(X, group, Rules.given(missing, intercept, rule, keep, unpenalized), ordered)
         data = prepare(x, y, Weighting(weights, precisions, False, offset, trials, counts), rules)
         warn_of(data)

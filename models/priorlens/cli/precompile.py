@@ -9,13 +9,12 @@ from priorlens.api.fitting import fit
 from priorlens.background import Aside, here
 from priorlens.data.dataset import Dataset
 from priorlens.numerics.jit import awaits_compiling
-from priorlens.samplers import spike_slab as subsets
-from priorlens.samplers import spike_slab_logistic as logistic_subsets
+from priorlens.samplers import spike_slab, spike_slab_logistic
 
 
 def rehearsal(data: Dataset, takes_subsets: bool, aside: Aside) -> Callable[[], None]:
     """Call the result to wait for it."""
-    sweep = logistic_subsets.sweep if data.classes else subsets.sweep
+    sweep = spike_slab_logistic.sweep if data.classes else spike_slab.sweep
     is_independent = not (data.encoding.group or data.encoding.ordered)
     if aside is not here and takes_subsets and is_independent and awaits_compiling(sweep):
         return aside(partial(_rehearse, bool(data.classes)))

@@ -12,7 +12,7 @@ from priorlens.data.preparation import prepare_design
 from priorlens.errors import InputError
 from priorlens.evaluation.path_sampling import normal_evidence_at
 from priorlens.samplers.spectrum import determinant_and_rss, spectrum_of
-from priorlens.solvers.ridge import ridge_path
+from priorlens.solvers.ridge_lasso import ridge_path
 
 
 @dataclass(frozen=True)

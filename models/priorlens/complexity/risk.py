@@ -12,7 +12,7 @@ from priorlens.data.preparation import prepare_design
 from priorlens.errors import InputError
 from priorlens.numerics.arrays import Array, Vector
 from priorlens.options import positive
-from priorlens.solvers.ridge import ridge_path
+from priorlens.solvers.ridge_lasso import ridge_path
 
 
 def vapnik_bound(risk: Any, h: Any, n: float) -> Array:

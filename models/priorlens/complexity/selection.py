@@ -25,13 +25,14 @@ from priorlens.distributions.registry import likelihood_for, requested
 from priorlens.errors import InputError
 from priorlens.fitting.gaussian import Gaussian
 from priorlens.fitting.glm import GLM
+from priorlens.fitting.kernels import with_pilot_parameters
 from priorlens.fitting.paths import checked_alphas
 from priorlens.fitting.training import model_of
 from priorlens.numerics.arrays import Matrix, Vector
 from priorlens.numerics.design import Layout, build_design
 from priorlens.numerics.factor import Factor
 from priorlens.numerics.threads import serial_blas
-from priorlens.options import Options
+from priorlens.options import Options, integer
 from priorlens.wording import number, quoted, suggestion
 
 CRITERIA = ("cv", "cv_1se", "loo", "aic", "bic", "evidence", "mdl", "srm")
@@ -133,10 +134,20 @@ def select_dataset(
             design = build_design(factor, layout)
             family, model = terms_family(rows, design, data.encoding.terms, splits, grid), "least squares"
         elif isinstance(whole := model_of(data, layout, likelihood), GLM):
-            family, model = glm_family(whole, prior.penalised(), splits, grid), f"{likelihood.name} {prior.label}"
+            family, model = (
+                glm_family(with_pilot_parameters(whole), prior.penalised(), splits, grid),
+                f"{likelihood.name} {prior.label}",
+            )
         else:
             family, model = (
-                alpha_family(rows, Gaussian(factor, likelihood, layout), prior.penalised(), splits, grid, seed),
+                alpha_family(
+                    rows,
+                    Gaussian(likelihood=likelihood, layout=layout, factor=factor),
+                    prior.penalised(),
+                    splits,
+                    grid,
+                    seed,
+                ),
                 prior.label,
             )
 

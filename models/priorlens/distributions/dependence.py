@@ -54,12 +54,11 @@ class Dependence(ABC):
 
     parameter: ClassVar[str]
     meaning: ClassVar[str]
-    in_units_of_y: ClassVar[bool]
 
     @property
     @abstractmethod
     def size(self) -> int:
-        """Of what is latent."""
+        """The number of latent values."""
 
     @abstractmethod
     def whiten(self, values: Matrix, parameters: Parameters) -> Matrix:

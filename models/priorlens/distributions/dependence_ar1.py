@@ -45,7 +45,6 @@ class AR1Whitener(NamedTuple):
 class AR1(Dependence):
     parameter = "rho"
     meaning = "correlation of neighbours' noise"
-    in_units_of_y = False
 
     @property
     def size(self) -> int:
@@ -96,11 +95,11 @@ class AR1(Dependence):
 
         rho, roots = pm.Uniform("rho", -1.0, 1.0), np.sqrt(self.rows.precisions)
         r = pt.concatenate([[0.0], rho**self._steps])
-        carried = r * pt.roll((self.rows.response + self.rows.offset - eta) * roots, 1) / roots
-        return eta + carried, sigma * pt.sqrt((1 - r**2) / (1 - rho**2))
+        expected_noise = r * pt.roll((self.rows.response + self.rows.offset - eta) * roots, 1) / roots
+        return eta + expected_noise, sigma * pt.sqrt((1 - r**2) / (1 - rho**2))
 
     def given(self, eta: Array, latent: Array, parameters: Parameters) -> tuple[Array, Array]:
         rho, rows = np.asarray(parameters["rho"]), self.rows
         r, roots = np.insert(rho**self._steps, 0, 0.0, axis=-1), np.sqrt(rows.precisions)
-        carried = r * np.roll((rows.response + rows.offset - eta) * roots, 1, axis=-1) / roots
-        return eta + carried, rows.precisions * (1 - rho**2) / (1 - r**2)
+        expected_noise = r * np.roll((rows.response + rows.offset - eta) * roots, 1, axis=-1) / roots
+        return eta + expected_noise, rows.precisions * (1 - rho**2) / (1 - r**2)

@@ -71,7 +71,6 @@ class GroupWhitener(NamedTuple):
 class Groups(Dependence):
     parameter = "group_sd"
     meaning = "sd of the groups"
-    in_units_of_y = True
 
     @property
     def size(self) -> int:
@@ -136,8 +135,6 @@ class Groups(Dependence):
     def variable(self, eta: Any, sigma: Any, has_sigma: bool) -> tuple[Any, Any]:
         import pymc as pm
 
-        if "group" not in (model := pm.modelcontext(None)).coords:
-            model.add_coord("group", length=len(self.levels))
         ratio = pm.HalfStudentT("group_ratio", nu=1.0 if has_sigma else 3.0, sigma=1.0)
         sd = pm.Deterministic("group_sd", ratio * sigma / np.sqrt(self.precision))
         u = pm.Deterministic("group_effect", sd * pm.Normal("group_unit", 0.0, 1.0, dims="group"), dims="group")

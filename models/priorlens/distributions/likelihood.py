@@ -109,6 +109,10 @@ class Likelihood(ABC):
         """The yardstick by which an effect on eta is negligible."""
         return response_sd
 
+    def level(self, rows: Rows) -> float:
+        """Roughly the intercept of a model with no terms."""
+        return float(np.average(rows.response, weights=rows.weights * rows.precisions))
+
     def mean(self, eta: Array) -> Array:
         """What a point estimate predicts for y."""
         return eta
@@ -122,7 +126,7 @@ class Likelihood(ABC):
         return 0.0
 
     def squared_error(self, y: Array, residual: Array, precisions: Array) -> Array:
-        """Of one observation, given y less its prediction."""
+        """The squared error of one observation, given y less its prediction."""
         return precisions * residual**2 if self.width_parameter else residual**2
 
     def typical(self, eta: Matrix) -> Vector:
@@ -131,15 +135,15 @@ class Likelihood(ABC):
 
     @abstractmethod
     def log_density(self, y: Array, eta: Array, parameters: Parameters, precisions: Array) -> Array:
-        """Of y itself."""
+        """log p(y | eta), of y itself and not of a transformation."""
 
     def log_mass(self, y: Array, eta: Array, parameters: Parameters, precisions: Array) -> Array:
-        """Of the whole number y. A continuous likelihood gives it all that would be rounded to y."""
+        """log P(the whole number y). A continuous likelihood gives it all that would be rounded to y."""
         return self.log_density(y, eta, parameters, precisions)
 
     @abstractmethod
     def loss(self, y: Array, eta: Array, parameters: Parameters, precisions: Array) -> Array:
-        """Of one observation: -2·unit²·power·log density, less what that is at the best eta."""
+        """The loss of one observation: -2·unit²·power·log density, less what that is at the best eta."""
 
     @abstractmethod
     def slope(
@@ -149,12 +153,12 @@ class Likelihood(ABC):
 
     @abstractmethod
     def predictive(
-        self, eta: Matrix, parameters: Parameters, precisions: Vector, doubt: Matrix | None, query: Query
+        self, eta: Matrix, parameters: Parameters, precisions: Vector, extra_variance: Matrix | None, query: Query
     ) -> dict[str, Vector]:
         """From eta by row and draw: the mean; given a level, lower and upper; given y, its log_density.
 
-        `doubt` is further variance in eta. An interval for a new observation also gives y's pit.
-        Under a log link there is no mean: that depends on where the doubt came from, and is left to the caller.
+        `extra_variance` is further variance in eta. An interval for a new observation also gives y's pit.
+        Under a log link there is no mean: that depends on where that variance came from, and is left to the caller.
         """
 
     @abstractmethod
@@ -162,8 +166,20 @@ class Likelihood(ABC):
         """A y for each eta."""
 
     def variables(self) -> dict[str, Any]:
-        """In the current PyMC model, each parameter but the width's, with its prior."""
-        return {}
+        """In the current PyMC model, each parameter but the width's: with its prior, or as it was given."""
+        import pymc as pm
+
+        variables = {}
+        for name in self.parameters.keys() - {self.width_parameter}:
+            if name in self.fixed:
+                variables[name] = pm.Deterministic(name, pm.math.constant(np.float64(self.fixed[name])))
+            else:
+                variables[name] = self.aux_variable(name)
+        return variables
+
+    def aux_variable(self, name: str) -> Any:
+        """The PyMC variable of one of its `parameters`, with its prior."""
+        raise KeyError(name)
 
     def free_values(self, parameters: Parameters) -> dict[str, Array]:
         """Those of `variables` that are not parameters themselves."""

@@ -35,13 +35,13 @@ class CompiledLikelihood(Protocol):
     """
 
     def log_likelihood(self, rows: Observed, eta: Vector, aux_params: Vector) -> float:
-        """Summed over the rows, up to a constant."""
+        """The log likelihood of all the rows, up to a constant."""
 
     def derivatives(self, y: float, eta: float, precision: float, aux_params: Vector) -> tuple[float, float]:
-        """Of one row's -loss/2: the first, and minus the second."""
+        """The first derivative in eta of one row's -loss/2, and minus the second."""
 
     def log_prior(self, aux_params: Vector) -> float:
-        """Of the parameters' logarithms."""
+        """The prior's log density for the parameters' logarithms."""
 
 
 log_likelihood = dispatched(CompiledLikelihood.log_likelihood)
@@ -60,10 +60,6 @@ class GLMLikelihood(Likelihood):
     @abstractmethod
     def curvature(self, y: Array, eta: Array, parameters: Parameters, precisions: Array) -> Array:
         """The second derivative of loss/2 in eta or, where that is not positive, a little more than zero."""
-
-    def level(self, rows: Rows) -> float:
-        """Roughly the intercept of a model with no terms."""
-        return 0.0
 
     def guess(self, rows: Observed, eta: Vector, freedom: float) -> dict[str, float]:
         """Roughly its parameters, at a fit that has left this share of the rows' degrees of freedom."""
@@ -91,10 +87,10 @@ class Observable(GLMLikelihood):
         """Roughly the sd of an observation, on the scale of eta."""
 
     def predictive(
-        self, eta: Matrix, parameters: Parameters, precisions: Vector, doubt: Matrix | None, query: Query
+        self, eta: Matrix, parameters: Parameters, precisions: Vector, extra_variance: Matrix | None, query: Query
     ) -> dict[str, Vector]:
         result = {} if self.log_link else {"mean": eta.mean(axis=1)}
-        eta = with_doubt(eta, doubt)
+        eta = with_extra_variance(eta, extra_variance)
         aux_params = {name: np.broadcast_to(parameters[name], eta.shape[1]) for name in self.parameters}
         if query.y is not None:
             density = self.log_mass if query.discretised else self.log_density
@@ -122,13 +118,13 @@ class Observable(GLMLikelihood):
         return result
 
 
-def with_doubt(eta: Matrix, doubt: Matrix | None) -> Matrix:
+def with_extra_variance(eta: Matrix, extra_variance: Matrix | None) -> Matrix:
     """With Normal noise of that variance added, as evenly spaced quantiles. A single draw becomes many."""
-    if doubt is None or not doubt.any():
+    if extra_variance is None or not extra_variance.any():
         return eta
     draws = eta.shape[1] if eta.shape[1] > 1 else NODES
     return np.asarray(
-        eta + np.sqrt(doubt) * np.random.default_rng(0).permutation(ndtri((np.arange(draws) + 0.5) / draws))
+        eta + np.sqrt(extra_variance) * np.random.default_rng(0).permutation(ndtri((np.arange(draws) + 0.5) / draws))
     )
 
 

@@ -63,11 +63,12 @@ class LogNormal(Normal):
         return super().slope(self._log(y), eta, parameters, precisions, level)
 
     def predictive(
-        self, eta: Matrix, parameters: Parameters, precisions: Vector, doubt: Matrix | None, query: Query
+        self, eta: Matrix, parameters: Parameters, precisions: Vector, extra_variance: Matrix | None, query: Query
     ) -> dict[str, Vector]:
-        y, variance = query.y, parameters["sigma"] ** 2 / precisions[:, None] + (0.0 if doubt is None else doubt)
+        y = query.y
+        variance = parameters["sigma"] ** 2 / precisions[:, None] + (0.0 if extra_variance is None else extra_variance)
         result = super().predictive(
-            eta, parameters, precisions, doubt, Query(query.level, None if y is None else self._log(y))
+            eta, parameters, precisions, extra_variance, Query(query.level, None if y is None else self._log(y))
         )
         del result["sd"], result["mean"]
         result |= {name: self.mean(result[name]) for name in ("lower", "upper") if name in result}
@@ -82,7 +83,7 @@ class LogNormal(Normal):
         return self.mean(super().simulate(rng, eta, parameters, precisions))
 
     def distribution(self, eta: Any, parameters: Mapping[str, Any], precisions: Vector) -> tuple[Any, dict[str, Any]]:
-        """Of y + `shift`."""
+        """The distribution of y + `shift`."""
         import pymc as pm
 
         return pm.LogNormal, super().distribution(eta, parameters, precisions)[1]

@@ -19,7 +19,13 @@ from priorlens.data.names import label
 from priorlens.data.rows import Rows
 from priorlens.data.target import TargetRule
 from priorlens.distributions.likelihood import Parameters, Query
-from priorlens.distributions.likelihood_glm import NODES, CompiledLikelihood, GLMLikelihood, Observed, with_doubt
+from priorlens.distributions.likelihood_glm import (
+    NODES,
+    CompiledLikelihood,
+    GLMLikelihood,
+    Observed,
+    with_extra_variance,
+)
 from priorlens.numerics.arrays import Array, Matrix, Vector
 from priorlens.numerics.elementary import exp, log1p, log_mean_exp
 
@@ -86,6 +92,9 @@ class Logistic(GLMLikelihood):
         """That of the logistic noise which, added to eta, decides y by its sign."""
         return math.pi / math.sqrt(3)
 
+    def level(self, rows: Rows) -> float:
+        return 0.0
+
     def mean(self, eta: Array) -> Array:
         return np.asarray(expit(eta))
 
@@ -128,10 +137,10 @@ class Logistic(GLMLikelihood):
         return np.asarray((y == 1) - (y == 0).astype(float))
 
     def predictive(
-        self, eta: Matrix, parameters: Parameters, precisions: Vector, doubt: Matrix | None, query: Query
+        self, eta: Matrix, parameters: Parameters, precisions: Vector, extra_variance: Matrix | None, query: Query
     ) -> dict[str, Vector]:
         """The event's probability, and the interval of that probability; or the same of the successes in `trials`."""
-        eta, result = with_doubt(eta, doubt), {}
+        eta, result = with_extra_variance(eta, extra_variance), {}
         p = expit(eta * np.sqrt(precisions[:, None]))
         result["mean"], result["sd"] = p.mean(axis=1), p.std(axis=1)
         if query.level is not None:

@@ -118,10 +118,10 @@ class NegativeBinomial(Poisson):
         rates = rng.gamma(parameters["theta"], size=eta.shape) / parameters["theta"]
         return super().simulate(rng, eta + np.log(rates + 1e-300), parameters, precisions)
 
-    def variables(self) -> dict[str, Any]:
+    def aux_variable(self, name: str) -> Any:
         import pymc as pm
 
-        return {} if self.theta else {"theta": pm.Deterministic("theta", pm.Exponential("variation", 1.0) ** -2)}
+        return pm.Deterministic("theta", pm.Exponential("variation", 1.0) ** -2)
 
     def free_values(self, parameters: Parameters) -> dict[str, Array]:
         return {} if self.theta else {"variation": np.asarray(parameters["theta"]) ** -0.5}

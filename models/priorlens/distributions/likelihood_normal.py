@@ -64,13 +64,13 @@ class Normal(Likelihood):
         return precisions * ((y - level) - eta)
 
     def predictive(
-        self, eta: Matrix, parameters: Parameters, precisions: Vector, doubt: Matrix | None, query: Query
+        self, eta: Matrix, parameters: Parameters, precisions: Vector, extra_variance: Matrix | None, query: Query
     ) -> dict[str, Vector]:
         """An even mixture of one Normal for each draw. The interval solves its own distribution function."""
         mean, level, y, discretised = eta.mean(axis=1), query.level, query.y, query.discretised
         centres, noise = eta - mean[:, None], parameters["sigma"] / np.sqrt(precisions[:, None])
-        if doubt is not None:
-            noise = np.sqrt(noise**2 + doubt)
+        if extra_variance is not None:
+            noise = np.sqrt(noise**2 + extra_variance)
         noise = noise if noise.shape == eta.shape else np.broadcast_to(noise, eta.shape).copy()
         sd = np.sqrt(np.mean(centres**2, axis=1) + np.mean(noise**2, axis=1))
         result = {"mean": mean, "sd": sd}
@@ -112,7 +112,8 @@ def _quantiles(centres: Matrix, noise: Matrix, sd: Vector, tail: float) -> Vecto
         _mixture_cdf(q, centres, noise, sd, at)
         strayed |= ~((np.abs((at[0] - tail) * at[2]) < 0.5 * at[1] ** 2) & (np.abs(at[0] - tail) < at[1]))
         excess, density, slope = np.where(strayed, [[0.0], [1.0], [0.0]], at - [[tail], [0.0], [0.0]])
-        q -= (step := excess / (density - excess * slope / (2 * density)))
+        step = excess / (density - excess * slope / (2 * density))
+        q -= step
         if np.all(np.abs(step) < 1e-3):
             break
     strayed |= np.abs(step) >= 1e-3
@@ -136,8 +137,9 @@ def _mixture_cdf(q: Vector, centres: Matrix, noise: Matrix, sd: Vector, out: Mat
             inverse = 1 / noise[row, draw]
             steepness, t = sd[row] * inverse, (q[row] * sd[row] - centres[row, draw]) * inverse
             below += normal_cdf(t)
-            height = exp(-t * t / 2) * steepness
-            density += height
-            slope -= t * height * steepness
+            term = exp(-t * t / 2) * steepness
+            density += term
+            slope -= t * term * steepness
         out[0, row] = below / draws
-        out[1, row], out[2, row] = density / (draws * math.sqrt(2 * math.pi)), slope / (draws * math.sqrt(2 * math.pi))
+        out[1, row] = density / (draws * math.sqrt(2 * math.pi))
+        out[2, row] = slope / (draws * math.sqrt(2 * math.pi))

@@ -75,12 +75,12 @@ class Poisson(Observable):
         return precisions * residual**2 if self.rates else residual**2
 
     def predictive(
-        self, eta: Matrix, parameters: Parameters, precisions: Vector, doubt: Matrix | None, query: Query
+        self, eta: Matrix, parameters: Parameters, precisions: Vector, extra_variance: Matrix | None, query: Query
     ) -> dict[str, Vector]:
         if not self.rates:
-            return super().predictive(eta, parameters, precisions, doubt, query)
+            return super().predictive(eta, parameters, precisions, extra_variance, query)
         events = query._replace(y=None if query.y is None else query.y * precisions)
-        found = Poisson().predictive(eta + np.log(precisions[:, None]), parameters, precisions, doubt, events)
+        found = Poisson().predictive(eta + np.log(precisions[:, None]), parameters, precisions, extra_variance, events)
         if "log_density" in found:
             found["log_density"] += np.log(precisions)
         return found | {end: found[end] / precisions for end in ("lower", "upper") if end in found}

@@ -30,8 +30,8 @@ class CompiledStudent(NamedTuple):
         total, steepness = 0.0, 1 / (nu * sigma * sigma)
         for i in range(len(y)):
             total += weights[i] * log1p(steepness * precisions[i] * (y[i] - eta[i]) ** 2)
-        height = math.lgamma((nu + 1) / 2) - math.lgamma(nu / 2) + math.log(steepness) / 2
-        return float(self.observations * height - (nu + 1) / 2 * total)
+        log_normaliser = math.lgamma((nu + 1) / 2) - math.lgamma(nu / 2) + math.log(steepness) / 2
+        return float(self.observations * log_normaliser - (nu + 1) / 2 * total)
 
     def derivatives(self, y: float, eta: float, precision: float, aux_params: Vector) -> tuple[float, float]:
         square = precision * ((y - eta) / aux_params[0]) ** 2
@@ -85,8 +85,8 @@ class StudentT(Observable):
 
     def log_density(self, y: Array, eta: Array, parameters: Parameters, precisions: Array) -> Array:
         nu, scale = parameters["nu"], parameters["sigma"] / np.sqrt(precisions)
-        height = -betaln(nu / 2, 0.5) - np.log(nu) / 2 - np.log(scale)
-        return np.asarray(height - (nu + 1) / 2 * np.log1p(((y - eta) / scale) ** 2 / nu))
+        log_normaliser = -betaln(nu / 2, 0.5) - np.log(nu) / 2 - np.log(scale)
+        return np.asarray(log_normaliser - (nu + 1) / 2 * np.log1p(((y - eta) / scale) ** 2 / nu))
 
     def log_mass(self, y: Array, eta: Array, parameters: Parameters, precisions: Array) -> Array:
         near = self.cdf(0.5 - np.abs(y - eta), np.zeros(1), parameters, precisions)
@@ -117,10 +117,10 @@ class StudentT(Observable):
     def simulate(self, rng: np.random.Generator, eta: Array, parameters: Parameters, precisions: Vector) -> Array:
         return np.asarray(eta + parameters["sigma"] / np.sqrt(precisions) * rng.standard_t(parameters["nu"], eta.shape))
 
-    def variables(self) -> dict[str, Any]:
+    def aux_variable(self, name: str) -> Any:
         import pymc as pm
 
-        return {} if self.nu else {"nu": pm.Gamma("nu", SHAPE, RATE)}
+        return pm.Gamma("nu", SHAPE, RATE)
 
     def distribution(self, eta: Any, parameters: Mapping[str, Any], precisions: Vector) -> tuple[Any, dict[str, Any]]:
         import pymc as pm

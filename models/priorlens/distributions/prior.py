@@ -88,13 +88,9 @@ class PenalisedPrior(Prior):
     @abstractmethod
     def alpha_formula(self) -> str: ...
 
-    def mode_variable(self, width: Any, units: Array) -> Any:
-        """The same distribution, in variables that are each `units` times its term."""
-        return self.variable("w", width * units, shape=len(units)) / units
-
     @abstractmethod
     def log_density(self, w: Vector, width: float) -> float:
-        """Of all the coefficients together, normalised."""
+        """The normalised log density of all the coefficients together."""
 
     @abstractmethod
     def penalty(self, alpha: float, count: float) -> Penalty:

@@ -1,4 +1,4 @@
-"""The elastic net's prior: a Laplace density times a Normal one.
+"""The elastic net's prior (Zou and Hastie 2005; Li and Lin 2010): a Laplace density times a Normal one.
 
 With r = l1_ratio and u = w/width, p(w) ∝ exp(-r |u| - (1 - r) shape u²/2). There are two choices of shape:
 
@@ -107,14 +107,6 @@ class ElasticNet(LaplacePrior):
             x = ratio / pt.sqrt(curvature)
             share = pt.log(x * math.sqrt(2 * math.pi)) + x**2 / 2 + pm.logcdf(pm.Normal.dist(), -x)
             pm.Potential("normal_factor", pt.sum(-curvature * (w / width) ** 2 / 2 - share))
-        return w
-
-    def mode_variable(self, width: Any, units: Array) -> Any:
-        import pymc as pm
-
-        w = super().variable("w", width / self.l1_ratio * units, shape=len(units)) / units
-        curvature = np.float64(1 - self.l1_ratio) * self.shape(width) / width**2
-        pm.Potential("normal_factor", -curvature / 2 * (w**2).sum())
         return w
 
     @property

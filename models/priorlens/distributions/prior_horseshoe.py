@@ -98,7 +98,8 @@ class Horseshoe(Prior):
         """Never centred: the shrunk terms would form funnels, however much data there is."""
         import pymc as pm
 
-        unit, local = pm.Normal(f"{name}_unit", 0.0, 1.0, **shape), pm.HalfCauchy("lambda", 1.0, **shape)
+        unit = pm.Normal(f"{name}_unit", 0.0, 1.0, **shape)
+        local = pm.HalfCauchy("lambda", 1.0, **shape)
         return pm.Deterministic(name, width * local * unit, dims=shape.get("dims"))
 
     def free_values(self, w: Array, width: Array, scale: Array, rng: np.random.Generator) -> dict[str, Array]:

@@ -1,4 +1,4 @@
-"""The Laplace prior, whose mode is the Lasso."""
+"""The Laplace prior, whose mode is the Lasso (Tibshirani 1996; Park and Casella 2008)."""
 
 import math
 from typing import Any, NamedTuple

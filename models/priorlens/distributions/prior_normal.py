@@ -1,4 +1,4 @@
-"""The Normal prior, whose mode is Ridge."""
+"""The Normal prior, whose mode is Ridge (Hoerl and Kennard 1970)."""
 
 import math
 from dataclasses import dataclass, replace

@@ -17,7 +17,7 @@ from priorlens.numerics.jit import compiled
 
 @compiled
 def log_set_prior(size: int, terms: int) -> float:
-    """Of one set of this size, up to a constant."""
+    """The log prior probability of one set of this size, up to a constant."""
     return math.lgamma(size + 1) + math.lgamma(terms - size + 1) - math.log(size + 1)
 
 
@@ -37,7 +37,7 @@ class SpikeSlab(Prior):
         return SharedSlab()
 
     def unit_width(self, design: Design) -> float:
-        """Of tau·√k."""
+        """The tau·√k at which the terms together are as large as the noise."""
         return design.prior_width * math.sqrt(max(int((~design.outsized).sum()), 1))
 
     def slab_width(self, width: Any, size: Any) -> Any:
@@ -47,7 +47,8 @@ class SpikeSlab(Prior):
         import pymc as pm
         import pytensor.tensor as pt
 
-        included, unit = pm.Bernoulli("included", 0.5, **shape), pm.Normal(f"{name}_unit", 0.0, 1.0, **shape)
+        included = pm.Bernoulli("included", 0.5, **shape)
+        unit = pm.Normal(f"{name}_unit", 0.0, 1.0, **shape)
         size = included.sum()
         pm.Potential("size", pt.gammaln(size + 1) + pt.gammaln(included.size - size + 1) - pt.log(size + 1))
         return pm.Deterministic(name, self.slab_width(width, size) * included * unit, dims=shape.get("dims"))
@@ -60,7 +61,7 @@ class SpikeSlab(Prior):
 
 
 class SharedSlab(SpikeSlab):
-    """With tau learned. In PyMC, `scale` is then tau·√k."""
+    """The spike and slab with tau learned. In PyMC, `scale` is then tau·√k."""
 
     def slab_width(self, width: Any, size: Any) -> Any:
         return width / size.clip(1, math.inf) ** 0.5

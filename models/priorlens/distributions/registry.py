@@ -70,4 +70,6 @@ def likelihood_for(asked: Likelihood, classes: tuple[str, str] | None) -> Likeli
 
 
 def dependence_of(encoding: Encoding) -> type[Dependence] | None:
-    return Groups if encoding.group else AR1 if encoding.ordered else None
+    if encoding.group:
+        return Groups
+    return AR1 if encoding.ordered else None

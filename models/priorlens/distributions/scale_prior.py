@@ -1,4 +1,4 @@
-"""What sets the prior's scale tau, and sigma."""
+"""The prior of the scale tau, which is learned, fixed or tied to sigma; and that of sigma."""
 
 import math
 from dataclasses import dataclass
@@ -52,3 +52,11 @@ class ScalePrior:
     @property
     def sigma_is_free(self) -> bool:
         return self.sigma is None and not isinstance(self.tau, Tied)
+
+    def constrained(self, sigma: float, scale: float) -> tuple[float, float]:
+        """This sigma and tau, but for whichever of them is fixed or tied."""
+        if isinstance(self.tau, Tied):
+            return self.tau.ratio * scale, scale
+        if isinstance(self.tau, Fixed):
+            scale = self.tau.scale
+        return self.sigma or sigma, scale

@@ -30,20 +30,17 @@ def _log_joint(base: Mixture, power: float, w: float, local: float, width: float
 @compiled
 def _walk(base: Mixture, power: float, rng: np.random.Generator, w: float, width: float, local: float) -> float:
     """A few Metropolis steps in the local variable's logarithm."""
-    height = _log_joint(base, power, w, local, width)
+    logp = _log_joint(base, power, w, local, width)
     for _ in range(4):
         proposal = local * math.exp(2.5 * rng.standard_normal())
-        new_height = _log_joint(base, power, w, proposal, width)
-        if new_height > height - rng.standard_exponential():
-            local, height = proposal, new_height
+        new_logp = _log_joint(base, power, w, proposal, width)
+        if new_logp > logp - rng.standard_exponential():
+            local, logp = proposal, new_logp
     return local
 
 
 class Tempered(NamedTuple):
-    """The variances of the mixture `base`, raised to `power`: Normal at 0, and `base` at 1.
-
-    The block samplers take every prior in this form, so that they are compiled once for its posterior and its evidence.
-    """
+    """The variances of the mixture `base`, raised to `power`: Normal at 0, and `base` at 1."""
 
     base: Any
     power: float

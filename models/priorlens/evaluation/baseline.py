@@ -1,5 +1,6 @@
 """The point estimate that a posterior is measured against, tuned without the rows that it is scored on."""
 
+import math
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -7,8 +8,10 @@ import numpy as np
 
 from priorlens.data.folds import Fold
 from priorlens.distributions.likelihood import Parameters
+from priorlens.distributions.likelihood_glm import GLMLikelihood
 from priorlens.distributions.prior import PenalisedPrior
-from priorlens.fitting.cross_validation import inner_splits, tuned
+from priorlens.fitting.cross_validation import cross_validate, inner_splits
+from priorlens.fitting.kernels import with_pilot_parameters
 from priorlens.fitting.model import Model
 from priorlens.fitting.training import Training
 from priorlens.numerics.arrays import Matrix
@@ -32,12 +35,30 @@ def baseline(training: Training, seed: int, k: int, fold: Fold[Model]) -> Baseli
     """For fold number k at this seed."""
     known = _KNOWN.setdefault(training, {})
     if (seed, k) not in known:
-        model = training.model.joined(fold.others)
+        model = with_pilot_parameters(training.model.joined(fold.others))
         design, likelihood = model.design, model.likelihood
         # The fit's own balance of L1 and L2, if it learned one, has seen every row.
         noise = dict.fromkeys(likelihood.parameters, float(np.sqrt(design.problem.total / design.problem.dof)))
         prior = training.settings.prior.penalised().anchored(float(likelihood.unit(noise) * design.prior_width) or 1.0)
-        curve, point = tuned(model, prior, inner_splits(fold))
+        curve = cross_validate(model, prior, inner_splits(fold))
+        point = model.modes(prior, [curve.best])
         losses = float(model.loss(point)[0]), float(curve.mean[curve.best_index])
-        known[seed, k] = Baseline(prior, curve.best, point, model.plug_in_parameters(*losses), model.latent(point))
+        known[seed, k] = Baseline(prior, curve.best, point, _plug_in_parameters(model, *losses), model.latent(point))
     return known[seed, k]
+
+
+def _plug_in_parameters(model: Model, training_loss: float, held_out_loss: float) -> dict[str, Parameters]:
+    """The ways to complete a cross-validated point estimate, the fairest last. The losses are means."""
+    if isinstance(model.likelihood, GLMLikelihood):
+        return {"cv": model.parameters}
+    least = 1e-30 * held_out_loss or 1e-300  # an interpolating fit has no residual
+    found: dict[str, Parameters] = {}
+    for method, loss in {"cv": training_loss, "cv_error": held_out_loss}.items():
+        sigma = math.sqrt(max(loss, least) * model.design.factor.precision)
+        found[method] = {**model.parameters, "sigma": sigma}
+        if "group_sd" in model.parameters:  # which keeps its ratio to sigma
+            found[method] = {
+                "sigma": sigma,
+                "group_sd": model.parameters["group_sd"] * sigma / model.parameters["sigma"],
+            }
+    return found

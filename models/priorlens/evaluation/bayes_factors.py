@@ -24,7 +24,8 @@ DEAREST_SWEEP = 1e8
 def bayes_factor_table(fits: Mapping[str, Trained], seed: int, notes: list[str], progress: Progress) -> pd.DataFrame:
     """Each against the fit with the greatest evidence."""
     columns = ["log_evidence", "log_bayes_factor", "log_bayes_factor_se"]
-    if not all(type(fit.training.model) is Gaussian for fit in fits.values()):
+    models = [fit.training.model for fit in fits.values()]
+    if not all(isinstance(model, Gaussian) and model.dependence is None for model in models):
         notes.append("There are no Bayes factors: they are for the Normal likelihood only, with independent rows.")
         return pd.DataFrame(columns=columns, dtype=float)
     flat_parts = {

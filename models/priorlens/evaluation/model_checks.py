@@ -19,7 +19,7 @@ from priorlens.evaluation.dependence_checks import (
 )
 from priorlens.evaluation.discarded import by_importance
 from priorlens.evaluation.held_out import any_held_out
-from priorlens.findings.influence import Decided, deciding_rows, effect_without
+from priorlens.evaluation.influence import Decided, deciding_rows, effect_without
 from priorlens.fitting.gaussian import Gaussian
 from priorlens.fitting.prediction import Predictor
 from priorlens.fitting.training import Trained

@@ -14,6 +14,7 @@ from scipy.special import logsumexp
 
 from priorlens.distributions.scale_mixture import Mixture
 from priorlens.distributions.scale_prior import Fixed, ScalePrior
+from priorlens.distributions.tempered import Tempered
 from priorlens.numerics.arrays import Array, Matrix, Vector
 from priorlens.numerics.design import Design
 from priorlens.numerics.jit import compiled
@@ -22,7 +23,7 @@ from priorlens.numerics.measured import Measured
 from priorlens.numerics.problem import Problem
 from priorlens.numerics.threads import blocks, in_threads, silent
 from priorlens.samplers.chains import Draws
-from priorlens.samplers.gibbs_kernel import GibbsChains, sweep_cost
+from priorlens.samplers.gibbs_kernel import BlockGibbs, block_cost
 from priorlens.samplers.hyperparameters import Hyperprior
 from priorlens.samplers.mode_jumping import scale_posterior
 from priorlens.samplers.spectrum import on_grid, spectrum_of
@@ -31,6 +32,17 @@ CHAINS = 4  # in each direction
 POWERS = 8
 RUNG = 0.25
 FULL_EFFORT = 2.5
+
+
+class TemperedGibbs(BlockGibbs):
+    """The block Gibbs kernel, with each draw's local variables stored as its `latent`."""
+
+    def __init__(self, problem: Problem, scale_prior: ScalePrior, mixture: Mixture, rng: np.random.Generator) -> None:
+        super().__init__(problem, scale_prior, mixture, rng.spawn(CHAINS), None)
+        self.latent_size = problem.size
+
+    def latent_every(self, draws: int) -> int:
+        return 1
 
 
 def log_constant(design: Design, sigma_is_fixed: bool) -> float:
@@ -71,7 +83,7 @@ def log_evidence(
 
     def slope(index: int, draws: Draws) -> Array:
         width = (draws.parameters["sigma"] * draws.scale)[..., None]
-        variances = np.asarray(mixture.variance(draws.w, width))  # type: ignore[arg-type]
+        variances = np.asarray(mixture.variance(draws.latent, width))  # type: ignore[arg-type]
         scores = _scores(design.problem, variances ** powers[index], draws, _integrates_sigma(mixture, scale_prior))
         return np.asarray(np.sum(scores * np.log(variances), axis=-1).mean(axis=1))
 
@@ -92,7 +104,8 @@ def mixture_evidence_at(
     scale_priors = [ScalePrior(Fixed(float(scale)), sigma) for scale in np.exp(rungs)]
 
     def slope_and_sigma(index: int, draws: Draws) -> Array:
-        scores = _scores(design.problem, draws.w, draws, _integrates_sigma(mixture, scale_priors[index]))
+        assert draws.latent is not None
+        scores = _scores(design.problem, draws.latent, draws, _integrates_sigma(mixture, scale_priors[index]))
         return np.column_stack(
             [2 * scores.sum(axis=-1).mean(axis=1), np.log(np.median(draws.parameters["sigma"], axis=1))]
         )
@@ -121,18 +134,19 @@ def _along_path(
 
     Half the chains walk the path backwards, so that lagging behind it shows up as disagreement between them.
     """
-    draws = int(effort * np.clip(3e8 / sweep_cost(*problem.a.shape), 12, 200))
+    draws = int(effort * np.clip(3e8 / block_cost(*problem.a.shape), 12, 200))
     halves = []
     for direction, rng in zip((1, -1), np.random.default_rng(seed).spawn(2), strict=True):
         order = list(range(len(models)))[::direction]
-        chains = GibbsChains(problem, models[order[0]][0], mixture, rng.spawn(CHAINS), None)
-        chains.power = models[order[0]][1]
-        chains.warm_up(silent, min(10 + draws, 100))
+        scale_prior, power = models[order[0]]
+        kernel = TemperedGibbs(problem, scale_prior, Tempered(mixture, power), rng)
+        kernel.run_chains(10, min(10 + draws, 100) // 10, silent)
         found = []
         for index in order:
-            chains.scale_prior, chains.power = models[index]
-            chains.warm_up(silent, 10 + draws // 4)
-            found.append(measure(index, chains.in_blocks(draws, 1 if problem.wide else 2, silent, local=True)))
+            kernel.scale_prior, power = models[index]
+            kernel.mixture = Tempered(mixture, power)
+            kernel.run_chains(10, (10 + draws // 4) // 10, silent)
+            found.append(measure(index, kernel.run_chains(draws, 1 if problem.wide else 2, silent)))
         halves.append(np.array(found[::direction]))
     return np.concatenate(halves, axis=1)
 

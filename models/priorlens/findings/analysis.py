@@ -19,7 +19,7 @@ from priorlens.findings.records import Analysis, Conclusion, Review
 from priorlens.findings.search import Brief, Choice, find_best, honest_scores
 from priorlens.findings.sentences import findings
 from priorlens.fitting.training import Trained
-from priorlens.fitting.verify import plain_map, verify, with_check
+from priorlens.fitting.verify import unaided_map, verify, with_check
 from priorlens.mode.verdict import Verification
 from priorlens.numerics.arrays import Vector
 from priorlens.numerics.threads import Progress, serial_blas, silent
@@ -33,14 +33,14 @@ class Checking(NamedTuple):
     """A fit's two runs of `find_MAP`, each of which is called for its result."""
 
     verification: Callable[[], Verification]
-    plain_map: Callable[[], Vector]
+    unaided_map: Callable[[], Vector]
 
 
 def begin_check(fit: Trained, aside: Aside) -> Checking:
     data, posterior = fit.training.data, fit.posterior
     aside = aside if fit.has_mode and data.in_memory and data.rows.x.size <= MOST_COPIED else here
     without_draws = replace(fit, posterior=replace(posterior, coef=posterior.coef[:, :0], latent=None))
-    return Checking(aside(partial(verify, without_draws)), aside(partial(plain_map, without_draws)))
+    return Checking(aside(partial(verify, without_draws)), aside(partial(unaided_map, without_draws)))
 
 
 def conclude(leader: Trained, choice: Choice | None, level: float, progress: Progress = silent) -> Conclusion:
@@ -120,7 +120,7 @@ def _review(fit: Trained, checking: Checking, level: float, progress: Progress) 
         _attempt("penalty", lambda: discarded.penalty_spread(fit, level), fit.converged, skipped),
         _attempt("held_out", lambda: held_out(fit, level, progress), fit.converged, skipped),
         _attempt("drops", lambda: discarded.density_drops(fit), fit.converged, skipped),
-        _attempt("check", checking.plain_map, True, skipped),
+        _attempt("check", checking.unaided_map, True, skipped),
         skipped,
     )
 

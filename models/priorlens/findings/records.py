@@ -34,7 +34,7 @@ class Review:
     penalty: discarded.PenaltySpread | None
     held_out: HeldOut | None
     drops: Vector | None
-    plain_map: Vector | None
+    unaided_map: Vector | None
     skipped: dict[str, str]
 
 

@@ -1,4 +1,4 @@
-"""Sets of correlated terms of which at least one matters, though the data may not say which."""
+"""Credible sets (Wang, Sarkar, Carbonetto and Stephens 2020): correlated terms of which at least one matters."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,10 +12,10 @@ MOST_TERMS, MOST_CANDIDATES, SELDOM = 30, 500, 0.002
 
 
 def credible_sets(coef: Matrix, design: Design, column_of_term: Indices) -> tuple[tuple[int, ...], ...]:
-    """From the likeliest term down, each set gains the rival that covers most of the draws that it lacks.
+    """From the likeliest term down, each set gains the term that covers most of the draws that it lacks.
 
-    Rivals are all correlated with each other, or are levels of one column: any large set of unrelated terms would also
-    hold one that matters.
+    Its terms are all correlated with each other, or are levels of one column: any large set of unrelated terms would
+    also hold one that matters.
     """
     inclusion = np.count_nonzero(coef, axis=0) / len(coef) * design.layout.penalised
     terms = np.argsort(-inclusion, kind="stable")[
@@ -23,12 +23,12 @@ def credible_sets(coef: Matrix, design: Design, column_of_term: Indices) -> tupl
     ]
     root, included = design.factor.root[:, terms], _as_bits(coef[:, terms] != 0)
     root = root / np.maximum(np.linalg.norm(root, axis=0), 1e-300)
-    are_rivals = (np.abs(root.T @ root) >= LEAST_CORRELATION) | (column_of_term[terms, None] == column_of_term[terms])
+    are_similar = (np.abs(root.T @ root) >= LEAST_CORRELATION) | (column_of_term[terms, None] == column_of_term[terms])
     unused, sets = np.ones(len(terms), dtype=bool), []
     for first in range(len(terms)):
         if not unused[first] or inclusion[terms[first]] < 1 / MOST_TERMS:
             continue
-        members, covered, open_to = [first], included[first], unused & are_rivals[first]
+        members, covered, open_to = [first], included[first], unused & are_similar[first]
         lacking = 1 - inclusion[terms[first]]
         while not (found := _is_a_set(inclusion[terms[members]], lacking)) and len(members) < MOST_TERMS:
             candidates = np.flatnonzero(open_to)
@@ -37,7 +37,7 @@ def credible_sets(coef: Matrix, design: Design, column_of_term: Indices) -> tupl
             if not gains.any() or lacking - np.sort(gains)[len(members) - MOST_TERMS :].sum() > 1 - LEVEL + 1e-9:
                 break
             members.append(int(candidates[gains.argmax()]))
-            covered, open_to = covered | included[members[-1]], open_to & are_rivals[members[-1]]
+            covered, open_to = covered | included[members[-1]], open_to & are_similar[members[-1]]
             lacking -= gains.max()
         if found:
             unused[members] = False

@@ -12,12 +12,9 @@ from priorlens.distributions.prior import PenalisedPrior
 from priorlens.errors import InputError
 from priorlens.fitting.model import Model
 from priorlens.numerics.arrays import Matrix, Vector
-from priorlens.numerics.design import Coefficients
 from priorlens.numerics.threads import in_threads
 
 MAX_EXTENSIONS = 12
-# With no more terms than this, a whole path is quick.
-FEW_TERMS = 100
 
 
 class Split(NamedTuple):
@@ -61,21 +58,9 @@ class Curve:
         return int(np.argmax(self.mean <= (self.mean + self.standard_error)[self.best_index]))
 
     @property
-    def has_turned(self) -> bool:
-        """Whether the last candidate is clearly worse than the best, in every split."""
-        return bool(np.all(self.errors[:, -1] > 1.03 * self.errors[:, self.best_index]))
-
-    @property
     def limit(self) -> str:
         """For a curve over alpha: "infinity" or "zero" if the error is still falling at that end, else ""."""
         return {0: "infinity", len(self.values) - 1: "zero"}.get(self.best_index, "")
-
-
-class Tuned(NamedTuple):
-    """The curve, and the mode at its best alpha."""
-
-    curve: Curve
-    point: Coefficients
 
 
 def inner_splits(fold: Fold[Model]) -> list[Split]:
@@ -101,44 +86,22 @@ def fold_splits(model: Model, data: Dataset, seed: int) -> list[Split]:
     return [Split(model.part(data, train), model.part(data, test)) for train, test in data.splits]
 
 
-def tuned(model: Model, prior: PenalisedPrior, splits: Sequence[Split]) -> Tuned:
-    """Small alphas are the slowest to solve. So a sparse path is left once its loss has clearly turned upwards.
-
-    Columns in their own units enter at very different alphas, and there it may turn down again.
-    """
-    may_stop = model.layout.standardize and model.layout.scales is None and prior.penalty(1.0, 1.0).l1 > 0
-    may_stop = may_stop and min(model.design.problem.a.shape) > FEW_TERMS
-    curve = cross_validate(model, prior, splits, stride=model.tuning_stride, may_stop=may_stop)
-    return Tuned(curve, model.modes(prior, [curve.best]))
-
-
-def cross_validate(
-    model: Model,
-    prior: PenalisedPrior,
-    splits: Sequence[Split],
-    alphas: Vector | None = None,
-    stride: int = 1,
-    may_stop: bool = False,
-) -> Curve:
-    """The loss at `alphas`, or on a grid that is extended downwards for as long as the loss falls.
-
-    If it `may_stop`, it leaves out the last third when the loss has turned before that.
-    """
+def cross_validate(model: Model, prior: PenalisedPrior, splits: Sequence[Split], alphas: Vector | None = None) -> Curve:
+    """The loss at `alphas`, or on a grid that is extended downwards for as long as the loss falls."""
     splits = [Split(*(part.at(model.parameters, model.near) for part in split)) for split in splits]
     counts = np.array([split.test.weight / model.design.factor.precision for split in splits])
 
     def errors(grid: Vector) -> Matrix:
         return np.array(in_threads(lambda split: split.test.loss(split.train.modes(prior, grid, exact=False)), splits))
 
-    grid = model.alpha_grid(prior)[::stride] if alphas is None else alphas
-    first = len(grid) * 2 // 3 if may_stop else len(grid)
-    curve = Curve(grid[:first], errors(grid[:first]), counts)
-    if may_stop and not curve.has_turned:
-        curve = Curve(grid, np.hstack([curve.errors, errors(grid[first:])]), counts)
-    for _ in range(MAX_EXTENSIONS if alphas is None else 0):
+    if alphas is not None:
+        return Curve(alphas, errors(alphas), counts)
+    grid = model.alpha_grid(prior)
+    curve = Curve(grid, errors(grid), counts)
+    for _ in range(MAX_EXTENSIONS):
         last_decade = curve.mean[curve.values <= 10.01 * curve.values[-1]]
         if curve.limit != "zero" or last_decade[0] - last_decade[-1] < 1e-3 * last_decade[0]:
             break
-        more = curve.values[-1] * np.logspace(0, -1, 20 // stride + 1)[1:]
+        more = curve.values[-1] * np.logspace(0, -1, 21)[1:]
         curve = Curve(np.append(curve.values, more), np.hstack([curve.errors, errors(more)]), counts)
     return curve

@@ -6,6 +6,8 @@ import numpy as np
 from scipy.special import betaln
 
 from priorlens.data.new_rows import NewRows
+from priorlens.distributions.likelihood_glm import GLMLikelihood
+from priorlens.distributions.registry import dependence_of
 from priorlens.distributions.scale_prior import FLAT
 from priorlens.errors import InputError
 from priorlens.fitting.result import Result
@@ -44,21 +46,21 @@ def whole_tree(fit: Trained, draws: int | None) -> "xr.DataTree":
     count = min(draws or len(available), len(available))
     if chains * count * len(rows.y) > MOST_VALUES:
         most = MOST_VALUES // (chains * len(rows.y))
+        advice = f"Ask for fewer a chain: to_arviz(draws={most}). " if most > 0 else ""
         raise InputError(
             f"{chains * count:,} draws for {len(rows.y):,} rows are over the limit of {MOST_VALUES:,} values. "
-            + f"Ask for fewer a chain: to_arviz(draws={most}). " * (most > 0)
-            + "fit.idata has every draw, without the rows."
+            f"{advice}fit.idata has every draw, without the rows."
         )
     kept = available[np.arange(count) * len(available) // count]
     groups, rng = _drawn(fit, kept), np.random.default_rng(fit.settings.sampling.seed)
     drawn, dependence = groups["posterior"], fit.training.model.dependence
-    own = {name: drawn[name] for name in posterior.parameters}
-    by_row = {name: values[..., None] for name, values in own.items()}
+    aux_params = {name: drawn[name] for name in posterior.parameters}
+    by_row = {name: values[..., None] for name, values in aux_params.items()}
     eta, precisions = drawn["coef"] @ rows.x.T + drawn["intercept"][..., None] + rows.offset, rows.precisions
-    drawn |= _free_values(fit, drawn, rng) | likelihood.free_values(own)
+    drawn |= _free_values(fit, drawn, rng) | likelihood.free_values(aux_params)
     if dependence is not None and posterior.latent is not None:
         latent = posterior.latent[:, kept // every]
-        drawn |= dependence.free_values(latent, own)
+        drawn |= dependence.free_values(latent, aux_params)
         eta, precisions = dependence.given(eta, latent, by_row)
     weights = rows.weights * likelihood.power(rows.precisions)
     groups["log_likelihood"] = {"y": weights * likelihood.log_density(rows.y, eta, by_row, precisions)}
@@ -70,13 +72,26 @@ def whole_tree(fit: Trained, draws: int | None) -> "xr.DataTree":
         log_arrangements = -np.log1p(rows.trials) - betaln(observed + 1, rows.trials - observed + 1)
         groups["log_likelihood"]["y"] += weights / rows.trials * log_arrangements
     kind = int if likelihood.discrete and likelihood.target_rule.integers else float
-    groups["posterior_predictive"], groups["observed_data"] = (
-        {"y": simulated.astype(kind)},
-        {"y": observed.astype(kind)},
-    )
+    groups["posterior_predictive"] = {"y": simulated.astype(kind)}
+    groups["observed_data"] = {"y": observed.astype(kind)}
     terms, penalised = np.array(fit.terms, dtype=object), fit.layout.penalised
     coords = {"term": terms, "penalised_term": terms[penalised], "exempt_term": terms[~penalised], "row": rows.place}
     return _tree(groups, coords | {"group": fit.encoding.group.levels if fit.encoding.group else ()})
+
+
+def pymc_model(fit: Trained) -> Any:
+    """The fit's posterior as a new `pm.Model`."""
+    from priorlens.mode.pymc_model import regression_model, summarised_model
+
+    data, design, scale_prior = fit.training.data, fit.training.model.design, fit.training.scale_prior
+    likelihood, prior = fit.settings.likelihood, fit.settings.prior
+    if data.in_memory:
+        kind = dependence_of(data.encoding)
+        dependence = kind(data.rows) if kind else None
+        return regression_model(data.rows, design, likelihood, prior, scale_prior, dependence, data.encoding)
+    if isinstance(likelihood, GLMLikelihood):
+        raise InputError(f"The PyMC model of a {likelihood.name} fit needs its rows in memory.")
+    return summarised_model(design.problem, prior, scale_prior)
 
 
 def pymc_data(fit: Result, rows: NewRows, precisions: Array | None, names: set[str]) -> dict[str, Array]:
@@ -85,14 +100,14 @@ def pymc_data(fit: Result, rows: NewRows, precisions: Array | None, names: set[s
         raise InputError("In the PyMC model each row follows the observed one before it. For later rows, use predict.")
     if fit.group and np.any(rows.group < 0):
         raise InputError(f'The PyMC model has intercepts only for the known levels of "{fit.group}". Use predict.')
-    own = np.full(len(rows.x), fit.precision) if precisions is None else precisions / fit.precision_unit
+    relative = np.full(len(rows.x), fit.precision) if precisions is None else precisions / fit.precision_unit
     if "precisions" not in names and precisions is not None:
         raise InputError("This fit had no precisions, so its PyMC model takes none. Use predict.")
     if "offset" not in names and rows.offset.any():
         raise InputError("This fit's offset was all zero, so its PyMC model takes none. Use predict.")
     if "trials" not in names and rows.trials is not None:
         raise InputError("This fit had no trials, so its PyMC model takes none. Use predict.")
-    values: dict[str, Any] = {"X": rows.x, "offset": rows.offset, "group_index": rows.group, "precisions": own}
+    values: dict[str, Any] = {"X": rows.x, "offset": rows.offset, "group_index": rows.group, "precisions": relative}
     values["trials"] = np.ones(len(rows.x), np.int64) if rows.trials is None else rows.trials.astype(np.int64)
     return {name: each for name, each in values.items() if name in names}
 

@@ -1,9 +1,9 @@
-"""The model of rows that must each be visited: any likelihood but the Normal."""
+"""The generalised linear model, whose rows must each be visited: any likelihood but the Normal and the log-normal."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import cast
 
 import numpy as np
 
@@ -15,39 +15,31 @@ from priorlens.data.standardised import Standardised, standardised
 from priorlens.distributions.dependence_groups import Groups
 from priorlens.distributions.likelihood_glm import GLMLikelihood
 from priorlens.distributions.prior import PenalisedPrior
-from priorlens.distributions.scale_prior import FLAT, Learned, ScalePrior
+from priorlens.distributions.scale_prior import Learned, ScalePrior
 from priorlens.errors import InputError
 from priorlens.fitting.glm_start import start_of
-from priorlens.fitting.hyperprior import bounded_strength, is_noiseless, require_residuals, require_sampler, strength_of
 from priorlens.fitting.model import Model, first_of
 from priorlens.fitting.prediction import typical_eta
-from priorlens.fitting.settings import Settings
 from priorlens.numerics.arrays import Indices, Mask, Matrix, Vector
-from priorlens.numerics.design import Coefficients, Design, Layout, build_design
+from priorlens.numerics.design import Coefficients, Design, build_design
 from priorlens.numerics.optimality import shortest_equivalent
 from priorlens.numerics.problem import Penalty
 from priorlens.numerics.threads import blocks
-from priorlens.samplers.chains import Draws, Sampler
-from priorlens.samplers.spike_slab_logistic_kernel import LogisticSubsetChains
-from priorlens.samplers.split_hmc_kernel import RowChains, Start
+from priorlens.samplers.split_hmc_kernel import Start
 from priorlens.solvers import proximal_newton as newton
 from priorlens.solvers.glm_loss import GLMLoss
 from priorlens.solvers.minimisers import alpha_grid, has_ties
 from priorlens.wording import quoted
 
-if TYPE_CHECKING:
-    from priorlens.mode.conditional import ModeModel
 
-
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class GLM(Model):
+    """Its solver and samplers know the likelihood only by its derivatives. If `grouped`, groups have intercepts."""
+
+    likelihood: GLMLikelihood
     rows: Rows
     terms: Sequence[str]
-    likelihood: GLMLikelihood
-    layout: Layout
     grouped: bool = False
-
-    tuning_stride = 3
 
     @property
     def weight(self) -> float:
@@ -102,7 +94,7 @@ class GLM(Model):
         assert loss.groups is not None
         codes = loss.groups.pooling.codes
         for k, one in enumerate(eta):
-            at = loss.settled(one, at)
+            at = loss.profiled(one, at)
             losses[k] = (
                 2 * loss.halves(at.eta) / rows.weights
                 + (loss.group_l2 * at.u**2 / np.bincount(codes, rows.weights))[codes]
@@ -112,118 +104,75 @@ class GLM(Model):
     def latent(self, points: Coefficients) -> Matrix | None:
         if not self.grouped:
             return None
-        return np.array(
-            [
-                self.row_loss.settled(eta).u
-                for eta in self.distinct.offset + points.intercept[:, None] + points.coef @ self.distinct.x.T
-            ]
-        )
+        rows = self.distinct
+        etas = rows.offset + points.intercept[:, None] + points.coef @ rows.x.T
+        return np.array([self.row_loss.profiled(eta).u for eta in etas])
 
-    def part(self, data: Dataset, which: Indices) -> Self:
-        return replace(self, rows=data.rows.take(which))
+    def part(self, data: Dataset, which: Indices) -> "GLM":
+        return self._of(data.rows.take(which))
 
-    def folds(self, data: Dataset, seed: int) -> list[Fold[Self]]:
-        return [fold.map(lambda rows: replace(self, rows=rows)) for fold in data.row_folds(seed)]
+    def folds(self, data: Dataset, seed: int) -> list[Fold[Model]]:
+        return [fold.map(self._of) for fold in data.row_folds(seed)]
 
-    def joined(self, parts: Sequence[Self]) -> Self:
-        return replace(self, rows=Rows.joined([part.rows for part in parts]))
+    def joined(self, parts: Sequence[Model]) -> "GLM":
+        return self._of(Rows.joined([part.rows for part in cast(Sequence[GLM], parts)]))
+
+    def _of(self, rows: Rows) -> "GLM":
+        return replace(self, rows=rows, parameters={}, near=None)
 
     def alpha_grid(self, prior: PenalisedPrior) -> Vector:
         if self.likelihood.convex:
             at = self.fitted.to_user(newton.null_fit(self.fitted, self.row_loss)[None])
         else:  # with no terms, nearly every row would be an outlier
-            at = self.fitted.to_user(self._near[None])
+            at = self.fitted.to_user(self.local_start[None])
         return alpha_grid(self.quadratic(at).problem, prior.penalty(1.0, self.weight))
 
     def minimisers(self, penalties: Sequence[Penalty], exact: bool = True) -> Coefficients:
         rows, loss = self.fitted, self.row_loss
         if not all(map(any, penalties)):
-            self._refuse_separation(rows, np.ones(len(self.terms), dtype=bool), "have alpha 0")
-        near = None if self.likelihood.convex else self._near
+            self.require_bounded()
+        near = None if self.likelihood.convex else self.local_start
         thetas, tied = newton.newton_path(rows, loss, penalties, newton.EXACT if exact else newton.ROUGH, near)
         points = rows.to_user(thetas)
-        for index in np.flatnonzero(tied).tolist() if exact else ():
-            theta, penalty = thetas[index], penalties[index]
-            w, neg_gradient = theta[rows.free_size :], loss.derivatives(loss.settled(rows.eta(theta)).eta)[0] @ rows.z
-            # Newton's damping can leave an effect shared among dependent columns, none of which is then zero.
-            support = np.hstack([rows.free / np.sqrt(len(rows.z)), rows.z[:, w != 0] / rows.column_norms[w != 0]])
-            is_shared = (
-                w.any() and np.linalg.matrix_rank(support.T @ support, hermitian=True, rtol=1e-12) < support.shape[1]
-            )
-            if is_shared or has_ties(w[None], neg_gradient[None], np.array([[penalty.l1]]))[0]:
+        if not exact:
+            return points
+        for index in np.flatnonzero(tied).tolist():
+            if self._has_other_minimisers(thetas[index], penalties[index]):
                 local = self.quadratic(first_of(points, index))
-                shortest = local.to_user(shortest_equivalent(local.problem, penalty, w)[0][None])
+                w = shortest_equivalent(local.problem, penalties[index], thetas[index, rows.free_size :])[0]
+                shortest = local.to_user(w[None])
                 points.coef[index], points.intercept[index] = shortest.coef[0], shortest.intercept[0]
         return points
+
+    def _has_other_minimisers(self, theta: Vector, penalty: Penalty) -> bool:
+        rows, loss = self.fitted, self.row_loss
+        w = theta[rows.free_size :]
+        neg_gradient = loss.derivatives(loss.profiled(rows.eta(theta)).eta)[0] @ rows.z
+        if has_ties(w[None], neg_gradient[None], np.array([[penalty.l1]]))[0]:
+            return True
+        # Newton's damping can leave an effect shared among dependent columns, none of which is then zero.
+        support = np.hstack([rows.free / np.sqrt(len(rows.z)), rows.z[:, w != 0] / rows.column_norms[w != 0]])
+        rank = np.linalg.matrix_rank(support.T @ support, hermitian=True, rtol=1e-12) if w.any() else support.shape[1]
+        return bool(rank < support.shape[1])
 
     def duality_gap(self, penalty: Penalty, at: Coefficients) -> float:
         return newton.duality_gap(
             self.fitted, self.row_loss, penalty, self.fitted.to_fitted(at.coef[0], at.intercept[0])
         )
 
-    def pymc_mode(
-        self, prior: PenalisedPrior, unit: float, scale: float
-    ) -> tuple["ModeModel", Callable[[Matrix], Coefficients]]:
-        from priorlens.mode.conditional import row_mode
-
-        near = (
-            None
-            if self.likelihood.convex
-            else np.append(self.row_loss.settled(self.fitted.eta(self._near)).u, self._near)
-        )
-        mode = row_mode(self.fitted, self.likelihood, self.dependence, self.parameters, prior, scale, near)
-        return mode, self.fitted.to_user
-
-    def pymc_model(self, data: Dataset, settings: Settings, scale_prior: ScalePrior) -> Any:
-        from priorlens.mode.pymc_model import model_on_rows
-
-        rows, groups = self.rows, Groups(self.rows) if self.grouped else None
-        level = self.likelihood.level(rows)
-        return model_on_rows(
-            rows, data.encoding, self.design, self.likelihood, settings.prior, scale_prior, level, groups
-        )
-
-    def scale_prior(self, settings: Settings, alpha: float | None) -> tuple[ScalePrior, list[str]]:
-        require_sampler(settings.prior, self.likelihood)
-        if self.likelihood.width_parameter:
-            require_residuals(self.design, alpha, sigma := self.likelihood.fixed.get("sigma"))
-            if sigma is None and is_noiseless(self.design):
-                raise InputError(
-                    f"The target is an exact linear function of the columns, so it has no {self.likelihood.name} noise."
-                )
-            return strength_of(self.design, settings, alpha, sigma), []
-        return bounded_strength(self.design, settings, alpha, self.fitted.free_size), []
-
-    def sampler(self, settings: Settings, scale_prior: ScalePrior, rngs: list[np.random.Generator]) -> Sampler:
-        rows, prior, cores = self.fitted, settings.prior, settings.sampling.cores
-        if scale_prior.tau == FLAT:
-            self._refuse_separation(rows, np.ones(len(self.terms), dtype=bool), "have alpha 0")
-        start = self.start(scale_prior)
-        if settings.sampling.sampler == "nuts":
-            from priorlens.samplers.nuts import standardised_nuts
-
-            strong = self.weight > 10 * rows.z.shape[1] and start.scale * float(np.median(rows.column_norms)) > 4
-            level = self.likelihood.level(self.rows)
-            return standardised_nuts(
-                rows, self.design, self.likelihood, self.dependence, prior, scale_prior, level, strong, rngs, cores
-            )
-        if prior.sparse:
-            return LogisticSubsetChains(rows, self.design.problem, scale_prior, start, rngs, cores)
-        return RowChains(rows, prior, scale_prior, start, rngs, cores)
-
-    def to_user(self, draws: Draws, rng: np.random.Generator) -> Coefficients:
-        return self.fitted.to_user(draws.w.reshape(draws.scale.size, -1))
-
-    def projection_target(self, draws: Coefficients) -> Self:
+    def projection_target(self, draws: Coefficients) -> "GLM":
         eta = typical_eta(self.likelihood, draws, self.rows)
-        y = self.likelihood.mean(np.clip(eta, -20.0, 20.0) if not self.likelihood.predicts_observations else eta)
-        return replace(self, rows=self.rows._replace(y=y)).at(self.parameters)
+        if not self.likelihood.predicts_observations:  # a probability of exactly 0 or 1 has no finite fit
+            eta = np.clip(eta, -20.0, 20.0)
+        return self._of(self.rows._replace(y=self.likelihood.mean(eta))).at(self.parameters)
 
     def nested(self, order: Sequence[int], sizes: Sequence[int]) -> Coefficients:
         rows, free, loss = self.fitted, self.fitted.free_size, self.row_loss
-        thetas, theta = np.zeros((len(sizes), free + rows.z.shape[1])), rows.at_level(self.likelihood.level(self.rows))
+        thetas = np.zeros((len(sizes), free + rows.z.shape[1]))
+        theta = rows.at_level(self.likelihood.level(self.rows))
         for row, size in enumerate(sizes):
-            chosen, start = np.array(order[:size], dtype=np.intp), np.append(theta, np.zeros(free + size - len(theta)))
+            chosen = np.array(order[:size], dtype=np.intp)
+            start = np.append(theta, np.zeros(free + size - len(theta)))
             theta = newton.minimise(replace(rows, z=rows.z[:, chosen]), loss, newton.NO_PENALTY, start, newton.ROUGH)
             thetas[row, :free], thetas[row, free + chosen] = theta[:free], theta[free:]
         return rows.to_user(thetas)
@@ -244,29 +193,35 @@ class GLM(Model):
         )
 
     @property
-    def _near(self) -> Vector:
+    def local_start(self) -> Vector:
         """The θ from which a local mode is sought."""
         if self.near is None:
-            return self._own_start
+            return self._ridge_start
         return self.fitted.to_fitted(self.near.coef[0], self.near.intercept[0])
 
     @cached_property
-    def _own_start(self) -> Vector:
+    def _ridge_start(self) -> Vector:
         return self.start(ScalePrior(Learned(self.design.prior_width))).theta
+
+    def require_bounded(self) -> None:
+        """Refuse rows on which a flat prior for every term has no finite mode."""
+        self._refuse_separation(self.fitted, np.ones(len(self.terms), dtype=bool), "have alpha 0")
 
     def _refuse_separation(self, rows: Standardised, flat: Mask, why: str) -> None:
         """Only a fit that is all but sure of some row can be on its way to infinity."""
-        own, recession = self.distinct, self.likelihood.recession(self.distinct.y)
+        distinct, recession = self.distinct, self.likelihood.recession(self.distinct.y)
         if not recession.any():
             return
         alone = rows.rotated if flat.all() else replace(rows, z=rows.z[:, :0])
-        loss = GLMLoss(own, self.likelihood, dict.fromkeys(self.likelihood.parameters, 1.0), None)
-        start = np.append(rows.at_level(self.likelihood.level(own)), np.zeros(alone.z.shape[1]))
+        loss = GLMLoss(distinct, self.likelihood, dict.fromkeys(self.likelihood.parameters, 1.0), None)
+        start = np.append(rows.at_level(self.likelihood.level(distinct)), np.zeros(alone.z.shape[1]))
         eta = alone.eta(newton.minimise(alone, loss, newton.NO_PENALTY, start, newton.EXACT))
-        if self.likelihood.curvature(own.y, eta, loss.parameters, own.precisions).min() > 1e-6:
+        if self.likelihood.curvature(distinct.y, eta, loss.parameters, distinct.precisions).min() > 1e-6:
             return
         sd = np.where(self.design.factor.constant, 1.0, self.design.factor.sd)[:-1]
-        columns = np.column_stack([((own.x - rows.centre) / sd)[:, flat], np.full(len(own.y), self.layout.intercept)])
+        columns = np.column_stack(
+            [((distinct.x - rows.centre) / sd)[:, flat], np.full(len(distinct.y), self.layout.intercept)]
+        )
         if (found := newton.separating(columns, recession, np.append(np.ones(flat.sum()), 1e-6))) is not None:
             names = np.array(self.terms, dtype=object)[flat][np.abs(found[:-1]) > 1e-7 * np.abs(found[:-1]).max()]
             what = (

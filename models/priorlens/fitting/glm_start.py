@@ -22,23 +22,23 @@ def start_of(rows: Standardised, loss: GLMLoss, scale_prior: ScalePrior, width: 
     Rows that are far out in X can hold a loss that is not convex in a poor minimum. So that one is also started
     without them, and the better fit is taken.
     """
-    rotated, own, likelihood = rows.rotated, rows.rows, loss.likelihood
-    theta = np.append(rows.at_level(likelihood.level(own)), np.zeros(rotated.z.shape[1]))
-    found = _climbed(rotated, loss, scale_prior, width, theta)
-    if not likelihood.convex and len(own.y) > 2 * len(theta):
+    rotated, data, likelihood = rows.rotated, rows.rows, loss.likelihood
+    theta = np.append(rows.at_level(likelihood.level(data)), np.zeros(rotated.z.shape[1]))
+    found = _mackay_updates(rotated, loss, scale_prior, width, theta)
+    if not likelihood.convex and len(data.y) > 2 * len(theta):
         leverage = np.sum(rows.svd.u**2, axis=1)
-        inner = own._replace(weights=own.weights * np.where(leverage > np.quantile(leverage, 0.75), 1e-9, 1.0))
-        trimmed = _climbed(rotated, replace(loss, rows=inner), scale_prior, 1e6 * width, theta)
-        other = _climbed(rotated, loss, scale_prior, trimmed.scale, trimmed.theta)
-        found = max(found, other, key=lambda start: _height(rotated, start))
+        inner = data._replace(weights=data.weights * np.where(leverage > np.quantile(leverage, 0.75), 1e-9, 1.0))
+        trimmed = _mackay_updates(rotated, replace(loss, rows=inner), scale_prior, 1e6 * width, theta)
+        other = _mackay_updates(rotated, loss, scale_prior, trimmed.scale, trimmed.theta)
+        found = max(found, other, key=lambda start: _log_likelihood(rotated, start))
     free = rows.free_size
     return found._replace(theta=np.append(found.theta[:free], found.theta[free:] @ rows.svd.vt))
 
 
-def _climbed(rows: Standardised, loss: GLMLoss, scale_prior: ScalePrior, scale: float, theta: Vector) -> Start:
+def _mackay_updates(rows: Standardised, loss: GLMLoss, scale_prior: ScalePrior, scale: float, theta: Vector) -> Start:
     """By MacKay's updates. A flat prior is approached as a wide one."""
-    likelihood, tau, free, own = loss.likelihood, scale_prior.tau, rows.free_size, loss.rows
-    observed, count, ratio = Observed.of(own), float(own.weights.sum()), 0.5
+    likelihood, tau, free, data = loss.likelihood, scale_prior.tau, rows.free_size, loss.rows
+    observed, count, ratio = Observed.of(data), float(data.weights.sum()), 0.5
     eta, used = rows.eta(theta), float(free)
     scale = tau.scale if isinstance(tau, Fixed) else scale
     cauchy, reach = (tau.cauchy, tau.reach) if isinstance(tau, Learned) else (scale, np.inf)
@@ -48,7 +48,7 @@ def _climbed(rows: Standardised, loss: GLMLoss, scale_prior: ScalePrior, scale: 
         unit = float(likelihood.unit(parameters)) or 1.0
         loss = replace(loss, parameters=parameters | ({"group_sd": ratio * unit} if loss.groups else {}))
         theta = minimise(rows, loss, Penalty(0.0, scale**-2), theta, 1e-4)
-        eta, u, _ = loss.settled(rows.eta(theta))
+        eta, u, _ = loss.profiled(rows.eta(theta))
         curvature = loss.derivatives(eta)[1]
         information = curvature @ rows.z**2
         used = resolved = float(np.sum(information / (information + scale**-2)))
@@ -65,7 +65,7 @@ def _climbed(rows: Standardised, loss: GLMLoss, scale_prior: ScalePrior, scale: 
     return Start(loss, theta, scale)
 
 
-def _height(rows: Standardised, start: Start) -> float:
-    loss, own = start.loss, rows.rows
-    eta = loss.settled(rows.eta(start.theta)).eta
-    return float(own.weights @ loss.likelihood.log_density(own.y, eta, loss.parameters, own.precisions))
+def _log_likelihood(rows: Standardised, start: Start) -> float:
+    loss, data = start.loss, rows.rows
+    eta = loss.profiled(rows.eta(start.theta)).eta
+    return float(data.weights @ loss.likelihood.log_density(data.y, eta, loss.parameters, data.precisions))

@@ -1,13 +1,12 @@
-"""From what the user said of the prior's strength to what samplers take."""
+"""From the alpha, scale or sigma that the user gave to the prior of tau and sigma."""
 
 from dataclasses import replace
 
-import numpy as np
-
-from priorlens.distributions.likelihood import Likelihood
+from priorlens.distributions.likelihood_glm import GLMLikelihood
 from priorlens.distributions.prior import Prior
-from priorlens.distributions.scale_prior import Fixed, Learned, ScalePrior, Tied
+from priorlens.distributions.scale_prior import FLAT, Fixed, Learned, ScalePrior, Tied
 from priorlens.errors import InputError
+from priorlens.fitting.model import Model
 from priorlens.fitting.settings import Settings
 from priorlens.numerics.design import Design
 
@@ -19,41 +18,64 @@ def learned_on(design: Design, prior: Prior) -> Learned:
     return Learned(prior.cauchy_width(design), int(design.outsized.sum()))
 
 
-def strength_of(design: Design, settings: Settings, alpha: float | None, sigma: float | None) -> ScalePrior:
-    """`sigma` is as in `ScalePrior`."""
-    if settings.scale is not None:
-        return ScalePrior(Fixed(settings.scale), sigma)
-    if alpha is None:
-        return ScalePrior(learned_on(design, settings.prior), sigma)
-    constant, power = settings.prior.penalised().scale(alpha, design.factor.weight) if alpha else (np.inf, 0)
-    tau = Tied(1 / constant) if power and sigma is None else Fixed(float(constant * (sigma or 1.0) ** power))
-    return ScalePrior(tau, sigma)
-
-
-def bounded_strength(design: Design, settings: Settings, alpha: float | None, free: int) -> ScalePrior:
-    """For a likelihood that has no sigma, with so many `free` coefficients."""
-    tau = strength_of(design, settings, alpha, 1.0).tau
-    if isinstance(tau, Learned):
-        # Each free coefficient has a range that grows with tau. This leaves tau a finite variance even so.
-        tau = replace(tau, reach=REACH * settings.prior.unit_width(design), fall=free + 3)
-    return ScalePrior(tau, 1.0, settings.prior.heavy_tailed / (design.factor.weight * REACH**2))
-
-
-def require_sampler(prior: Prior, likelihood: Likelihood) -> None:
+def scale_prior_for(model: Model, settings: Settings, alpha: float | None) -> tuple[ScalePrior, list[str]]:
+    """The prior of tau and sigma, given any alpha, and what the user must know. Refuses an improper posterior."""
+    design, likelihood, prior = model.design, model.likelihood, settings.prior
     if prior.sparse and not likelihood.takes_subsets:
         raise InputError(
             f'The {likelihood.name} likelihood has no spike-and-slab sampler. Its sparse prior is "horseshoe".'
         )
+    if likelihood.width_parameter is None:
+        return _without_sigma(design, settings, alpha), []
 
-
-def require_residuals(design: Design, alpha: float | None, sigma: float | None) -> None:
-    problem = design.problem
+    sigma, problem, notes = likelihood.fixed.get("sigma"), design.problem, []
     if alpha == 0 and problem.saturates and (problem.wide or sigma is None):
         raise InputError(
             f"With alpha 0, {problem.size:,} terms can fit these rows exactly whatever the "
             "target is, so there is no posterior. Give a positive alpha, or leave it out to have it learned."
         )
+    if design.factor.distinct < design.factor.count and sigma is None:
+        notes.append("Repeated rows add weight, but with so few distinct rows for the terms they say nothing of sigma.")
+    if isinstance(likelihood, GLMLikelihood):
+        if sigma is None and is_noiseless(design):
+            raise InputError(
+                f"The target is an exact linear function of the columns, so it has no {likelihood.name} noise."
+            )
+    elif is_noiseless(design):
+        if model.dependence is not None:
+            raise InputError(
+                "The target is an exact linear function of the columns, so there is no noise to be dependent."
+            )
+        subject = "The target's logarithm" if likelihood.log_link else "The target"
+        notes.append(f"{subject} is an exact linear function of the columns: there is no noise to infer.")
+        if sigma is None and (settings.learned or alpha == 0):
+            return ScalePrior(FLAT), notes
+        notes[-1] += " The intervals reflect only the penalty or sigma that was given."
+    return ScalePrior(_tau(design, settings, alpha, sigma), sigma), notes
 
 
 def is_noiseless(design: Design) -> bool:
     return design.fits_exactly() and not design.problem.saturates
+
+
+def _tau(design: Design, settings: Settings, alpha: float | None, sigma: float | None) -> Learned | Fixed | Tied:
+    if settings.scale is not None:
+        return Fixed(settings.scale)
+    if alpha is None:
+        return learned_on(design, settings.prior)
+    if alpha == 0:
+        return FLAT
+    constant, power = settings.prior.penalised().scale(alpha, design.factor.weight)
+    if power and sigma is None:
+        return Tied(1 / constant)
+    return Fixed(float(constant * (sigma or 1.0) ** power))
+
+
+def _without_sigma(design: Design, settings: Settings, alpha: float | None) -> ScalePrior:
+    tau = _tau(design, settings, alpha, 1.0)
+    if isinstance(tau, Learned):
+        # Each free coefficient has a range that grows with tau. This leaves tau a finite variance even so.
+        free = design.layout.intercept + len(design.free_target)
+        tau = replace(tau, reach=REACH * settings.prior.unit_width(design), fall=free + 3)
+    damping = 1 / (design.factor.weight * REACH**2) if settings.prior.heavy_tailed else 0.0
+    return ScalePrior(tau, 1.0, damping)

@@ -8,6 +8,7 @@ import pandas as pd
 
 from priorlens.distributions.prior import PenalisedPrior
 from priorlens.errors import InputError
+from priorlens.fitting.kernels import with_pilot_parameters
 from priorlens.fitting.model import Model
 from priorlens.numerics.arrays import Matrix, Vector
 from priorlens.options import positive
@@ -27,6 +28,7 @@ class Path:
 
 
 def path_of(model: Model, terms: list[str], prior: PenalisedPrior, alphas: Sequence[float] | Vector | None) -> Path:
+    model = with_pilot_parameters(model)
     grid = model.alpha_grid(prior) if alphas is None else checked_alphas(alphas)
     return Path(grid, *model.modes(prior, grid), terms)
 

@@ -25,7 +25,7 @@ BLOCK_VALUES = 1_000_000
 LIMITED_SHARE = 0.05
 
 
-class Doubt(NamedTuple):
+class ImputedCells(NamedTuple):
     """What guessed cells add to eta: by row and source, how much of each; by source and draw, its mean and variance."""
 
     amounts: Matrix
@@ -33,7 +33,7 @@ class Doubt(NamedTuple):
     variances: Matrix
 
 
-def doubt_of(rows: NewRows, fit: Result, coef: Matrix) -> Doubt | None:
+def imputed_cells(rows: NewRows, fit: Result, coef: Matrix) -> ImputedCells | None:
     """A filled gap adds its squared effect times its variance, and an unknown level the spread of the known ones."""
     encoding, sources = fit.encoding, []
     for term, (where, variance) in rows.filled.items():
@@ -50,7 +50,7 @@ def doubt_of(rows: NewRows, fit: Result, coef: Matrix) -> Doubt | None:
     amounts = np.zeros((len(rows.x), len(sources)))
     for k, (where, size) in enumerate(zip(places, sizes, strict=True)):
         amounts[where, k] = size
-    return Doubt(amounts, np.array(means), np.array(variances))
+    return ImputedCells(amounts, np.array(means), np.array(variances))
 
 
 def _new_level(contrasts: Matrix, shares: Vector, likelihood: Likelihood) -> tuple[Vector, Vector]:
@@ -113,7 +113,7 @@ class Predictor(NamedTuple):
         return eta, variance
 
     def predict(
-        self, rows: Rows, asked: Query, where: Indices | None = None, doubt: Doubt | None = None
+        self, rows: Rows, asked: Query, where: Indices | None = None, imputed: ImputedCells | None = None
     ) -> dict[str, Vector]:
         """`Likelihood.predictive`, a block of rows at a time. Under a log link it also says which are `limited`."""
 
@@ -121,9 +121,9 @@ class Predictor(NamedTuple):
             block, places = rows.take(part), None if where is None else where[part]
             eta, variance = self.eta(block, places)
             of_cells: Matrix | float = 0.0
-            if doubt is not None:
-                eta += doubt.amounts[part] @ doubt.means
-                of_cells = doubt.amounts[part] @ doubt.variances
+            if imputed is not None:
+                eta += imputed.amounts[part] @ imputed.means
+                of_cells = imputed.amounts[part] @ imputed.variances
                 variance = np.asarray(of_cells if variance is None else variance + of_cells)
             held, variance = self.limited(eta, variance, block)
             found = self.likelihood.predictive(held, self.parameters, block.precisions, variance, asked.take(part))
@@ -167,15 +167,17 @@ def predict_rows(
     A row that has NaN terms gets NaN. A precision of NaN is the average row's. `place` is each row's in its table.
     """
     usable, likelihood = ~np.isnan(new.x).any(axis=1), fit.settings.likelihood
-    own = np.full(len(usable), np.nan) if precisions is None else precisions / fit.precision_unit
+    relative = np.full(len(usable), np.nan) if precisions is None else precisions / fit.precision_unit
     rows = Rows.plain(new.x if usable.all() else np.where(usable[:, None], new.x, 0.0), np.zeros(len(usable)))
-    rows = rows._replace(precisions=np.nan_to_num(own, nan=fit.precision), offset=np.where(usable, new.offset, 0.0))
+    rows = rows._replace(
+        precisions=np.nan_to_num(relative, nan=fit.precision), offset=np.where(usable, new.offset, 0.0)
+    )
     trials = None if new.trials is None else np.where(usable, new.trials, 1.0)
     where = new.group
     if fit.ordered:
         where = (rows.place if place is None else place) + 1
     drawn = Predictor.of(fit)
-    found = drawn.predict(rows, Query(level, trials=trials), where, doubt_of(new, fit, drawn.points.coef))
+    found = drawn.predict(rows, Query(level, trials=trials), where, imputed_cells(new, fit, drawn.points.coef))
     mode = Predictor.at(fit, fit.point.points, fit.point.parameters, fit.point.latents)
     found["map"] = likelihood.mean(mode.limits.clip(mode.eta(rows, where)[0][:, 0], rows.offset))
     if trials is not None:

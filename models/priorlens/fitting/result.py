@@ -40,7 +40,7 @@ class Point:
 
     @property
     def latents(self) -> Matrix | None:
-        """With a row for each of `points`."""
+        """`latent`, with a row for each of `points`."""
         return None if self.latent is None else self.latent[None]
 
 
@@ -251,8 +251,8 @@ class Result:
         """`coef_draws` of these terms, with each level's measured from the average row."""
         draws = self.coef_draws[:, terms]
         for column, span in self.encoding.categories:
-            if (own := (span.start <= terms) & (terms < span.stop)).any():
-                draws[:, own] -= (column.by_level(self.coef_draws[:, span]) @ column.shares)[:, None]
+            if (is_level := (span.start <= terms) & (terms < span.stop)).any():
+                draws[:, is_level] -= (column.by_level(self.coef_draws[:, span]) @ column.shares)[:, None]
         return draws
 
     def column_effects(self, level: float = 0.9) -> pd.DataFrame:
@@ -275,11 +275,10 @@ class Result:
         parts = []
         columns = ["map", *_DESCRIBED, "rows"]
         for column, span in self.encoding.categories:
-            draws, mode = column.by_level(self.coef_draws[:, span]), column.by_level(self.point.coef[span])
-            described, rows = (
-                _describe(draws - (draws @ column.shares)[:, None], level),
-                column.rows_by_level(self.count),
-            )
+            draws = column.by_level(self.coef_draws[:, span])
+            mode = column.by_level(self.point.coef[span])
+            described = _describe(draws - (draws @ column.shares)[:, None], level)
+            rows = column.rows_by_level(self.count)
             parts.append(np.column_stack([mode - mode @ column.shares, described, rows.round(6)]))
         names = [f"{column.name}[{name}]" for column, _ in self.encoding.categories for name in column.levels]
         table = pd.DataFrame(np.vstack([np.empty((0, len(columns))), *parts]), pd.Index(names, name="term"), columns)

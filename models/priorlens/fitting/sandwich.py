@@ -18,11 +18,10 @@ import numpy as np
 
 from priorlens.data.dataset import Dataset
 from priorlens.data.rows import Rows
-from priorlens.distributions.likelihood_glm import GLMLikelihood
 from priorlens.fitting.estimation import Estimate
+from priorlens.fitting.model import working_rows
 from priorlens.numerics.arrays import Matrix, Vector
 from priorlens.samplers.posterior import Posterior
-from priorlens.solvers.glm_loss import GLMLoss
 
 # A flat prior is taken as one that is this many standard errors wide.
 FLAT_WIDTH = 1e4
@@ -77,7 +76,7 @@ def design_effect(data: Dataset, found: Estimate) -> float:
     return scores.dispersion / unit**2 * (1 + 2 / scores.degrees_of_freedom)
 
 
-def stretched(data: Dataset, found: Estimate) -> Posterior:
+def adjusted_draws(data: Dataset, found: Estimate) -> Posterior:
     """The posterior with J in place of H in every direction, but at its own overall width."""
     basis, posterior = _basis(found), found.posterior
     scores = _scores(data, found, basis)
@@ -96,7 +95,8 @@ def stretched(data: Dataset, found: Estimate) -> Posterior:
 def _basis(found: Estimate) -> Basis:
     """The prior is taken as Normal, as wide for each term as its scale or, if they are larger, the term's draws."""
     model, posterior = found.model, found.posterior
-    design, unit = model.quadratic(posterior.mean), float(model.likelihood.unit(found.point.parameters))
+    design = model.quadratic(posterior.mean)
+    unit = float(model.likelihood.unit(found.point.parameters))
     root = design.root[:, :-1] * design.scales
     widths = np.maximum(found.point.scale / design.scales, np.sqrt(np.mean(posterior.points.coef**2, axis=0)) / unit)
     flat = FLAT_WIDTH / np.maximum(np.linalg.norm(root, axis=0), 1e-150)
@@ -118,10 +118,7 @@ def _scores(data: Dataset, found: Estimate, basis: Basis) -> Scores:
     likelihood, parameters, at = found.model.likelihood, found.point.parameters, found.posterior.mean
 
     def of_rows(rows: Rows) -> Scores:
-        if isinstance(likelihood, GLMLikelihood):
-            working = GLMLoss(rows, likelihood, parameters, None).working(at)
-        else:
-            working = rows.fitting(rows.response)
+        working = working_rows(likelihood, parameters, at, rows)
         curvature, copies = working.weights * working.precisions, rows.trials if has_copies else 1.0
         g = np.sqrt(curvature)[:, None] * basis.of_rows(rows.x)
         unexplained = np.maximum(1 - np.sum(g**2, axis=1) / copies, 1e-9)

@@ -48,12 +48,17 @@ def checked_settings(
         prior.penalised()
     if prior.sparse and sampling.sampler == "nuts":
         raise InputError(f"NUTS cannot sample the exact zeros of the {prior.name} prior. Use the default sampler.")
-    if isinstance(alpha, str) and alpha != "cv":
-        raise InputError(f'alpha must be a number or "cv", not "{alpha}".')
+    checked: Alpha = None
+    if isinstance(alpha, str):
+        if alpha != "cv":
+            raise InputError(f'alpha must be a number or "cv", not "{alpha}".')
+        checked = "cv"
+    elif alpha is not None:
+        checked = positive("alpha", alpha, or_zero=True)
     return Settings(
         prior.learned() if alpha is None and scale is None else prior,
         likelihood,
-        None if alpha is None else "cv" if isinstance(alpha, str) else positive("alpha", alpha, or_zero=True),
+        checked,
         None if scale is None else positive("scale", scale),
         sampling,
     )
@@ -70,9 +75,11 @@ def settings_for_each(
     """Each option goes to the priors that have it. One that none has is left for `prior_named` to refuse."""
     if not priors:
         raise InputError("Name at least one prior.")
-    own = {name: options_of(kind_named("prior", name, PRIORS)) for name in priors}
-    unclaimed = options.keys() - set[str]().union(*own.values())
-    chosen = [prior_named(name, **{key: options.get(key) for key in own[name] | unclaimed}) for name in priors]
+    options_by_prior = {name: options_of(kind_named("prior", name, PRIORS)) for name in priors}
+    unclaimed = options.keys() - set[str]().union(*options_by_prior.values())
+    chosen = [
+        prior_named(name, **{key: options.get(key) for key in options_by_prior[name] | unclaimed}) for name in priors
+    ]
     return [
         checked_settings(prior, likelihood, alpha, scale, sampling)
         for prior in {each.name: each for each in chosen}.values()

@@ -129,7 +129,7 @@ def _from_record(record: dict[str, Any], draws: dict[str, Any]) -> Result:
         raise ValueError("the draws and the encoding have different terms")
     likelihood = LIKELIHOODS[settings["likelihood"].pop("name")](**settings["likelihood"])
     kind = dependence_of(encoding)
-    own = {name: draws[name] for name in (*likelihood.parameters, *([kind.parameter] if kind else []))}
+    aux_params = {name: draws[name] for name in (*likelihood.parameters, *([kind.parameter] if kind else []))}
     if (kind is None) != (draws["latent"] is None):
         raise ValueError("the draws of what is latent are missing")
     point["latent"] = point["latent"] and np.array(point["latent"], dtype=float)
@@ -157,7 +157,7 @@ def _from_record(record: dict[str, Any], draws: dict[str, Any]) -> Result:
         point=_with_floats(Point, {**point, "coef": np.array(point["coef"], dtype=float)}),
         posterior=Posterior(
             **{name: draws[name] for name in (*DRAWN, "latent", "stats")},
-            parameters=own,
+            parameters=aux_params,
             measured=mixing,
             **record["run"],
         ),
@@ -182,7 +182,8 @@ def _encoding(coded: dict[str, Any]) -> Encoding:
             }
         )
 
-    columns, coded["group"] = tuple(map(column, coded["columns"])), coded["group"] and column(coded["group"])
+    columns = tuple(map(column, coded["columns"]))
+    coded["group"] = coded["group"] and column(coded["group"])
     if imputer := coded.pop("filling"):
         models = tuple(Neighbourhood(*map(np.array, each)) for each in imputer["models"])
         corrections = (

@@ -1,14 +1,14 @@
-"""The model of classes or counts that stay in Dask, in a few passes over them.
+"""A GLM whose rows stay in Dask, fitted in a few passes over them.
 
-At a point near the posterior, the rows' weighted factors merge into a least-squares problem with the likelihood's
-gradient and curvature. The samplers for Normal rows draw from that stand-in, and one more pass weighs their draws by
-the true likelihood.
+At a point near the posterior, the partitions' working factors merge into a `Gaussian` model with the likelihood's
+gradient and curvature: a step of iteratively reweighted least squares. The Gaussian kernels sample that quadratic
+approximation, and one more pass weighs their draws by the true likelihood.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, Self, cast
+from functools import partial
+from typing import TYPE_CHECKING, Self, cast
 
 import numpy as np
 
@@ -22,218 +22,158 @@ from priorlens.distributions.scale_prior import Learned, ScalePrior
 from priorlens.errors import InputError
 from priorlens.fitting.gaussian import Gaussian
 from priorlens.fitting.glm import GLM
-from priorlens.fitting.hyperprior import bounded_strength, require_sampler
-from priorlens.fitting.settings import Settings
-from priorlens.numerics.arrays import Indices, Matrix, Vector
+from priorlens.fitting.model import Model, working_rows
+from priorlens.numerics.arrays import Indices, Vector
 from priorlens.numerics.design import Coefficients, Design, Layout
 from priorlens.numerics.factor import Factor, merge
 from priorlens.numerics.problem import Penalty
-from priorlens.numerics.threads import serial_blas, silent
-from priorlens.samplers.chains import Draws, Sampler
-from priorlens.samplers.importance import Corrected, FromStandIn, ParameterGrid, log_likelihoods, parameter_grid
-from priorlens.solvers.glm_loss import GLMLoss
+from priorlens.numerics.threads import serial_blas
+from priorlens.samplers.importance import IN_MEMORY, log_likelihoods
 
 if TYPE_CHECKING:
     from priorlens.data.distributed import DistributedDataset
-    from priorlens.mode.conditional import ModeModel
 
 MOST_PASSES = 20
-IN_MEMORY = "Fit it in memory, where no stand-in is used."
-
-
-@dataclass(frozen=True, eq=False)
-class StandIn(Gaussian):
-    """Its `factor` sets the scales and the prior's width. `local` is the stand-in's, made at the parameters `held`."""
-
-    likelihood: GLMLikelihood
-    local: Factor
-    held: Parameters
-
-    @cached_property
-    def whitened(self) -> Design:
-        return self.design_of(self.local)
-
-    @cached_property
-    def parameters(self) -> Parameters:
-        return self.held
-
-    def plug_in_parameters(self, training_loss: float, held_out_loss: float) -> dict[str, Parameters]:
-        return {"cv": self.held}
-
-    def working(self, rows: Rows, at: Coefficients) -> Rows:
-        return _working(self.likelihood, self.parameters, at, rows)
-
-    def loss(self, points: Coefficients) -> Vector:
-        """Up to a constant."""
-        return self.local.mean_squared_error(*points) * self.local.weight / self.weight
-
-    def distance(self, one: Coefficients, other: Coefficients) -> float:
-        """Squared, in standard errors."""
-        change = self.local.fitted_by(one.coef[0], float(one.intercept[0]))
-        return float(change.mean_squared_error(*other)[0] * self.local.weight)
-
-    def joined(self, parts: Sequence[Self]) -> Self:
-        return replace(self, factor=merge([each.factor for each in parts]), local=merge([each.local for each in parts]))
-
-    def projection_target(self, draws: Coefficients) -> Self:
-        return replace(self, local=self.local.fitted_by(draws.coef.mean(axis=0), float(draws.intercept.mean())))
-
-    def scale_prior(self, settings: Settings, alpha: float | None) -> tuple[ScalePrior, list[str]]:
-        require_sampler(settings.prior, self.likelihood)
-        if settings.sampling.sampler == "nuts":
-            raise InputError(f"NUTS needs the rows of a {self.likelihood.name} fit in memory. Use the default sampler.")
-        return bounded_strength(self.design, settings, alpha, self.layout.intercept + len(self.design.free_target)), []
-
-    def sampler(self, settings: Settings, scale_prior: ScalePrior, rngs: list[np.random.Generator]) -> FromStandIn:
-        return FromStandIn(super().sampler(settings, scale_prior, rngs), self.whitened, self.held, rngs[0].spawn(1)[0])
-
-    def to_user(self, draws: Draws, rng: np.random.Generator) -> Coefficients:
-        return FromStandIn.points(draws)
-
-    @cached_property
-    def _is_noiseless(self) -> bool:
-        return False
 
 
 @dataclass
 class Anchor:
-    """Where the last pass was made, and what it gave."""
+    """Where the last pass was made, and the approximation that it gave."""
 
     point: Coefficients
-    stand_in: StandIn
+    approx: Gaussian
+
+    def distance(self, point: Coefficients) -> float:
+        """The squared distance to this point, in standard errors."""
+        working = self.approx.weighted
+        change = working.fitted_by(point.coef[0], float(point.intercept[0]))
+        return float(change.mean_squared_error(*self.point)[0] * working.weight)
 
 
-@dataclass(frozen=True, eq=False)
-class Streamed(StandIn):
-    """It moves its `anchor` to wherever an exact answer is wanted. Folds and rough answers use the stand-in there."""
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Streamed(Model):
+    """It moves its `anchor` to wherever an exact answer is wanted. Folds and rough answers use the approximation there.
 
+    Losses are known only up to a constant, so they all come from one approximation, `approx`, which stays where it is.
+    """
+
+    likelihood: GLMLikelihood
     data: Dataset
+    approx: Gaussian
     anchor: Anchor = field(repr=False)
 
     @staticmethod
     def of(data: Dataset, likelihood: GLMLikelihood, layout: Layout) -> "Streamed":
         """The first pass is at a fit to the table's sample."""
-        sample = GLM(data.rows, data.encoding.terms, likelihood, layout)
+        sample = GLM(likelihood=likelihood, layout=layout, rows=data.rows, terms=data.encoding.terms)
         start = sample.start(ScalePrior(Learned(sample.design.prior_width), 1.0))
-        point, held = sample.fitted.to_user(start.theta[None]), start.loss.parameters
-        first = StandIn(data.factor, likelihood, layout, _local(data, likelihood, held, point), held)
-        return Streamed(data.factor, likelihood, layout, first.local, held, data, Anchor(point, first))
-
-    def at(self, parameters: Parameters, near: Coefficients | None = None) -> Self:
-        return replace(self, held=parameters, local=self.anchor.stand_in.local)
-
-    def quadratic(self, at: Coefficients) -> Design:
-        """Within the posterior's reach, one stand-in is as good as another."""
-        now = self.anchor.stand_in
-        if now.distance(at, self.anchor.point) > 25 * (self.design.problem.size + 5):
-            now = self._stand_in(at, self.held)
-        return now.whitened
-
-    def part(self, data: Dataset, which: Indices) -> Self:
-        raise InputError("That needs the rows in memory.")
-
-    def folds(self, data: Dataset, seed: int) -> list[Fold[Any]]:
-        local = cast("DistributedDataset", data).folds_of(
-            partial(_working, self.likelihood, self.held, self.anchor.point), seed
+        point, parameters = sample.fitted.to_user(start.theta[None]), start.loss.parameters
+        approx = _approximation(data, likelihood, layout, parameters, point)
+        anchor = Anchor(point, approx)
+        return Streamed(
+            likelihood=likelihood, layout=layout, parameters=parameters, data=data, approx=approx, anchor=anchor
         )
 
-        def both(plain: Factor, weighted: Factor) -> StandIn:
-            return StandIn(plain, self.likelihood, self.layout, weighted, self.held)
+    def at(self, parameters: Parameters, near: Coefficients | None = None) -> Self:
+        return replace(self, parameters=parameters, approx=self.anchor.approx)
 
-        return [
-            Fold(both(fold.own, other.own), list(map(both, fold.others, other.others)), fold.scored, fold.sampled)
-            for fold, other in zip(data.folds(seed), local, strict=True)
-        ]
+    @property
+    def weight(self) -> float:
+        return self.approx.weight
 
-    def joined(self, parts: Sequence[Any]) -> Any:
-        return parts[0].joined(parts)
+    @property
+    def design(self) -> Design:
+        return self.approx.design
 
-    def projection_target(self, draws: Coefficients) -> Any:
-        return self.anchor.stand_in.projection_target(draws)
+    def quadratic(self, at: Coefficients) -> Design:
+        """Within the posterior's reach, one approximation is as good as another."""
+        if self.anchor.distance(at) > 25 * (self.design.problem.size + 5):
+            return self._approximation(self.parameters, at).whitened
+        return self.anchor.approx.whitened
+
+    def loss(self, points: Coefficients) -> Vector:
+        return self.approx.loss(points)
+
+    def duality_gap(self, penalty: Penalty, at: Coefficients) -> float:
+        return self.anchor.approx.duality_gap(penalty, at)
+
+    def alpha_grid(self, prior: PenalisedPrior) -> Vector:
+        return self.approx.alpha_grid(prior)
 
     def minimisers(self, penalties: Sequence[Penalty], exact: bool = True) -> Coefficients:
         if not exact:
-            return self.anchor.stand_in.minimisers(penalties, exact)
+            return self.anchor.approx.minimisers(penalties, exact)
         if len(penalties) > 1:
             raise InputError("Through Dask, each alpha of a path would take several passes over the table.")
-        return self._settled(lambda stand_in: stand_in.minimisers(penalties), 1e-22 * self.local.weight, self.held)
+        tolerance = 1e-22 * self.approx.weighted.weight
+        return self.converge(lambda approx: approx.minimisers(penalties), tolerance, self.parameters)
 
-    def duality_gap(self, penalty: Penalty, at: Coefficients) -> float:
-        return self.anchor.stand_in.duality_gap(penalty, at)
+    def nested(self, order: Sequence[int], sizes: Sequence[int]) -> Coefficients:
+        return self.approx.nested(order, sizes)
 
-    def pymc_mode(
-        self, prior: PenalisedPrior, unit: float, scale: float
-    ) -> tuple["ModeModel", Callable[[Matrix], Coefficients]]:
-        """PyMC cannot hold the rows, so it gets the stand-in at the mode. The check on the rows judges both."""
-        self.modes(prior, [float(prior.alpha(np.asarray(unit), np.asarray(scale), self.weight))])
-        return self.anchor.stand_in.pymc_mode(prior, unit, scale)
+    def part(self, data: Dataset, which: Indices) -> GLM:
+        """The rows of `data` are the table's sample, which is in memory."""
+        rows = data.rows.take(which)
+        return GLM(likelihood=self.likelihood, layout=self.layout, rows=rows, terms=data.encoding.terms)
 
-    def pymc_model(self, data: Dataset, settings: Settings, scale_prior: ScalePrior) -> Any:
-        raise InputError(f"The PyMC model of a {self.likelihood.name} fit needs its rows in memory.")
+    def folds(self, data: Dataset, seed: int) -> list[Fold[Model]]:
+        def approximation(factor: Factor, working_factor: Factor) -> Model:
+            return replace(self.approx, factor=factor, working_factor=working_factor, parameters=self.parameters)
 
-    def sampler(self, settings: Settings, scale_prior: ScalePrior, rngs: list[np.random.Generator]) -> Any:
-        def draws(stand_in: StandIn) -> Coefficients:
-            return FromStandIn.points(stand_in.sampler(settings, scale_prior, rngs[0].spawn(2)).draw(100, 1, silent))
+        to_working = partial(working_rows, self.likelihood, self.parameters, self.anchor.point)
+        working_folds = cast("DistributedDataset", data).folds_of(to_working, seed)
+        folds = []
+        for fold, working in zip(data.folds(seed), working_folds, strict=True):
+            others = list(map(approximation, fold.others, working.others))
+            folds.append(Fold(approximation(fold.own, working.own), others, fold.scored, fold.sampled))
+        return folds
 
-        def centre(stand_in: StandIn) -> Coefficients:
-            return draws(stand_in).mean
+    def joined(self, parts: Sequence[Model]) -> Model:
+        return parts[0].joined(parts)
 
-        near, grid = self.design.problem.size + 5.0, None
-        self._settled(centre, near, self.anchor.stand_in.held)
-        if self.held.keys() - self.likelihood.fixed.keys():
-            # Given a draw, and not the mean, which fits the rows better than any draw and so understates their noise.
-            coef, intercept = draws(self.anchor.stand_in)
-            grid = self._parameter_grid(Coefficients(coef[-1:], intercept[-1:]))
-            self._settled(centre, near, {grid.name: float(grid.quantile(0.5))})
-        stand_in: Sampler = self.anchor.stand_in.sampler(settings, scale_prior, rngs)
-        local, rng = self.anchor.stand_in.local, rngs[0].spawn(1)[0]
-        return Corrected(stand_in, local, grid, self._log_likelihoods, rng, IN_MEMORY)
+    def projection_target(self, draws: Coefficients) -> Model:
+        return self.anchor.approx.projection_target(draws)
 
-    def _log_likelihoods(self, points: Coefficients, parameters: Parameters) -> Vector:
-        by_partition = self.data.over_rows(partial(_log_likelihoods, self.likelihood, points, parameters))
-        return np.asarray(np.sum(by_partition, axis=0))
-
-    def _parameter_grid(self, at: Coefficients) -> ParameterGrid:
-        ((name, guess),) = self.held.items()
-
-        def log_likelihood_at(values: Vector) -> Vector:
-            points = Coefficients(*(np.repeat(each, len(values), axis=0) for each in at))
-            return self._log_likelihoods(points, {name: values})
-
-        return parameter_grid(name, float(guess), log_likelihood_at, self.likelihood)
-
-    def _stand_in(self, at: Coefficients, held: Parameters) -> StandIn:
-        return StandIn(self.factor, self.likelihood, self.layout, _local(self.data, self.likelihood, held, at), held)
-
-    def _settled(self, solve: Callable[[StandIn], Coefficients], near: float, held: Parameters) -> Coefficients:
-        """Newton's method: move the anchor to what its stand-in gives, until that is `near`."""
+    def converge(
+        self, solve: Callable[[Gaussian], Coefficients], tolerance: float, parameters: Parameters
+    ) -> Coefficients:
+        """Newton's method: move the anchor to what `solve` makes of its approximation, until that is near it."""
         anchor, last = self.anchor, np.inf
-        if anchor.stand_in.held != held:
-            anchor.stand_in = self._stand_in(anchor.point, held)
+        if anchor.approx.parameters != parameters:
+            anchor.approx = self._approximation(parameters, anchor.point)
         for _ in range(MOST_PASSES):
-            point = solve(anchor.stand_in)
-            distance = anchor.stand_in.distance(point, anchor.point)
-            if distance < near or last / 2 < distance < 1e-10:  # the latter is rounding
+            point = solve(anchor.approx)
+            distance = anchor.distance(point)
+            if distance < tolerance or last / 2 < distance < 1e-10:  # the latter is rounding
                 return point
-            anchor.point, anchor.stand_in, last = point, self._stand_in(point, held), distance
+            anchor.point, anchor.approx, last = point, self._approximation(parameters, point), distance
         raise InputError(
             f"The {self.likelihood.name} fit did not settle in {MOST_PASSES} passes over the Dask table. "
             f"Some terms may separate its rows. {IN_MEMORY}"
         )
 
+    def log_likelihoods(self, points: Coefficients, parameters: Parameters) -> Vector:
+        """The true log likelihood of all the rows at each point, in one pass."""
+        by_partition = self.data.over_rows(partial(_log_likelihoods, self.likelihood, points, parameters))
+        return np.asarray(np.sum(by_partition, axis=0))
 
-def _working(likelihood: GLMLikelihood, held: Parameters, at: Coefficients, rows: Rows) -> Rows:
-    return GLMLoss(rows, likelihood, held, None).working(at)
+    def _approximation(self, parameters: Parameters, at: Coefficients) -> Gaussian:
+        return _approximation(self.data, self.likelihood, self.layout, parameters, at)
+
+
+def _approximation(
+    data: Dataset, likelihood: GLMLikelihood, layout: Layout, parameters: Parameters, at: Coefficients
+) -> Gaussian:
+    working = merge(data.over_rows(partial(_working_factor, likelihood, parameters, at)))
+    return Gaussian(
+        likelihood=likelihood, layout=layout, parameters=parameters, factor=data.factor, working_factor=working
+    )
+
+
+def _working_factor(likelihood: GLMLikelihood, parameters: Parameters, at: Coefficients, rows: Rows) -> Factor:
+    return working_rows(likelihood, parameters, at, rows).factor(cores=1)
 
 
 def _log_likelihoods(likelihood: GLMLikelihood, points: Coefficients, parameters: Parameters, rows: Rows) -> Vector:
     with serial_blas():  # in a worker too, whose neighbours have the other cores
         return log_likelihoods(likelihood, points, parameters, rows)
-
-
-def _local(data: Dataset, likelihood: GLMLikelihood, held: Parameters, at: Coefficients) -> Factor:
-    return merge(data.over_rows(partial(_factor, likelihood, held, at)))
-
-
-def _factor(likelihood: GLMLikelihood, held: Parameters, at: Coefficients, rows: Rows) -> Factor:
-    return _working(likelihood, held, at, rows).factor(cores=1)

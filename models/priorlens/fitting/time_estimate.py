@@ -7,9 +7,10 @@ from priorlens.distributions.likelihood_glm import GLMLikelihood
 from priorlens.distributions.registry import likelihood_for
 from priorlens.fitting.settings import Settings
 from priorlens.numerics.threads import available_cores
+from priorlens.samplers.exact import exact_cost
 from priorlens.samplers.gibbs_coordinate_kernel import coordinate_cost
-from priorlens.samplers.gibbs_kernel import sweep_cost
-from priorlens.samplers.split_hmc_variants import Plan
+from priorlens.samplers.gibbs_kernel import block_cost
+from priorlens.samplers.split_hmc_variants import Variant
 
 # Multiplications a second, within a matrix product, on one core of an ordinary machine.
 PACE = 2.5e10
@@ -35,13 +36,13 @@ def _sampling(data: Dataset, settings: Settings) -> float:
     """The factors allow for the thinning that is usual with each sampler."""
     rows, terms, prior = data.account.rows_used, len(data.encoding.terms), settings.prior
     rank, sampling = min(rows, terms), settings.sampling
-    block = sweep_cost(rank, terms)
+    block = block_cost(rank, terms)
     if isinstance(likelihood_for(settings.likelihood, data.classes), GLMLikelihood):
-        sweep = Plan(rows, terms, terms > rows, False).cost(2) if data.in_memory else rows * (terms + 80)
+        sweep = Variant(rows, terms, terms > rows, False).cost(2) if data.in_memory else rows * (terms + 80)
     elif prior.heavy_tailed or data.encoding.group or data.encoding.ordered:
         sweep = 8 * block
     elif prior.mixture is None and not prior.sparse:
-        sweep = terms * (2 * rank + 100)
+        sweep = exact_cost(rank, terms)
     else:
         sweep = min(block, (10 if terms > rows else 2) * coordinate_cost(rank, terms))
     cores = min(sampling.cores or available_cores(), sampling.chains)

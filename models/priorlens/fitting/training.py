@@ -24,10 +24,9 @@ from priorlens.fitting.gaussian import Gaussian
 from priorlens.fitting.glm import GLM
 from priorlens.fitting.model import Model
 from priorlens.fitting.result import Result
-from priorlens.fitting.sandwich import design_effect, stretched
+from priorlens.fitting.sandwich import adjusted_draws, design_effect
 from priorlens.fitting.settings import Settings
 from priorlens.fitting.streamed import Streamed
-from priorlens.fitting.whitened import Whitened
 from priorlens.limits import LARGEST_OFFSET, MAX_STORED_DRAWS
 from priorlens.numerics.arrays import Array, Mask, Vector, is_monotone
 from priorlens.numerics.design import Design, Layout
@@ -89,7 +88,9 @@ class Trained(Result):
 
 def model_of(data: Dataset, layout: Layout, asked: Likelihood) -> Model:
     """The one place that decides whether the rows reduce to a factor."""
-    likelihood, rows, kind = likelihood_for(asked, data.classes), data.rows, dependence_of(data.encoding)
+    likelihood = likelihood_for(asked, data.classes)
+    rows = data.rows
+    kind = dependence_of(data.encoding)
     if kind is Groups and likelihood.width_parameter and _largest_group(data) <= 1:
         raise InputError("Every group has one row, so the groups' intercepts cannot be told from the noise.")
     if kind is AR1 and np.any(rows.weights != 1):
@@ -102,10 +103,8 @@ def model_of(data: Dataset, layout: Layout, asked: Likelihood) -> Model:
             'Give the logarithm of the exposure: in the command, --offset "log(COLUMN)".'
         )
     if not isinstance(likelihood, GLMLikelihood):
-        return (
-            Gaussian(data.factor, likelihood, layout)
-            if kind is None
-            else Whitened(data.factor, likelihood, layout, rows, kind)
+        return Gaussian(
+            likelihood=likelihood, layout=layout, factor=data.factor, dependent=kind(rows) if kind else None
         )
     if kind is AR1:
         raise InputError(
@@ -113,7 +112,7 @@ def model_of(data: Dataset, layout: Layout, asked: Likelihood) -> Model:
         )
     if not data.in_memory:
         return Streamed.of(data, likelihood, layout)
-    return GLM(rows, data.encoding.terms, likelihood, layout, kind is Groups)
+    return GLM(likelihood=likelihood, layout=layout, rows=rows, terms=data.encoding.terms, grouped=kind is Groups)
 
 
 def _largest_group(data: Dataset) -> float:
@@ -165,7 +164,7 @@ def fit_dataset(data: Dataset, layout: Layout, settings: Settings, progress: Pro
         settings = replace(settings, likelihood=model.likelihood, prior=settings.prior.on_weights(data.weights.unit))
         found = estimate(model, settings, lambda: fold_splits(model, data, sampling.seed), progress)
         if not data.weights.are_counts and model.dependence is None and found.posterior.method != "none":
-            found = replace(found, posterior=stretched(data, found))
+            found = replace(found, posterior=adjusted_draws(data, found))
         undetermined = _undetermined_by_flat_prior(model.design, found.point.alpha == 0)
     notes = list(found.notes)
     if data.encoding.ordered and is_monotone(data.rows.y):
@@ -203,8 +202,7 @@ def fit_dataset(data: Dataset, layout: Layout, settings: Settings, progress: Pro
 def _undetermined_by_flat_prior(design: Design, all_flat: bool) -> Mask:
     penalised = design.layout.penalised
     undetermined = np.zeros(len(penalised), dtype=bool)
-    basis = np.linalg.qr(design.free_root).Q if design.free_root.size else design.free_root
-    undetermined[~penalised] = np.sum(basis**2, axis=1) < 1 - 1e-9
+    undetermined[~penalised] = design.exempt_null_space.diagonal() > 1e-9
     if all_flat:
         undetermined[penalised] = np.sum(design.problem.svd.vt**2, axis=0) < 1 - 1e-9
     return undetermined

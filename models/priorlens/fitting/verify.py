@@ -1,57 +1,73 @@
-"""The check of a fit: is the PyMC model's mode the penalised fit?"""
+"""The check: is the mode that PyMC's `find_MAP` finds the penalised fit?
 
+The two answers come from separate code. PyMC is given the prior and its width (mode/pymc_model.py), and the solver is
+given alpha (solvers/ridge_lasso.py). Neither sees the other's answer.
+"""
+
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from priorlens.fitting.model import first_of
+from priorlens.fitting.export import pymc_model
+from priorlens.fitting.glm import GLM
 from priorlens.fitting.result import Result
 from priorlens.fitting.training import Trained
 from priorlens.mode.kkt_on_rows import Held, breach_on_rows
 from priorlens.mode.verdict import Verification, difference, ill_conditioning, judge
-from priorlens.numerics.arrays import Vector
+from priorlens.numerics.arrays import Array, Vector
 from priorlens.numerics.design import Coefficients
 from priorlens.numerics.optimality import shortest_equivalent
 from priorlens.numerics.threads import serial_blas
 
+if TYPE_CHECKING:
+    from priorlens.mode.conditional import Conditional
+
 
 def verify(fit: Trained) -> Verification:
-    """PyMC is given the prior, its width and the rows; the solver is given alpha. Neither sees the other's answer."""
+    """Find the mode both ways, and judge the answers against each other and against the optimality conditions."""
     model, prior, point = fit.training.model, fit.settings.prior.penalised(), fit.point
     penalty = prior.penalty(point.alpha, model.weight)
     with serial_blas():
-        solver, (written, to_user) = model.minimisers([penalty]), model.pymc_mode(prior, fit.unit, point.scale)
-        mode = written.exact()
-        points = to_user(np.array([mode.mode, mode.stopped]))
-        pymc, design = first_of(points), model.quadratic(solver)
-        problem, solved, (finished, found) = (
-            design.problem,
-            design.to_fitted(solver.coef[0]),
-            design.to_fitted(points.coef),
-        )
-        gap = max(model.duality_gap(penalty, each) for each in (pymc, solver))
-        judgement = replace(judge(problem, penalty, finished, solved), duality_gap=gap)
-        undetermined = shortest_equivalent(problem, penalty, solved)[1]
-        if undetermined.any():
-            pymc = design.to_user(shortest_equivalent(problem, penalty, finished)[0][None].copy())
+        # 1. The penalised fit, by the solver.
+        solver = model.minimisers([penalty])
+        design = model.quadratic(solver)
+        problem, w_solver = design.problem, design.to_fitted(solver.coef[0])
+
+        # 2. The MAP estimate, by `pm.find_MAP` and the Newton steps that finish its work.
+        conditional = _conditional(fit)
+        found = conditional.mode()
+        pymc = _coefficients(fit, conditional.parts.named(found.mode))
+        w_pymc = design.to_fitted(pymc.coef[0])
+
+        # 3. They must be equal, have the same zeros, and each leave no duality gap.
+        gap = max(model.duality_gap(penalty, pymc), model.duality_gap(penalty, solver))
+        judgement = replace(judge(problem, penalty, w_pymc, w_solver), duality_gap=gap)
+        undetermined = shortest_equivalent(problem, penalty, w_solver)[1]
+        if undetermined.any():  # of the many minimisers, the shortest is shown
+            pymc = design.to_user(shortest_equivalent(problem, penalty, w_pymc)[0][None].copy())
+
+        # 4. Both were given the same scaling of the rows. So the KKT conditions must hold on the user's own, too.
         candidates = Coefficients(*map(np.concatenate, zip(pymc, solver, point.points, strict=True)))
         held = Held(model.likelihood, point.parameters, model.latent(candidates))
         row_violation = breach_on_rows(fit.training.data, fit.layout, held, prior, point.alpha, candidates)
+
         worst = float(np.nanmax([judgement.max_error, gap, judgement.violation, row_violation]))
         condition, dependent = ill_conditioning(design, penalty, solver.coef[0] != 0, worst)
+
+    # find_MAP's own stopping point is measured from the member of the solution set that it was heading for.
+    w_stopped = conditional.parts.named(found.stopped)["w"]
     terms = np.array(fit.terms, dtype=object)
-    answers = pd.DataFrame(np.column_stack(candidates).T + 0.0, [*terms, fit.encoding.intercept_label])
-    answers = answers if fit.layout.intercept else answers.iloc[:-1]
     return Verification(
         **vars(judgement),
-        pymc=answers[0].rename("pymc"),
-        solver=answers[1].rename("solver"),
+        pymc=_series(fit, pymc, "pymc"),
+        solver=_series(fit, solver, "solver"),
         undetermined=tuple(terms[fit.layout.penalised][undetermined]),
-        # find_MAP's own stopping point is measured from the member of the solution set that it was heading for.
-        find_map_error=difference(problem, penalty, found, finished if undetermined.any() else solved),
-        find_map_iterations=mode.iterations,
-        newton_steps=mode.newton_steps,
+        find_map_error=difference(problem, penalty, w_stopped, w_pymc if undetermined.any() else w_solver),
+        find_map_iterations=found.iterations,
+        newton_steps=found.newton_steps,
         row_violation=row_violation,
         ill_conditioned=tuple(terms[dependent]),
         condition=condition if dependent.any() else None,
@@ -59,11 +75,10 @@ def verify(fit: Trained) -> Verification:
     )
 
 
-def plain_map(fit: Trained) -> Vector:
+def unaided_map(fit: Trained) -> Vector:
     """The coefficients that `pm.find_MAP` gives unaided, though on variables that are well scaled."""
     with serial_blas():
-        written, to_user = fit.training.model.pymc_mode(fit.settings.prior.penalised(), fit.unit, fit.point.scale)
-        return np.asarray(to_user(written.plain()[None]).coef[0])
+        return np.asarray(_coefficients(fit, _conditional(fit).unaided()).coef[0])
 
 
 def with_check[T: Result](fit: T, check: Verification) -> T:
@@ -73,3 +88,34 @@ def with_check[T: Result](fit: T, check: Verification) -> T:
         values = np.append(check.pymc.to_numpy(), 0.0)
         point = replace(point, coef=values[: len(fit.terms)], intercept=float(values[len(fit.terms)]))
     return replace(fit, check=check, point=point)
+
+
+def _conditional(fit: Trained) -> "Conditional":
+    """The fit's PyMC model, with tau and the auxiliary parameters held where its MAP holds them."""
+    from priorlens.mode.conditional import conditional_gaussian, conditional_glm
+
+    model, prior, point = fit.training.model, fit.settings.prior.penalised(), fit.point
+    if not isinstance(model, GLM):
+        # Without noise the prior is flat, and the mode is the same for every sigma.
+        sigma = fit.unit or float(model.design.factor.sd[-1])
+        return conditional_gaussian(model.quadratic(point.points).problem, prior, sigma, point.scale)
+    near = None
+    if not model.likelihood.convex:
+        near = model.local_start, model.row_loss.profiled(model.fitted.eta(model.local_start)).u
+    return conditional_glm(
+        pymc_model(fit), model.fitted, model.likelihood, model.dependence, point.parameters, prior, point.scale, near
+    )
+
+
+def _coefficients(fit: Trained, values: Mapping[str, Array]) -> Coefficients:
+    """The coefficients in the user's units, given the values of the PyMC model's variables."""
+    model = fit.training.model
+    if isinstance(model, GLM):
+        return model.design.shortest(Coefficients(values["coef"][None], values["intercept"][None]))
+    return model.quadratic(fit.point.points).to_user(values["w"][None])
+
+
+def _series(fit: Trained, point: Coefficients, name: str) -> pd.Series:
+    values = np.append(point.coef[0], point.intercept) + 0.0
+    series = pd.Series(values, [*fit.terms, fit.encoding.intercept_label], name=name)
+    return series if fit.layout.intercept else series.iloc[:-1]

@@ -1,87 +1,115 @@
-"""A fit's model at fixed parameters, in units that suit an optimiser.
+"""A fit's PyMC model with tau and its auxiliary parameters held, in units that suit an optimiser.
 
 Nothing here sees a solver's answer, or even alpha: only the prior, tau and the model's own parameters.
 """
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+from pymc.model.transform.optimization import freeze_dims_and_data
 
 from priorlens.data.standardised import Standardised
 from priorlens.distributions.dependence_groups import Groups
 from priorlens.distributions.likelihood import Parameters
 from priorlens.distributions.likelihood_glm import GLMLikelihood
 from priorlens.distributions.prior import PenalisedPrior
+from priorlens.distributions.scale_prior import Fixed, ScalePrior
 from priorlens.mode.find_map import MAX_ITERATIONS, Found, Guide, exact_mode, run_find_map
 from priorlens.mode.positive_parts import PositiveParts
-from priorlens.mode.pymc_model import reduced_mode_model, row_mode_model
-from priorlens.numerics.arrays import Vector
+from priorlens.mode.pymc_model import summarised_model
+from priorlens.numerics.arrays import Array, Vector
 from priorlens.numerics.problem import Problem
 
 
-class ModeModel(NamedTuple):
-    """Its variables are `units` times a point less `shift`. The fitted scale's coefficients start at `first`."""
+class Conditional(NamedTuple):
+    """The model, split at its Laplace variables' corners, and what the optimiser is told of it."""
 
-    model: Any
+    parts: PositiveParts
     guide: Guide
-    units: Vector
-    shift: Vector
-    first: int = 0
 
-    def _fitted(self, point: Vector) -> Vector:
-        return np.asarray(point / self.units + self.shift)[self.first :]
+    def mode(self) -> Found:
+        """The exact mode, as `find_map` finds it, but left for the caller to judge."""
+        return exact_mode(self.parts, self.guide)
 
-    def exact(self) -> Found:
-        """As `find_map` finds it, but judged by the caller."""
-        shapes = {each.name: each.type.shape for each in self.model.value_vars}
-        found = exact_mode(PositiveParts(self.model, shapes, {}), self.guide)
-        return found._replace(mode=self._fitted(found.mode), stopped=self._fitted(found.stopped))
-
-    def plain(self) -> Vector:
-        """Where `pm.find_MAP` stops on the model as it is written, with its default tolerances."""
-        return self._fitted(run_find_map(self.model, self.guide.start, maxfun=2 * MAX_ITERATIONS)[0])
+    def unaided(self) -> dict[str, Array]:
+        """Where `pm.find_MAP` stops with the corners as they are, and its default tolerances."""
+        stopped, _ = run_find_map(self.parts.unsplit(), self.guide.start, maxfun=2 * MAX_ITERATIONS)
+        return self.parts.named(stopped)
 
 
-def reduced_mode(problem: Problem, prior: PenalisedPrior, sigma: float, scale: float) -> ModeModel:
+def conditional_gaussian(problem: Problem, prior: PenalisedPrior, sigma: float, scale: float) -> Conditional:
+    """`summarised_model` at this sigma and tau."""
+    model = summarised_model(problem, prior, ScalePrior(Fixed(scale), sigma))
     # Each variable is measured in the amount that moves the fit by one sigma. That changes no mode, and
     # spares the optimiser the columns' units.
-    units = np.where(problem.column_norms > 0, problem.column_norms, 1.0) / sigma
-    model = reduced_mode_model(problem, prior, sigma, scale, units)
-    size, zero = float(np.linalg.norm(problem.b)) / sigma, np.zeros(len(units))
-    return ModeModel(model, _guide(prior, units, len(units), len(problem.b), size, zero), units, zero)
+    units = {"w": np.where(problem.column_norms > 0, problem.column_norms, 1.0) / sigma}
+    size = float(np.linalg.norm(problem.b)) / sigma
+    return _conditional(model, {}, units, {}, prior, len(problem.b), size)
 
 
-def row_mode(
+def conditional_glm(
+    model: Any,
     rows: Standardised,
     likelihood: GLMLikelihood,
     groups: Groups | None,
     parameters: Parameters,
     prior: PenalisedPrior,
     scale: float,
-    near: Vector | None,
-) -> ModeModel:
-    """Of θ. Where there may be several modes, it starts from the u and θ that are `near` the one wanted."""
-    own, unit, level = rows.rows, float(likelihood.unit(parameters)), likelihood.level(rows.rows)
+    near: tuple[Vector, Vector] | None,
+) -> Conditional:
+    """A `regression_model` at these parameters. Where there may be several modes, it starts `near` a θ and u."""
+    data, layout, level = rows.rows, rows.layout, likelihood.level(rows.rows)
+    unit = float(likelihood.unit(parameters))
+    fixed = {"scale": scale, "log_sigma": np.log(unit), **parameters, **likelihood.free_values(parameters)}
+
     # Each variable is measured in about the amount that the likelihood can tell.
-    steepness = np.sqrt(np.mean(likelihood.curvature(own.y, own.offset + level, parameters, own.precisions)))
-    steepness = (steepness if likelihood.convex else 1.0) / unit
-    size, origin = float(np.sqrt(own.weight)), rows.at_level(level)
-    of_groups = (
-        np.empty(0)
-        if groups is None
-        else np.hypot(steepness * np.sqrt(groups.pooling.totals), 1 / parameters["group_sd"])
-    )
-    norms = np.append(np.full(rows.free_size, size), np.where(rows.column_norms > 0, rows.column_norms, 1.0))
-    units, first = np.append(of_groups, steepness * norms), len(of_groups)
-    shift = np.concatenate([np.zeros(first), origin, np.zeros(rows.z.shape[1])])
-    start = np.zeros(len(units)) if near is None else (near - shift) * units
-    model = row_mode_model(rows, likelihood, groups, parameters, prior, unit * scale, origin, units)
-    guide = _guide(prior, units, rows.z.shape[1], len(own.y), size + float(np.abs(start).max()), start)
-    return ModeModel(model, guide, units, shift, first)
+    steepness = 1 / unit
+    if likelihood.convex:
+        steepness *= np.sqrt(np.mean(likelihood.curvature(data.y, data.offset + level, parameters, data.precisions)))
+    columns = (data.x - rows.centre) / rows.scales
+    norms = np.sqrt((data.weights * data.precisions) @ columns**2)
+    norms[norms == 0] = 1.0
+    units = {
+        "centred_intercept": steepness * np.sqrt(data.weight),
+        "w": steepness * norms[layout.penalised],
+        "w_exempt": steepness * norms[~layout.penalised],
+    }
+    start: dict[str, Any] = {"centred_intercept": level}
+    if groups is not None:
+        fixed["group_ratio"] = groups.free_values(np.zeros(0), parameters)["group_ratio"]
+        units["group_unit"] = np.hypot(steepness * np.sqrt(groups.pooling.totals) * parameters["group_sd"], 1)
+    if near is not None:
+        (coef,), (intercept,) = rows.to_user(near[0][None])
+        fitted = coef * np.nan_to_num(rows.scales, posinf=0.0)
+        start = {"centred_intercept": intercept + coef @ rows.centre}
+        start |= {"w": fitted[layout.penalised], "w_exempt": fitted[~layout.penalised]}
+        if groups is not None:
+            start["group_unit"] = near[1] / parameters["group_sd"]
+    size = float(np.sqrt(data.weight) + np.abs(units["w"] * start.get("w", 0.0)).max())
+    # As a constant, X is centred once and not at every step.
+    return _conditional(freeze_dims_and_data(model), fixed, units, start, prior, len(data.y), size)
 
 
-def _guide(prior: PenalisedPrior, units: Vector, terms: int, rows: int, size: float, start: Vector) -> Guide:
-    # With more terms than rows the Hessian is a multiple of I plus low rank in the coefficients' own units.
-    # Columns in outsized units would ruin its condition there, so they are scaled down.
-    own_units = units / np.maximum(units / (10 * np.median(units)), 1.0)
-    return Guide(start, size, rows, prior.penalty(1.0, 1.0).l2 == 0, own_units if terms > rows else None)
+def _conditional(
+    model: Any,
+    fixed: Mapping[str, Any],
+    units: Mapping[str, Any],
+    start: Mapping[str, Any],
+    prior: PenalisedPrior,
+    rows: int,
+    size: float,
+) -> Conditional:
+    """The mappings are by variable, and may name some that the model lacks. One that has no `start` starts at zero."""
+    shapes = {model.rvs_to_values[rv].name: np.shape(units.get(rv.name, 0.0)) for rv in model.free_RVs}
+    parts = PositiveParts(model, shapes, {rv.name: fixed[rv.name] for rv in model.free_RVs if rv.name not in units})
+    names = [rv.name for rv in parts.order]
+    joined = np.hstack([units[name] for name in names])
+    parts.units.set_value(joined)
+    point = np.hstack([units[name] * start.get(name, 0.0) for name in names])
+    metric = None
+    if len(units["w"]) > rows:
+        # The Hessian is then a multiple of I plus low rank in the coefficients' own units. Columns in outsized units
+        # would ruin its condition there, so they are scaled down.
+        metric = joined / np.maximum(joined / (10 * np.median(joined)), 1.0)
+    return Conditional(parts, Guide(point, size, rows, prior.penalty(1.0, 1.0).l2 == 0, metric))

@@ -48,23 +48,21 @@ class Found(NamedTuple):
 
 
 def run_find_map(model: Any, start: Vector, **options: Any) -> tuple[Vector, int]:
-    """On a model of vectors, whose values are joined in `start` and in the answer. Also gives the iterations."""
-    names, sizes = zip(*((each.name, each.type.shape[0]) for each in model.value_vars), strict=True)
+    """`pm.find_MAP` on a model of one vector, "point". Gives where it stopped, and after how many iterations."""
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         # Its report of success means little either way.
         warnings.filterwarnings("ignore", "The optimizer did not converge")
         result = pm.find_MAP(
             "L-BFGS-B",
             model=model,
-            initvals=dict(zip(names, np.split(start, np.cumsum(sizes)[:-1]), strict=True)),
+            initvals={"point": start},
             jitter=False,
             return_inferencedata=True,
             progressbar=False,
             compile_kwargs={"mode": INTERPRETED},
             **options,
         )
-    point = np.concatenate([result.posterior[name].values.ravel() for name in names])
-    return point, int(result.optimizer_result.get("nit", 0))
+    return result.posterior["point"].values.ravel(), int(result.optimizer_result.get("nit", 0))
 
 
 def exact_mode(parts: PositiveParts, guide: Guide, derivatives: Derivatives | None = None) -> Found:
@@ -175,7 +173,8 @@ def _rescaled(parts: PositiveParts, derivatives: Derivatives, point: Vector) -> 
 def _fault(parts: PositiveParts, derivatives: Derivatives, point: Vector) -> str:
     """Why this is no mode, or ""."""
     parted, size = parts.parted(point), len(point)
-    gradient, moves = derivatives.gradient(parted), (parted != 0) | (np.arange(len(parted)) < parts.smooth)
+    gradient = derivatives.gradient(parted)
+    moves = (parted != 0) | (np.arange(len(parted)) < parts.smooth)
     slopes = np.nan_to_num(np.where(moves, np.abs(gradient), -gradient), nan=np.inf)
     places = np.append(np.arange(size), np.arange(parts.smooth, size))
     if slopes.max() > SLOPE:

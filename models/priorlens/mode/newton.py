@@ -109,10 +109,10 @@ def _on_quadratic(
                 break
             free, refinements = np.append(free, descent.argmin()), 0
         step = newton_step(free, gradient[free])
-        room = np.divide(point[free], -step, out=np.full(len(free), np.inf), where=step < 0)
-        length = min(room.min(), 1.0)
+        to_zero = np.divide(point[free], -step, out=np.full(len(free), np.inf), where=step < 0)
+        length = min(to_zero.min(), 1.0)
         point[free] += length * step
-        dropped = room <= length
+        dropped = to_zero <= length
         for k in np.flatnonzero(point[free] < NEGLIGIBLE * size):  # zeros, but for rounding
             dropped[k] |= point[free[k]] * hessian_column(int(free[k]))[free[k]] < NEGLIGIBLE * size / 2
         point[free[dropped]] = 0.0

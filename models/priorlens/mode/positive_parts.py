@@ -94,7 +94,17 @@ class PositiveParts:
     def surrogate(self) -> Any:
         """The model of one variable, the parted point, whose bounds the optimiser must be given."""
         with pm.Model(model=None) as model:
-            parted = pm.Flat("parted", shape=self._parted.type.shape)
+            parted = pm.Flat("point", shape=self._parted.type.shape)
+            pm.Potential("density", -graph_replace(self._loss, {self._parted: parted}, strict=False))
+        return model
+
+    def unsplit(self) -> Any:
+        """The model of the point itself. It has the original's density, corners and all."""
+        with pm.Model(model=None) as model:
+            point = pm.Flat("point", shape=self.smooth + self.corners)
+            offsets = point[self.smooth :]
+            halves = [(abs(offsets) + offsets) / 2, (abs(offsets) - offsets) / 2]
+            parted = pt.specify_shape(pt.concatenate([point[: self.smooth], *halves]), self._parted.type.shape)
             pm.Potential("density", -graph_replace(self._loss, {self._parted: parted}, strict=False))
         return model
 
@@ -117,7 +127,7 @@ class PositiveParts:
 
 
 def _held(model: Any, shapes: Mapping[str, tuple[int, ...]], fixed: Mapping[str, Any]) -> dict[Any, Any]:
-    """By value variable, what stands in its place."""
+    """For the value variable of each fixed variable, the constant that takes its place."""
     free, held = {rv.name: rv for rv in model.free_RVs}, dict[Any, Any]()
     for name, given in fixed.items():
         if name not in free:

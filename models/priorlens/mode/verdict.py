@@ -99,10 +99,12 @@ class Verification(Judgement):
         return not self.undetermined
 
     def __repr__(self) -> str:
-        return (
-            f"Verification(agrees={self.agrees}, max_error={self.max_error:.1e}, "
-            f"{'local=True' if self.local else f'duality_gap={self.duality_gap:.1e}'}, unique={self.unique})"
-        ) + (f"\n{said}" if (said := self.failures or self.caution) else "")
+        certificate = "local=True" if self.local else f"duality_gap={self.duality_gap:.1e}"
+        text = (
+            f"Verification(agrees={self.agrees}, max_error={self.max_error:.1e}, {certificate}, unique={self.unique})"
+        )
+        remark = self.failures or self.caution
+        return f"{text}\n{remark}" if remark else text
 
 
 def judge(problem: Problem, penalty: Penalty, first: Vector, second: Vector) -> Judgement:

@@ -25,6 +25,6 @@ def weighted_median(values: Vector, weights: Vector) -> float:
 
 
 def is_monotone(values: Array) -> Mask:
-    """Of a vector, or of each column."""
+    """Whether a vector, or each column, never turns."""
     steps = np.diff(values, axis=0)
     return np.asarray(np.all(steps >= 0, axis=0) | np.all(steps <= 0, axis=0))

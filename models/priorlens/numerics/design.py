@@ -62,9 +62,10 @@ class Design:
     def outsized(self) -> Mask:
         """The penalised terms, if they are few, whose units are so large that a prior for the rest is flat to them."""
         sd = self._term_sd
-        for reference in np.quantile(sd[sd > 0], [0, 0.5], method="lower") if sd.any() else ():
-            if 2 * np.sum(large := sd > OUTSIZED * reference) <= self.problem.dof:
-                return np.asarray(large)
+        if sd.any():
+            for reference in np.quantile(sd[sd > 0], [0, 0.5], method="lower"):
+                if 2 * np.sum(large := sd > OUTSIZED * reference) <= self.problem.dof:
+                    return np.asarray(large)
         return np.zeros(len(sd), dtype=bool)
 
     @property
@@ -103,6 +104,21 @@ class Design:
     def to_fitted(self, coef: Array) -> Array:
         """The penalised coefficients on the fitted scale."""
         return (coef * np.nan_to_num(self.scales, posinf=0.0))[..., self.layout.penalised]
+
+    @cached_property
+    def exempt_null_space(self) -> Matrix:
+        """The projection onto those changes in the exempt coefficients, on the fitted scale, that change no fit."""
+        basis = np.linalg.qr(self.free_root).Q if self.free_root.size else self.free_root
+        projection = np.eye(len(basis)) - basis @ basis.T
+        return projection if basis.shape[1] < len(basis) else np.zeros_like(projection)
+
+    def shortest(self, points: Coefficients) -> Coefficients:
+        """The same fits, with the exempt coefficients as short as they can be."""
+        exempt, change = ~self.layout.penalised, np.zeros(points.coef.shape)
+        fitted = points.coef[:, exempt] * np.nan_to_num(self.scales[exempt], posinf=0.0)
+        change[:, exempt] = fitted @ self.exempt_null_space / self.scales[exempt]
+        level = change @ self.factor.mean[:-1] if self.layout.intercept else 0.0
+        return Coefficients(points.coef - change, points.intercept + level)
 
     def fits_exactly(self) -> bool:
         """Whether least squares leaves only the rounding error of the data."""

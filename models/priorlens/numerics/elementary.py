@@ -1,7 +1,7 @@
 """exp, log and the Normal distribution function to within a few roundings, written out so that a loop over rows can use
 the vector units.
 
-A call into the C library keeps a loop scalar, and then takes five to ten times as long.
+A call into the C library keeps a loop scalar, and makes a logistic fit or a prediction three times as slow.
 """
 
 import math
@@ -17,12 +17,8 @@ LOG_2, LOG_2_REST = 0.693147180369123816490, 1.90821492927058770002e-10
 _EXP_SERIES = tuple(1 / math.factorial(k) for k in range(12, -1, -1))
 _ATANH_SERIES = tuple(2 / k for k in range(21, 0, -2))
 # exp(x²)·erfc(x)·(1 + x), for x ≥ 0, is smooth in t = (x - 3)/(x + 3).
-_TAIL_SERIES = tuple(
-    np.polynomial.Chebyshev.interpolate(lambda t: erfcx(x := 3 * (1 + t) / (1 - t)) * (1 + x), 20)
-    .convert(kind=np.polynomial.Polynomial)
-    .coef[::-1]
-    .tolist()
-)
+_TAIL_FIT = np.polynomial.Chebyshev.interpolate(lambda t: erfcx(3 * (1 + t) / (1 - t)) * (4 + 2 * t) / (1 - t), 20)
+_TAIL_SERIES = tuple(_TAIL_FIT.convert(kind=np.polynomial.Polynomial).coef[::-1].tolist())
 _TAIL_EVEN, _TAIL_ODD = _TAIL_SERIES[::2], _TAIL_SERIES[1::2]
 _ROOT_HALF = int(np.float64(math.sqrt(0.5)).view(np.int64))
 
@@ -30,7 +26,10 @@ _ROOT_HALF = int(np.float64(math.sqrt(0.5)).view(np.int64))
 @in_order
 def exp(x: float) -> float:
     """As 2^k·exp(r), with r small. It is infinite above 709, and stops falling at 1e-304. NaN stays NaN."""
-    x = -700.0 if x < -700 else 709.7 if x > 709 else x
+    if x < -700:
+        x = -700.0
+    if x > 709:
+        x = 709.7
     shifted = x * (1 / math.log(2)) + 1.5 * 2.0**52  # whose last bits are k
     k = shifted - 1.5 * 2.0**52
     r, series = x - k * LOG_2 - k * LOG_2_REST, 0.0
@@ -53,7 +52,7 @@ def log1p(x: float) -> float:
 
 @in_order
 def normal_cdf(z: float) -> float:
-    """To twelve digits, in the lower tail too."""
+    """Φ(z) to twelve digits, in the lower tail too."""
     x = (1e3 if abs(z) > 1e3 else abs(z)) / math.sqrt(2)
     t, odd, even = (x - 3) / (x + 3), 0.0, 0.0
     for coefficient in _TAIL_ODD:  # in two loops, since the compiler would not unroll one of their joint length
@@ -66,7 +65,7 @@ def normal_cdf(z: float) -> float:
 
 @vectorised
 def log_mean_exp(logs: Matrix) -> Vector:
-    """Of each row."""
+    """log(mean(exp(row))) for each row, without overflow."""
     result = np.empty(len(logs))
     for i in range(len(logs)):
         row, top, total = logs[i], -np.inf, 0.0

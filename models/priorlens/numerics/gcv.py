@@ -17,7 +17,9 @@ class GcvRidge(NamedTuple):
 
 def gcv_ridge(x: Matrix, y: Matrix, weights: Vector, count: float, judged: slice = slice(None)) -> GcvRidge:
     """With an intercept, on `count` observations. The columns of y share the penalty that suits the `judged` ones."""
-    roots, x_mean, y_mean = np.sqrt(weights)[:, None], weights @ x / weights.sum(), weights @ y / weights.sum()
+    roots = np.sqrt(weights)[:, None]
+    x_mean = weights @ x / weights.sum()
+    y_mean = weights @ y / weights.sum()
     a, b = (x - x_mean) * roots, (y - y_mean) * roots
     tall = len(a) > a.shape[1]
     squares, basis = np.linalg.eigh(a.T @ a if tall else a @ a.T)

@@ -36,9 +36,9 @@ def cross_product_buffer(gram: Matrix | Single) -> Any:
     """Room for as many rows as suit `add_cross_product` with this `gram`, each padded to start on a cache line."""
     line = 64 // gram.itemsize
     rows, width = 4 * _strip(len(gram)), (len(gram) + line - 1) // line * line
-    room = np.zeros(rows * width + line, gram.dtype)
-    skip = line - np.int64(room.ctypes.data) // gram.itemsize % line
-    return room[skip : skip + rows * width].reshape(rows, width)
+    storage = np.zeros(rows * width + line, gram.dtype)
+    skip = line - np.int64(storage.ctypes.data) // gram.itemsize % line
+    return storage[skip : skip + rows * width].reshape(rows, width)
 
 
 @compiled
@@ -101,7 +101,7 @@ def tridiagonalise(matrix: Matrix, diagonal: Vector, off_diagonal: Vector, betas
     """Write a symmetric matrix as Q T Qᵀ. T goes into the two diagonals, and Q into `matrix` and `betas`."""
     work = np.empty(32 * len(matrix))
     numbers = np.array((len(matrix), len(work), 0), np.int32)
-    n, room, status = numbers.ctypes, numbers[1:].ctypes, numbers[2:].ctypes
+    n, storage, status = numbers.ctypes, numbers[1:].ctypes, numbers[2:].ctypes
     _dsytrd(
         _UPPER.ctypes,
         n,
@@ -111,7 +111,7 @@ def tridiagonalise(matrix: Matrix, diagonal: Vector, off_diagonal: Vector, betas
         off_diagonal.ctypes,
         betas.ctypes,
         work.ctypes,
-        room,
+        storage,
         status,
     )
 

@@ -37,8 +37,8 @@ def penalty_gap(penalty: Penalty, w: Vector, neg_gradient: Vector, rounding: Vec
 
 def optimality_violation(problem: Problem, penalty: Penalty, w: Vector) -> float:
     """The largest breach of the Karush-Kuhn-Tucker conditions, over the largest that a gradient can be."""
-    pull = problem.a.T @ (problem.b - problem.a @ w) - penalty.l2 * w
-    breach = np.where(w == 0, np.abs(pull) - penalty.l1, np.abs(pull - penalty.l1 * np.sign(w)))
+    neg_gradient = problem.a.T @ (problem.b - problem.a @ w) - penalty.l2 * w
+    breach = np.where(w == 0, np.abs(neg_gradient) - penalty.l1, np.abs(neg_gradient - penalty.l1 * np.sign(w)))
     largest = problem.column_norms * np.sqrt(problem.total)
     return max(float(np.max(breach / np.where(largest > 0, largest, 1.0))), 0.0)
 
@@ -57,9 +57,9 @@ def shortest_equivalent(problem: Problem, penalty: Penalty, w: Vector) -> tuple[
             return w, undetermined
         return vt.T @ (vt @ w), np.sum(vt**2, axis=0) < 1 - 1e-9
 
-    pull = problem.a.T @ (problem.b - problem.a @ w)
-    tied = np.flatnonzero((w != 0) | (np.abs(pull) >= penalty.l1 * (1 - 1e-9)))
-    signs = np.where(w != 0, np.sign(w), np.sign(pull))
+    neg_gradient = problem.a.T @ (problem.b - problem.a @ w)
+    tied = np.flatnonzero((w != 0) | (np.abs(neg_gradient) >= penalty.l1 * (1 - 1e-9)))
+    signs = np.where(w != 0, np.sign(w), np.sign(neg_gradient))
     null = _null_space(problem, tied) * signs[tied, None]
     if null.size and not w[tied].all():
         tied = tied[_can_be_nonzero(null, w[tied] == 0)]

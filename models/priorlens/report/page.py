@@ -49,7 +49,7 @@ def report_page(whole: Analysis, source: Source | None = None, aside: Aside = he
         **_best_sections(whole, level),
         likelihood=likelihood,
         fit=first,
-        plug_in_parameters={method for found in reviews if found.held_out for method in found.held_out.scores},
+        plug_ins={method for found in reviews if found.held_out for method in found.held_out.scores},
         eta=likelihood.eta_name(first.target),
         ratios=[
             tables.ratio_table(pair, tables.leading_terms(fits, MOST_ROWS), level)
@@ -63,7 +63,7 @@ def report_page(whole: Analysis, source: Source | None = None, aside: Aside = he
         all_coefficients=coefficients(folded) if len(first.terms) > MOST_ROWS else [],
         contrasts=[tables.contrast_table(pair, MOST_LEVELS, level) for pair in batched(fits, 2)],
         level_count=sum(len(column.levels) for column, _ in first.encoding.categories),
-        hyperprior=tables.hyper_table(fits, level),
+        hyper=tables.hyper_table(fits, level),
         priors=[_sections(found) for found in reviews],
         check=tables.check_table(checked) if (checked := [fit for fit in fits if fit.has_mode]) else None,
         **_joint_sections(whole, level),
@@ -133,5 +133,5 @@ def notebook_view(fit: Result) -> str:
         hidden=len(fit.terms) - len(terms),
         coefficients=tables.coefficient_table([fit], terms, 0.9),
         contrasts=tables.contrast_table([fit], 20, 0.9),
-        hyperprior=tables.hyper_table([fit], 0.9),
+        hyper=tables.hyper_table([fit], 0.9),
     )

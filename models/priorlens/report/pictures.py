@@ -34,9 +34,9 @@ def pictures(whole: Analysis, level: float, aside: Aside) -> tuple[dict[str, lis
         return map(draw, batched(each, 2))
 
     checked = [
-        (found.fit, found.fit.check, found.penalty, found.plain_map)
+        (found.fit, found.fit.check, found.penalty, found.unaided_map)
         for found in reviews
-        if found.fit.check is not None and found.plain_map is not None
+        if found.fit.check is not None and found.unaided_map is not None
     ]
     sliding = [(found.fit, found.penalty) for found in reviews if found.penalty and found.fit.unit > 0][:2]
     pairs = [found.pair for found in reviews if found.pair and any(found.fit is fit for fit, _ in sliding)]

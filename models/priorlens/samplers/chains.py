@@ -1,79 +1,171 @@
-"""What every sampler can do."""
+"""What every sampler can do, and the one driver that runs the chains of a compiled kernel."""
 
 import math
-from collections.abc import Callable
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
-from priorlens.numerics.arrays import Array
+from priorlens.numerics.arrays import Array, Matrix, Vector
+from priorlens.numerics.design import Coefficients
+from priorlens.numerics.jit import compiled, lean
+from priorlens.numerics.linalg import copy
 from priorlens.numerics.threads import Progress, blocks, in_threads
-
-# Of groups' intercepts. With many groups they are kept for only some of the draws.
-MOST_LATENT = 4_000_000
-
-
-def latent_every(draws: int, groups: int) -> int:
-    """`draws` are those of all the chains."""
-    return max(min(math.ceil(draws * groups / MOST_LATENT), draws // 200), 1)
-
-
-class Draws(NamedTuple):
-    """On the fitted scale, by chain and draw. `parameters` are the likelihood's own, and that of any dependence.
-
-    `latent` has the groups' intercepts, if the sampler drew them, for one draw in `latent_every`. `stats` are NUTS's.
-    If `afresh`, the sampler took up a stronger method rather than thin as much as it was asked to, and did not thin.
-    """
-
-    w: Array
-    scale: Array
-    parameters: dict[str, Array]
-    divergences: int = 0
-    latent: Array | None = None
-    stats: dict[str, Array] | None = None
-    afresh: bool = False
-
-    @staticmethod
-    def empty(chains: int, draws: int, size: int, *parameters: str) -> "Draws":
-        own = {name: np.empty((chains, draws)) for name in parameters}
-        return Draws(np.empty((chains, draws, size)), np.empty((chains, draws)), own)
-
-
-class Sampler(Protocol):
-    """`most_thin` is the most sweeps a draw that it is worth asking for."""
-
-    @property
-    def method(self) -> str: ...
-
-    @property
-    def most_thin(self) -> float: ...
-
-    def draw(self, draws: int, thin: int, progress: Progress) -> Draws:
-        """Every `thin`-th state of each chain, going on from the last call. The first call warms up."""
-
 
 WARM_UP = 100
 # Compiled code cannot be interrupted, so it returns after about this much arithmetic: under half a second.
-STRETCH = 4e9
+CHUNK_COST = 4e9
+# The most values of groups' intercepts that are stored. With many groups they are kept for only some of the draws.
+MOST_LATENT = 4_000_000
 
 
-def in_stretches(
-    advance: Callable[[int, slice], None],
-    chains: int,
-    draws: int,
+class Draws(NamedTuple):
+    """Arrays by chain and draw: the coefficients θ, tau, and the auxiliary `parameters`, such as sigma or rho.
+
+    `latent` has the groups' intercepts, if the sampler drew them, for one draw in `latent_every`. `stats` are NUTS's.
+    """
+
+    theta: Array
+    scale: Array
+    parameters: dict[str, Array]
+    latent: Array | None = None
+    divergences: int = 0
+    stats: dict[str, Array] | None = None
+
+    @property
+    def flat_theta(self) -> Matrix:
+        """A row for each draw of every chain."""
+        return self.theta.reshape(self.scale.size, -1)
+
+    def as_coefficients(self) -> Coefficients:
+        """For a sampler whose θ is already in the user's units: the coefficients, and then the intercept."""
+        return Coefficients(self.flat_theta[:, :-1], self.flat_theta[:, -1])
+
+
+class Sampler(ABC):
+    """A source of posterior draws. `max_thin` is the most sweeps for each draw that it is worth asking for."""
+
+    method: str
+    max_thin: float = math.inf
+
+    def warm_up(self, progress: Progress) -> None:  # noqa: B027  (some need none)
+        """Reach the posterior, and tune. Nothing is tuned afterwards, so the draws that follow are exact."""
+
+    def switch_method(self, thin: int, progress: Progress) -> bool:
+        """Take up a dearer method if that costs less than thinning this much. Says whether it did."""
+        return False
+
+    @abstractmethod
+    def run_chains(self, draws: int, thin: int, progress: Progress) -> Draws:
+        """Every `thin`-th state of each chain, going on from the last call."""
+
+    def finish(self, draws: Draws) -> Draws:
+        """Undo any change of variables that the chains ran in."""
+        return draws
+
+
+@dataclass
+class Chain[State]:
+    """One Markov chain: its own random stream, tau, the auxiliary parameters, and the arrays that sweeps overwrite."""
+
+    rng: np.random.Generator
+    scale: float
+    aux_params: Vector
+    state: State
+
+
+class Trace(NamedTuple):
+    """Where compiled code stores some of one chain's draws, which are numbered from `first`.
+
+    `latent` is the whole chain's, and has a row for one draw in `latent_every`.
+    """
+
+    theta: Matrix
+    scale: Vector
+    aux_params: Matrix
+    latent: Matrix
+    first: int
+    latent_every: int
+
+
+class Kernel[State](Sampler):
+    """A Markov kernel. It fills `chains` with their starts, and says how to `advance` one and what a sweep costs.
+
+    A draw has `size` coefficients, a parameter for each of `aux_names`, and `latent_size` latent values.
+    """
+
+    chains: list[Chain[State]]
+    cores: int | None
+    size: int
+    aux_names: Sequence[str] = ("sigma",)
+    latent_size = 0
+
+    @abstractmethod
+    def sweep_cost(self) -> float:
+        """Roughly, in the time of one multiplication within a matrix product."""
+
+    @abstractmethod
+    def advance(self, chain: Chain[State], thin: int, trace: Trace) -> None:
+        """Fill `trace` with every `thin`-th state of the chain."""
+
+    def run_chains(self, draws: int, thin: int, progress: Progress) -> Draws:
+        """The chains run side by side in threads, a chunk of draws at a time."""
+        count = len(self.chains)
+        every = self.latent_every(count * draws)
+        theta = np.empty((count, draws, self.size))
+        scale = np.empty((count, draws))
+        aux_params = np.empty((count, draws, len(self.aux_names)))
+        latent = np.empty((count, math.ceil(draws / every), self.latent_size))
+
+        def advance(chunk: slice, k: int) -> None:
+            chain = self.chains[k]
+            trace = Trace(theta[k, chunk], scale[k, chunk], aux_params[k, chunk], latent[k], chunk.start, every)
+            self.advance(chain, thin, trace)
+            chain.scale = float(trace.scale[-1])
+            chain.aux_params[:] = trace.aux_params[-1]
+
+        progress("sampling", 0.0)
+        for chunk in blocks(draws, int(CHUNK_COST / self.sweep_cost()) // thin):
+            in_threads(partial(advance, chunk), range(count), self.cores)
+            progress("sampling", chunk.stop / draws)
+        parameters = {name: aux_params[..., k].copy() for k, name in enumerate(self.aux_names)}
+        return Draws(theta, scale, parameters, latent if self.latent_size else None)
+
+    def latent_every(self, draws: int) -> int:
+        return latent_every(draws, self.latent_size)
+
+
+def latent_every(draws: int, size: int) -> int:
+    """Of so many `draws` in all, one in this many has its `size` latent values stored."""
+    return max(min(math.ceil(draws * size / MOST_LATENT), draws // 200), 1)
+
+
+@lean
+def record(
+    trace: Trace,
+    step: int,
     thin: int,
-    cost: float,
-    cores: int | None,
-    progress: Progress,
+    theta: Vector,
+    scale: float,
+    aux_params: Vector | tuple[float, ...],
+    latent: Vector,
 ) -> None:
-    """Have `advance` fill some of the draws of one chain, until all have been. `cost` is that of a sweep."""
-    progress("sampling", 0.0)
-    for part in blocks(draws, int(STRETCH / cost) // thin):
-        in_threads(partial(advance, part=part), range(chains), cores)  # type: ignore[call-arg]
-        progress("sampling", part.stop / draws)
+    """Store the state after every `thin`-th sweep."""
+    if (step + 1) % thin != 0:
+        return
+    draw = step // thin
+    copy(trace.theta[draw], theta)
+    trace.scale[draw] = scale
+    for k in range(len(aux_params)):
+        trace.aux_params[draw, k] = aux_params[k]
+    if (trace.first + draw) % trace.latent_every == 0:
+        copy(trace.latent[(trace.first + draw) // trace.latent_every], latent[: trace.latent.shape[1]])
 
 
-def warming(progress: Progress) -> Progress:
-    """For runs whose draws are thrown away."""
-    return lambda _, done: progress("warming up (the first run also compiles)", done)
+@compiled
+def one_draw(theta: Vector, aux_size: int) -> Trace:
+    """A trace that writes its one draw into `theta`, for a kernel that takes a sweep of another."""
+    return Trace(theta.reshape(1, -1), np.ones(1), np.ones((1, aux_size)), np.empty((1, 0)), 0, 1)

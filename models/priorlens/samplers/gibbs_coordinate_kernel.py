@@ -1,6 +1,7 @@
-"""Choosing between block draws and coordinate sweeps, from their arithmetic and a trial's autocorrelation.
+"""The coordinate Gibbs kernel, which gives way to block draws where those are the cheaper.
 
-Nothing is timed, so a seed gives the same draws on a fast machine and on a slow one.
+The choice rests on counts of arithmetic and a trial's autocorrelation. Nothing is timed, so a seed gives the same
+draws on a fast machine and on a slow one.
 """
 
 import math
@@ -8,15 +9,13 @@ import math
 import numpy as np
 
 from priorlens.distributions.scale_mixture import Mixture
-from priorlens.distributions.scale_prior import ScalePrior
-from priorlens.numerics.arrays import Vector
 from priorlens.numerics.problem import Problem
-from priorlens.numerics.threads import Progress, blocks
+from priorlens.numerics.threads import Progress
 from priorlens.samplers import gibbs_coordinate
-from priorlens.samplers.chains import WARM_UP, Draws, warming
+from priorlens.samplers.chains import WARM_UP, Chain, Trace
 from priorlens.samplers.diagnostics import diagnose
-from priorlens.samplers.gibbs_kernel import GibbsChains, sweep_cost
-from priorlens.samplers.hyperparameters import Hyperprior, Kept
+from priorlens.samplers.gibbs_kernel import BlockGibbs, GibbsState, block_cost
+from priorlens.samplers.hyperparameters import Hyperprior
 from priorlens.samplers.spectrum import determinant_and_rss, spectrum_of
 
 # A block draw must cost this many coordinate sweeps before they are tried. Below that it gives more effective draws.
@@ -25,91 +24,91 @@ TRIAL_DRAWS, TRIAL_TERMS = 100, 256
 # The diagnostics pass if about this share of the draws is effective: for sigma and tau, and for the slower terms' bulk
 # and tails.
 HYPER_SHARE, BULK_SHARE, TAIL_SHARE = 0.24, 0.36, 0.28
-# Where only sigma and tau are slow, one draw in so many is a block draw.
-BLOCK_EVERY = 4
-
-
-def mixture_chains(
-    problem: Problem, scale_prior: ScalePrior, mixture: Mixture, rngs: list[np.random.Generator], cores: int | None
-) -> GibbsChains:
-    may_gain = (
-        sweep_cost(*problem.a.shape) > LEAST_SAVING * coordinate_cost(*problem.a.shape) and len(problem.svd.s) > 0
-    )
-    kind = CoordinateChains if may_gain and not mixture.is_heavy_tailed() else GibbsChains
-    return kind(problem, scale_prior, mixture, rngs, cores)
 
 
 def coordinate_cost(rows: int, size: int) -> float:
-    """As `sweep_cost`."""
-    carried = gibbs_coordinate.carried_steps(rows, size)
-    return size * (350 + 100 * carried + 1.3 * rows * (1 + carried)) + 200 * rows * (1 + carried) + 3e4
+    """The `sweep_cost` of a coordinate sweep, if A has this shape."""
+    steps = gibbs_coordinate.noncentred_steps(rows, size)
+    return size * (350 + 100 * steps + 1.3 * rows * (1 + steps)) + 200 * rows * (1 + steps) + 3e4
 
 
-class CoordinateChains(GibbsChains):
-    """Each draw takes `repeats` coordinate sweeps. If `mixed`, some take a block draw instead."""
+def suits_coordinates(problem: Problem, mixture: Mixture) -> bool:
+    """Whether coordinate sweeps are worth a trial. At 300 × 300 they are over 60 times as fast as block draws."""
+    if mixture.is_heavy_tailed():
+        return False
+    return block_cost(*problem.a.shape) > LEAST_SAVING * coordinate_cost(*problem.a.shape) and len(problem.svd.s) > 0
 
-    repeats, mixed = 0, False
 
-    def draw(self, draws: int, thin: int, progress: Progress) -> Draws:
-        if self.repeats == 0:
-            self._rotated = gibbs_coordinate.prepare(self._problem)
-            self._w = [self._start(chain) for chain in range(len(self._rngs))]
-            self._run(
-                self._coordinate_sweeps, 1, WARM_UP // 2, coordinate_cost(*self._problem.a.shape), warming(progress)
-            )
-            self.choose(warming(progress))
-        cost = self._cost(self.repeats, self.mixed)
-        if self._warm:  # which only block draws are
-            return super().draw(draws, thin, progress)
-        if thin * cost < sweep_cost(*self._problem.a.shape):
-            return self._run(self._chosen_sweeps, draws, thin, cost, progress)
-        return super().draw(draws, 1, progress)._replace(afresh=True)
+class CoordinateGibbs(BlockGibbs):
+    """Each draw takes `repeats` coordinate sweeps, until the kernel changes to drawing `in_blocks`."""
 
-    def choose(self, progress: Progress) -> None:
-        """A short run cannot show a long autocorrelation, so it may be repeated with more sweeps a draw."""
-        problem, thin = self._problem, 1
-        while True:
-            draws = self._run(self._coordinate_sweeps, TRIAL_DRAWS, thin, coordinate_cost(*problem.a.shape), progress)
-            terms = diagnose(draws.w[..., :: -(-problem.size // TRIAL_TERMS)], self._cores)
-            of_terms = min(np.quantile(terms.ess, 0.1) / BULK_SHARE, np.quantile(terms.ess_tail, 0.25) / TAIL_SHARE)
-            hyperprior = diagnose(np.dstack([draws.parameters["sigma"], draws.scale]))
-            of_all = np.fmin.reduce(hyperprior.ess / HYPER_SHARE, initial=of_terms)
-            needed = np.nan_to_num(draws.scale.size / np.array([of_all, of_terms]), nan=1e9)
-            plans = [(math.ceil(thin * each), mixed) for each, mixed in zip(needed, (False, True), strict=True)]
-            self.repeats, self.mixed = min(plans, key=lambda plan: self._cost(*plan))
-            if self.repeats <= 3 * thin or self._cost(self.repeats, self.mixed) > sweep_cost(*problem.a.shape):
-                return
-            thin = max(self.repeats // 3, thin + 1)
+    repeats = 1
+    in_blocks = False
 
-    def _cost(self, repeats: int, mixed: bool) -> float:
-        return (
-            repeats * coordinate_cost(*self._problem.a.shape) + mixed * sweep_cost(*self._problem.a.shape) / BLOCK_EVERY
-        )
+    def sweep_cost(self) -> float:
+        if self.in_blocks:
+            return super().sweep_cost()
+        return self.repeats * coordinate_cost(*self.problem.a.shape)
 
-    def _start(self, chain: int) -> Vector:
-        """A draw under the Normal prior, which is as widely spread as the posterior is in the slow directions."""
-        problem, rng, (sigma, scale) = self._problem, self._rngs[chain], self._at(chain)
-        (_, s, vt), ratio = problem.svd, self.mixture.spread(sigma * scale) / sigma
-        self._sigma[chain] = math.sqrt(determinant_and_rss(spectrum_of(problem), ratio)[1] / rng.chisquare(problem.dof))
-        sigma, z, precision = self._at(chain)[0], rng.standard_normal(problem.size), s**2 + ratio**-2
-        along = s * self._rotated.b / precision + sigma * (precision**-0.5 - ratio) * (vt @ z)
-        return np.asarray(sigma * ratio * z + along @ vt)
+    def warm_up(self, progress: Progress) -> None:
+        self._rotated = gibbs_coordinate.prepare(self.problem)
+        for chain in self.chains:
+            self._start_as_ridge(chain)
+        self.run_chains(1, WARM_UP // 2, progress)
+        self.repeats = self._repeats_needed(progress)
 
-    def _chosen_sweeps(self, chain: int, thin: int, kept: Kept) -> None:
-        for part in blocks(len(kept.scale), BLOCK_EVERY if self.mixed else len(kept.scale)):
-            if self.mixed:
-                self._block_sweeps(chain, thin, kept.part(part.start, part.start + 1))
-                self._w[chain][:] = kept.vectors[part.start]
-            if part.start + self.mixed < part.stop:
-                self._coordinate_sweeps(chain, thin * self.repeats, kept.part(part.start + self.mixed, part.stop))
+    def switch_method(self, thin: int, progress: Progress) -> bool:
+        if self.in_blocks or thin * self.sweep_cost() < super().sweep_cost():
+            return False
+        self.in_blocks = True
+        super().warm_up(progress)
+        return True
 
-    def _coordinate_sweeps(self, chain: int, thin: int, kept: Kept) -> None:
-        given = (
+    def advance(self, chain: Chain[GibbsState], thin: int, trace: Trace) -> None:
+        if self.in_blocks:
+            super().advance(chain, thin, trace)
+            return
+        hyperprior = Hyperprior.of(self.scale_prior)
+        sigma, scale = self.scale_prior.constrained(float(chain.aux_params[0]), chain.scale)
+        steps = gibbs_coordinate.noncentred_steps(*self.problem.a.shape)
+        local, w = chain.state
+        gibbs_coordinate.sweep(
+            chain.rng,
             self._rotated,
-            Hyperprior.of(self.scale_prior),
+            hyperprior,
             self.mixture,
-            gibbs_coordinate.carried_steps(*self._problem.a.shape),
+            steps,
+            w,
+            local,
+            sigma,
+            scale,
+            thin * self.repeats,
+            trace,
         )
-        state = (self._w[chain], self._local[chain], *self._at(chain))
-        gibbs_coordinate.sweep(self._rngs[chain], *given, *state, thin, kept)
-        self._sigma[chain], self._scale[chain] = float(kept.sigma[-1]), float(kept.scale[-1])
+
+    def _repeats_needed(self, progress: Progress) -> int:
+        """A short run cannot show a long autocorrelation, so the trial may be repeated with more sweeps a draw."""
+        thin = 1
+        while True:
+            draws = self.run_chains(TRIAL_DRAWS, thin, progress)
+            terms = diagnose(draws.theta[..., :: math.ceil(self.size / TRIAL_TERMS)], self.cores)
+            of_terms = min(np.quantile(terms.ess, 0.1) / BULK_SHARE, np.quantile(terms.ess_tail, 0.25) / TAIL_SHARE)
+            of_scales = diagnose(np.dstack([draws.parameters["sigma"], draws.scale])).ess / HYPER_SHARE
+            effective = np.fmin.reduce(of_scales, initial=of_terms)
+            repeats = math.ceil(thin * float(np.nan_to_num(draws.scale.size / effective, nan=1e9)))
+            if repeats <= 3 * thin or repeats * self.sweep_cost() > super().sweep_cost():
+                return repeats
+            thin = max(repeats // 3, thin + 1)
+
+    def _start_as_ridge(self, chain: Chain[GibbsState]) -> None:
+        """A draw under the Normal prior, which is as widely spread as the posterior is in the slow directions."""
+        problem, rng = self.problem, chain.rng
+        _, s, vt = problem.svd
+        sigma, scale = self.scale_prior.constrained(float(chain.aux_params[0]), chain.scale)
+        ratio = self.mixture.spread(sigma * scale) / sigma
+        rss = determinant_and_rss(spectrum_of(problem), ratio)[1]
+        sigma, _ = self.scale_prior.constrained(math.sqrt(rss / rng.chisquare(problem.dof)), scale)
+        z, precision = rng.standard_normal(problem.size), s**2 + ratio**-2
+        along = s * self._rotated.b / precision + sigma * (precision**-0.5 - ratio) * (vt @ z)
+        chain.aux_params[0] = sigma
+        chain.state.w[:] = sigma * ratio * z + along @ vt

@@ -15,9 +15,9 @@ from priorlens.numerics.arrays import Indices, Matrix, Vector
 from priorlens.numerics.jit import compiled, dispatched, vectorised
 from priorlens.numerics.lapack import cholesky
 from priorlens.numerics.linalg import add_multiple, copy, dot, orthogonalise, solve_lower, solve_lower_transposed
-from priorlens.samplers import gibbs_tall, gibbs_wide
-from priorlens.samplers import spike_slab as subsets
-from priorlens.samplers.hyperparameters import Hyperprior, Kept, slice_step
+from priorlens.samplers import gibbs_tall, gibbs_wide, spike_slab
+from priorlens.samplers.chains import Trace, record
+from priorlens.samplers.hyperparameters import Hyperprior, slice_step
 from priorlens.samplers.local_jumps import Wide
 from priorlens.samplers.mode_jumping import Peaks
 from priorlens.samplers.prior_gram import weighted_gram
@@ -39,10 +39,10 @@ class Step(Protocol):
     `a` has a whitened column in each row. `one` has room for one draw, and holds the present sigma and tau.
     """
 
-    def advance(self, rng: np.random.Generator, a: Matrix, b: Vector, one: Kept) -> None:
+    def advance(self, rng: np.random.Generator, a: Matrix, b: Vector, one: Trace) -> None:
         """One sweep."""
 
-    def variances(self, one: Kept) -> Vector:
+    def variances(self, one: Trace) -> Vector:
         """If phi needs a move with w integrated out, as it does when w can fit anything: w's variances over sigma²."""
 
 
@@ -57,13 +57,13 @@ class TallStep(NamedTuple):
     local: Vector
     dof: float
 
-    def advance(self, rng: np.random.Generator, a: Matrix, b: Vector, one: Kept) -> None:
+    def advance(self, rng: np.random.Generator, a: Matrix, b: Vector, one: Trace) -> None:
         data = gibbs_tall.Tall(a.T.copy(), b, a @ a.T, a @ b, 0.0, self.dof)
         gibbs_tall.sweep(
-            rng, data, self.hyperprior, self.peaks, self.mixture, self.local, one.sigma[0], one.scale[0], 1, one
+            rng, data, self.hyperprior, self.peaks, self.mixture, self.local, one.aux_params[0, 0], one.scale[0], 1, one
         )
 
-    def variances(self, one: Kept) -> Vector:
+    def variances(self, one: Trace) -> Vector:
         return np.empty(0)
 
 
@@ -74,18 +74,18 @@ class WideStep(NamedTuple):
     local: Vector
     dof: float
     norms: Vector
-    rivals: Indices
+    neighbours: Indices
 
-    def advance(self, rng: np.random.Generator, a: Matrix, b: Vector, one: Kept) -> None:
-        data = Wide(a, b, 0.0, self.dof, self.norms, self.rivals)
+    def advance(self, rng: np.random.Generator, a: Matrix, b: Vector, one: Trace) -> None:
+        data = Wide(a, b, 0.0, self.dof, self.norms, self.neighbours)
         gibbs_wide.sweep(
-            rng, data, self.hyperprior, self.peaks, self.mixture, self.local, one.sigma[0], one.scale[0], 1, one
+            rng, data, self.hyperprior, self.peaks, self.mixture, self.local, one.aux_params[0, 0], one.scale[0], 1, one
         )
 
-    def variances(self, one: Kept) -> Vector:
+    def variances(self, one: Trace) -> Vector:
         result = np.empty(len(self.local))
         for j in range(len(result)):
-            result[j] = one.scale[0] ** 2 * variance(self.mixture, self.local[j], one.sigma[0] * one.scale[0])
+            result[j] = one.scale[0] ** 2 * variance(self.mixture, self.local[j], one.aux_params[0, 0] * one.scale[0])
         return result
 
 
@@ -95,11 +95,13 @@ class SubsetStep(NamedTuple):
     dof: float
     wide: bool
 
-    def advance(self, rng: np.random.Generator, a: Matrix, b: Vector, one: Kept) -> None:
+    def advance(self, rng: np.random.Generator, a: Matrix, b: Vector, one: Trace) -> None:
         data = cross_of(a, b, 0.0, self.dof, len(a) <= len(b))
-        subsets.sweep(rng, data, self.hyperprior, self.subset, one.scale[0], subsets.jumps_for(len(a), len(b)), 1, one)
+        spike_slab.sweep(
+            rng, data, self.hyperprior, self.subset, one.scale[0], spike_slab.jumps_for(len(a), len(b)), 1, one
+        )
 
-    def variances(self, one: Kept) -> Vector:
+    def variances(self, one: Trace) -> Vector:
         slot = self.subset.slot
         return (slot >= 0) * one.scale[0] ** 2 if self.wide else np.empty(0)
 
@@ -110,57 +112,62 @@ def sweep(
     summary: Summary,
     whitener: Whitener,
     step: Step,
-    one: Kept,
+    one: Trace,
     phi: float,
     thin: int,
-    kept: Matrix,
+    trace: Trace,
 ) -> float:
-    """Fill the rows of `kept` with β, w, sigma, tau and phi at every `thin`-th sweep. Gives the next phi."""
+    """Fill `trace` with every `thin`-th state: θ = (β, w), tau, and (sigma, phi). Gives the next phi."""
     columns, free = summary.columns, summary.free
     size, count = len(columns) - free - 1, columns.shape[1]
-    whitened, follow, lower = np.empty(columns.shape), np.empty((size + 1, free)), np.zeros((free, free))
-    beta, residual, room, w = np.empty(free), np.empty(count), np.empty(summary.class_count), one.vectors[0]
-    for number in range(thin * len(kept)):
-        prior = variances(step, one)
+    whitened = np.empty(columns.shape)
+    follow = np.empty((size + 1, free))
+    lower = np.zeros((free, free))
+    theta = np.empty(free + size)
+    residual = np.empty(count)
+    workspace = np.empty(summary.class_count)
+    beta, w = theta[:free], one.theta[0]
+    for number in range(thin * len(trace.scale)):
+        # 1. Where w can fit anything, a Metropolis step in phi with w integrated out.
+        prior, sigma = variances(step, one), one.aux_params[0, 0]
         if len(prior) > 0:
-            now = _whiten(summary, whitener, phi, whitened, follow, lower) + _collapsed(
-                whitened[free:], prior, one.sigma[0]
-            )
-            other = phi + math.exp(3 * rng.random() - 2) * rng.standard_normal()
-            then = _whiten(summary, whitener, other, whitened, follow, lower)
-            if (
-                then > -np.inf
-                and then + _collapsed(whitened[free:], prior, one.sigma[0]) - now > -rng.standard_exponential()
-            ):
-                phi = other
+            logp = _whiten(summary, whitener, phi, whitened, follow, lower)
+            logp += _collapsed(whitened[free:], prior, sigma)
+            new_phi = phi + math.exp(3 * rng.random() - 2) * rng.standard_normal()
+            new_logp = _whiten(summary, whitener, new_phi, whitened, follow, lower)
+            if new_logp > -np.inf:
+                new_logp += _collapsed(whitened[free:], prior, sigma)
+                if new_logp - logp > -rng.standard_exponential():
+                    phi = new_phi
+        # 2. One sweep of w, sigma and tau on the whitened rows.
         _whiten(summary, whitener, phi, whitened, follow, lower)
         advance(step, rng, whitened[free:-1], whitened[-1], one)
+        sigma = one.aux_params[0, 0]
+        # 3. β given w.
         for k in range(free):
-            beta[k] = one.sigma[0] * rng.standard_normal() + follow[-1, k] - dot(follow[:-1, k], w)
+            beta[k] = sigma * rng.standard_normal() + follow[-1, k] - dot(follow[:-1, k], w)
         solve_lower_transposed(lower, beta)
-        if (number + 1) % thin == 0:
-            row = kept[number // thin]
-            copy(row, beta)
-            copy(row[free:], w)
-            row[-3], row[-2], row[-1] = one.sigma[0], one.scale[0], phi
+        copy(theta[free:], w)
+        record(trace, number, thin, theta, one.scale[0], (sigma, phi), w)
+        # 4. phi given w, with β integrated out.
         np.dot(w, columns[free:-1], residual)
         for k in range(free):
             add_multiple(residual, beta[k], columns[k])
         for i in range(count):
-            residual[i] = (columns[-1, i] - residual[i]) / one.sigma[0]
-        phi = slice_step(rng, _given_w, phi, 0.7, (summary, whitener, residual, room, lower, beta))
+            residual[i] = (columns[-1, i] - residual[i]) / sigma
+        phi = slice_step(rng, _given_w, phi, 0.7, (summary, whitener, residual, workspace, lower, beta))
     return phi
 
 
 @vectorised
 def _whiten(summary: Summary, whitener: Whitener, phi: float, out: Matrix, follow: Matrix, lower: Matrix) -> float:
     """Whiten the columns, and `orthogonalise` them. Gives phi's density, but for the RSS."""
-    room, roots = np.empty(summary.class_count), np.empty(out.shape[1])
-    density = precisions(whitener, phi, room)
+    workspace, roots = np.empty(summary.class_count), np.empty(out.shape[1])
+    density = precisions(whitener, phi, workspace)
     if density == -np.inf:
         return density
     for i in range(len(roots)):
-        roots[i] = math.sqrt(room[summary.classes[i]])
+        roots[i] = math.sqrt(workspace[summary.classes[i]])
     for j in range(len(out)):
         for i in range(len(roots)):
             out[j, i] = roots[i] * summary.columns[j, i]
@@ -186,21 +193,21 @@ def _collapsed(whitened: Matrix, prior: Vector, sigma: float) -> float:
 
 @vectorised
 def _given_w(phi: float, given: tuple[Summary, Whitener, Vector, Vector, Matrix, Vector]) -> float:
-    """The residuals are in units of sigma. The last three are room to work in."""
-    summary, whitener, residual, room, lower, along = given
-    density, columns, classes = precisions(whitener, phi, room), summary.columns, summary.classes
+    """The residuals are in units of sigma. The last three are workspace."""
+    summary, whitener, residual, workspace, lower, along = given
+    density, columns, classes = precisions(whitener, phi, workspace), summary.columns, summary.classes
     if density == -np.inf:
         return density
     for i in range(len(residual)):
-        density -= room[classes[i]] * residual[i] ** 2 / 2
+        density -= workspace[classes[i]] * residual[i] ** 2 / 2
     for j in range(summary.free):
         total = 0.0
         for i in range(len(residual)):
-            total += room[classes[i]] * columns[j, i] * residual[i]
+            total += workspace[classes[i]] * columns[j, i] * residual[i]
         for k in range(j + 1):
             product = -dot(lower[j, :k], lower[k, :k])
             for i in range(len(residual)):
-                product += room[classes[i]] * columns[j, i] * columns[k, i]
+                product += workspace[classes[i]] * columns[j, i] * columns[k, i]
             lower[j, k] = product / lower[k, k] if k < j else math.sqrt(product)
         along[j] = (total - dot(lower[j, :j], along[:j])) / lower[j, j]
         density += along[j] ** 2 / 2 - math.log(lower[j, j])

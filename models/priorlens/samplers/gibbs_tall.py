@@ -1,4 +1,13 @@
-"""Collapsed Gibbs for a Normal scale mixture, when there are more rows than terms. A sweep costs p³/3."""
+"""Block Gibbs for a Normal scale mixture with more rows than terms: the Bayesian Lasso of Park and Casella (2008).
+
+Given local variances D, the prior is w ~ Normal(0, sigma²·tau²·D). With P = AᵀA + D⁻¹/tau², the conditionals are
+
+    w ~ Normal(P⁻¹Aᵀb, sigma²·P⁻¹),    sigma² ~ InverseGamma(dof/2, (least penalised RSS)/2),
+
+and the prior's own for each local variance: under the Laplace prior, its reciprocal is inverse Gaussian. Unlike in that
+paper, sigma is drawn with w integrated out (Rajaratnam, Sparks, Khare and Zhang 2019). A sweep costs p³/3, for the
+Cholesky factor of P.
+"""
 
 import math
 from typing import NamedTuple
@@ -18,14 +27,13 @@ from priorlens.numerics.arrays import Array, Matrix, Vector
 from priorlens.numerics.jit import compiled, lean, vectorised
 from priorlens.numerics.linalg import copy, solve_lower, solve_lower_transposed
 from priorlens.numerics.problem import Problem
+from priorlens.samplers.chains import Trace, record
 from priorlens.samplers.cholesky import factor_precision
 from priorlens.samplers.hyperparameters import (
     GivenW,
     Hyperprior,
-    Kept,
     draw_given_w,
     draw_sigma,
-    keep,
     log_hyperprior,
     log_likelihood,
     slice_step,
@@ -40,7 +48,7 @@ class Tall(NamedTuple):
     a: Matrix
     b: Vector
     gram: Matrix
-    pull: Vector
+    xty: Vector
     rss_offset: float
     dof: float
 
@@ -61,16 +69,11 @@ def sweep(
     sigma: float,
     scale: float,
     thin: int,
-    kept: Kept,
+    trace: Trace,
 ) -> None:
-    """Fill `kept` with every `thin`-th state of the chain that starts at `local`, `sigma` and `scale`.
-
-    Each sweep may offer tau a jump, and draws sigma, with w integrated out; then w in one block; tau twice; and the
-    local variables. Tau given w mixes well when the data are strong, and tau with w stretching along mixes well
-    when they are weak, so it gets both (Yu and Meng 2011).
-    """
+    """Fill `trace` with every `thin`-th state of the chain that starts at `local`, `sigma` and `scale`."""
     size = len(local)
-    _sweep(rng, data, hyperprior, peaks, mixture, local, sigma, scale, thin, kept, np.zeros((2, size + 2, size)))
+    _sweep(rng, data, hyperprior, peaks, mixture, local, sigma, scale, thin, trace, np.zeros((2, size + 2, size)))
 
 
 @lean
@@ -84,50 +87,66 @@ def _sweep(
     sigma: float,
     scale: float,
     thin: int,
-    kept: Kept,
-    room: Array,
+    trace: Trace,
+    workspace: Array,
 ) -> None:
     size, has_w = len(local), False
-    lower, spare, mean, work = room[0, :size], room[1, :size], room[0, -1], room[1, -1]
-    w, precision = room[0, -2], room[1, -2]
-    for step in range(thin * len(kept.sigma)):
+    lower, spare_lower = workspace[0, :size], workspace[1, :size]
+    mean, spare = workspace[0, -1], workspace[1, -1]
+    w, precision = workspace[0, -2], workspace[1, -2]
+    for step in range(thin * len(trace.scale)):
+        # 1. Factor P, for w's conditional mean and the least penalised RSS.
         least = _condition(data, mixture, local, sigma, scale, precision, lower, mean)
+
+        # 2. Now and then, offer tau a jump to another of its modes, with w integrated out.
         if rng.random() < peaks.chance:
-            new_scale, gain = propose(rng, peaks, scale)
+            new_scale, log_ratio = propose(rng, peaks, scale)
             new_sigma = _sigma_at(hyperprior, sigma, new_scale)
-            gain -= _collapsed(data, hyperprior, mixture, local, sigma, scale, precision, lower, least)
-            new_least = _condition(data, mixture, local, new_sigma, new_scale, precision, spare, work)
-            gain += _collapsed(data, hyperprior, mixture, local, new_sigma, new_scale, precision, spare, new_least)
-            if gain > -rng.standard_exponential():
+            log_ratio -= _collapsed(data, hyperprior, mixture, local, sigma, scale, precision, lower, least)
+            new_least = _condition(data, mixture, local, new_sigma, new_scale, precision, spare_lower, spare)
+            log_ratio += _collapsed(
+                data, hyperprior, mixture, local, new_sigma, new_scale, precision, spare_lower, new_least
+            )
+            if log_ratio > -rng.standard_exponential():
                 sigma, scale, least = new_sigma, new_scale, new_least
-                lower, spare, mean, work = spare, lower, work, mean
+                lower, spare_lower = spare_lower, lower
+                mean, spare = spare, mean
             has_w = False  # whether or not the jump was taken, since it did not see w
-        beyond, old_sigma = RELAXATION * has_w, sigma
+
+        # 3. sigma, with w integrated out.
+        old_sigma = sigma
         if is_scale_family(mixture):
             sigma = draw_sigma(rng, hyperprior, scale, data.dof, least)
+
+        # 4. w in one block, over-relaxed: it leans away from the last w.
+        relaxation = RELAXATION if has_w else 0.0
         for j in range(size):
-            work[j] = math.sqrt(1 - beyond * beyond) * rng.standard_normal()
-        solve_lower_transposed(lower, work)
+            spare[j] = math.sqrt(1 - relaxation * relaxation) * rng.standard_normal()
+        solve_lower_transposed(lower, spare)
         for j in range(size):
-            w[j] = mean[j] + sigma * (work[j] - beyond * (w[j] - mean[j]) / old_sigma)
-        (rss, cross, square), has_w = _fit(data, w), True
+            w[j] = mean[j] + sigma * (spare[j] - relaxation * (w[j] - mean[j]) / old_sigma)
+        has_w = True
+        rss, cross, square = _fit(data, w)
         if not is_scale_family(mixture) and hyperprior.sigma + hyperprior.tie == 0:
+            # This prior changes shape with sigma, so step 3 has no closed form, and sigma is drawn given w.
             sigma, scale = draw_given_w(rng, GivenW(hyperprior, mixture, w, local, data.dof, rss, sigma, scale), 1, 0)
+
+        # 5. tau twice (Yu and Meng 2011): given w, which mixes well when the data are strong; and given w/tau, which
+        # mixes well when they are weak.
         if hyperprior.scale == 0:
             at = GivenW(hyperprior, mixture, w, local, data.dof, rss, sigma, scale)
             sigma, scale = draw_given_w(rng, at, int(hyperprior.tie > 0), 1)
-            at, before = (
-                GivenW(hyperprior, mixture, w, local, data.dof, rss, sigma, scale),
-                spread(mixture, sigma * scale),
-            )
-            scale = math.exp(slice_step(rng, _scale_given_shape, math.log(scale), 1.0, (at, cross, square, work)))
+            at = GivenW(hyperprior, mixture, w, local, data.dof, rss, sigma, scale)
+            scale = math.exp(slice_step(rng, _scale_given_shape, math.log(scale), 1.0, (at, cross, square, spare)))
             sigma = _sigma_at(hyperprior, sigma, scale)
-            stretch = spread(mixture, sigma * scale) / before
+            stretch = spread(mixture, sigma * scale) / spread(mixture, at.sigma * at.scale)
             for j in range(size):
                 w[j] *= stretch
+
+        # 6. The local variances given w.
         for j in range(size):
             local[j] = draw_local(mixture, rng, w[j], sigma * scale, local[j])
-        keep(kept, step, thin, w, local, sigma, scale)
+        record(trace, step, thin, w, scale, (sigma,), local)
 
 
 @lean
@@ -145,7 +164,7 @@ def _condition(
     for j in range(len(w)):
         precision[j] = 1 / (scale * scale * variance(mixture, local[j], sigma * scale))
     factor_precision(data.a, data.gram, precision, lower)
-    copy(w, data.pull)
+    copy(w, data.xty)
     solve_lower(lower, w)
     solve_lower_transposed(lower, w)
     # Summed from residuals: bᵀb minus the explained part would cancel when there is little noise.
@@ -197,7 +216,7 @@ def _sigma_at(hyperprior: Hyperprior, sigma: float, scale: float) -> float:
 
 @lean
 def _scale_given_shape(log_scale: float, given: tuple[GivenW, float, float, Vector]) -> float:
-    """With f = Aw and r = b - f, it is also given rᵀf, fᵀf and room for another w."""
+    """The posterior of log tau given w/tau. With f = Aw and r = b - f, it is given rᵀf, fᵀf and a spare w too."""
     (hyperprior, mixture, w, local, dof, rss, old_sigma, old_scale), cross, square, stretched = given
     scale = math.exp(log_scale)
     sigma = _sigma_at(hyperprior, old_sigma, scale)

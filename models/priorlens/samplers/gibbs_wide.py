@@ -1,4 +1,7 @@
-"""Collapsed Gibbs for a Normal scale mixture, when there are more terms than rows. A sweep costs n²p."""
+"""Collapsed Gibbs for a Normal scale mixture, with more terms than rows (Bhattacharya and others 2016).
+
+A sweep costs n²p.
+"""
 
 import math
 from typing import NamedTuple
@@ -15,8 +18,9 @@ from priorlens.distributions.scale_mixture import (
 from priorlens.numerics.arrays import Matrix, Vector
 from priorlens.numerics.jit import compiled
 from priorlens.numerics.problem import Problem
-from priorlens.samplers.hyperparameters import Hyperprior, Kept, draw_sigma, keep, slice_step
-from priorlens.samplers.local_jumps import RIVALS, Wide, jump_locals
+from priorlens.samplers.chains import Trace, record
+from priorlens.samplers.hyperparameters import Hyperprior, draw_sigma, slice_step
+from priorlens.samplers.local_jumps import Wide, jump_locals, no_neighbours
 from priorlens.samplers.mode_jumping import Peaks, propose
 from priorlens.samplers.prior_gram import prior_gram
 from priorlens.samplers.spectrum import (
@@ -39,7 +43,6 @@ class Tridiagonalised(NamedTuple):
 
 
 def prepare(problem: Problem) -> Wide:
-    rivals = np.full((problem.size, min(RIVALS, problem.size)), -1, dtype=np.intp)
     # In the basis of the singular vectors the draws do not depend on the order of the rows. The largest come last,
     # so that a column in outsized units fills only the last row, and cannot round the others away in A Λ Aᵀ.
     basis = problem.svd.u[:, ::-1] if problem.svd.s.size else np.eye(len(problem.b))
@@ -47,7 +50,7 @@ def prepare(problem: Problem) -> Wide:
     rss_offset = problem.rss_offset + float(np.sum((problem.b - basis @ b) ** 2))
     columns = problem.a.T @ basis
     columns[np.abs(columns) < 1e-14 * problem.column_norms[:, None]] = 0.0  # its own rounding would fill the rest
-    return Wide(columns, b, rss_offset, float(problem.dof), problem.column_norms, rivals)
+    return Wide(columns, b, rss_offset, float(problem.dof), problem.column_norms, no_neighbours(problem.size))
 
 
 @compiled
@@ -61,16 +64,16 @@ def sweep(
     sigma: float,
     scale: float,
     thin: int,
-    kept: Kept,
+    trace: Trace,
 ) -> None:
-    """Fill `kept` with every `thin`-th state of the chain that starts at `local`, `sigma` and `scale`.
+    """Fill `trace` with every `thin`-th state of the chain that starts at `local`, `sigma` and `scale`.
 
     Each sweep takes one reduction of the n×n matrix A Λ Aᵀ. From it come tau and sigma with w integrated
     out, and w by Bhattacharya, Chakraborty and Mallick (2016). Then come the local variables.
     """
     size, rows = data.columns.shape
     w = np.empty(size)
-    for step in range(thin * len(kept.sigma)):
+    for step in range(thin * len(trace.scale)):
         variances, gram = prior_gram(data.columns, data.norms, mixture, local, sigma * scale, scale**2)
         if is_heavy_tailed(mixture):
             jump_locals(rng, data, hyperprior, mixture, scale, local, gram)
@@ -79,9 +82,11 @@ def sweep(
         if is_scale_family(mixture):
             if hyperprior.scale == 0:
                 given = (hyperprior, at.spectrum)
-                new_scale, gain = propose(rng, peaks, scale)  # here a jump costs so little that each sweep tries one
-                gain += log_marginal(math.log(new_scale), given) - log_marginal(math.log(scale), given)
-                if gain > -rng.standard_exponential():
+                new_scale, log_ratio = propose(
+                    rng, peaks, scale
+                )  # here a jump costs so little that each sweep tries one
+                log_ratio += log_marginal(math.log(new_scale), given) - log_marginal(math.log(scale), given)
+                if log_ratio > -rng.standard_exponential():
                     scale = new_scale
                 scale = math.exp(slice_step(rng, log_marginal, math.log(scale), 2.0, given))
             sigma = draw_sigma(rng, hyperprior, scale, data.dof, determinant_and_rss(at.spectrum, scale)[1])
@@ -95,11 +100,11 @@ def sweep(
         for i in range(rows):
             shortfall[i] = data.b[i] - shortfall[i] - sigma * rng.standard_normal()
         solve(at.gram, at.betas, at.spectrum, scale, shortfall)
-        pull = data.columns @ shortfall
+        correction = data.columns @ shortfall
         for j in range(size):
-            w[j] += scale * scale * at.variances[j] * pull[j]
+            w[j] += scale * scale * at.variances[j] * correction[j]
             local[j] = draw_local(mixture, rng, w[j], sigma * scale, local[j])
-        keep(kept, step, thin, w, local, sigma, scale)
+        record(trace, step, thin, w, scale, (sigma,), local)
 
 
 @compiled
@@ -128,17 +133,17 @@ def _move_width(
         return sigma, scale, at
     # The width is known to about 1/√n when the data are strong, and hardly at all when they are weak.
     factor = math.exp(rng.standard_normal() * 2 / data.dof ** (0.5 if rng.random() < 0.7 else 0.1))
-    gain = 0.0
+    log_ratio = 0.0
     if rng.random() < peaks.chance / 2:
-        distant, gain = propose(rng, peaks, scale)
+        distant, log_ratio = propose(rng, peaks, scale)
         factor = distant / scale
     new_sigma, new_scale = sigma * factor, scale if hyperprior.scale > 0 else scale * factor
     variances, gram = prior_gram(data.columns, data.norms, mixture, local, new_sigma * new_scale, new_scale**2)
     proposed = _reduced(data, variances, gram)
-    gain += log_joint(hyperprior, proposed.spectrum, new_sigma, new_scale) - log_joint(
+    log_ratio += log_joint(hyperprior, proposed.spectrum, new_sigma, new_scale) - log_joint(
         hyperprior, at.spectrum, sigma, scale
     )
-    gain += log_locals(mixture, local, new_sigma * new_scale) - log_locals(mixture, local, sigma * scale)
-    if gain > -rng.standard_exponential():
+    log_ratio += log_locals(mixture, local, new_sigma * new_scale) - log_locals(mixture, local, sigma * scale)
+    if log_ratio > -rng.standard_exponential():
         return new_sigma, new_scale, proposed
     return sigma, scale, at

@@ -8,13 +8,16 @@ import numpy as np
 
 from priorlens.distributions.scale_mixture import Mixture, log_width
 from priorlens.distributions.scale_prior import Fixed, Learned, ScalePrior, Tied
-from priorlens.numerics.arrays import Matrix, Vector
+from priorlens.numerics.arrays import Vector
 from priorlens.numerics.jit import inlined, lean
-from priorlens.numerics.linalg import copy
 
 
 class Hyperprior(NamedTuple):
-    """A `ScalePrior` as compiled code takes it. What does not apply is 0, and one of the first three is positive."""
+    """A `ScalePrior` as compiled code takes it. What does not apply is 0.
+
+    Tau is half-Cauchy with the scale `cauchy`, or is fixed at `scale`, or is sigma/`tie`. Sigma may be fixed at
+    `sigma`. The rest are as in `Learned`.
+    """
 
     cauchy: float
     scale: float
@@ -36,18 +39,6 @@ class Hyperprior(NamedTuple):
                 return Hyperprior(0.0, 0.0, float(ratio), sigma, 0.0, 0.0, 0.0)
 
 
-class Kept(NamedTuple):
-    """Where one chain stores its draws. `vectors` takes the local variables if `local`, and otherwise w."""
-
-    vectors: Matrix
-    sigma: Vector
-    scale: Vector
-    local: bool
-
-    def part(self, start: int, stop: int) -> "Kept":
-        return Kept(self.vectors[start:stop], self.sigma[start:stop], self.scale[start:stop], self.local)
-
-
 @lean
 def log_hyperprior(hyperprior: Hyperprior, scale: float) -> float:
     """The density of log tau. When tau is tied to sigma it is flat, as that of log sigma is."""
@@ -65,7 +56,7 @@ def log_hyperprior(hyperprior: Hyperprior, scale: float) -> float:
 
 @lean
 def log_likelihood(dof: float, rss: float, sigma: float) -> float:
-    """Up to a constant. Sigma is integrated out if it is given as 0."""
+    """The Normal log likelihood, up to a constant. Sigma is integrated out if it is given as 0."""
     if sigma == 0:
         return -dof / 2 * math.log(rss)
     return -dof * math.log(sigma) - rss / (2 * sigma * sigma)
@@ -80,11 +71,9 @@ def draw_sigma(rng: np.random.Generator, hyperprior: Hyperprior, scale: float, d
 
 
 @lean
-def keep(kept: Kept, step: int, thin: int, w: Vector, local: Vector, sigma: float, scale: float) -> None:
-    """Store the state after every `thin`-th sweep."""
-    if (step + 1) % thin == 0:
-        copy(kept.vectors[step // thin], local if kept.local else w)
-        kept.sigma[step // thin], kept.scale[step // thin] = sigma, scale
+def acceptance_probability(log_ratio: float) -> float:
+    """min(1, ratio), for a Metropolis proposal. It is 0 if the ratio is NaN."""
+    return math.exp(min(log_ratio, 0.0)) if log_ratio > -50 else 0.0
 
 
 class GivenW(NamedTuple):
@@ -126,19 +115,19 @@ def slice_step(
     rng: np.random.Generator, density: Callable[[float, Any], float], x: float, width: float, given: Any
 ) -> float:
     """One update of x under the log density `density(x, given)`, by stepping out and shrinking (Neal 2003)."""
-    height = density(x, given) - rng.standard_exponential()
+    logp = density(x, given) - rng.standard_exponential()
     left = x - width * rng.random()
     right = left + width
     steps_left = int(32 * rng.random())
     steps_right = 31 - steps_left
-    while steps_left > 0 and density(left, given) > height:
+    while steps_left > 0 and density(left, given) > logp:
         left, steps_left = left - width, steps_left - 1
-    while steps_right > 0 and density(right, given) > height:
+    while steps_right > 0 and density(right, given) > logp:
         right, steps_right = right + width, steps_right - 1
     result = x
     while right - left > 1e-15 * width:
         proposal = left + (right - left) * rng.random()
-        if density(proposal, given) > height:
+        if density(proposal, given) > logp:
             result = proposal
             break
         if proposal < x:

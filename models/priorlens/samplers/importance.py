@@ -1,4 +1,4 @@
-"""Draws from a quadratic stand-in for a likelihood, and their correction by importance resampling."""
+"""Draws from a quadratic approximation for a likelihood, and their correction by importance resampling."""
 
 import math
 from collections.abc import Callable
@@ -13,7 +13,7 @@ from priorlens.distributions.likelihood import Parameters
 from priorlens.distributions.likelihood_glm import CompiledLikelihood, GLMLikelihood, Observed, log_likelihood
 from priorlens.errors import InputError
 from priorlens.numerics.arrays import Matrix, Vector
-from priorlens.numerics.design import Coefficients, Design
+from priorlens.numerics.design import Coefficients
 from priorlens.numerics.factor import Factor
 from priorlens.numerics.jit import compiled
 from priorlens.numerics.pareto import pareto_limit, smoothed
@@ -26,34 +26,7 @@ GRID_POINTS = 256
 NEGLIGIBLE = 20
 # Weights whose logarithms differ by less than this have no tail to fit.
 EVEN = 0.5
-
-
-@dataclass(frozen=True)
-class FromStandIn:
-    """Its draws' `w` is in the user's units: the coefficients, and then the intercept."""
-
-    normal: Sampler
-    design: Design
-    held: Parameters
-    rng: np.random.Generator
-
-    @property
-    def method(self) -> str:
-        return self.normal.method
-
-    @property
-    def most_thin(self) -> float:
-        return self.normal.most_thin
-
-    def draw(self, draws: int, thin: int, progress: Progress) -> Draws:
-        found = self.normal.draw(draws, thin, progress)
-        points = self.design.to_user(found.w.reshape(found.scale.size, -1), np.ones(found.scale.size), self.rng)
-        held = {name: np.full(found.scale.shape, value) for name, value in self.held.items()}
-        return found._replace(w=np.column_stack(points).reshape(*found.scale.shape, -1), parameters=held)
-
-    @staticmethod
-    def points(draws: Draws) -> Coefficients:
-        return Coefficients(draws.w[..., :-1].reshape(draws.scale.size, -1), draws.w[..., -1].ravel())
+IN_MEMORY = "Fit it in memory, where no approximation is used."
 
 
 class ParameterGrid(NamedTuple):
@@ -88,72 +61,79 @@ def parameter_grid(
         logs = np.linspace(logs[first], logs[last], GRID_POINTS)
 
 
-@dataclass(frozen=True)
-class Corrected:
-    """`exact` gives the true log likelihood at each of some points and parameters, in one pass over the rows."""
+@dataclass
+class ImportanceResampler(Sampler):
+    """Sampling importance resampling (Rubin 1988) with Pareto-smoothed weights. Its θ is in the user's units.
 
-    stand_in: Sampler
-    local: Factor
+    The `proposal` samples the Gaussian model of the `working` factor, made at the auxiliary parameters `held`.
+    `exact` gives the true log likelihood at each of some draws, in one pass over the rows.
+    """
+
+    proposal: Sampler
+    to_user: Callable[[Draws], Coefficients]
+    working: Factor
+    held: Parameters
     grid: ParameterGrid | None
     exact: Callable[[Coefficients, Parameters], Vector]
     rng: np.random.Generator
-    way_out: str
 
-    @property
-    def method(self) -> str:
-        return "subsets" if self.stand_in.method == "subsets" else "importance"
+    def __post_init__(self) -> None:
+        self.method = "subsets" if self.proposal.method == "subsets" else "importance"
+        self.max_thin = self.proposal.max_thin
 
-    @property
-    def most_thin(self) -> float:
-        return self.stand_in.most_thin
+    def warm_up(self, progress: Progress) -> None:
+        self.proposal.warm_up(progress)
 
-    def draw(self, draws: int, thin: int, progress: Progress) -> Draws:
+    def switch_method(self, thin: int, progress: Progress) -> bool:
+        return self.proposal.switch_method(thin, progress)
+
+    def run_chains(self, draws: int, thin: int, progress: Progress) -> Draws:
         """Each chain is resampled in its own order, so that repeats show in the effective sample size."""
-        found = self.stand_in.draw(draws, thin, progress)
-        points, parameters, shape = FromStandIn.points(found), dict(found.parameters), found.scale.shape
-        proposed = -self.local.mean_squared_error(*points) * self.local.weight / 2
-        if (grid := self.grid) is not None:
-            values = grid.quantile(self.rng.random(found.scale.size))
-            parameters[grid.name] = values.reshape(shape)
-            proposed += np.interp(np.log(values), grid.logs, grid.log_likelihood)
+        proposed = self.proposal.run_chains(draws, thin, progress)
+        points, shape = self.to_user(proposed), proposed.scale.shape
+        parameters = {name: np.full(proposed.scale.size, value) for name, value in self.held.items()}
+        log_proposal = -self.working.mean_squared_error(*points) * self.working.weight / 2
+        if self.grid is not None:
+            values = parameters[self.grid.name] = self.grid.quantile(self.rng.random(proposed.scale.size))
+            log_proposal += np.interp(np.log(values), self.grid.logs, self.grid.log_likelihood)
         progress("weighing the draws on every row", 0.0)
-        ratios = self.exact(points, {name: values.ravel() for name, values in parameters.items()}) - proposed
+        ratios = self.exact(points, parameters) - log_proposal
         (weights,), (k,) = smoothed(ratios[None])
         if not (np.ptp(ratios) < EVEN or k <= pareto_limit(len(ratios))):
             raise InputError(
-                f"The posterior is too far from its quadratic stand-in to be corrected: Pareto k is {k:.2f}, and the "
-                f"limit is {pareto_limit(len(ratios)):.2f}. Some terms may rest on few events, or a given "
-                f"penalty may be far too strong. {self.way_out}"
+                f"The posterior is too far from its quadratic approximation to be corrected: Pareto k is {k:.2f}, and "
+                f"the limit is {pareto_limit(len(ratios)):.2f}. Some terms may rest on few events, or a given "
+                f"penalty may be far too strong. {IN_MEMORY}"
             )
-        below = np.cumsum(weights.reshape(shape), axis=1)
-        kept = np.array(
-            [np.searchsorted(each, (np.arange(draws) + self.rng.random()) / draws * each[-1]) for each in below]
-        )
-        which = np.arange(len(kept))[:, None], kept
-        parameters = {name: values[which] for name, values in parameters.items()}
-        return found._replace(w=found.w[which], scale=found.scale[which], parameters=parameters)
+        kept = np.empty(shape, np.intp)
+        for chain, cumulative in enumerate(np.cumsum(weights.reshape(shape), axis=1)):
+            systematic = (np.arange(draws) + self.rng.random()) / draws
+            kept[chain] = chain * draws + np.searchsorted(cumulative, systematic * cumulative[-1])
+        parameters = {name: values[kept] for name, values in parameters.items()}
+        return Draws(np.column_stack(points)[kept], proposed.scale.ravel()[kept], parameters)
 
 
 def log_likelihoods(likelihood: GLMLikelihood, points: Coefficients, parameters: Parameters, rows: Rows) -> Vector:
     """Of these rows, at each point. Only a small block of rows × points is held at a time."""
     totals = np.zeros(len(points.coef))
-    own = np.array([np.broadcast_to(parameters[name], len(totals)) for name in likelihood.parameters], float)
-    own, coef = np.ascontiguousarray(own.reshape(-1, len(totals)).T), np.column_stack([*points, np.ones(len(totals))])
+    aux_params = np.array([np.broadcast_to(parameters[name], len(totals)) for name in likelihood.parameters], float)
+    aux_params = np.ascontiguousarray(aux_params.reshape(-1, len(totals)).T)
+    coef = np.column_stack([*points, np.ones(len(totals))])
     for part in blocks(len(rows.y), BLOCK_ROWS):
         some = rows.take(part)
         observed = Observed(*map(np.ascontiguousarray, some[1:4]))
         columns = np.ascontiguousarray(np.vstack([some.x.T, np.ones(len(some.y)), some.offset]))
-        _accumulate(likelihood.compiled(observed), observed, columns, np.ascontiguousarray(coef), own, totals)
+        _accumulate(likelihood.compiled(observed), observed, columns, np.ascontiguousarray(coef), aux_params, totals)
     return totals
 
 
 @compiled
 def _accumulate(
-    likelihood: CompiledLikelihood, rows: Observed, columns: Matrix, coef: Matrix, own: Matrix, totals: Vector
+    likelihood: CompiledLikelihood, rows: Observed, columns: Matrix, coef: Matrix, aux_params: Matrix, totals: Vector
 ) -> None:
     etas = np.empty((BLOCK_DRAWS, len(rows.y)))
     for start in range(0, len(coef), BLOCK_DRAWS):
         count = min(BLOCK_DRAWS, len(coef) - start)
         np.dot(coef[start : start + count], columns, etas[:count])
         for k in range(count):
-            totals[start + k] += log_likelihood(likelihood, rows, etas[k], own[start + k])
+            totals[start + k] += log_likelihood(likelihood, rows, etas[k], aux_params[start + k])

@@ -1,7 +1,7 @@
 """Switching terms between shrunk and free, with every coefficient and a free sigma integrated out.
 
 Under a heavy-tailed prior a shrunk coefficient keeps its variance small and a small variance keeps it shrunk.
-Gibbs steps alone take hundreds of sweeps to let a term in, or to pass an effect to a correlated rival. These
+Gibbs steps alone take hundreds of sweeps to let a term in, or to pass an effect to a correlated neighbour. These
 Metropolis moves do either in one step, at n² each, by keeping up M⁻¹ = (I + tau² A Λ Aᵀ)⁻¹.
 """
 
@@ -22,18 +22,23 @@ from priorlens.samplers.hyperparameters import Hyperprior
 REACH, LARGEST = 2.0, 1e6
 # The share of plainly shrunk terms that are offered a large variance in each sweep.
 OFFERED = 0.125
-RIVALS, LEADERS, SWAPS = 10, 12, 120
+NEIGHBOURS, LEADERS, SWAPS = 10, 12, 120
 
 
 class Wide(NamedTuple):
-    """`columns` holds a column of A in each row. `rivals` caches each one's most correlated others, or is -1."""
+    """`columns` holds a column of A in each row. `neighbours` caches each one's most correlated others, or is -1."""
 
     columns: Matrix
     b: Vector
     rss_offset: float
     dof: float
     norms: Vector
-    rivals: Indices
+    neighbours: Indices
+
+
+def no_neighbours(size: int) -> Indices:
+    """An empty cache of `neighbours`."""
+    return np.full((size, min(NEIGHBOURS, size)), -1, dtype=np.intp)
 
 
 @compiled
@@ -88,8 +93,11 @@ def _enter_and_leave(
         growth = 1 + change * information
         new_rss = rss - change * dot(solved, data.b) ** 2 / growth
         odds = log_local(mixture, large, 1.0) + math.log(REACH) + math.log(large * unit) / REACH
-        gain = _gain(data, hyperprior, growth, rss, new_rss) + (odds if entering else -odds)
-        if gain + math.log(_chance_of_offer(square * proposal, data.norms[j]) / chance) > -rng.standard_exponential():
+        log_ratio = _log_likelihood_ratio(data, hyperprior, growth, rss, new_rss) + (odds if entering else -odds)
+        if (
+            log_ratio + math.log(_chance_of_offer(square * proposal, data.norms[j]) / chance)
+            > -rng.standard_exponential()
+        ):
             _add_outer(inverse, -change / growth, solved)
             _add_outer(gram, proposal - local[j], data.columns[j])
             local[j], rss = proposal, new_rss
@@ -107,15 +115,15 @@ def _swap(
     inverse: Matrix,
     rss: float,
 ) -> None:
-    """Exchange one of the largest variances with that of a mutual rival. The prior is the same either way."""
+    """Exchange one of the largest variances with that of a mutual neighbour. The prior is the same either way."""
     leaders = largest(local, min(LEADERS, (len(local) + 1) // 2))
     least = local[leaders[-1]]
     leaving, coming = np.empty(len(gram)), np.empty(len(gram))
     for _ in range(SWAPS):
         slot = int(len(leaders) * rng.random())
         j = leaders[slot]
-        k = _rivals(data, j)[int(data.rivals.shape[1] * rng.random())]
-        if local[k] >= least or j not in _rivals(data, k):
+        k = _neighbours(data, j)[int(data.neighbours.shape[1] * rng.random())]
+        if local[k] >= least or j not in _neighbours(data, k):
             continue
         change = square * (local[j] - local[k])
         added = 1 + change * _product(inverse, data.columns[k], coming)
@@ -125,7 +133,7 @@ def _swap(
         if added > LARGEST or removed < 1 / LARGEST:
             continue
         new_rss = rss - change * (dot(coming, data.b) ** 2 / added - dot(leaving, data.b) ** 2 / removed)
-        if _gain(data, hyperprior, added * removed, rss, new_rss) > -rng.standard_exponential():
+        if _log_likelihood_ratio(data, hyperprior, added * removed, rss, new_rss) > -rng.standard_exponential():
             _add_outer(inverse, -change / added, coming)
             _add_outer(inverse, change / removed, leaving)
             _add_outer(gram, local[j] - local[k], data.columns[k])
@@ -139,22 +147,22 @@ def _chance_of_offer(variance: float, norm: float) -> float:
 
 
 @compiled
-def _gain(data: Wide, hyperprior: Hyperprior, growth: float, rss: float, new_rss: float) -> float:
+def _log_likelihood_ratio(data: Wide, hyperprior: Hyperprior, growth: float, rss: float, new_rss: float) -> float:
     """The change in the log likelihood when det M grows by this factor."""
     misfit = (new_rss - rss) / hyperprior.sigma**2 if hyperprior.sigma > 0 else data.dof * math.log(new_rss / rss)
     return -(math.log(growth) + misfit) / 2
 
 
 @compiled
-def _rivals(data: Wide, term: int) -> Indices:
+def _neighbours(data: Wide, term: int) -> Indices:
     """Chains share the cache. They can only ever write the same numbers into it, so they need no lock."""
-    known: Indices = data.rivals[term]
+    known: Indices = data.neighbours[term]
     if known.min() < 0:
         likeness = data.columns @ data.columns[term]
         for j in range(len(likeness)):
             likeness[j] = abs(likeness[j]) / data.norms[j] if j != term and data.norms[j] > 0 else -1.0
-        for place, rival in enumerate(largest(likeness, len(known))):
-            known[place] = rival
+        for place, neighbour in enumerate(largest(likeness, len(known))):
+            known[place] = neighbour
     return known
 
 

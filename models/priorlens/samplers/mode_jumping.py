@@ -13,8 +13,9 @@ import numpy as np
 from priorlens.distributions.scale_prior import Fixed, Learned, ScalePrior, Tied
 from priorlens.numerics.arrays import Vector
 from priorlens.numerics.jit import compiled
+from priorlens.numerics.problem import Problem
 from priorlens.samplers.hyperparameters import Hyperprior
-from priorlens.samplers.spectrum import Spectrum, on_grid
+from priorlens.samplers.spectrum import Spectrum, on_grid, spectrum_of
 
 STEP = 0.25
 GRID_POINTS = 2001
@@ -38,9 +39,9 @@ def scan(spectrum: Spectrum, scale_prior: ScalePrior) -> tuple[Vector, Vector]:
     tops = grid[1:-1][(density[1:-1] > density[:-2] + 1e-9) & (density[1:-1] >= density[2:])]
     # With thousands of terms a peak is far narrower than a step.
     fine = (tops if len(tops) else grid[[density.argmax()]])[:, None] + np.linspace(-STEP, STEP, 41)
-    heights = on_grid(fine.ravel(), Hyperprior.of(scale_prior), spectrum).reshape(fine.shape)
-    order = np.argsort(-heights.max(axis=1))
-    return fine[order, heights.argmax(axis=1)[order]], heights.max(axis=1)[order]
+    logps = on_grid(fine.ravel(), Hyperprior.of(scale_prior), spectrum).reshape(fine.shape)
+    order = np.argsort(-logps.max(axis=1))
+    return fine[order, logps.argmax(axis=1)[order]], logps.max(axis=1)[order]
 
 
 def scale_posterior(spectrum: Spectrum, scale_prior: ScalePrior) -> tuple[Vector, Vector]:
@@ -52,7 +53,11 @@ def scale_posterior(spectrum: Spectrum, scale_prior: ScalePrior) -> tuple[Vector
     return grid, on_grid(grid, Hyperprior.of(scale_prior), spectrum)
 
 
-def peaks_of(spectrum: Spectrum, scale_prior: ScalePrior) -> Peaks:
+def peaks_of(problem: Problem, scale_prior: ScalePrior) -> Peaks:
+    """Where chains start and jump to. A fixed tau has one peak, which is never jumped to."""
+    if isinstance(scale_prior.tau, Fixed):
+        return Peaks(np.zeros(1), 0.0)
+    spectrum = spectrum_of(problem)
     centres = scan(spectrum, scale_prior)[0]
     chance = SELDOM if len(centres) == 1 else 1.0
     # Under a sparse prior there may also be a mode in which most terms are switched off.

@@ -1,4 +1,4 @@
-"""NUTS on the PyMC model: the slow, general reference that the fast samplers are tested against."""
+"""NUTS on the PyMC model, by nutpie: the slow, general reference that the fast samplers are tested against."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,18 +6,11 @@ from typing import Any
 import numpy as np
 import nutpie
 
-from priorlens.data.standardised import Standardised
-from priorlens.distributions.dependence import Dependence
-from priorlens.distributions.likelihood import Likelihood
-from priorlens.distributions.prior import Prior
-from priorlens.distributions.scale_prior import FLAT, Fixed, ScalePrior, Tied
-from priorlens.errors import InputError
-from priorlens.mode.pymc_model import reduced_model, standardised_model
+from priorlens.distributions.scale_prior import Fixed, ScalePrior, Tied
 from priorlens.numerics.arrays import Array
-from priorlens.numerics.design import Design
 from priorlens.numerics.problem import Problem
 from priorlens.numerics.threads import Progress, available_cores
-from priorlens.samplers.chains import Draws, latent_every
+from priorlens.samplers.chains import Draws, Sampler, latent_every
 from priorlens.samplers.mode_jumping import scan
 from priorlens.samplers.sample_stats import ARVIZ_NAMES, MAX_TREE_DEPTH, in_arviz_schema
 from priorlens.samplers.spectrum import spectrum_of
@@ -26,73 +19,44 @@ from priorlens.samplers.spectrum import spectrum_of
 NEGLIGIBLE_PEAK = 10
 
 
-def require_proper(scale_prior: ScalePrior, rank: int, size: int) -> None:
-    if scale_prior.tau == FLAT and rank < size:
-        raise InputError(
-            "With alpha=0 and columns that repeat each other the posterior is improper, so NUTS cannot "
-            "sample it. Use the default sampler, or a positive alpha."
-        )
+def starts_in_each_mode(problem: Problem, scale_prior: ScalePrior) -> list[dict[str, float]]:
+    """NUTS cannot cross between the modes of tau. Started in each that may hold mass, chains at least disagree."""
+    if isinstance(scale_prior.tau, Fixed):
+        return [{}]
+    centres, logps = scan(spectrum_of(problem), scale_prior)
+    centres = centres[logps > logps[0] - NEGLIGIBLE_PEAK]
+    if isinstance(scale_prior.tau, Tied):
+        return [{"log_sigma": centre + np.log(scale_prior.tau.ratio)} for centre in centres]
+    return [{"scale": np.exp(centre)} for centre in centres]
 
 
-def reduced_nuts(
-    problem: Problem, prior: Prior, scale_prior: ScalePrior, rngs: list[np.random.Generator], cores: int | None
-) -> "NutsChains":
-    require_proper(scale_prior, len(problem.svd.s), problem.size)
-    # Where the data say little, w follows its width, and the centred form is a funnel that NUTS cannot enter.
-    explained = problem.total - problem.least_rss
-    strong = explained * (problem.dof - problem.size) > 10 * problem.size * problem.least_rss
-    starts: list[dict[str, float]] = [{}]
-    if not isinstance(tau := scale_prior.tau, Fixed):
-        # NUTS cannot cross between the modes of tau. Started in each that may hold mass, chains at least disagree.
-        centres, heights = scan(spectrum_of(problem), scale_prior)
-        starts = [
-            {"log_sigma": centre + np.log(tau.ratio)} if isinstance(tau, Tied) else {"scale": np.exp(centre)}
-            for centre in centres[heights > heights[0] - NEGLIGIBLE_PEAK][: len(rngs)]
-        ]
-    return NutsChains(reduced_model(problem, prior, scale_prior, centred=strong), "w", ["sigma"], starts, rngs, cores)
+class Nuts(Sampler):
+    """A model compiled once, and sampled afresh with smaller steps if its first run fails.
 
-
-def standardised_nuts(
-    rows: Standardised,
-    design: Design,
-    likelihood: Likelihood,
-    dependence: Dependence | None,
-    prior: Prior,
-    scale_prior: ScalePrior,
-    level: float,
-    centred: bool,
-    rngs: list[np.random.Generator],
-    cores: int | None,
-) -> "NutsChains":
-    require_proper(scale_prior, len(rows.svd.s), rows.z.shape[1])
-    model = standardised_model(rows, design, likelihood, dependence, prior, scale_prior, level, centred)
-    own = [*likelihood.parameters, *([] if dependence is None else [dependence.parameter])]
-    return NutsChains(model, "fitted", own, [{}], rngs, cores)
-
-
-class NutsChains:
-    """A model compiled once, and sampled afresh with smaller steps if its first run fails."""
+    Its θ joins the variables that `coefficients` names. nutpie drives the chains itself.
+    """
 
     method = "nuts"
-    most_thin = 4
+    max_thin = 4
 
     def __init__(
         self,
         model: Any,
-        coefficients: str,
+        coefficients: Sequence[str],
         parameters: Sequence[str],
         starts: Sequence[dict[str, float]],
         rngs: list[np.random.Generator],
         cores: int | None,
     ) -> None:
+        starts = starts[: len(rngs)]
         self._models = [
-            (nutpie.compile_pymc_model(model, initial_points=start), len(rngs[k :: len(starts)]))
+            (nutpie.compile_pymc_model(model, initial_points=start, freeze_model=True), len(rngs[k :: len(starts)]))
             for k, start in enumerate(starts)
         ]
         self._coefficients, self._parameters = coefficients, parameters
         self._rng, self._cores = rngs[0], cores or available_cores()
 
-    def draw(self, draws: int, thin: int, progress: Progress) -> Draws:
+    def run_chains(self, draws: int, thin: int, progress: Progress) -> Draws:
         progress("sampling with NUTS", 0.0)
         traces = [
             nutpie.sample(
@@ -124,4 +88,5 @@ class NutsChains:
         if latent is not None:
             latent = latent[:, :: latent_every(latent[..., 0].size, latent.shape[-1])]
         parameters = {name: kept(name) for name in self._parameters}
-        return Draws(kept(self._coefficients), kept("scale"), parameters, divergences, latent, stats)
+        theta = np.dstack([kept(name) for name in self._coefficients])
+        return Draws(theta, kept("scale"), parameters, latent, divergences, stats)

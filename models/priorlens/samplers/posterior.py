@@ -60,18 +60,21 @@ class Posterior:
     @cached_property
     def diagnostics(self) -> Diagnostics:
         """A value for each term, then for the intercept, the likelihood's own `parameters` and the scale."""
-        return self.diagnosed(self.coef, None) if self.measured is None else self.measured
+        return self.diagnosed(None, None) if self.measured is None else self.measured
 
-    def diagnosed(self, judged: Array, cores: int | None) -> Diagnostics:
-        """With these quantities in place of the terms. One that is nearly always zero has NaN."""
+    def diagnosed(self, watched: Matrix | None, cores: int | None) -> Diagnostics:
+        """With eta at any `watched` rows in place of the terms. A term that is nearly always zero has NaN."""
+        judged = self.coef if watched is None else self.coef @ watched.T + self.intercept[..., None]
         scale, seen = self.scale, np.ones(judged.shape[-1], dtype=bool)
-        if self.method == "subsets":
-            seen = (self.inclusion >= SELDOM) if judged is self.coef else seen
+        if self.method == "subsets" and watched is None:
+            seen = self.inclusion >= SELDOM
+        if self.method == "subsets" and np.ptp(scale) > 0:
             # There tau swings with the number of terms, which matters only through their probabilities.
-            scale = scale * np.sqrt(np.maximum(np.count_nonzero(self.coef, axis=-1), 1)) if np.ptp(scale) else scale
+            scale = scale * np.sqrt(np.maximum(np.count_nonzero(self.coef, axis=-1), 1))
         terms = np.full((3, len(seen)), np.nan)
         terms[:, seen] = diagnose(judged if seen.all() else judged[..., seen], cores)
-        return Diagnostics(*np.hstack([terms, diagnose(np.dstack([self.intercept, *self.parameters.values(), scale]))]))
+        others = diagnose(np.dstack([self.intercept, *self.parameters.values(), scale]))
+        return Diagnostics(*np.hstack([terms, others]))
 
     @property
     def points(self) -> Coefficients:
@@ -118,13 +121,8 @@ class Posterior:
         """The largest Monte Carlo error of the probability that a term is not zero."""
         if self.method != "subsets" or self.rough:
             return 0.0
-        return float(
-            np.sqrt(
-                np.fmax.reduce(
-                    self.inclusion * (1 - self.inclusion) / self.diagnostics.ess[: len(self.inclusion)], initial=0.0
-                )
-            )
-        )
+        variances = self.inclusion * (1 - self.inclusion) / self.diagnostics.ess[: len(self.inclusion)]
+        return float(np.sqrt(np.fmax.reduce(variances, initial=0.0)))
 
     @property
     def largest_r_hat(self) -> float:
@@ -173,43 +171,66 @@ class Posterior:
         return listed(found)
 
 
-def until_converged(
+def sample(
     sampler: Sampler,
     to_user: Callable[[Draws], Coefficients],
     sampling: Sampling,
     progress: Progress,
     watched: Matrix | None,
 ) -> Posterior:
-    """A failed run is followed by one that is thinned more, so memory stays as it was.
+    """Run the chains until they converge. A failed run is followed by one that is thinned more, in the same memory.
 
     If it nearly passed, it is thinned too and becomes the start of the next. Otherwise it was only warm-up.
     If only predictions are wanted, those at the rows `watched` are diagnosed, roughly, in place of the coefficients.
     """
-    thin, most, start = 1, min(sampling.max_thin, sampler.most_thin), list[Array]()
+
+    def warming_up(stage: str, done: float) -> None:
+        progress("warming up (the first run also compiles)", done)
+
+    sampler.warm_up(warming_up)
+    thin, max_thin = 1, min(sampling.max_thin, sampler.max_thin)
+    earlier: list[Array] = []
     while True:
-        draws = sampler.draw(sampling.draws - (start[0].shape[1] if start else 0), thin, progress)
-        thin = 1 if draws.afresh else thin
-        shape, points = draws.scale.shape, to_user(draws)
-        parts = [
-            points.coef.reshape(*shape, -1),
-            points.intercept.reshape(shape),
-            draws.scale,
-            *draws.parameters.values(),
-        ]
-        coef, intercept, scale, *own = map(np.hstack, zip(start, parts, strict=True)) if start else parts
-        run = (sampler.method, thin, draws.divergences, watched is not None, draws.latent, draws.stats)
-        posterior = Posterior(coef, intercept, scale, dict(zip(draws.parameters, own, strict=True)), None, *run)
-        del draws, points, parts
+        if sampler.switch_method(thin, warming_up):
+            thin = 1
+        needed = sampling.draws - earlier[0].shape[1] if earlier else sampling.draws
+        draws = sampler.finish(sampler.run_chains(needed, thin, progress))
+        posterior = _posterior(draws, to_user(draws), earlier, sampler.method, thin, rough=watched is not None)
+        del draws
         if sampler.method not in ("exact", "none"):
             progress("checking convergence", 0.0)
-            judged = coef if watched is None else coef @ watched.T + intercept[..., None]
-            posterior = replace(posterior, measured=posterior.diagnosed(judged, sampling.cores))
-            del judged
-        if not posterior.problems or thin >= most or scale.size < posterior.limits[1]:
+            posterior = replace(posterior, measured=posterior.diagnosed(watched, sampling.cores))
+        if not posterior.problems or thin >= max_thin or posterior.scale.size < posterior.limits[1]:
             return posterior
         thinner = thin * min(max(math.ceil(posterior.shortfall), 2), 8)
-        thinner = thinner if 1.5 * thinner <= most else int(most)  # a last run must be worth starting
-        every, rest = divmod(thinner, thin)
-        goes_on = every <= KEPT_SHORTFALL and not rest and posterior.latent is None and posterior.stats is None
-        thin, start = thinner, [each[:, ::-every][:, ::-1].copy() for each in (coef, intercept, scale, *own) if goes_on]
-        del posterior, coef
+        if 1.5 * thinner > max_thin:  # a last run must be worth starting
+            thinner = int(max_thin)
+        earlier = _worth_keeping(posterior, thinner)
+        thin = thinner
+        del posterior
+
+
+def _posterior(
+    draws: Draws, coefficients: Coefficients, earlier: list[Array], method: str, thin: int, rough: bool
+) -> Posterior:
+    """The new draws, after any `earlier` ones."""
+    shape = draws.scale.shape
+    arrays = [coefficients.coef.reshape(*shape, -1), coefficients.intercept.reshape(shape), draws.scale]
+    arrays += draws.parameters.values()
+    if earlier:
+        arrays = [np.hstack(pair) for pair in zip(earlier, arrays, strict=True)]
+    coef, intercept, scale, *aux_params = arrays
+    parameters = dict(zip(draws.parameters, aux_params, strict=True))
+    return Posterior(
+        coef, intercept, scale, parameters, None, method, thin, draws.divergences, rough, draws.latent, draws.stats
+    )
+
+
+def _worth_keeping(posterior: Posterior, thin: int) -> list[Array]:
+    """Its arrays as they would be at this thinning, or none if that would leave too few or cannot be done."""
+    every, remainder = divmod(thin, posterior.thin)
+    if every > KEPT_SHORTFALL or remainder or posterior.latent is not None or posterior.stats is not None:
+        return []
+    arrays = [posterior.coef, posterior.intercept, posterior.scale, *posterior.parameters.values()]
+    # Counted back from the last draw, which the chains go on from.
+    return [each[:, ::-every][:, ::-1].copy() for each in arrays]

@@ -10,6 +10,7 @@ from priorlens.numerics.jit import compiled, vectorised
 from priorlens.numerics.lapack import add_cross_product, cross_product_buffer
 
 # While its trace is below this many times the noise's variance, single precision's rounding is lost in the noise.
+# Single precision makes a fit at 150 × 5,000 twice as fast.
 SINGLE_TRACE = 3e4
 
 

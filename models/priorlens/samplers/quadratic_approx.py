@@ -1,11 +1,11 @@
-"""The quadratic stand-in for a row-wise likelihood, and the Gaussian that it makes with the prior.
+"""The quadratic approximation for a GLM's likelihood, and the Gaussian that it makes with the prior.
 
-With d = eta - anchor, the stand-in for the log likelihood is k·Σ (slope·d - curvature·d²/2), where k is 1/sigma² or 1.
-The groups' intercepts u are a diagonal block of the Gaussian's precision, so they are eliminated first:
+With d = eta - anchor, the approximation for the log likelihood is k·Σ (slope·d - curvature·d²/2), where k is 1/sigma²
+or 1. The groups' intercepts u are a diagonal block of the Gaussian's precision, so they are eliminated first:
 
     u_g | θ ~ Normal(shift_g - link_g·x̄_gᵀθ, 1/root_g),    θ ~ Normal(L⁻ᵀ·centre, (LLᵀ)⁻¹).
 
-Then q = (Lᵀθ - centre, root·(u - its mean)) is standard Normal under it. If only the diagonal of the stand-in's
+Then q = (Lᵀθ - centre, root·(u - its mean)) is standard Normal under it. If only the diagonal of the approximation's
 curvature is taken, L is kept as one row.
 """
 
@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from priorlens.distributions.likelihood_glm import Observed
-from priorlens.numerics.arrays import Indices, Matrix, Single, Vector
+from priorlens.numerics.arrays import Indices, Matrix, Vector
 from priorlens.numerics.jit import compiled, lean, vectorised
 from priorlens.numerics.lapack import cholesky
 from priorlens.numerics.linalg import add_multiple, copy, dot, product, solve_lower, solve_lower_transposed
@@ -24,7 +24,10 @@ from priorlens.samplers.prior_gram import weighted_gram
 
 
 class Target(NamedTuple):
-    """The rows, in so many `groups`, and the weighted stand-in. The density has exp(-`damping`·Σ weight·eta²/2)."""
+    """The rows, in so many `groups`, and the weighted approximation.
+
+    The density also has the factor exp(-`damping`·Σ weight·eta²/2).
+    """
 
     rows: Observed
     offset: Vector
@@ -37,26 +40,25 @@ class Target(NamedTuple):
 
 
 class Columns(NamedTuple):
-    """`x` has a column of the design in each row, the free ones first. `gram` and `pull` are the stand-in's, within
-    groups. Each group has its `means` of x, its total curvature and its total pull.
+    """`x` has a column of the design in each row, the free ones first. `gram` and `xty` are the approximation's, within
+    groups. Each group has its `means` of x, its total curvature and its total xty.
 
     `follow` gives the change in the free coefficients that best undoes a change in the others. If `diagonal`, `gram`
-    is one row, and there are no groups. `single` is x in single precision, which halves a sweep's traffic, or is empty.
+    is one row, and there are no groups.
     """
 
     x: Matrix
     gram: Matrix
-    pull: Vector
+    xty: Vector
     follow: Matrix
     means: Matrix
     totals: Vector
-    pulls: Vector
+    group_xty: Vector
     diagonal: bool
-    single: Single
 
 
-class Gaussian(NamedTuple):
-    """`gram` and `spare` are room to work in, of θ's size squared and of u's; and so are the last two."""
+class GaussianFactor(NamedTuple):
+    """`gram` and `spare` are workspace, of θ's size squared and of u's."""
 
     lower: Matrix
     centre: Vector
@@ -65,8 +67,6 @@ class Gaussian(NamedTuple):
     shift: Vector
     gram: Matrix
     spare: Vector
-    by_term: Single
-    by_row: Single
 
 
 class Position(NamedTuple):
@@ -75,7 +75,7 @@ class Position(NamedTuple):
     eta: Vector
 
 
-class Precisions(NamedTuple):
+class PriorPrecisions(NamedTuple):
     """The prior's, on each coefficient and on every group's intercept."""
 
     theta: Vector
@@ -85,71 +85,74 @@ class Precisions(NamedTuple):
 @compiled
 def columns_of(x: Matrix, free: int, target: Target, diagonal: bool) -> Columns:
     (size, count), group, curvature = x.shape, target.group, target.curvature
-    scaled, roots, pull, within = np.empty(x.shape), np.sqrt(curvature), np.empty(count), np.empty(size)
+    scaled = np.empty(x.shape)
+    roots = np.sqrt(curvature)
+    xty = np.empty(count)
+    within = np.empty(size)
     for i in range(count):
-        pull[i] = target.slope[i] + curvature[i] * (target.anchor[i] - target.offset[i])
+        xty[i] = target.slope[i] + curvature[i] * (target.anchor[i] - target.offset[i])
     for j in range(size):
-        within[j] = dot(x[j], pull)
+        within[j] = dot(x[j], xty)
         for i in range(count):
             scaled[j, i] = roots[i] * x[j, i]
     follow = _follow(scaled, free)
-    means, totals, pulls = np.zeros((target.groups, size)), np.zeros(target.groups), np.zeros(target.groups)
+    means = np.zeros((target.groups, size))
+    totals = np.zeros(target.groups)
+    group_xty = np.zeros(target.groups)
     if target.groups > 0:
         for i in range(count):
             totals[group[i]] += curvature[i]
-            pulls[group[i]] += pull[i]
+            group_xty[group[i]] += xty[i]
         for j in range(size):
             for i in range(count):
                 means[group[i], j] += curvature[i] / totals[group[i]] * x[j, i]
             for i in range(count):
                 scaled[j, i] -= roots[i] * means[group[i], j]
         for g in range(target.groups):
-            add_multiple(within, -pulls[g], means[g])
+            add_multiple(within, -group_xty[g], means[g])
     gram = np.empty((1 if diagonal else size, size))
     if diagonal:
         for j in range(size):
             gram[0, j] = dot(scaled[j], scaled[j])
     else:
         product(scaled, scaled.T, gram)
-    return Columns(x, gram, within, follow, means, totals, pulls, diagonal, np.empty((0, 0), np.float32))
+    return Columns(x, gram, within, follow, means, totals, group_xty, diagonal)
 
 
 @compiled
 def _follow(scaled: Matrix, free: int) -> Matrix:
-    follow, lower, column = np.zeros((free, len(scaled) - free)), np.empty((free, free)), np.empty(free)
-    for j in range(len(scaled) if free else 0):
-        if j == free and not cholesky(lower):
-            break
-        for k in range(free):
-            column[k] = dot(scaled[j], scaled[k])
-        if j < free:
-            copy(lower[j], column)
-        else:
-            solve_lower(lower, column)
-            solve_lower_transposed(lower, column)
+    follow = np.zeros((free, len(scaled) - free))
+    lower = np.empty((free, free))
+    column = np.empty(free)
+    if free:
+        for j in range(len(scaled)):
+            if j == free and not cholesky(lower):
+                break
             for k in range(free):
-                follow[k, j - free] = -column[k]
+                column[k] = dot(scaled[j], scaled[k])
+            if j < free:
+                copy(lower[j], column)
+            else:
+                solve_lower(lower, column)
+                solve_lower_transposed(lower, column)
+                for k in range(free):
+                    follow[k, j - free] = -column[k]
     return follow
 
 
 @compiled
-def empty_gaussian(columns: Columns) -> Gaussian:
-    lower, gram, by_group = (
-        np.zeros(columns.gram.shape),
-        np.zeros(columns.gram.shape),
-        np.empty((4, len(columns.totals))),
-    )
-    by_term, by_row = np.empty(columns.single.shape[0], np.float32), np.empty(columns.single.shape[1], np.float32)
-    centre = np.empty(len(columns.x))
-    return Gaussian(lower, centre, by_group[0], by_group[1], by_group[2], gram, by_group[3], by_term, by_row)
+def empty_gaussian(columns: Columns) -> GaussianFactor:
+    lower, gram = np.zeros(columns.gram.shape), np.zeros(columns.gram.shape)
+    by_group = np.empty((4, len(columns.totals)))
+    return GaussianFactor(lower, np.empty(len(columns.x)), by_group[0], by_group[1], by_group[2], gram, by_group[3])
 
 
 @lean
-def fill_gaussian(columns: Columns, precision: Vector, k: float, group_sd: float, out: Gaussian) -> bool:
+def fill_gaussian(columns: Columns, precision: Vector, k: float, group_sd: float, out: GaussianFactor) -> bool:
     """Given the prior's precisions. Says whether there is a factor."""
     gram, size = columns.gram, len(precision)
     for j in range(size):
-        out.centre[j] = k * columns.pull[j]
+        out.centre[j] = k * columns.xty[j]
     if columns.diagonal:
         for j in range(size):
             out.lower[0, j] = math.sqrt(k * gram[0, j] + precision[j])
@@ -162,7 +165,7 @@ def fill_gaussian(columns: Columns, precision: Vector, k: float, group_sd: float
             for g in range(len(between)):
                 information = k * columns.totals[g] + group_sd**-2
                 out.root[g] = math.sqrt(information)
-                out.link[g], out.shift[g] = k * columns.totals[g] / information, k * columns.pulls[g] / information
+                out.link[g], out.shift[g] = k * columns.totals[g] / information, k * columns.group_xty[g] / information
                 between[g] = out.link[g] / group_sd**2
             weighted_gram(columns.means, between, gram)
             for g in range(len(between)):
@@ -188,7 +191,7 @@ def _solve(columns: Columns, lower: Matrix, x: Vector, transposed: bool) -> None
 
 
 @lean
-def to_standard(columns: Columns, gaussian: Gaussian, at: Position, q: Vector) -> None:
+def to_standard(columns: Columns, gaussian: GaussianFactor, at: Position, q: Vector) -> None:
     size = len(at.theta)
     for i in range(size):
         q[i] = -gaussian.centre[i]
@@ -202,19 +205,13 @@ def to_standard(columns: Columns, gaussian: Gaussian, at: Position, q: Vector) -
 
 
 @lean
-def from_standard(target: Target, columns: Columns, gaussian: Gaussian, q: Vector, out: Position) -> None:
+def from_standard(target: Target, columns: Columns, gaussian: GaussianFactor, q: Vector, out: Position) -> None:
     theta, u, eta = out
     for i in range(len(theta)):
         theta[i] = q[i] + gaussian.centre[i]
     _solve(columns, gaussian.lower, theta, True)
-    if len(columns.single):
-        copy(gaussian.by_term, theta)
-        product(gaussian.by_term, columns.single, gaussian.by_row)
-        for i in range(len(eta)):
-            eta[i] = gaussian.by_row[i] + target.offset[i]
-    else:
-        product(theta, columns.x, eta)
-        add_multiple(eta, 1.0, target.offset)
+    product(theta, columns.x, eta)
+    add_multiple(eta, 1.0, target.offset)
     if len(u) > 0:
         product(columns.means, theta, u)
         for g in range(len(u)):
@@ -225,22 +222,24 @@ def from_standard(target: Target, columns: Columns, gaussian: Gaussian, q: Vecto
 
 @lean
 def standard_gradient(
-    target: Target, columns: Columns, gaussian: Gaussian, prior: Precisions, at: Position, slope: Vector, out: Vector
+    target: Target,
+    columns: Columns,
+    gaussian: GaussianFactor,
+    prior: PriorPrecisions,
+    at: Position,
+    slope: Vector,
+    out: Vector,
 ) -> None:
     """Of the log posterior in q, from the likelihood's `slope` in eta."""
     size, sums = len(columns.x), gaussian.spare
-    if len(columns.single):
-        copy(gaussian.by_row, slope)
-        product(columns.single, gaussian.by_row, gaussian.by_term)
-        copy(out, gaussian.by_term)
-    else:
-        product(columns.x, slope, out[:size])
+    product(columns.x, slope, out[:size])
     for j in range(size):
         out[j] -= prior.theta[j] * at.theta[j]
     for g in range(len(sums)):
         sums[g] = -prior.u * at.u[g]
-    for i in range(len(slope) if target.groups else 0):
-        sums[target.group[i]] += slope[i]
+    if target.groups:
+        for i in range(len(slope)):
+            sums[target.group[i]] += slope[i]
     for g in range(len(sums)):
         out[size + g] = sums[g] / gaussian.root[g]
         add_multiple(out, -sums[g] * gaussian.link[g], columns.means[g])
@@ -248,7 +247,7 @@ def standard_gradient(
 
 
 @vectorised
-def prior_energy(prior: Precisions, at: Position) -> float:
+def prior_energy(prior: PriorPrecisions, at: Position) -> float:
     total = prior.u * dot(at.u, at.u)
     for j in range(len(at.theta)):
         total += prior.theta[j] * at.theta[j] ** 2
@@ -263,8 +262,8 @@ def move(to: Position, source: Position) -> None:
 
 
 @vectorised
-def stand_in(target: Target, eta: Vector) -> float:
-    """At k = 1."""
+def quadratic_approx(target: Target, eta: Vector) -> float:
+    """The approximation's log likelihood, at k = 1."""
     total, anchor, slope, curvature = 0.0, target.anchor, target.slope, target.curvature
     for i in range(len(eta)):
         distance = eta[i] - anchor[i]

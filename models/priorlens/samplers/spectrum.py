@@ -24,7 +24,7 @@ class Spectrum(NamedTuple):
 
 
 def spectrum_of(problem: Problem) -> Spectrum:
-    """For Λ = I."""
+    """The spectrum under the Normal prior, Λ = I."""
     u, s, _ = problem.svd
     return Spectrum(s**2, np.zeros(len(s)), u.T @ problem.b, problem.least_rss, float(problem.dof))
 
@@ -60,12 +60,12 @@ def solve(gram: Matrix, betas: Vector, spectrum: Spectrum, scale: float, x: Vect
 def determinant_and_rss(spectrum: Spectrum, scale: float) -> tuple[float, float]:
     """With M = I + tau² A Λ Aᵀ: log det M, and rss_offset + bᵀM⁻¹b, which is the least penalised RSS."""
     log_determinant, product, rss = 0.0, 1.0, spectrum.rss_offset
-    pivot, link, carried = 1.0, 0.0, 0.0
+    pivot, link, solved = 1.0, 0.0, 0.0
     for i in range(len(spectrum.b)):
-        carried = spectrum.b[i] - link / pivot * carried
+        solved = spectrum.b[i] - link / pivot * solved
         pivot = _next_pivot(scale * scale * spectrum.diagonal[i], link, pivot)
         link = scale * scale * spectrum.off_diagonal[i]
-        rss += carried * carried / pivot
+        rss += solved * solved / pivot
         product *= pivot
         if product > 1e100:  # one logarithm serves many factors
             log_determinant, product = log_determinant + math.log(product), 1.0

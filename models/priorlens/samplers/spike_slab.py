@@ -1,4 +1,5 @@
-"""The collapsed sampler of the spike and slab: moves among subsets of terms, with w and any free sigma integrated out.
+"""The collapsed sampler of the spike and slab (George and McCulloch 1997): moves among subsets of terms, with w and any
+free sigma integrated out.
 
 With M = I + tau²·A_γA_γᵀ, a subset γ has the likelihood det(M)^(-1/2) times that of the penalised RSS, rss_offset +
 bᵀM⁻¹b.
@@ -25,17 +26,10 @@ from priorlens.numerics.linalg import (
     solve_lower,
     solve_lower_transposed,
 )
-from priorlens.samplers.hyperparameters import (
-    Hyperprior,
-    Kept,
-    draw_sigma,
-    keep,
-    log_hyperprior,
-    log_likelihood,
-    slice_step,
-)
+from priorlens.samplers.chains import Trace, record
+from priorlens.samplers.hyperparameters import Hyperprior, draw_sigma, log_hyperprior, log_likelihood, slice_step
 from priorlens.samplers.prior_gram import weighted_gram
-from priorlens.samplers.sweep_operator import Cross, Subset, Table, flip, list_members, offer, rebuild
+from priorlens.samplers.sweep_operator import Cross, Subset, Tableau, flip, list_members, offer, rebuild
 
 MOST_SWAPS = 6
 BLOCK = 32
@@ -59,15 +53,15 @@ def sweep(
     scale: float,
     jumps: int,
     thin: int,
-    kept: Kept,
+    trace: Trace,
 ) -> None:
-    """Fill `kept` with every `thin`-th state of the chain that starts at the `subset` and `scale`.
+    """Fill `trace` with every `thin`-th state of the chain that starts at the `subset` and `scale`.
 
     Each sweep offers `jumps` in size, then terms a flip, and then some members a swap. It draws sigma and w, and
     tau given w.
     """
     w = np.empty(len(subset.slot))
-    for step in range(thin * len(kept.scale)):
+    for step in range(thin * len(trace.scale)):
         if jumps > 0:
             scale = _jump(rng, data, hyperprior, subset, scale, jumps)
         change_few(rng, data, hyperprior, subset, scale, 1, True)
@@ -75,7 +69,7 @@ def sweep(
             _flip_many(rng, data, hyperprior, subset, scale)
         sigma = draw_coefficients(rng, data, hyperprior, subset, scale, w)
         scale = draw_scale(rng, hyperprior, w, sigma, scale)
-        keep(kept, step, thin, w, w, sigma, scale)
+        record(trace, step, thin, w, scale, (sigma,), w)
 
 
 @compiled
@@ -93,26 +87,24 @@ def change_few(
     rng: np.random.Generator, data: Cross, hyperprior: Hyperprior, subset: Subset, scale: float, order: int, swaps: bool
 ) -> None:
     """Among subsets no larger than the number of rows: Metropolis flips, unless their `order` is 0; and any `swaps`."""
-    table = offer(rng, subset, len(data.b))
-    size = list_members(table)
-    if size > len(data.b) or not rebuild(data, table, size, scale):
+    tableau = offer(rng, subset, len(data.b))
+    size = list_members(tableau)
+    if size > len(data.b) or not rebuild(data, tableau, size, scale):
         return
     if order != 0:
-        size = _flip_each(rng, data, hyperprior, subset.chance, table, size, scale, order)
+        size = _flip_each(rng, data, hyperprior, subset.chance, tableau, size, scale, order)
     if swaps:
-        _swap_some(rng, data, hyperprior, subset.chance, table, size)
-    for j, term in enumerate(table.offered):
-        subset.slot[term] = table.slot[j]
+        _swap_some(rng, data, hyperprior, subset.chance, tableau, size)
+    for j, term in enumerate(tableau.offered):
+        subset.slot[term] = tableau.slot[j]
 
 
 @lean
 def odds(hyperprior: Hyperprior, size: int, terms: int, scale: float) -> tuple[float, float]:
     """The change in the log prior if a term enters, and if one leaves."""
-    now, more, fewer = (
-        log_set_prior(size, terms) + log_scale_prior(hyperprior, size, scale),
-        min(size + 1, terms),
-        max(size - 1, 0),
-    )
+    now = log_set_prior(size, terms) + log_scale_prior(hyperprior, size, scale)
+    more = min(size + 1, terms)
+    fewer = max(size - 1, 0)
     return (
         log_set_prior(more, terms) + log_scale_prior(hyperprior, more, scale) - now,
         log_set_prior(fewer, terms) + log_scale_prior(hyperprior, fewer, scale) - now,
@@ -120,7 +112,7 @@ def odds(hyperprior: Hyperprior, size: int, terms: int, scale: float) -> tuple[f
 
 
 @lean
-def _gain(dof: float, sigma: float, growth: float, rss: float, fall: float) -> float:
+def _log_likelihood_ratio(dof: float, sigma: float, growth: float, rss: float, fall: float) -> float:
     """In the log likelihood, if det M grows by this factor and the RSS falls so. NaN where rounding has won."""
     return -(math.log(growth) + (-fall / sigma**2 if sigma > 0 else dof * math.log1p(-fall / rss))) / 2
 
@@ -131,29 +123,37 @@ def _flip_each(
     data: Cross,
     hyperprior: Hyperprior,
     chance: Vector,
-    table: Table,
+    tableau: Tableau,
     size: int,
     scale: float,
     order: int,
 ) -> int:
     """Gives the size."""
-    (offered, slot, _, _, diagonal, border, _, _), square = table, scale * scale
+    (offered, slot, _, _, diagonal, border, _, _), square = tableau, scale * scale
     entering, leaving = odds(hyperprior, size, len(chance), scale)
     for turn in range(len(offered)):
-        j, rss = turn if order > 0 else len(offered) - 1 - turn, table.rss[0]
+        j, rss = turn if order > 0 else len(offered) - 1 - turn, tableau.rss[0]
         fall, needed = border[j] ** 2 / diagonal[j], -rng.standard_exponential()
         bonus = -math.log(chance[offered[j]]) if chance[offered[j]] < 1 else 0.0
         if slot[j] >= 0:
-            gain = leaving - bonus + _gain(data.dof, hyperprior.sigma, -diagonal[j] / square, rss, fall)
+            log_ratio = (
+                leaving - bonus + _log_likelihood_ratio(data.dof, hyperprior.sigma, -diagonal[j] / square, rss, fall)
+            )
         elif (
             entering + bonus + fall / 2 * (hyperprior.sigma**-2 if hyperprior.sigma > 0 else data.dof / (rss - fall))
             < needed
         ):
             continue  # most are settled by this bound
         else:
-            gain = entering + bonus + _gain(data.dof, hyperprior.sigma, max(diagonal[j] * square, 1.0), rss, fall)
-        if gain > needed and (slot[j] >= 0 or (size < len(data.b) and diagonal[j] > 1e-13 * data.squares[offered[j]])):
-            size = flip(data, table, size, j)
+            log_ratio = (
+                entering
+                + bonus
+                + _log_likelihood_ratio(data.dof, hyperprior.sigma, max(diagonal[j] * square, 1.0), rss, fall)
+            )
+        if log_ratio > needed and (
+            slot[j] >= 0 or (size < len(data.b) and diagonal[j] > 1e-13 * data.squares[offered[j]])
+        ):
+            size = flip(data, tableau, size, j)
             entering, leaving = odds(hyperprior, size, len(chance), scale)
     return size
 
@@ -183,8 +183,10 @@ def _flip_many(rng: np.random.Generator, data: Cross, hyperprior: Hyperprior, su
             change = -square if is_member else square
             growth = 1 + change * dot(v, block[i])
             fall = change * dot(v, data.b) ** 2 / growth
-            gain = (leaving if is_member else entering) + _gain(data.dof, hyperprior.sigma, growth, rss, fall)
-            if gain > -rng.standard_exponential() and not (is_member and size == len(data.b)):
+            log_ratio = (leaving if is_member else entering) + _log_likelihood_ratio(
+                data.dof, hyperprior.sigma, growth, rss, fall
+            )
+            if log_ratio > -rng.standard_exponential() and not (is_member and size == len(data.b)):
                 for k in range(len(v)):
                     multiple = change / growth * v[k]
                     for c in range(len(v)):
@@ -198,33 +200,36 @@ def _flip_many(rng: np.random.Generator, data: Cross, hyperprior: Hyperprior, su
 
 @lean
 def _swap_some(
-    rng: np.random.Generator, data: Cross, hyperprior: Hyperprior, chance: Vector, table: Table, size: int
+    rng: np.random.Generator, data: Cross, hyperprior: Hyperprior, chance: Vector, tableau: Tableau, size: int
 ) -> None:
-    """Take a member out, and propose one from all the rest by nearly its exact weight: effects pass to rivals."""
-    for _ in range(min(size, MOST_SWAPS) if size < len(table.slot) else 0):
-        old = table.terms[int(size * rng.random())]
-        flip(data, table, size, old)
-        rss, weights, new = table.rss[0], table.spare, 0
-        left = rng.random() * _weigh(table, chance, data.dof / 2, hyperprior.sigma, weights)
-        while new < len(weights) - 1 and left >= weights[new]:
-            left, new = left - weights[new], new + 1
-        gain = math.log(weights[old] * chance[table.offered[old]] / (weights[new] * chance[table.offered[new]]))
-        for sign, j in ((1.0, new), (-1.0, old)):
-            gain += sign * _gain(
-                data.dof, hyperprior.sigma, table.diagonal[j], rss, table.border[j] ** 2 / table.diagonal[j]
+    """Take a member out, and propose one from all the rest by nearly its exact weight: effects pass between terms."""
+    if size < len(tableau.slot):
+        for _ in range(min(size, MOST_SWAPS)):
+            old = tableau.terms[int(size * rng.random())]
+            flip(data, tableau, size, old)
+            rss, weights, new = tableau.rss[0], tableau.spare, 0
+            left = rng.random() * _weigh(tableau, chance, data.dof / 2, hyperprior.sigma, weights)
+            while new < len(weights) - 1 and left >= weights[new]:
+                left, new = left - weights[new], new + 1
+            log_ratio = math.log(
+                weights[old] * chance[tableau.offered[old]] / (weights[new] * chance[tableau.offered[new]])
             )
-        is_taken = (
-            weights[new] > 0
-            and table.diagonal[new] > 1e-13 * data.squares[table.offered[new]]
-            and gain > -rng.standard_exponential()
-        )
-        flip(data, table, size - 1, new if is_taken else old)
+            for sign, j in ((1.0, new), (-1.0, old)):
+                log_ratio += sign * _log_likelihood_ratio(
+                    data.dof, hyperprior.sigma, tableau.diagonal[j], rss, tableau.border[j] ** 2 / tableau.diagonal[j]
+                )
+            is_taken = (
+                weights[new] > 0
+                and tableau.diagonal[new] > 1e-13 * data.squares[tableau.offered[new]]
+                and log_ratio > -rng.standard_exponential()
+            )
+            flip(data, tableau, size - 1, new if is_taken else old)
 
 
 @vectorised
-def _weigh(table: Table, chance: Vector, half_dof: float, sigma: float, out: Vector) -> float:
+def _weigh(tableau: Tableau, chance: Vector, half_dof: float, sigma: float, out: Vector) -> float:
     """Roughly each non-member's likelihood over its chance, by series that can be vectorised. Gives their sum."""
-    slot, diagonal, border, rss, top, total = table.slot, table.diagonal, table.border, table.rss[0], 0.0, 0.0
+    slot, diagonal, border, rss, top, total = tableau.slot, tableau.diagonal, tableau.border, tableau.rss[0], 0.0, 0.0
     for j in range(len(out)):
         share = min(border[j] ** 2 / (abs(diagonal[j]) * rss), 1.0) if slot[j] < 0 else 0.0
         series = share * (1 + share * (1 / 2 + share * (1 / 3 + share * (1 / 4 + share * 0.4))))
@@ -232,7 +237,7 @@ def _weigh(table: Table, chance: Vector, half_dof: float, sigma: float, out: Vec
     for j in range(len(out)):
         top = max(top, out[j])
     for j in range(len(out)):
-        spread = chance[np.uintp(table.offered[j])] * math.sqrt(abs(diagonal[j]))
+        spread = chance[np.uintp(tableau.offered[j])] * math.sqrt(abs(diagonal[j]))
         out[j] = exp(out[j] - top) / spread if slot[j] < 0 else 0.0
         total += out[j]
     return total
@@ -299,7 +304,7 @@ def _factored(data: Cross, hyperprior: Hyperprior, terms: Indices, scale: float)
     else:
         lower, solved = np.empty((size, size)), np.empty(size)
         for i in range(size):
-            solved[i] = data.pull[terms[i]]
+            solved[i] = data.xty[terms[i]]
             for k in range(i + 1):
                 lower[i, k] = (
                     data.gram[terms[i], terms[k]]

@@ -1,4 +1,4 @@
-"""Running the spike and slab's chains under Normal noise."""
+"""The spike and slab's kernel under Normal noise: its starts, and which terms it offers a flip."""
 
 import math
 from collections.abc import Sequence
@@ -9,8 +9,8 @@ from priorlens.distributions.scale_prior import Fixed, ScalePrior
 from priorlens.numerics.arrays import Array
 from priorlens.numerics.problem import Problem
 from priorlens.numerics.threads import Progress
-from priorlens.samplers.chains import WARM_UP, Draws, in_stretches, warming
-from priorlens.samplers.hyperparameters import Hyperprior, Kept
+from priorlens.samplers.chains import WARM_UP, Chain, Draws, Kernel, Trace
+from priorlens.samplers.hyperparameters import Hyperprior
 from priorlens.samplers.spike_slab import jumps_for, sweep
 from priorlens.samplers.sweep_operator import Subset, cross_of
 from priorlens.solvers.forward import forward_search
@@ -21,7 +21,7 @@ GRAM_TERMS_A_ROW = 10
 OFFERED, OFFERED_A_MEMBER = 80, 8
 
 
-def starts(problem: Problem, scale_prior: ScalePrior, rngs: list[np.random.Generator]) -> list[tuple[Subset, float]]:
+def starts(problem: Problem, scale_prior: ScalePrior, rngs: list[np.random.Generator]) -> list[Chain[Subset]]:
     """For each chain its members and tau: more or fewer of the terms that a forward search finds first.
 
     Started empty on wide data, a chain can drift to many small effects before it has found a few large ones.
@@ -36,64 +36,50 @@ def starts(problem: Problem, scale_prior: ScalePrior, rngs: list[np.random.Gener
             if isinstance(tau, Fixed)
             else Hyperprior.of(scale_prior).cauchy * math.exp(rng.standard_normal() / 2)
         )
-        found.append((subset, float(scale)))
+        found.append(Chain(rng, float(scale), np.empty(1), subset))
     return found
 
 
-def favour(subsets: Sequence[Subset], w: Array) -> None:
+def favour(spike_slab: Sequence[Subset], w: Array) -> None:
     """From now on, offer terms the more often the more of these draws they were in. Any chances leave it exact."""
     if w.shape[1] < WARM_UP // 4:  # too few to go by
         return
     included = np.count_nonzero(w, axis=(0, 1))
     budget = OFFERED + OFFERED_A_MEMBER * min(np.median(np.count_nonzero(w, axis=-1)), 20)
     chance = np.minimum(OFFERED / w.shape[-1] + budget * included / max(included.sum(), 1), 1.0)
-    for subset in subsets:
+    for subset in spike_slab:
         subset.chance[:] = chance if w.shape[-1] > 2 * budget else 1.0
 
 
-class SubsetChains:
+class SpikeSlabGibbs(Kernel[Subset]):
+    """The collapsed sampler in `spike_slab`."""
+
     method = "subsets"
-    most_thin = math.inf
 
     def __init__(
         self, problem: Problem, scale_prior: ScalePrior, rngs: list[np.random.Generator], cores: int | None
     ) -> None:
-        size = problem.size
+        self.size, self.cores = problem.size, cores
+        with_gram = problem.size <= GRAM_TERMS_A_ROW * len(problem.b)
         columns = np.ascontiguousarray(problem.a.T)
-        self._data = cross_of(
-            columns, problem.b, problem.rss_offset, float(problem.dof), size <= GRAM_TERMS_A_ROW * len(problem.b)
-        )
-        self._hyper, self._rngs, self._cores, self._jumps = Hyperprior.of(scale_prior), rngs, cores, 0
-        self._subsets, self._scale = map(list, zip(*starts(problem, scale_prior, rngs), strict=True))
+        self._data = cross_of(columns, problem.b, problem.rss_offset, float(problem.dof), with_gram)
+        self._hyperprior, self._jumps = Hyperprior.of(scale_prior), 0
+        self.chains = starts(problem, scale_prior, rngs)
 
-    def draw(self, draws: int, thin: int, progress: Progress) -> Draws:
-        if self._jumps == 0:
-            self._run(1, WARM_UP // 10, warming(progress))
-            self._jumps = jumps_for(*self._data.columns.shape)
-            self._run(WARM_UP // 4, 1, warming(progress))
-            self._run(WARM_UP, 2, warming(progress))
-        return self._run(draws, thin, progress)
-
-    def _run(self, draws: int, thin: int, progress: Progress) -> Draws:
+    def sweep_cost(self) -> float:
         size, rows = self._data.columns.shape
-        result = Draws.empty(len(self._rngs), draws, size, "sigma")
+        return float(rows * (rows + 200) * self.chains[0].state.chance.sum() + 300 * size + 1e4)
 
-        def advance(chain: int, part: slice) -> None:
-            kept = Kept(
-                result.w[chain, part], result.parameters["sigma"][chain, part], result.scale[chain, part], False
-            )
-            state = (self._subsets[chain], self._scale[chain])
-            sweep(self._rngs[chain], self._data, self._hyper, *state, self._jumps, thin, kept)
-            self._scale[chain] = float(kept.scale[-1])
+    def warm_up(self, progress: Progress) -> None:
+        self.run_chains(1, WARM_UP // 10, progress)
+        self._jumps = jumps_for(*self._data.columns.shape)
+        self.run_chains(WARM_UP // 4, 1, progress)
+        self.run_chains(WARM_UP, 2, progress)
 
-        in_stretches(
-            advance,
-            len(self._rngs),
-            draws,
-            thin,
-            rows * (rows + 200) * self._subsets[0].chance.sum() + 300 * size + 1e4,
-            self._cores,
-            progress,
-        )
-        favour(self._subsets, result.w)
+    def advance(self, chain: Chain[Subset], thin: int, trace: Trace) -> None:
+        sweep(chain.rng, self._data, self._hyperprior, chain.state, chain.scale, self._jumps, thin, trace)
+
+    def run_chains(self, draws: int, thin: int, progress: Progress) -> Draws:
+        result = super().run_chains(draws, thin, progress)
+        favour([chain.state for chain in self.chains], result.theta)
         return result

@@ -2,7 +2,8 @@
 
 Given Pólya-Gamma weights (Polson, Scott and Windle 2013) the rows are a least-squares problem, on which the collapsed
 sampler takes an exact sweep. Those weights overstate what rare events say, and then mix slowly. So, with many rows, the
-weights are mostly those of a fixed quadratic stand-in, and a Metropolis test on the true likelihood makes that exact.
+weights are mostly those of a fixed quadratic approximation, and a Metropolis test on the true likelihood makes that
+exact.
 """
 
 import math
@@ -15,16 +16,16 @@ from priorlens.distributions.likelihood_glm import CompiledLikelihood, log_likel
 from priorlens.numerics.arrays import Matrix, Vector
 from priorlens.numerics.jit import compiled, lean, vectorised
 from priorlens.numerics.linalg import add_multiple, copy, dot, orthogonalise, solve_lower_transposed
-from priorlens.samplers import spike_slab as subsets
-from priorlens.samplers import split_hmc
-from priorlens.samplers.hyperparameters import Hyperprior, Kept, slice_step
-from priorlens.samplers.quadratic_approx import Position, Target, move, stand_in
+from priorlens.samplers import spike_slab
+from priorlens.samplers.chains import Trace, one_draw, record
+from priorlens.samplers.hyperparameters import Hyperprior, acceptance_probability, slice_step
+from priorlens.samplers.quadratic_approx import Position, Target, move, quadratic_approx
 from priorlens.samplers.sweep_operator import Cross, Subset, cross_of, list_members
 
-STRETCHES = 4
+RESCALINGS = 4
 
 
-class Weighted(NamedTuple):
+class WeightedProblem(NamedTuple):
     """The problem in w, with the free coefficients and the groups integrated out; and the way back, as in
     `orthogonalise`.
     """
@@ -34,8 +35,8 @@ class Weighted(NamedTuple):
     lower: Matrix
 
 
-class Plan(NamedTuple):
-    """Of θ, so many are `free`. This share of the sweeps use the stand-in, and the others offer so many `jumps`.
+class Moves(NamedTuple):
+    """Of θ, so many are `free`. This share of the sweeps use the approximation, and the others offer so many `jumps`.
 
     They also make so many `tries` on the true likelihood. For those, each term has a `chance` of being picked, which
     accumulate to `below`, and the `sign` of its correlation with y.
@@ -64,13 +65,16 @@ def polya_gamma(rng: np.random.Generator, count: float, eta: float) -> float:
 
 
 @vectorised
-def weighted(x: Matrix, free: int, target: Target, weights: Vector, working: Vector, group_sd: float) -> Weighted:
+def weighted(
+    x: Matrix, free: int, target: Target, weights: Vector, working: Vector, group_sd: float
+) -> WeightedProblem:
     """For the response `working`. `x` has a column of the design in each row."""
     size, count = x.shape
     columns, roots, group = np.empty((size + 1, count)), np.sqrt(weights), target.group
     shares, means = np.zeros(target.groups), np.empty(target.groups)
-    for i in range(count if target.groups else 0):
-        shares[group[i]] += weights[i]
+    if target.groups:
+        for i in range(count):
+            shares[group[i]] += weights[i]
     for g in range(len(shares)):
         shares[g] = (1 - 1 / math.sqrt(1 + shares[g] * group_sd**2)) / shares[g]
     for j in range(size + 1):
@@ -85,7 +89,9 @@ def weighted(x: Matrix, free: int, target: Target, weights: Vector, working: Vec
                 column[i] -= roots[i] * shares[group[i]] * means[group[i]]
     follow, lower = np.empty((size + 1 - free, free)), np.zeros((free, free))
     orthogonalise(columns, follow, lower)
-    return Weighted(cross_of(columns[free:-1], columns[-1], 0.0, 0.0, size - free <= min(count, 40)), follow, lower)
+    return WeightedProblem(
+        cross_of(columns[free:-1], columns[-1], 0.0, 0.0, size - free <= min(count, 40)), follow, lower
+    )
 
 
 @compiled
@@ -94,63 +100,71 @@ def sweep(
     likelihood: CompiledLikelihood,
     target: Target,
     x: Matrix,
-    fixed: Weighted,
+    fixed: WeightedProblem,
     hyperprior: Hyperprior,
-    plan: Plan,
+    moves: Moves,
     subset: Subset,
     at: Position,
-    own: Vector,
+    aux_params: Vector,
     scale: float,
     thin: int,
-    kept: split_hmc.Kept,
+    trace: Trace,
 ) -> float:
-    """Go on from `at`, and keep every `thin`-th state. `fixed` is the stand-in's problem, and `own` has any groups' sd.
+    """Fill `trace` with every `thin`-th state of the chain that starts at `at`.
 
-    Gives the stand-in's mean chance of acceptance.
+    `fixed` is the approximation's problem, and `aux_params` has any groups' sd. Gives the approximation's mean chance
+    of acceptance.
     """
-    (y, counts, precisions), free, (theta, u, eta) = target.rows, plan.free, at
+    (y, counts, precisions), free, (theta, u, eta) = target.rows, moves.free, at
     new, slots = Position(theta.copy(), u.copy(), eta.copy()), subset.slot.copy()
     weights, working, w = np.empty(len(y)), np.empty(len(y)), theta[free:]
-    one, offered, accepted = Kept(w.reshape(1, -1), np.ones(1), np.ones(1), False), 0, 0.0
-    height = log_likelihood(likelihood, target.rows, eta, own)
-    for step in range(thin * len(kept.scale)):
-        if rng.random() < plan.share:
-            # Each of these moves is reversible under the stand-in, so the test needs only the remainder.
+    one, offered, accepted = one_draw(w, 1), 0, 0.0
+    logp = log_likelihood(likelihood, target.rows, eta, aux_params)
+    for step in range(thin * len(trace.scale)):
+        if rng.random() < moves.share:
+            # Each of these moves is reversible under the approximation, so the test needs only the remainder.
             slots[:] = subset.slot
-            order = 0 if rng.random() < 0.2 else 1 if rng.random() < 0.5 else -1
-            subsets.change_few(rng, fixed.data, hyperprior, subset, scale, order, order == 0)
-            subsets.draw_coefficients(rng, fixed.data, hyperprior, subset, scale, new.theta[free:])
+            order = 0  # swaps, or else flips forwards or backwards
+            if rng.random() >= 0.2:
+                order = 1 if rng.random() < 0.5 else -1
+            spike_slab.change_few(rng, fixed.data, hyperprior, subset, scale, order, order == 0)
+            spike_slab.draw_coefficients(rng, fixed.data, hyperprior, subset, scale, new.theta[free:])
             _complete(rng, target, x, fixed, new)
-            new_height = log_likelihood(likelihood, target.rows, new.eta, own)
-            gain = new_height - stand_in(target, new.eta) - height + stand_in(target, eta)
-            offered, accepted = offered + 1, accepted + (math.exp(min(gain, 0.0)) if gain > -50 else 0.0)
-            if gain > -rng.standard_exponential():
+            new_logp = log_likelihood(likelihood, target.rows, new.eta, aux_params)
+            log_ratio = new_logp - quadratic_approx(target, new.eta) - logp + quadratic_approx(target, eta)
+            offered += 1
+            accepted += acceptance_probability(log_ratio)
+            if log_ratio > -rng.standard_exponential():
                 move(at, new)
-                height = new_height
+                logp = new_logp
             else:
                 subset.slot[:] = slots
-            scale = subsets.draw_scale(rng, hyperprior, w, 1.0, scale)
+            scale = spike_slab.draw_scale(rng, hyperprior, w, 1.0, scale)
         else:
             for i in range(len(y)):
                 root, count = math.sqrt(precisions[i]), counts[i] * precisions[i]
                 weights[i] = precisions[i] * polya_gamma(rng, count, root * eta[i])
                 working[i] = root * count * (y[i] - 0.5) / weights[i] - target.offset[i]
-            problem = weighted(x, free, target, weights, working, own[0])
-            subsets.sweep(rng, problem.data, hyperprior, subset, scale, plan.jumps, 1, one)
+            problem = weighted(x, free, target, weights, working, aux_params[0] if target.groups else 1.0)
+            spike_slab.sweep(rng, problem.data, hyperprior, subset, scale, moves.jumps, 1, one)
             _complete(rng, target, x, problem, at)
             if target.groups:
-                own[0] = _draw_groups(rng, target, weights, working, at, own[0])
-            height, scale = log_likelihood(likelihood, target.rows, eta, own), one.scale[0]
-            height = _try_terms(rng, likelihood, target, x, hyperprior, plan, subset, at, new.eta, own, height, scale)
-            for _ in range(STRETCHES if hyperprior.cauchy > 0 else 0):
-                height, scale = _stretch(rng, likelihood, target, hyperprior, free, at, new.eta, own, height, scale)
-        if (step + 1) % thin == 0:
-            split_hmc.keep(kept, step // thin, theta, u, own, scale)
+                aux_params[0] = _draw_groups(rng, target, weights, working, at, aux_params[0])
+            logp, scale = log_likelihood(likelihood, target.rows, eta, aux_params), one.scale[0]
+            logp = _try_terms(
+                rng, likelihood, target, x, hyperprior, moves, subset, at, new.eta, aux_params, logp, scale
+            )
+            if hyperprior.cauchy > 0:
+                for _ in range(RESCALINGS):
+                    logp, scale = _rescale(
+                        rng, likelihood, target, hyperprior, free, at, new.eta, aux_params, logp, scale
+                    )
+        record(trace, step, thin, theta, scale, aux_params, u)
     return accepted / max(offered, 1)
 
 
 @compiled
-def _complete(rng: np.random.Generator, target: Target, x: Matrix, problem: Weighted, at: Position) -> None:
+def _complete(rng: np.random.Generator, target: Target, x: Matrix, problem: WeightedProblem, at: Position) -> None:
     """Given w, draw the free coefficients, and write eta without the groups."""
     free = len(problem.lower)
     for k in range(free):
@@ -197,50 +211,48 @@ def _try_terms(
     target: Target,
     x: Matrix,
     hyperprior: Hyperprior,
-    plan: Plan,
+    moves: Moves,
     subset: Subset,
     at: Position,
     new_eta: Vector,
-    own: Vector,
-    height: float,
+    aux_params: Vector,
+    logp: float,
     scale: float,
 ) -> float:
-    """Drop a term, add one with a coefficient from the slab, or pass a member's to it. Gives the new height.
+    """Drop a term, add one with a coefficient from the slab, or pass a member's to it. Gives the new log likelihood.
 
     Near separation the weights pin eta, though the likelihood would allow any that splits the classes.
     """
-    w, columns, slot, terms, size = (
-        at.theta[plan.free :],
-        x[plan.free :],
-        subset.slot,
-        subset.terms,
-        list_members(subset),
-    )
-    entering, leaving = subsets.odds(hyperprior, size, len(w), scale)
-    for _ in range(plan.tries):
-        j, old = min(int(np.searchsorted(plan.below, rng.random())), len(w) - 1), -1
-        value, gain = (0.0, leaving) if slot[j] >= 0 else (scale * rng.standard_normal(), entering)
+    w = at.theta[moves.free :]
+    columns = x[moves.free :]
+    slot = subset.slot
+    terms = subset.terms
+    size = list_members(subset)
+    entering, leaving = spike_slab.odds(hyperprior, size, len(w), scale)
+    for _ in range(moves.tries):
+        j, old = min(int(np.searchsorted(moves.below, rng.random())), len(w) - 1), -1
+        value, log_ratio = (0.0, leaving) if slot[j] >= 0 else (scale * rng.standard_normal(), entering)
         copy(new_eta, at.eta)
         if rng.random() < 0.5:
             if size == 0 or slot[j] >= 0:
                 continue
             old = terms[int(size * rng.random())]
-            value, gain = w[old] * plan.sign[old] * plan.sign[j], math.log(plan.chance[old] / plan.chance[j])
+            value, log_ratio = w[old] * moves.sign[old] * moves.sign[j], math.log(moves.chance[old] / moves.chance[j])
             add_multiple(new_eta, -w[old], columns[old])
         add_multiple(new_eta, value - w[j], columns[j])
-        new_height = log_likelihood(likelihood, target.rows, new_eta, own)
-        if gain + new_height - height > -rng.standard_exponential():
+        new_logp = log_likelihood(likelihood, target.rows, new_eta, aux_params)
+        if log_ratio + new_logp - logp > -rng.standard_exponential():
             copy(at.eta, new_eta)
-            height, w[j], slot[j] = new_height, value, -1 if slot[j] >= 0 else 0
+            logp, w[j], slot[j] = new_logp, value, -1 if slot[j] >= 0 else 0
             if old >= 0:
                 w[old], slot[old] = 0.0, -1
             size = list_members(subset)
-            entering, leaving = subsets.odds(hyperprior, size, len(w), scale)
-    return height
+            entering, leaving = spike_slab.odds(hyperprior, size, len(w), scale)
+    return logp
 
 
 @compiled
-def _stretch(
+def _rescale(
     rng: np.random.Generator,
     likelihood: CompiledLikelihood,
     target: Target,
@@ -248,22 +260,25 @@ def _stretch(
     free: int,
     at: Position,
     new_eta: Vector,
-    own: Vector,
-    height: float,
+    aux_params: Vector,
+    logp: float,
     scale: float,
 ) -> tuple[float, float]:
     """Multiply tau, θ, and any u and their sd, by one factor. Near separation the weights pin their size."""
-    log_factor, size = math.exp(3 * rng.random() - 3) * rng.standard_normal(), int(np.count_nonzero(at.theta[free:]))
+    log_factor = math.exp(3 * rng.random() - 3) * rng.standard_normal()
+    size = int(np.count_nonzero(at.theta[free:]))
     factor = math.exp(log_factor)
     for i in range(len(new_eta)):
         new_eta[i] = target.offset[i] + factor * (at.eta[i] - target.offset[i])
-    new_height = log_likelihood(likelihood, target.rows, new_eta, own)
-    gain = subsets.log_scale_prior(hyperprior, size, factor * scale) - subsets.log_scale_prior(hyperprior, size, scale)
+    new_logp = log_likelihood(likelihood, target.rows, new_eta, aux_params)
+    log_ratio = spike_slab.log_scale_prior(hyperprior, size, factor * scale) - spike_slab.log_scale_prior(
+        hyperprior, size, scale
+    )
     if target.groups:
-        gain += log_group_prior(factor * own[0], False) - log_group_prior(own[0], False)
-    if not gain + new_height - height + free * log_factor > -rng.standard_exponential():
-        return height, scale
-    for values in (at.theta, at.u, own):
+        log_ratio += log_group_prior(factor * aux_params[0], False) - log_group_prior(aux_params[0], False)
+    if not log_ratio + new_logp - logp + free * log_factor > -rng.standard_exponential():
+        return logp, scale
+    for values in (at.theta, at.u, aux_params):
         add_multiple(values, factor - 1, values)
     copy(at.eta, new_eta)
-    return new_height, factor * scale
+    return new_logp, factor * scale

@@ -1,6 +1,7 @@
-"""Running the chains of `logistic_subsets`: a warm-up fits the stand-in, and finds whether it is worth using."""
+"""The kernel of `spike_slab_logistic`. Warm-up fits the quadratic approximation, and finds whether it is of use."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import softmax
@@ -8,91 +9,108 @@ from scipy.special import softmax
 from priorlens.data.standardised import Standardised
 from priorlens.distributions.likelihood_glm import Observed
 from priorlens.distributions.scale_prior import ScalePrior
-from priorlens.numerics.arrays import Matrix
+from priorlens.numerics.arrays import Matrix, Vector
 from priorlens.numerics.problem import Problem
 from priorlens.numerics.threads import Progress
-from priorlens.samplers.chains import Draws, in_stretches, latent_every, warming
+from priorlens.samplers.chains import Chain, Draws, Kernel, Trace
 from priorlens.samplers.hyperparameters import Hyperprior
 from priorlens.samplers.quadratic_approx import Position
 from priorlens.samplers.spike_slab import jumps_for
 from priorlens.samplers.spike_slab_kernel import favour, starts
-from priorlens.samplers.spike_slab_logistic import Plan, sweep, weighted
-from priorlens.samplers.split_hmc import Kept
+from priorlens.samplers.spike_slab_logistic import Moves, sweep, weighted
 from priorlens.samplers.split_hmc_kernel import Start, target_of
-from priorlens.samplers.sweep_operator import cross_of
+from priorlens.samplers.sweep_operator import Subset, cross_of
 
+# The moves on the true likelihood visit about this many rows in a sweep.
 TRIED_ROWS = 100_000
 ROUNDS = (20, 30, 40, 40)
-# The stand-in takes this share of the sweeps if it is accepted at least so often.
+# The approximation takes this share of the sweeps if it is accepted at least so often.
 SHARE, USEFUL = 0.9, 0.15
 
 
-class LogisticSubsetChains:
-    """Its draws' `w` is θ, as in `Standardised`. `plain` is the least-squares problem of the same rows."""
+class LogisticState(NamedTuple):
+    """The members, θ with its eta, and the sum over the draws of the approximation's chance of acceptance."""
+
+    subset: Subset
+    position: Position
+    accepted: Vector
+
+
+class LogisticSpikeSlab(Kernel[LogisticState]):
+    """Its θ is as in `Standardised`. `problem` is least squares on the same rows, which suggests starts and moves."""
 
     method = "subsets"
-    most_thin = math.inf
 
     def __init__(
         self,
         rows: Standardised,
-        plain: Problem,
+        problem: Problem,
         scale_prior: ScalePrior,
         start: Start,
         rngs: list[np.random.Generator],
         cores: int | None,
     ) -> None:
-        self._rows, self._loss, self._hyper = rows, start.loss, Hyperprior.of(scale_prior)
-        self._rngs, self._cores, self._warm = rngs, cores, False
-        self._observed, (count, size) = Observed.of(rows.rows), rows.z.shape
-        self._x = rows.columns
-        self._subsets, self._scale = map(list, zip(*starts(plain, scale_prior, rngs), strict=True))
-        at = start.loss.settled(rows.eta(start.theta))
-        self._positions = [Position(start.theta.copy(), at.u.copy(), at.eta.copy()) for _ in rngs]
-        self._own = [np.array([start.loss.parameters.get("group_sd", 1.0)], float) for _ in rngs]
-        z = plain.a.T @ plain.b / np.maximum(plain.column_norms, 1e-300) / math.sqrt(plain.total / plain.dof)
-        chance = softmax(np.minimum(np.abs(z), 8.0) * 1.5) * 0.8 + 0.2 / size
-        picking = (min(2 * size, TRIED_ROWS // count), chance, np.cumsum(chance), np.where(z < 0, -1.0, 1.0))
-        self._plan = Plan(rows.free_size, 0.0, jumps_for(size, count), *picking)
-        self._may_stand_in = start.loss.groups is None and count > 2 * size
-        self._stand_in(start.theta[None])
+        self._rows, self._loss, self._hyperprior = rows, start.loss, Hyperprior.of(scale_prior)
+        self._likelihood = start.loss.likelihood.compiled(Observed.of(rows.rows))
+        at = start.loss.profiled(rows.eta(start.theta))
+        self.size, self.latent_size, self.cores = len(start.theta), len(at.u), cores
+        self.aux_names = list(start.loss.parameters)
+        self.chains = []
+        for chain in starts(problem, scale_prior, rngs):
+            state = LogisticState(chain.state, Position(start.theta.copy(), at.u.copy(), at.eta.copy()), np.zeros(1))
+            self.chains.append(Chain(chain.rng, chain.scale, np.array([*start.loss.parameters.values()], float), state))
+        count, terms = rows.z.shape
+        z = problem.a.T @ problem.b / np.maximum(problem.column_norms, 1e-300) / math.sqrt(problem.total / problem.dof)
+        chance = softmax(np.minimum(np.abs(z), 8.0) * 1.5) * 0.8 + 0.2 / terms
+        self._moves = Moves(
+            free=rows.free_size,
+            share=0.0,
+            jumps=jumps_for(terms, count),
+            tries=min(2 * terms, TRIED_ROWS // count),
+            chance=chance,
+            below=np.cumsum(chance),
+            sign=np.where(z < 0, -1.0, 1.0),
+        )
+        self._may_approximate = start.loss.groups is None and count > 2 * terms
+        self._approximate(start.theta[None])
 
-    def draw(self, draws: int, thin: int, progress: Progress) -> Draws:
-        if not self._warm:
-            self._run(1, 2, warming(progress))  # which brings θ into line with the members
-            for sweeps in ROUNDS:
-                self._plan = self._plan._replace(share=self._may_stand_in * SHARE * 0.8)
-                found, accepted = self._run(sweeps, 1, warming(progress))
-                if self._may_stand_in:
-                    self._stand_in(found.w[:, sweeps // 4 :: 2].reshape(-1, len(self._x)))
-            self._plan, self._warm = self._plan._replace(share=SHARE * (accepted > USEFUL)), True
-        return self._run(draws, thin, progress)[0]
+    def sweep_cost(self) -> float:
+        size, count = self._rows.columns.shape
+        return float(count * (size * min(size, count) + 1e3 + 100 * self._moves.tries) + 1e3 * size)
 
-    def _stand_in(self, thetas: Matrix) -> None:
-        """With the means of eta and its derivatives over these."""
-        rows, loss = self._rows.rows, self._loss
-        eta, slope, curvature = sum(
-            np.array([each, *loss.derivatives(each)]) for each in map(self._rows.eta, thetas)
-        ) / len(thetas)  # type: ignore[misc]
-        self._target = target_of(loss, 0.0, eta, slope, curvature)
-        fixed = weighted(self._x, self._plan.free, self._target, curvature, eta - rows.offset + slope / curvature, 1.0)
-        self._fixed = fixed._replace(data=cross_of(*fixed.data[:2], 0.0, 0.0, self._may_stand_in))
+    def warm_up(self, progress: Progress) -> None:
+        self.run_chains(1, 2, progress)  # which brings θ into line with the members
+        if self._may_approximate:
+            self._moves = self._moves._replace(share=0.8 * SHARE)
+        for sweeps in ROUNDS:
+            for chain in self.chains:
+                chain.state.accepted[0] = 0.0
+            draws = self.run_chains(sweeps, 1, progress)
+            if self._may_approximate:
+                self._approximate(draws.theta[:, sweeps // 4 :: 2].reshape(-1, self.size))
+        accepted = np.mean([chain.state.accepted for chain in self.chains]) / ROUNDS[-1]
+        self._moves = self._moves._replace(share=SHARE if accepted > USEFUL else 0.0)
 
-    def _run(self, draws: int, thin: int, progress: Progress) -> tuple[Draws, float]:
-        (size, count), chains, groups = self._x.shape, len(self._rngs), self._target.groups
-        every, likelihood = latent_every(chains * draws, groups), self._loss.likelihood.compiled(self._observed)
-        thetas, scales, sds = np.empty((chains, draws, size)), np.empty((chains, draws)), np.empty((chains, draws, 1))
-        latent, accepted = np.empty((chains, -(-draws // every), groups)), np.zeros(chains)
+    def advance(self, chain: Chain[LogisticState], thin: int, trace: Trace) -> None:
+        subset, position, accepted = chain.state
+        model = (self._likelihood, self._target, self._rows.columns, self._fixed, self._hyperprior, self._moves)
+        accepted += len(trace.scale) * sweep(
+            chain.rng, *model, subset, position, chain.aux_params, chain.scale, thin, trace
+        )
 
-        def advance(chain: int, part: slice) -> None:
-            kept = Kept(thetas[chain, part], scales[chain, part], sds[chain, part], latent[chain], part.start, every)
-            given = (likelihood, self._target, self._x, self._fixed, self._hyper, self._plan)
-            state = (self._subsets[chain], self._positions[chain], self._own[chain], self._scale[chain])
-            accepted[chain] += sweep(self._rngs[chain], *given, *state, thin, kept) * (part.stop - part.start) / draws
-            self._scale[chain] = float(kept.scale[-1])
+    def run_chains(self, draws: int, thin: int, progress: Progress) -> Draws:
+        result = super().run_chains(draws, thin, progress)
+        favour([chain.state.subset for chain in self.chains], result.theta[..., self._moves.free :])
+        return result
 
-        cost = count * (size * min(size, count) + 1e3 + 100 * self._plan.tries) + 1e3 * size
-        in_stretches(advance, chains, draws, thin, cost, self._cores, progress)
-        favour(self._subsets, thetas[..., self._plan.free :])
-        parameters = {"group_sd": sds[..., 0]} if groups else {}
-        return Draws(thetas, scales, parameters, latent=latent if groups else None), float(accepted.mean())
+    def _approximate(self, thetas: Matrix) -> None:
+        """Expand the likelihood with the means of eta and of its derivatives over these draws."""
+        total = np.zeros((3, len(self._rows.z)))
+        for theta in thetas:
+            eta = self._rows.eta(theta)
+            total += [eta, *self._loss.derivatives(eta)]
+        eta, slope, curvature = total / len(thetas)
+        self._target = target_of(self._loss, 0.0, eta, slope, curvature)
+        working = eta - self._rows.rows.offset + slope / curvature
+        fixed = weighted(self._rows.columns, self._moves.free, self._target, curvature, working, 1.0)
+        self._fixed = fixed._replace(data=cross_of(fixed.data.columns, fixed.data.b, 0.0, 0.0, self._may_approximate))

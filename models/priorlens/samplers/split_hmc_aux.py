@@ -1,7 +1,7 @@
-"""Metropolis moves of a row-wise model's own parameters: sigma, nu or theta, and the groups' sd.
+"""Metropolis moves of a GLM's auxiliary parameters: sigma, nu or theta, and the groups' sd.
 
-Sigma and the groups' sd set how far θ and u spread. So those are carried along, with their standard coordinates q held.
-Were the stand-in exact, that would be the same as integrating them out.
+Sigma and the groups' sd set how far θ and u spread. So the move is non-centred: it holds their standard coordinates q.
+Were the approximation exact, that would be the same as integrating them out.
 """
 
 import math
@@ -18,9 +18,9 @@ from priorlens.numerics.linalg import copy, dot, log_product, solve_lower
 from priorlens.samplers.hyperparameters import Hyperprior, log_hyperprior
 from priorlens.samplers.quadratic_approx import (
     Columns,
-    Gaussian,
+    GaussianFactor,
     Position,
-    Precisions,
+    PriorPrecisions,
     Target,
     fill_gaussian,
     from_standard,
@@ -35,8 +35,8 @@ TAIL = 4.0
 FARTHEST = 25.0
 
 
-class Own(NamedTuple):
-    """A chain's vector `own` has the likelihood's parameters, sigma first if it `has_sigma`; and last, group_sd.
+class AuxProposal(NamedTuple):
+    """A chain's vector `aux_params` has the likelihood's parameters, sigma first if it `has_sigma`; and last, group_sd.
 
     The logarithms of those that are `moving` began at `origin`, and have about this `centre` and covariance
     `root`·`root`ᵀ.
@@ -54,14 +54,14 @@ class Own(NamedTuple):
 
 
 @lean
-def unit_of(about: Own, own: Vector) -> float:
-    return float(own[0]) if about.has_sigma else 1.0
+def unit_of(proposal: AuxProposal, aux_params: Vector) -> float:
+    return float(aux_params[0]) if proposal.has_sigma else 1.0
 
 
 @lean
-def height_at(likelihood: CompiledLikelihood, target: Target, eta: Vector, own: Vector) -> float:
+def damped_log_likelihood(likelihood: CompiledLikelihood, target: Target, eta: Vector, aux_params: Vector) -> float:
     """The log likelihood, with any damping."""
-    total = log_likelihood(likelihood, target.rows, eta, own)
+    total = log_likelihood(likelihood, target.rows, eta, aux_params)
     if target.damping > 0:
         for i in range(len(eta)):
             total -= target.damping * target.rows.weights[i] * eta[i] ** 2 / 2
@@ -77,77 +77,79 @@ def fill_precision(mixture: Mixture, local: Vector, width: float, precision: Vec
 
 
 @lean
-def group_precision(at: Position, own: Vector) -> float:
-    return float(own[-1] ** -2) if len(at.u) else 0.0
+def group_precision(at: Position, aux_params: Vector) -> float:
+    return float(aux_params[-1] ** -2) if len(at.u) else 0.0
 
 
 @lean
-def move_own(
+def move_aux_params(
     rng: np.random.Generator,
     likelihood: CompiledLikelihood,
     target: Target,
     columns: Columns,
     hyperprior: Hyperprior,
     mixture: Mixture,
-    about: Own,
-    gaussian: Gaussian,
+    proposal: AuxProposal,
+    gaussian: GaussianFactor,
     precision: Vector,
     at: Position,
     new: Position,
     local: Vector,
-    own: Vector,
+    aux_params: Vector,
     scale: float,
-    height: float,
-    work: Matrix,
+    logp: float,
+    workspace: Matrix,
 ) -> tuple[float, float]:
-    """Gives the new height and tau. `gaussian` and `precision` must be the present ones, and are overwritten."""
-    carried, now = about.has_sigma or target.groups > 0, height + log_prior(likelihood, own)
-    q, proposal = work[0], work[1, : len(own)]
-    copy(proposal, own)
-    if carried:
+    """Gives the new log likelihood and tau. It overwrites `gaussian` and `precision`, which must be current."""
+    noncentred, now = proposal.has_sigma or target.groups > 0, logp + log_prior(likelihood, aux_params)
+    q, proposed = workspace[0], workspace[1, : len(aux_params)]
+    copy(proposed, aux_params)
+    if noncentred:
         to_standard(columns, gaussian, at, q)
-        now += _log_rest(hyperprior, mixture, about, gaussian, precision, at, local, own, scale)
-    for _ in range(about.tries):
-        gain, new_scale = _propose(rng, about, own, proposal, work[2]), scale
-        if gain == -np.inf:
+        now += _log_rest(hyperprior, mixture, proposal, gaussian, precision, at, local, aux_params, scale)
+    for _ in range(proposal.tries):
+        log_ratio, new_scale = _propose(rng, proposal, aux_params, proposed, workspace[2]), scale
+        if log_ratio == -np.inf:
             continue
-        unit = unit_of(about, proposal)
-        if about.has_sigma and hyperprior.scale == 0:  # a learned tau moves so as to hold the prior's width
-            new_scale = scale * own[0] / unit if hyperprior.cauchy > 0 else unit / hyperprior.tie
-        then = log_prior(likelihood, proposal)
-        if carried:
+        unit = unit_of(proposal, proposed)
+        if proposal.has_sigma and hyperprior.scale == 0:  # a learned tau moves so as to hold the prior's width
+            new_scale = scale * aux_params[0] / unit if hyperprior.cauchy > 0 else unit / hyperprior.tie
+        then = log_prior(likelihood, proposed)
+        if noncentred:
             fill_precision(mixture, local, unit * new_scale, precision)
-            if not fill_gaussian(columns, precision, unit**-2, proposal[-1], gaussian):
+            if not fill_gaussian(columns, precision, unit**-2, proposed[-1], gaussian):
                 continue
             from_standard(target, columns, gaussian, q, new)
-            then += _log_rest(hyperprior, mixture, about, gaussian, precision, new, local, proposal, new_scale)
-        new_height = height_at(likelihood, target, new.eta if carried else at.eta, proposal)
-        if gain + then + new_height - now > -rng.standard_exponential():
-            height, scale, now = new_height, new_scale, then + new_height
-            copy(own, proposal)
-            if carried:
+            then += _log_rest(hyperprior, mixture, proposal, gaussian, precision, new, local, proposed, new_scale)
+        new_logp = damped_log_likelihood(likelihood, target, new.eta if noncentred else at.eta, proposed)
+        if log_ratio + then + new_logp - now > -rng.standard_exponential():
+            logp, scale, now = new_logp, new_scale, then + new_logp
+            copy(aux_params, proposed)
+            if noncentred:
                 move(at, new)
-    return height, scale
+    return logp, scale
 
 
 @lean
-def _propose(rng: np.random.Generator, about: Own, own: Vector, proposal: Vector, work: Vector) -> float:
+def _propose(
+    rng: np.random.Generator, proposal: AuxProposal, aux_params: Vector, proposed: Vector, workspace: Vector
+) -> float:
     """Mostly without regard to where the chain is. Gives log q(present) - log q(proposed)."""
-    size = len(about.moving)
-    z, present = work[:size], work[size : 2 * size]
+    size = len(proposal.moving)
+    z, present = workspace[:size], workspace[size : 2 * size]
     for k in range(size):
-        z[k], present[k] = rng.standard_normal(), math.log(own[about.moving[k]])
-    independent = about.known and rng.random() < 0.5 + 0.8 / about.tries
+        z[k], present[k] = rng.standard_normal(), math.log(aux_params[proposal.moving[k]])
+    independent = proposal.known and rng.random() < 0.5 + 0.8 / proposal.tries
     length = math.sqrt(TAIL / (2 * rng.standard_gamma(TAIL / 2))) if independent else math.exp(3 * rng.random() - 1)
     for k in range(size):
-        drawn = (about.centre[k] if independent else present[k]) + length * dot(about.root[k], z)
-        if abs(drawn - about.origin[k]) > FARTHEST:
+        drawn = (proposal.centre[k] if independent else present[k]) + length * dot(proposal.root[k], z)
+        if abs(drawn - proposal.origin[k]) > FARTHEST:
             return -np.inf
-        proposal[about.moving[k]] = math.exp(drawn)
-        present[k] -= about.centre[k]
+        proposed[proposal.moving[k]] = math.exp(drawn)
+        present[k] -= proposal.centre[k]
     if not independent:
         return 0.0
-    solve_lower(about.root, present)
+    solve_lower(proposal.root, present)
     return (TAIL + size) / 2 * math.log((TAIL + length * length * dot(z, z)) / (TAIL + dot(present, present)))
 
 
@@ -155,27 +157,27 @@ def _propose(rng: np.random.Generator, about: Own, own: Vector, proposal: Vector
 def _log_rest(
     hyperprior: Hyperprior,
     mixture: Mixture,
-    about: Own,
-    gaussian: Gaussian,
+    proposal: AuxProposal,
+    gaussian: GaussianFactor,
     precision: Vector,
     at: Position,
     local: Vector,
-    own: Vector,
+    aux_params: Vector,
     scale: float,
 ) -> float:
     """The priors of tau, w, u and the groups' sd, and the Jacobian from q."""
-    unit = unit_of(about, own)
+    unit = unit_of(proposal, aux_params)
     total = (
         log_hyperprior(hyperprior, scale)
         - log_product(gaussian.root)
-        - prior_energy(Precisions(precision, group_precision(at, own)), at)
+        - prior_energy(PriorPrecisions(precision, group_precision(at, aux_params)), at)
     )
     for j in range(len(precision)):
         gaussian.gram[0, j] = gaussian.lower[j, j]
     total -= log_product(gaussian.gram[0])
-    if about.has_sigma and hyperprior.cauchy == 0 and scale < np.inf:
+    if proposal.has_sigma and hyperprior.cauchy == 0 and scale < np.inf:
         total += log_product(precision[len(precision) - len(local) :]) / 2 + log_locals(mixture, local, unit * scale)
     if len(at.u) > 0:
-        total += log_group_prior(own[-1] * math.sqrt(about.precision) / unit, about.has_sigma)
-        total -= len(at.u) * math.log(own[-1])
+        total += log_group_prior(aux_params[-1] * math.sqrt(proposal.precision) / unit, proposal.has_sigma)
+        total -= len(at.u) * math.log(aux_params[-1])
     return total

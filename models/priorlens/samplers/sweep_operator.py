@@ -18,21 +18,21 @@ from priorlens.numerics.linalg import add_multiple, copy, dot, gathered, product
 class Cross(NamedTuple):
     """RSS(w) = `rss_offset` + ‖`b` - Aw‖², which is `total` at zero. `columns` has a column of A in each row.
 
-    `gram` is AᵀA, or is empty if that is not worth forming. `squares` is its diagonal, and `pull` is Aᵀb.
+    `gram` is AᵀA, or is empty if that is not worth forming. `squares` is its diagonal, and `xty` is Aᵀb.
     """
 
     columns: Matrix
     b: Vector
     gram: Matrix
     squares: Vector
-    pull: Vector
+    xty: Vector
     rss_offset: float
     total: float
     dof: float
 
 
 class Subset(NamedTuple):
-    """A chain's state: `slot` is -1 for a term that is no member. `terms` is room to list the members in.
+    """A chain's state: `slot` is -1 for a term that is no member. `terms` is workspace for listing the members.
 
     In each sweep, a term is offered a flip with its `chance`.
     """
@@ -42,11 +42,11 @@ class Subset(NamedTuple):
     chance: Vector
 
 
-class Table(NamedTuple):
+class Tableau(NamedTuple):
     """Of the terms that are `offered`, which it numbers by their place among those.
 
     The first rows of `rows` are those of the first of `terms`. `slot` has each term's row, or -1 if it is no member.
-    `spare` is room to work in, and `rss` holds one number.
+    `spare` is workspace, and `rss` holds one number.
     """
 
     offered: Indices
@@ -62,16 +62,16 @@ class Table(NamedTuple):
 @compiled
 def cross_of(columns: Matrix, b: Vector, rss_offset: float, dof: float, with_gram: bool) -> Cross:
     size = len(columns) if with_gram else 0
-    gram, squares, pull = np.empty((size, size)), np.empty(len(columns)), np.empty(len(columns))
+    gram, squares, xty = np.empty((size, size)), np.empty(len(columns)), np.empty(len(columns))
     for j in range(len(columns)):
-        squares[j], pull[j] = dot(columns[j], columns[j]), dot(columns[j], b)
+        squares[j], xty[j] = dot(columns[j], columns[j]), dot(columns[j], b)
     if with_gram:
         product(columns, columns.T, gram)
-    return Cross(columns, b, gram, squares, pull, rss_offset, rss_offset + dot(b, b), dof)
+    return Cross(columns, b, gram, squares, xty, rss_offset, rss_offset + dot(b, b), dof)
 
 
 @lean
-def list_members(subset: Subset | Table) -> int:
+def list_members(subset: Subset | Tableau) -> int:
     """Number them in order. Gives how many there are."""
     slot, terms, size = subset.slot, subset.terms, 0
     for j in range(len(slot)):
@@ -82,16 +82,20 @@ def list_members(subset: Subset | Table) -> int:
 
 
 @compiled
-def offer(rng: np.random.Generator, subset: Subset, room: int) -> Table:
+def offer(rng: np.random.Generator, subset: Subset, capacity: int) -> Tableau:
     """Every member, and each other term with its chance. Given those, a member's odds are multiplied by 1/chance."""
-    slot, chance, offered, count = subset.slot, subset.chance, np.empty(len(subset.slot), np.intp), 0
+    slot = subset.slot
+    chance = subset.chance
+    offered = np.empty(len(subset.slot), np.intp)
+    count = 0
     for j in range(len(slot)):
         offered[count] = j
         count += chance[j] >= 1 or (rng.random() < chance[j]) | (slot[j] >= 0)
-    numbers, work = np.empty((2, count), np.intp), np.empty((min(room, count) + 4, max(count, 1)))
+    numbers = np.empty((2, count), np.intp)
+    work = np.empty((min(capacity, count) + 4, max(count, 1)))
     for j in range(count):
         numbers[0, j] = slot[offered[j]]
-    return Table(offered[:count], numbers[0], numbers[1], work[4:], work[0], work[1], work[2], work[3, :1])
+    return Tableau(offered[:count], numbers[0], numbers[1], work[4:], work[0], work[1], work[2], work[3, :1])
 
 
 @lean
@@ -109,14 +113,14 @@ def _products(data: Cross, term: int, offered: Indices, out: Vector) -> None:
 
 
 @vectorised
-def rebuild(data: Cross, table: Table, size: int, scale: float) -> bool:
+def rebuild(data: Cross, tableau: Tableau, size: int, scale: float) -> bool:
     """For the members as they are listed. Says whether it could."""
-    offered, terms, ridge = table.offered, table.terms[:size], scale**-2
-    diagonal, border, pulls = table.diagonal, table.border, table.spare
+    offered, terms, ridge = tableau.offered, tableau.terms[:size], scale**-2
+    diagonal, border, xty = tableau.diagonal, tableau.border, tableau.spare
     for j in range(len(offered)):
         diagonal[j] = data.squares[offered[j]] + ridge
-        border[j] = pulls[j] = data.pull[offered[j]]
-    table.rss[0] = data.total
+        border[j] = xty[j] = data.xty[offered[j]]
+    tableau.rss[0] = data.total
     if size == 0:
         return True
     crosses = np.empty((size, len(offered)))
@@ -132,26 +136,26 @@ def rebuild(data: Cross, table: Table, size: int, scale: float) -> bool:
             inverse[i, k] = crosses[i, terms[k]] + ridge * (i == k)
     if not invert(inverse):
         return False
-    product(inverse, crosses, table.rows[:size])
+    product(inverse, crosses, tableau.rows[:size])
     for i in range(size):
-        row, cross, pull = table.rows[i], crosses[i], pulls[terms[i]]
+        row, cross, along = tableau.rows[i], crosses[i], xty[terms[i]]
         for j in range(len(row)):
             diagonal[j] -= cross[j] * row[j]
-            border[j] -= pull * row[j]
+            border[j] -= along * row[j]
     for i in range(size):
         w = 0.0
         for k in range(size):
-            table.rows[i, terms[k]] = -inverse[i, k]
-            w += inverse[i, k] * pulls[terms[k]]
+            tableau.rows[i, terms[k]] = -inverse[i, k]
+            w += inverse[i, k] * xty[terms[k]]
         diagonal[terms[i]], border[terms[i]] = -inverse[i, i], w
-        table.rss[0] -= w * pulls[terms[i]]
-    return bool(table.rss[0] > 0)
+        tableau.rss[0] -= w * xty[terms[i]]
+    return bool(tableau.rss[0] > 0)
 
 
 @lean
-def flip(data: Cross, table: Table, size: int, term: int) -> int:
+def flip(data: Cross, tableau: Tableau, size: int, term: int) -> int:
     """Gives the new size."""
-    offered, slot, terms, rows, diagonal, border, row, rss = table
+    offered, slot, terms, rows, diagonal, border, row, rss = tableau
     entering, pivot, along = slot[term] < 0, diagonal[term], border[term]
     if entering:
         _products(data, offered[term], offered, row)

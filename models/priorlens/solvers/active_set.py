@@ -13,7 +13,7 @@ import numpy as np
 
 from priorlens.numerics.arrays import Indices, Mask, Matrix, Vector
 from priorlens.numerics.jit import compiled
-from priorlens.numerics.linalg import add_multiple, dot, solve_lower, solve_lower_transposed
+from priorlens.numerics.linalg import add_multiple, count_nonzero, dot, largest, solve_lower, solve_lower_transposed
 
 
 class Support(NamedTuple):
@@ -25,8 +25,8 @@ class Support(NamedTuple):
 
 
 @compiled
-def empty_support(size: int, room: int) -> Support:
-    return Support(np.zeros(room + 1, np.intp), np.zeros(size, np.bool_), np.zeros((room + 1, room + 1)))
+def empty_support(size: int, capacity: int) -> Support:
+    return Support(np.zeros(capacity + 1, np.intp), np.zeros(size, np.bool_), np.zeros((capacity + 1, capacity + 1)))
 
 
 @compiled
@@ -128,3 +128,40 @@ def _advance(terms: Indices, step: Vector, most: float, columns: Matrix, w: Vect
         w[term] += change
         add_multiple(residual, -change, columns[term])
     return blocker >= 0
+
+
+@compiled
+def working_set(l1: float, w: Vector, neg_gradient: Vector, norms: Vector, size: int) -> Indices:
+    """The support, and about as many again of the zeros that are closest to entering it."""
+    terms, urgency, count = np.empty(len(w), np.intp), np.empty(len(w)), 0
+    for term in range(len(w)):
+        if w[term] != 0 or abs(neg_gradient[term]) > 0.8 * l1:
+            terms[count] = term
+            urgency[count] = np.inf if w[term] != 0 else (abs(neg_gradient[term]) - l1) / norms[term]
+            count += 1
+    chosen = largest(urgency[:count], size + max(20, size))
+    for k in range(len(chosen)):
+        chosen[k] = terms[chosen[k]]
+    return chosen
+
+
+@compiled
+def any_zero_violates(working: Indices, columns: Matrix, slack: Vector, l1: float, w: Vector, residual: Vector) -> bool:
+    for term in working:  # noqa: SIM110  (numba does not compile any() over a generator)
+        if w[term] == 0 and abs(dot(columns[term], residual)) > l1 + slack[term]:
+            return True
+    return False
+
+
+@compiled
+def follow(
+    support: Support, size: int, working: Indices, columns: Matrix, l1: float, l2: float, w: Vector, residual: Vector
+) -> int:
+    """Make the support that of w again, after its `working` terms have changed. Gives -1 if it has no capacity to."""
+    size = remove_zeros(support, size, w)
+    if l2 > 0 and count_nonzero(w) >= len(support.terms):
+        return -1
+    for term in working:
+        if w[term] != 0 and not support.member[term]:
+            size = admit(support, size, term, columns, l1, l2, w, residual)
+    return size

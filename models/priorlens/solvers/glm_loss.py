@@ -16,7 +16,7 @@ MAX_STEPS = 200
 LEAST_CURVATURE = 1e-100
 
 
-class Settled(NamedTuple):
+class Profiled(NamedTuple):
     """`eta` includes the groups' intercepts `u`, and `value` their penalty."""
 
     eta: Vector
@@ -49,14 +49,14 @@ class GLMLoss:
     def working(self, at: Coefficients) -> Rows:
         """The rows of the least-squares problem that has this loss's gradient and curvature there."""
         rows = self.rows
-        eta = self.settled(rows.eta(at)).eta
+        eta = self.profiled(rows.eta(at)).eta
         slope, curvature = self.derivatives(eta)
         return rows.fitting(eta - rows.offset + slope / curvature)._replace(precisions=curvature / rows.weights)
 
-    def settled(self, eta: Vector, near: Settled | None = None) -> Settled:
+    def profiled(self, eta: Vector, near: Profiled | None = None) -> Profiled:
         """Each group takes its own Newton steps, and halves any that raises its loss."""
         if self.groups is None:
-            return Settled(eta, np.empty(0), float(self.halves(eta).sum()))
+            return Profiled(eta, np.empty(0), float(self.halves(eta).sum()))
         codes, l2 = self.groups.pooling.codes, self.group_l2
 
         def by_group(u: Vector) -> Vector:
@@ -75,4 +75,4 @@ class GLMLoss:
             u, values = u + step, tried
             if np.abs(step).max() <= rounding + (1e-8 if self.likelihood.convex else 1e-12) * np.abs(u).max():
                 break
-        return Settled(eta + u[codes], u, float(values.sum()))
+        return Profiled(eta + u[codes], u, float(values.sum()))

@@ -7,8 +7,7 @@ import numpy as np
 from priorlens.numerics.arrays import Mask, Matrix, Vector
 from priorlens.numerics.optimality import shortest_equivalent
 from priorlens.numerics.problem import Penalty, Problem
-from priorlens.solvers.coordinate_descent import lasso_path
-from priorlens.solvers.ridge import ridge_path
+from priorlens.solvers.ridge_lasso import lasso_path, ridge_path
 
 GRID_POINTS = 100
 
@@ -27,7 +26,7 @@ def minimisers(problem: Problem, penalties: Sequence[Penalty]) -> Matrix:
 
 
 def shortest_minimisers(problem: Problem, penalties: Sequence[Penalty]) -> Matrix:
-    """The same, and where there are many, the shortest."""
+    """The `minimisers` and, where there are many, the shortest."""
     w = minimisers(problem, penalties)
     l1 = np.array([penalty.l1 for penalty in penalties])[:, None]
     for index in np.flatnonzero(has_ties(w, (problem.b - w @ problem.a.T) @ problem.a, l1)).tolist():

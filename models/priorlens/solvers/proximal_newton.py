@@ -17,9 +17,9 @@ from priorlens.distributions.likelihood_glm import Observed
 from priorlens.numerics.arrays import EPS, Indices, Mask, Matrix, Vector
 from priorlens.numerics.optimality import NEGLIGIBLE, penalty_gap
 from priorlens.numerics.problem import Penalty
-from priorlens.solvers.coordinate_descent import LONGEST_STEP, lasso_path
-from priorlens.solvers.glm_loss import LEAST_CURVATURE, GLMLoss, Settled
+from priorlens.solvers.glm_loss import LEAST_CURVATURE, GLMLoss, Profiled
 from priorlens.solvers.glm_path import follow_path
+from priorlens.solvers.ridge_lasso import LONGEST_STEP, lasso_path
 
 MAX_STEPS = 300
 EXACT, ROUGH = 1e-14, 1e-6
@@ -44,7 +44,7 @@ def newton_path(
     free, thetas = rows.free_size, np.empty((len(penalties), rows.free_size + rows.z.shape[1]))
     sparse, smooth, reached = null_fit(rows, loss) if near is None else near, None, 0.0
     if near is None and len(rows.z) < 10 * rows.z.shape[1]:  # otherwise Newton steps need no gentle start
-        reached = float(np.abs(loss.derivatives(loss.settled(rows.eta(sparse)).eta)[0] @ rows.z).max())
+        reached = float(np.abs(loss.derivatives(loss.profiled(rows.eta(sparse)).eta)[0] @ rows.z).max())
     start, tied = sparse, np.array([l1 > 0 and l2 == 0 for l1, l2 in penalties])
     order = sorted(range(len(penalties)), key=penalties.__getitem__, reverse=near is None)
     is_long = near is None and loss.groups is None and len(order) >= LONG_PATH and tied.all()
@@ -68,10 +68,11 @@ def newton_path(
 
 
 def _followed(rows: Standardised, loss: GLMLoss, l1: Vector, start: Vector, tolerance: float) -> tuple[Matrix, Mask]:
-    """As far as the compiled path gets."""
-    observed, own = Observed.of(rows.rows), np.array([*loss.parameters.values()], dtype=float)
+    """The θs and their ties, as far as the compiled path gets."""
+    observed = Observed.of(rows.rows)
+    aux_params = np.array([*loss.parameters.values()], dtype=float)
     thetas, tied = np.empty((len(l1), len(start))), np.empty(len(l1), dtype=bool)
-    given = (loss.likelihood.compiled(observed), observed, own, rows.columns, rows.free_size)
+    given = (loss.likelihood.compiled(observed), observed, aux_params, rows.columns, rows.free_size)
     precision = (1e-11 if tolerance <= EXACT else 1e-3) * len(observed.y) ** 0.25
     count = follow_path(*given, rows.eta(start), start.copy(), l1, precision, thetas, tied)
     return thetas[:count], tied[:count]
@@ -86,14 +87,20 @@ def null_fit(rows: Standardised, loss: GLMLoss) -> Vector:
 def minimise(rows: Standardised, loss: GLMLoss, penalty: Penalty, start: Vector, tolerance: float) -> Vector:
     """From `start`. A gap is the square of an error, so an exact solve also waits for its steps to vanish."""
     free, theta, eta = rows.free_size, start, rows.eta(start)
-    at, unit, last_step = loss.settled(eta), _at_zero(rows, loss), np.inf
+    at, unit, last_step = loss.profiled(eta), _at_zero(rows, loss), np.inf
     objective, convex = at.value + float(penalty.value(theta[free:])), loss.likelihood.convex
-    for _ in range((100 if convex else MAX_STEPS) if len(theta) else 0):
+    if len(theta) == 0:
+        return theta
+    if convex:
+        max_steps, shortest_step = 100, 1e-9
+    else:
+        max_steps, shortest_step = MAX_STEPS, 1e-3 if tolerance > EXACT else 1e-12
+    for _ in range(max_steps):
         slope, curvature = loss.derivatives(at.eta)
         if convex and any(penalty) and (tolerance > EXACT or last_step < 1e-7):
             if _gap(rows, loss, penalty, theta, at, slope, curvature) <= tolerance * unit:
                 break
-        elif last_step < (1e-9 if convex else 1e-3 if tolerance > EXACT else 1e-12):
+        elif last_step < shortest_step:
             break
         working = _working_set(theta[free:], slope @ rows.z, rows.column_norms, penalty.l1)
         z = rows.z if len(working) == rows.z.shape[1] else rows.z[:, working]
@@ -107,7 +114,7 @@ def minimise(rows: Standardised, loss: GLMLoss, penalty: Penalty, start: Vector,
             np.abs(at.eta) @ (np.abs(slope) + curvature * loss.likelihood.discrete)
         )
         for length in 0.5 ** np.arange(40):
-            new = loss.settled(eta + length * change, at)
+            new = loss.profiled(eta + length * change, at)
             if (tried := new.value + float(penalty.value((theta + length * step)[free:]))) <= objective + slack:
                 break
         theta, eta, at, objective = theta + length * step, eta + length * change, new, tried
@@ -119,9 +126,10 @@ def minimise(rows: Standardised, loss: GLMLoss, penalty: Penalty, start: Vector,
 
 def duality_gap(rows: Standardised, loss: GLMLoss, penalty: Penalty, theta: Vector) -> float:
     """An upper bound on how far the objective at θ is above its minimum, over the objective at zero."""
-    at, unit = loss.settled(rows.eta(theta)), _at_zero(rows, loss)
+    at, unit = loss.profiled(rows.eta(theta)), _at_zero(rows, loss)
     if not any(penalty):  # every term is then free
-        rows, theta = replace(rows, free=np.hstack([rows.free, rows.rotated.z]), z=rows.z[:, :0]), theta[:0]
+        rows = replace(rows, free=np.hstack([rows.free, rows.rotated.z]), z=rows.z[:, :0])
+        theta = theta[:0]
     return max(_gap(rows, loss, penalty, theta, at, *loss.derivatives(at.eta)), 0.0) / unit
 
 
@@ -148,7 +156,7 @@ def _at_zero(rows: Standardised, loss: GLMLoss) -> float:
 
 
 def _gap(
-    rows: Standardised, loss: GLMLoss, penalty: Penalty, theta: Vector, at: Settled, slope: Vector, curvature: Vector
+    rows: Standardised, loss: GLMLoss, penalty: Penalty, theta: Vector, at: Profiled, slope: Vector, curvature: Vector
 ) -> float:
     """The dual point is the slope, made orthogonal to the free terms and then shrunk until it is feasible."""
     weights = rows.rows.weights
@@ -162,12 +170,14 @@ def _gap(
     if loss.groups is not None:
         misfit = loss.group_l2 * at.u - shrink * np.bincount(loss.groups.pooling.codes, dual)
         gap += float(misfit @ misfit) / (2 * loss.group_l2)
-    own, slopes = rows.rows, shrink * dual / weights
-    return gap + float(weights @ loss.likelihood.dual_gap(own.y, at.eta, slopes, loss.parameters, own.precisions))
+    observed_rows, slopes = rows.rows, shrink * dual / weights
+    return gap + float(
+        weights @ loss.likelihood.dual_gap(observed_rows.y, at.eta, slopes, loss.parameters, observed_rows.precisions)
+    )
 
 
 def _whitened(
-    loss: GLMLoss, at: Settled, free: Matrix, z: Matrix, slope: Vector, curvature: Vector
+    loss: GLMLoss, at: Profiled, free: Matrix, z: Matrix, slope: Vector, curvature: Vector
 ) -> tuple[Matrix, Matrix, Vector]:
     """The free columns, the others and the residual of the quadratic model, with any groups eliminated."""
     if loss.groups is None:
