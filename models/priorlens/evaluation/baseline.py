@@ -10,7 +10,7 @@ from priorlens.data.folds import Fold
 from priorlens.distributions.likelihood import Parameters
 from priorlens.distributions.likelihood_glm import GLMLikelihood
 from priorlens.distributions.prior import PenalisedPrior
-from priorlens.fitting.cross_validation import cross_validate, inner_splits
+from priorlens.fitting.cross_validation import baseline_curve, inner_splits
 from priorlens.fitting.kernels import with_pilot_parameters
 from priorlens.fitting.model import Model
 from priorlens.fitting.training import Training
@@ -40,7 +40,7 @@ def baseline(training: Training, seed: int, k: int, fold: Fold[Model]) -> Baseli
         # The fit's own balance of L1 and L2, if it learned one, has seen every row.
         noise = dict.fromkeys(likelihood.parameters, float(np.sqrt(design.problem.total / design.problem.dof)))
         prior = training.settings.prior.penalised().anchored(float(likelihood.unit(noise) * design.prior_width) or 1.0)
-        curve = cross_validate(model, prior, inner_splits(fold))
+        curve = baseline_curve(model, prior, inner_splits(fold))
         point = model.modes(prior, [curve.best])
         losses = float(model.loss(point)[0]), float(curve.mean[curve.best_index])
         known[seed, k] = Baseline(prior, curve.best, point, _plug_in_parameters(model, *losses), model.latent(point))

@@ -8,7 +8,7 @@ import pandas as pd
 from priorlens.distributions.registry import prior_named
 from priorlens.errors import InputError
 from priorlens.evaluation.held_out import Refit, any_held_out
-from priorlens.fitting.cross_validation import cross_validate
+from priorlens.fitting.cross_validation import baseline_curve
 from priorlens.fitting.training import Trained
 from priorlens.numerics.arrays import Matrix
 from priorlens.numerics.threads import serial_blas
@@ -70,7 +70,7 @@ def project(fit: Trained, level: float = 0.9) -> Projection:
             - mean.coef @ onto.T
         )
         laplace = prior_named("lasso").penalised()
-        lasso = training.model.modes(laplace, [cross_validate(training.model, laplace, training.splits()).best])
+        lasso = training.model.modes(laplace, [baseline_curve(training.model, laplace, training.splits()).best])
         kept = np.union1d(exempt, np.flatnonzero(lasso.coef[0]))
     terms = [fit.terms[place] for place in places]
     lower, upper = np.quantile(draws, [(1 - level) / 2, (1 + level) / 2], axis=0)

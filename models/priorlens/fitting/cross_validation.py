@@ -10,6 +10,7 @@ from priorlens.data.dataset import Dataset
 from priorlens.data.folds import Fold
 from priorlens.distributions.prior import PenalisedPrior
 from priorlens.errors import InputError
+from priorlens.fitting.glm import GLM
 from priorlens.fitting.model import Model
 from priorlens.numerics.arrays import Matrix, Vector
 from priorlens.numerics.threads import in_threads
@@ -86,7 +87,14 @@ def fold_splits(model: Model, data: Dataset, seed: int) -> list[Split]:
     return [Split(model.part(data, train), model.part(data, test)) for train, test in data.splits]
 
 
-def cross_validate(model: Model, prior: PenalisedPrior, splits: Sequence[Split], alphas: Vector | None = None) -> Curve:
+def baseline_curve(model: Model, prior: PenalisedPrior, splits: Sequence[Split]) -> Curve:
+    """A GLM's baseline is tuned on every third alpha, which halves the time of a grouped fit's held-out scores."""
+    return cross_validate(model, prior, splits, stride=3 if isinstance(model, GLM) else 1)
+
+
+def cross_validate(
+    model: Model, prior: PenalisedPrior, splits: Sequence[Split], alphas: Vector | None = None, stride: int = 1
+) -> Curve:
     """The loss at `alphas`, or on a grid that is extended downwards for as long as the loss falls."""
     splits = [Split(*(part.at(model.parameters, model.near) for part in split)) for split in splits]
     counts = np.array([split.test.weight / model.design.factor.precision for split in splits])
@@ -96,12 +104,12 @@ def cross_validate(model: Model, prior: PenalisedPrior, splits: Sequence[Split],
 
     if alphas is not None:
         return Curve(alphas, errors(alphas), counts)
-    grid = model.alpha_grid(prior)
+    grid = model.alpha_grid(prior)[::stride]
     curve = Curve(grid, errors(grid), counts)
     for _ in range(MAX_EXTENSIONS):
         last_decade = curve.mean[curve.values <= 10.01 * curve.values[-1]]
         if curve.limit != "zero" or last_decade[0] - last_decade[-1] < 1e-3 * last_decade[0]:
             break
-        more = curve.values[-1] * np.logspace(0, -1, 21)[1:]
+        more = curve.values[-1] * np.logspace(0, -1, 20 // stride + 1)[1:]
         curve = Curve(np.append(curve.values, more), np.hstack([curve.errors, errors(more)]), counts)
     return curve
