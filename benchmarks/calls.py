@@ -1,5 +1,6 @@
 """Every prior, likelihood and public call, so that none is slow unseen."""
 
+import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -7,11 +8,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.linear_model import LassoCV
 
 import priorlens
-from common import Row, median_times, seconds, timed, times
-from grid import Shape
+from common import COMMAND, Row, median_times, seconds, timed, times, watched
+from grid import DIABETES, RIBOFLAVIN, Real, Shape, available
 
 PRIORS = ("ridge", "lasso", "elastic-net", "horseshoe", "spike-slab")
 LIKELIHOODS = ("normal", "log-normal", "logistic", "poisson", "negative-binomial", "student-t")
@@ -67,11 +69,41 @@ def more_rows() -> Iterator[Row]:
         fits = [partial(priorlens.fit, *Shape(n, 20).table(likelihood), likelihood=likelihood) for n in (5000, 50_000)]
         fits[0]()
         few, many = median_times(*fits)
-        verdict = f"10×: {'met' if many <= 10 * few else '**missed**'}"
         yield {
             "likelihood": likelihood,
             "5,000 rows": seconds(few),
             "50,000 rows": seconds(many),
             "growth": times(many / few),
-            "at most": verdict,
         }
+
+
+# What a user would otherwise run on a file.
+PEER_SCRIPT = """
+import sys, pandas, sklearn.linear_model
+table = pandas.read_csv(sys.argv[1])
+sklearn.linear_model.LassoCV().fit(table.drop(columns="y"), table["y"])
+"""
+
+
+def saved(table: Shape | Real, folder: Path) -> Path:
+    x, y = table.table()
+    pd.DataFrame(x).add_prefix("x").assign(y=y).to_csv(folder / "table.csv", index=False, float_format="%.6g")
+    return folder / "table.csv"
+
+
+def command() -> Iterator[Row]:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+
+        def row(label: str, table: Shape | Real) -> Row:
+            file = saved(table, folder)
+            arguments = ["fit", file, "--target", "y", "--out", folder / "out"]
+            ours, _ = watched([*COMMAND, *arguments], NUMBA_CACHE_DIR=str(folder / "cache"))
+            theirs, _ = watched([sys.executable, "-c", PEER_SCRIPT, file])
+            return {"table": label, "priorlens": seconds(ours), "peer": seconds(theirs), "ratio": times(theirs / ours)}
+
+        yield row("diabetes, on the first run, which compiles", DIABETES)
+        for shape in (Shape(3000, 120), Shape(30, 100)):  # which compile the other samplers
+            row("", shape)
+        for table in available(DIABETES, Shape(200_000, 30), Shape(1600, 800), RIBOFLAVIN):
+            yield row(str(table), table)

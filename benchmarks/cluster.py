@@ -40,5 +40,4 @@ def on_a_cluster() -> Iterator[Row]:
             "work": f"{call}, {likelihood}",
             "time": seconds(elapsed),
             **{name: f"{peak:.2f} GB" for name, peak in zip(names, peaks, strict=True)},
-            "target": f"2 GB each: {'met' if max(peaks) < 2 else '**missed**'}",
         }

@@ -66,16 +66,11 @@ def times(ratio: float) -> str:
     return f"{ratio:,.0f}×" if ratio >= 100 else f"{ratio:#.3g}×"
 
 
-def against(ratio: float, target: float | None) -> Row:
-    verdict = "" if target is None else f"{target:.3g}×: {'met' if ratio >= target else '**missed**'}"
-    return {"ratio": times(ratio), "target": verdict}
-
-
-def summarised(races: Iterable[tuple[Row, float]], mean: float | None, worst: float | None = None) -> Iterator[Row]:
-    """Each row with its ratio, and then the ratios' geometric mean and their least, against any targets."""
+def summarised(races: Iterable[tuple[Row, float]]) -> Iterator[Row]:
+    """Each row with its ratio, and then the ratios' geometric mean and their least."""
     ratios = []
     for row, ratio in races:
         ratios.append(ratio)
-        yield row | against(ratio, None)
-    yield {"table": "**geometric mean**"} | against(geometric_mean(ratios), mean)
-    yield {"table": "**worst**"} | against(min(ratios), worst)
+        yield row | {"ratio": times(ratio)}
+    yield {"table": "**geometric mean**", "ratio": times(geometric_mean(ratios))}
+    yield {"table": "**worst**", "ratio": times(min(ratios))}

@@ -43,17 +43,17 @@ def races(
 
 
 def lasso(which: str) -> Iterator[Row]:
-    return summarised(races(FRESH if which == "fresh" else GRID, "lasso", lambda *_: LassoCV()), 1, 1 / 4)
+    return summarised(races(FRESH if which == "fresh" else GRID, "lasso", lambda *_: LassoCV()))
 
 
 def spike_and_slab() -> Iterator[Row]:
     sparse = [table for table in GRID if isinstance(table, Shape) and table.truth == "sparse"]
-    return summarised(races(sparse, "spike-slab", lambda *_: LassoCV()), 1 / 3)
+    return summarised(races(sparse, "spike-slab", lambda *_: LassoCV()))
 
 
 def ridge() -> Iterator[Row]:
     tall = [table for table in GRID if np.subtract(*table.table()[0].shape) > 0]
-    return summarised(races(tall, "ridge", lambda *_: RidgeCV(np.geomspace(1e-3, 1e5, 100))), None, 1 / 2)
+    return summarised(races(tall, "ridge", lambda *_: RidgeCV(np.geomspace(1e-3, 1e5, 100))))
 
 
 def logistic() -> Iterator[Row]:
@@ -62,4 +62,4 @@ def logistic() -> Iterator[Row]:
         models = [LogisticRegressionCV(l1_ratios=(1,), solver=each, scoring="neg_log_loss") for each in solvers]
         return min(models, key=lambda model: timed(partial(model.fit, x, y))[0])
 
-    return summarised(races(TWO_CLASSES, "lasso", fastest, "logistic"), 1)
+    return summarised(races(TWO_CLASSES, "lasso", fastest, "logistic"))

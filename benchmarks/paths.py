@@ -1,4 +1,4 @@
-"""The Lasso's path against its fastest rivals. Every duality gap is computed here, and not by any of the solvers."""
+"""The Lasso's path against its fastest peers. Every duality gap is computed here, and not by any of the solvers."""
 
 import time
 import warnings
@@ -127,4 +127,4 @@ def paths(likelihood: str) -> Iterator[Row]:
     tables = GRID if likelihood == "normal" else TWO_CLASSES
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        yield from summarised((race(table, likelihood) for table in tables), mean=1.5, worst=0.9)
+        yield from summarised(race(table, likelihood) for table in tables)

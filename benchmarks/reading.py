@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
-from common import against, median_times, seconds
+from common import median_times, seconds, times
 from priorlens.data.from_files import Roles, read_training
 from priorlens.data.read import FileOptions, open_table
 
@@ -42,5 +42,5 @@ def against_pyarrow():
                 "to a frame": seconds(frame),
                 "its ratio": f"{peer / frame:.2f}×",
                 "to encoded rows": seconds(whole),
-                **against(peer / whole, 0.333),
+                "ratio": times(peer / whole),
             }

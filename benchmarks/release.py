@@ -1,100 +1,124 @@
-"""Against release 0.1.0, which is taken from git. Run as a script, this times whichever release is on the path."""
+"""Time this checkout against an earlier commit, and print the ratios: python benchmarks/release.py [COMMIT] [WORD].
 
-import json
+Each runs in a process of its own, and they take turns at every case. WORD keeps the cases whose names have it.
+"""
+
 import os
 import subprocess
 import sys
 import tempfile
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import count
 from pathlib import Path
-
-import numpy as np
-import pandas as pd
-from arviz_stats.base import array_stats
+from statistics import geometric_mean
+from typing import Any
 
 import priorlens
-from common import COMMAND, Row, against, median_times, seconds, timed, watched
-from grid import DIABETES, GRID, RIBOFLAVIN, Real, Shape, available
+from calls import LIKELIHOODS, PRIORS, SHAPES, saved
+from common import COMMAND, median_times, seconds, times, watched
+from grid import DIABETES, GRID, TWO_CLASSES, Real, Shape, model_sets
 
-COMMIT = "8cd41ce"
-TARGETS = {(300, 300): 15, (1500, 500): 15, (400, 800): 15, DIABETES[:2]: 1.6, RIBOFLAVIN[:2]: 1.6}
-
-
-@contextmanager
-def earlier_release() -> Iterator[str]:
-    with tempfile.TemporaryDirectory() as folder:
-        archive = subprocess.check_output(["git", "archive", COMMIT, "models"], cwd=Path(__file__).parent.parent)
-        subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
-        yield str(Path(folder, "models"))
-
-
-def tables_for(prior: str) -> list[Shape | Real]:
-    return [table for table in GRID if prior == "lasso" or np.subtract(*table.table()[0].shape) < 0]
+ROOT = Path(__file__).resolve().parent.parent
+LAST_RELEASE = "e8738b6"
+# Each takes a new fit, since a fit keeps what has been computed from it.
+ON_A_FIT: dict[str, Callable[[Any, Any], Any]] = {
+    "verify": lambda fit, x: fit.verify(),
+    "predict": lambda fit, x: fit.predict(x),
+    "held_out": lambda fit, x: priorlens.held_out(fit),
+    "project": lambda fit, x: priorlens.project(fit),
+}
 
 
-def measure(prior: str) -> None:
-    """For each table, print the median seconds of a fit and, for the Lasso, its effective draws a second."""
+def fitting(table: Shape | Real, prior: str, likelihood: str = "normal") -> Callable[[], Any]:
+    (x, y), seeds = table.table(likelihood), count()
+    return lambda: priorlens.fit(x, y, prior, likelihood=likelihood, seed=next(seeds))
+
+
+def on_a_table(function: Callable[..., Any], table: Shape | Real, likelihood: str = "normal") -> Callable[[], Any]:
+    return partial(function, *table.table(likelihood))
+
+
+def on_a_fit(function: Callable[[Any, Any], Any], table: Shape) -> Callable[[], Any]:
+    x, y = table.table()
+    return lambda: function(priorlens.fit(x, y), x)
+
+
+def compared(x: Any, y: Any) -> Any:
+    return priorlens.compare({prior: priorlens.fit(x, y, prior) for prior in ("lasso", "ridge")})
+
+
+def command(table: Shape | Real, folder: Path) -> Callable[[], Any]:
+    return partial(watched, [*COMMAND, "fit", saved(table, folder), "--target", "y", "--out", folder / "out"])
+
+
+def cases(folder: Path) -> Iterator[tuple[str, Callable[[], Callable[[], Any]]]]:
+    """Each name, with what prepares the call to be timed."""
+    for table in GRID:
+        yield f"lasso, {table}", partial(fitting, table, "lasso")
+        yield f"ridge, {table}", partial(fitting, table, "ridge")
+        yield f"path, {table}", partial(on_a_table, priorlens.path, table)
+        if isinstance(table, Shape) and table.truth == "sparse" and table.terms < 1000:
+            yield f"spike-slab, {table}", partial(fitting, table, "spike-slab")
+    for table in TWO_CLASSES:
+        yield f"logistic, {table}", partial(fitting, table, "lasso", "logistic")
+        yield f"logistic path, {table}", partial(on_a_table, priorlens.path, table, "logistic")
+    for likelihood in LIKELIHOODS:
+        for prior in PRIORS if likelihood in ("normal", "logistic") else ("lasso",):
+            yield f"model, {likelihood} {prior}", partial(fitting, Shape(1000, 50), prior, likelihood)
+    for name, (x, y, keywords) in model_sets().items():
+        yield f"model, {name}", partial(partial, priorlens.fit, x, y, **keywords)
+    for table in SHAPES:
+        for name, function in ON_A_FIT.items():
+            yield f"fit and {name}, {table}", partial(on_a_fit, function, table)
+        for name, call in {"compare": compared, "select": priorlens.select, "study": priorlens.study}.items():
+            yield f"{name}, {table}", partial(on_a_table, call, table)
+    for table in (DIABETES, Shape(200_000, 30)):
+        yield f"command, {table}", partial(command, table, folder)
+
+
+def serve() -> None:
+    """For each name that is read, print the seconds that its case takes once it is compiled."""
     warnings.simplefilter("ignore")
-    for shape in (Shape(60, 10), Shape(30, 100), Shape(200, 150), Shape(20_000, 10)):
-        priorlens.fit(*shape.table(), prior, draws=20, max_thin=1)
-    for table in tables_for(prior):
-        (x, y), runs = table.table(), list[tuple[float, float]]()
-        while len(runs) < 15 and sum(took for took, _ in runs) < 1:
-            took, fit = timed(partial(priorlens.fit, x, y, prior, seed=len(runs)))
-            draws = np.dstack(
-                [fit.idata.posterior[name] for name in ["coef"] * (prior == "lasso") + ["sigma", "scale"]]
-            )
-            runs.append((took, float(array_stats.ess(draws, chain_axis=0, draw_axis=1).min()) / took))
-        print(json.dumps(np.median(runs, axis=0).tolist()), flush=True)
+    with tempfile.TemporaryDirectory() as folder:
+        known = dict(cases(Path(folder)))
+        for name in sys.stdin:
+            call = known[name.strip()]()
+            call()
+            print(median_times(call)[0], flush=True)
 
 
-def samplers(prior: str) -> Iterator[Row]:
-    with earlier_release() as path:
-        ours, theirs = (
-            subprocess.check_output([sys.executable, __file__, prior], env=os.environ | extra).splitlines()
-            for extra in ({}, {"PYTHONPATH": path})
+def seconds_in(process: subprocess.Popen[str], name: str) -> float:
+    assert process.stdin is not None and process.stdout is not None
+    print(name, file=process.stdin, flush=True)
+    return float(process.stdout.readline())
+
+
+def main(commit: str = LAST_RELEASE, word: str = "") -> None:
+    def started(models: Path) -> subprocess.Popen[str]:
+        environment = os.environ | {"PYTHONPATH": str(models)}
+        pipe = subprocess.PIPE
+        return subprocess.Popen(
+            [sys.executable, __file__, "--serve"], stdin=pipe, stdout=pipe, text=True, env=environment
         )
-    for table, *lines in zip(tables_for(prior), ours, theirs, strict=True):
-        (took, rate), (old_took, old_rate) = map(json.loads, lines)
-        if prior == "lasso":
-            row = {
-                "now": f"{rate:,.0f}",
-                "0.1.0": f"{old_rate:,.0f}",
-                **against(rate / old_rate, TARGETS.get(table[:2], 1)),
-            }
-        else:
-            row = {"now": seconds(took), "0.1.0": seconds(old_took), **against(old_took / took, 3)}
-        yield {"table": str(table), **row}
 
-
-def command() -> Iterator[Row]:
-    with earlier_release() as path, tempfile.TemporaryDirectory() as folder:
-
-        def row(name: str, target: float, *arguments: object, **environment: str) -> Row:
-            call = partial(watched, [*COMMAND, "fit", *arguments, "--out", Path(folder, "out")], **environment)
-            ours, theirs = median_times(call, partial(call, PYTHONPATH=path))
-            return {"table": name, "now": seconds(ours), "0.1.0": seconds(theirs), **against(theirs / ours, target)}
-
-        def saved(shape: Shape) -> Path:
-            x, y = shape.table()
-            pd.DataFrame(x).add_prefix("x").assign(y=y).to_csv(
-                file := Path(folder, "table.csv"), index=False, float_format="%.6g"
-            )
-            return file
-
-        for shape in (Shape(3000, 120), Shape(30, 100)):  # which compiles both releases
-            row("", 1, saved(shape), "--target", "y")
-        yield row("diabetes, on the first run, which compiles", 1, NUMBA_CACHE_DIR=str(Path(folder, "cache")))
-        yield row("diabetes", 1, NUMBA_CACHE_DIR=str(Path(folder, "cache")))
-        for shape, target in ((Shape(200_000, 30), 2), (Shape(1600, 800), 3)):
-            yield row(str(shape), target, saved(shape), "--target", "y")
-        for table in available(RIBOFLAVIN):
-            file = Path(os.environ["PRIORLENS_REFERENCE_DATA"], RIBOFLAVIN.file)
-            yield row(str(table), 3, file, "--target", RIBOFLAVIN.target)
+    ratios = []
+    with tempfile.TemporaryDirectory() as folder:
+        archive = subprocess.check_output(["git", "archive", commit, "models"], cwd=ROOT)
+        subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
+        with started(ROOT / "models") as now, started(Path(folder, "models")) as then:
+            print(f"case | now | {commit} | speed-up")
+            for name, _ in cases(Path(folder)):
+                if word in name:
+                    ours, theirs = seconds_in(now, name), seconds_in(then, name)
+                    ratios.append(theirs / ours)
+                    print(name, seconds(ours), seconds(theirs), times(ratios[-1]), sep=" | ", flush=True)
+    print(f"geometric mean {times(geometric_mean(ratios))}, worst {times(min(ratios))}")
 
 
 if __name__ == "__main__":
-    measure(sys.argv[1])
+    if sys.argv[1:] == ["--serve"]:
+        serve()
+    else:
+        main(*sys.argv[1:])

@@ -55,22 +55,16 @@ SECTIONS = {
         "times priorlens's time, the ratio is a lower bound.",
         "paths.paths logistic",
     ),
-    "release": Section(
-        "Effective draws a second, against 0.1.0",
-        "The Lasso, on one core: the smallest bulk effective sample size (ArviZ) over the coefficients, sigma and the "
-        "scale, over the time of a whole `fit`.",
-        "release.samplers lasso",
-        cores=1,
-    ),
-    "wide-ridge": Section("Ridge on wide data, against 0.1.0", "A default `fit`.", "release.samplers ridge"),
     "command": Section(
-        "The command, against 0.1.0",
-        "Whole processes, from a CSV file to the report. 0.1.0 searched for no best model, and drew fewer figures.",
-        "release.command",
+        "The command",
+        "One whole process, from a CSV file to the report, with its three posteriors, checks and held-out refits. The "
+        "peer is a script that only reads the file and fits `LassoCV()`.",
+        "calls.command",
     ),
     "nutpie": Section(
         "Effective draws a second, against nutpie",
-        "Measured as above, on one core. nutpie has its defaults on the plain PyMC model (non-centred for the "
+        "The smallest bulk effective sample size (ArviZ) over the coefficients, sigma and the scale, over the time of "
+        "a whole `fit`, on one core. nutpie has its defaults on the model as one writes it (non-centred for the "
         "horseshoe), and is timed over tuning and sampling. On small tables it has four chains, and the median of "
         "several runs. On large ones it has one chain and one run.",
         "samplers.normal",
@@ -81,7 +75,7 @@ SECTIONS = {
     ),
     "nutpie-models": Section(
         "The same, for other likelihoods, groups and order",
-        "Over the model's own parameters too.",
+        "Over the auxiliary parameters too.",
         "samplers.other_models",
         cores=1,
     ),
@@ -119,7 +113,7 @@ def introduction() -> str:
     packages = ["numpy", "scipy", "numba", "pymc", "nutpie", "scikit-learn", "celer", "skglm", "dask"]
     return f"""# Benchmarks
 
-`uv run --group benchmarks python benchmarks/run.py` writes this page, in about 45 minutes. Name sections to run only
+`uv run --group benchmarks python benchmarks/run.py` writes this page, in about 35 minutes. Name sections to run only
 those. With `--quick` it prints part of the grid, in under five minutes. priorlens and its peer take turns on the same
 data and cores. Times are medians of up to five rounds, or one run where that takes seconds, and leave out compilation.
 This machine's speed varies up to twofold, so compare times only within a row. A ratio above 1 favours priorlens.

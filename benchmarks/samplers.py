@@ -12,7 +12,7 @@ import pymc as pm
 from arviz_stats.base import array_stats
 
 import priorlens
-from common import Row, against, seconds, timed
+from common import Row, seconds, timed, times
 from grid import CANCER, DIABETES, HEART, INTERACTIONS, Shape, available, model_sets
 
 type Model = Callable[[np.ndarray, np.ndarray, float], Any]
@@ -25,7 +25,7 @@ def smallest_ess(*draws: np.ndarray) -> float:
     return float(np.min(array_stats.ess(np.dstack(draws), chain_axis=0, draw_axis=1)))
 
 
-def plain_model(prior: str, x: np.ndarray, y: np.ndarray, cauchy: float) -> Any:
+def normal_model(prior: str, x: np.ndarray, y: np.ndarray, cauchy: float) -> Any:
     with pm.Model() as model:
         sigma = pm.Deterministic("sigma", pm.math.exp(pm.Flat("log_sigma", initval=np.log(y.std()))))
         width = sigma * pm.HalfCauchy("scale", cauchy)
@@ -39,7 +39,7 @@ def plain_model(prior: str, x: np.ndarray, y: np.ndarray, cauchy: float) -> Any:
     return model
 
 
-def plain_model_of(
+def lasso_model(
     x: np.ndarray, y: np.ndarray, cauchy: float, likelihood: str, group: np.ndarray | None = None, ordered: bool = False
 ) -> Any:
     """With the Laplace prior. Groups are centred if they average ten rows, as NUTS then prefers."""
@@ -51,13 +51,10 @@ def plain_model_of(
         w = pm.Laplace("w", 0, sigma * pm.HalfCauchy("scale", cauchy), shape=x.shape[1])
         eta = pm.Flat("intercept", initval=level.mean() * has_sigma) + x @ w
         if group is not None:
-            sd, size = (
-                pm.Deterministic("group_sd", sigma * pm.HalfStudentT("ratio", 1 if has_sigma else 3, 1)),
-                int(group.max()) + 1,
-            )
-            eta += (pm.Normal("u", 0, sd, shape=size) if len(y) >= 10 * size else sd * pm.Normal("z", shape=size))[
-                group
-            ]
+            sd = pm.Deterministic("group_sd", sigma * pm.HalfStudentT("ratio", 1 if has_sigma else 3, 1))
+            size = int(group.max()) + 1
+            u = pm.Normal("u", 0, sd, shape=size) if len(y) >= 10 * size else sd * pm.Normal("z", shape=size)
+            eta += u[group]
         if ordered:
             rho = pm.Uniform("rho", -1, 1)
             pm.Normal("first", eta[0], sigma / pm.math.sqrt(1 - rho**2), observed=y[0])
@@ -103,41 +100,39 @@ def own_rate(prior: str, x: np.ndarray, y: np.ndarray, seed: int, **keywords: An
     return smallest_ess(fit.posterior.coef, *fit.posterior.parameters.values(), fit.posterior.scale) / elapsed
 
 
-def race(
-    prior: str, x: np.ndarray, y: np.ndarray, model: Model, runs: int, chains: int, target: float, **keywords: Any
-) -> Row:
+def race(prior: str, x: np.ndarray, y: np.ndarray, model: Model, runs: int, chains: int, **keywords: Any) -> Row:
     warm = priorlens.fit(x, y, prior, max_thin=1, draws=10, **keywords)
     compiling, compiled = timed(partial(nutpie.compile_pymc_model, model(x, y, warm.training.scale_prior.tau.cauchy)))
     turns = [(own_rate(prior, x, y, seed, **keywords), nutpie_rate(compiled, chains, seed)) for seed in range(runs)]
     ours = median(own for own, _ in turns)
     theirs, remark = sorted(peer for _, peer in turns)[len(turns) // 2]
-    verdict = against(ours / theirs, target) if theirs else {"ratio": "–", "target": "the peer gave no draws"}
     return {
         "priorlens": f"{ours:,.0f}",
         "nutpie": f"{theirs:,.0f}" if theirs >= 100 else f"{theirs:.3g}",
-        **verdict,
+        "ratio": times(ours / theirs) if theirs else "–",
         "nutpie's run": remark,
         "its compilation": seconds(compiling),
     }
 
 
 def normal() -> Iterator[Row]:
-    for prior, targets in {"lasso": (100, 25, 700), "horseshoe": (20, 20)}.items():
-        for table, target in zip((DIABETES, INTERACTIONS, Shape(20_000, 100)), targets, strict=False):
+    tables = {"lasso": (DIABETES, INTERACTIONS, Shape(20_000, 100)), "horseshoe": (DIABETES, INTERACTIONS)}
+    for prior in tables:
+        for table in tables[prior]:
             runs, chains = (1, 1) if isinstance(table, Shape) else (3, 4)
-            found = race(prior, *table.table(), partial(plain_model, prior), runs, chains, target)
+            found = race(prior, *table.table(), partial(normal_model, prior), runs, chains)
             yield {"prior and table": f"{prior}: {table}", **found}
 
 
 def logistic() -> Iterator[Row]:
     for table in available(HEART, CANCER, Shape(10_000, 60)):
         runs, chains = (1, 1) if isinstance(table, Shape) else (3, 4)
-        model = partial(plain_model_of, likelihood="logistic")
-        yield {"table": str(table), **race("lasso", *table.table("logistic"), model, runs, chains, 10)}
+        model = partial(lasso_model, likelihood="logistic")
+        yield {"table": str(table), **race("lasso", *table.table("logistic"), model, runs, chains)}
 
 
 def other_models() -> Iterator[Row]:
     for name, (x, y, keywords) in model_sets().items():
         runs, chains = (5, 4) if len(y) < 1000 else (1, 1)
-        model, target = partial(plain_model_of, **keywords), 20 if "group" in keywords else 10
-        yield {"model and data": name, **race("lasso", x, y, model, runs, chains, target, **keywords)}
+        model = partial(lasso_model, **keywords)
+        yield {"model and data": name, **race("lasso", x, y, model, runs, chains, **keywords)}
