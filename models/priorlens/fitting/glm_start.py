@@ -7,7 +7,7 @@ import numpy as np
 from priorlens.data.standardised import Standardised
 from priorlens.distributions.likelihood_glm import Observed
 from priorlens.distributions.scale_prior import Fixed, Learned, ScalePrior
-from priorlens.numerics.arrays import Vector
+from priorlens.numerics.arrays import Array, Vector
 from priorlens.numerics.problem import Penalty
 from priorlens.samplers.split_hmc_kernel import Start
 from priorlens.solvers.glm_loss import GLMLoss
@@ -36,33 +36,43 @@ def start_of(rows: Standardised, loss: GLMLoss, scale_prior: ScalePrior, width: 
 
 
 def _mackay_updates(rows: Standardised, loss: GLMLoss, scale_prior: ScalePrior, scale: float, theta: Vector) -> Start:
-    """By MacKay's updates. A flat prior is approached as a wide one."""
-    likelihood, tau, free, data = loss.likelihood, scale_prior.tau, rows.free_size, loss.rows
-    observed, count, ratio = Observed.of(data), float(data.weights.sum()), 0.5
-    eta, used = rows.eta(theta), float(free)
+    """Alternate the Ridge mode with tau² ← ‖w/sigma‖²/gamma, where gamma is the effective number of weights.
+
+    That is MacKay's (1992) update, with one more weight of the prior's own size. The groups' sd over sigma, `ratio`, is
+    updated alike. A flat prior is approached as a wide one.
+    """
+    likelihood, tau, free = loss.likelihood, scale_prior.tau, rows.free_size
+    observed, count = Observed.of(loss.rows), float(loss.rows.weights.sum())
     scale = tau.scale if isinstance(tau, Fixed) else scale
     cauchy, reach = (tau.cauchy, tau.reach) if isinstance(tau, Learned) else (scale, np.inf)
-    before = np.inf
+    eta = rows.eta(theta)
+    dof_used, ratio, last_unit = float(free), 0.5, np.inf
     for number in range(MOST_ROUNDS):
-        parameters = likelihood.guess(observed, eta, max(1 - used / count, 0.2)) | likelihood.fixed
+        parameters = likelihood.guess(observed, eta, max(1 - dof_used / count, 0.2)) | likelihood.fixed
         unit = float(likelihood.unit(parameters)) or 1.0
-        loss = replace(loss, parameters=parameters | ({"group_sd": ratio * unit} if loss.groups else {}))
+        if loss.groups is not None:
+            parameters["group_sd"] = ratio * unit
+        loss = replace(loss, parameters=parameters)
         theta = minimise(rows, loss, Penalty(0.0, scale**-2), theta, 1e-4)
         eta, u, _ = loss.profiled(rows.eta(theta))
         curvature = loss.derivatives(eta)[1]
-        information = curvature @ rows.z**2
-        used = resolved = float(np.sum(information / (information + scale**-2)))
+        dof_used = gamma = _effective_number(curvature @ rows.z**2, scale)
         if not isinstance(tau, Fixed):
-            scale = min(float(np.sqrt((theta[free:] @ theta[free:] / unit**2 + cauchy**2) / (resolved + 1))), reach)
+            scale = min(float(np.sqrt((theta[free:] @ theta[free:] / unit**2 + cauchy**2) / (gamma + 1))), reach)
         if loss.groups is not None:
-            information = np.bincount(loss.groups.pooling.codes, curvature)
-            resolved = float(np.sum(information / (information + ratio**-2)))
-            ratio, used = float(np.sqrt((u @ u / unit**2 + 0.25) / (resolved + 1))), used + resolved
+            gamma = _effective_number(np.bincount(loss.groups.pooling.codes, curvature), ratio)
+            ratio = float(np.sqrt((u @ u / unit**2 + 0.25) / (gamma + 1)))
+            dof_used += gamma
         # Where the terms can fit anything, sigma would go on falling.
-        if number + 1 >= ROUNDS and (unit > 0.8 * before or 2 * used > count):
+        if number + 1 >= ROUNDS and (unit > 0.8 * last_unit or 2 * dof_used > count):
             break
-        before = unit
+        last_unit = unit
     return Start(loss, theta, scale)
+
+
+def _effective_number(information: Array, scale: float) -> float:
+    """The sum over the weights of the share of each one's precision that the data give."""
+    return float(np.sum(information / (information + scale**-2)))
 
 
 def _log_likelihood(rows: Standardised, start: Start) -> float:

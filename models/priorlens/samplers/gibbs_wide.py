@@ -66,19 +66,17 @@ def sweep(
     thin: int,
     trace: Trace,
 ) -> None:
-    """Fill `trace` with every `thin`-th state of the chain that starts at `local`, `sigma` and `scale`.
-
-    Each sweep takes one reduction of the n×n matrix A Λ Aᵀ. From it come tau and sigma with w integrated
-    out, and w by Bhattacharya, Chakraborty and Mallick (2016). Then come the local variables.
-    """
+    """Fill `trace` with every `thin`-th state of the chain that starts at `local`, `sigma` and `scale`."""
     size, rows = data.columns.shape
     w = np.empty(size)
     for step in range(thin * len(trace.scale)):
+        # 1. The n×n matrix A Λ Aᵀ, made tridiagonal. Under heavy tails, the local variables first take jumps.
         variances, gram = prior_gram(data.columns, data.norms, mixture, local, sigma * scale, scale**2)
         if is_heavy_tailed(mixture):
             jump_locals(rng, data, hyperprior, mixture, scale, local, gram)
             variances = local
         at = _reduced(data, variances, gram)
+        # 2. tau and sigma, with w integrated out.
         if is_scale_family(mixture):
             if hyperprior.scale == 0:
                 given = (hyperprior, at.spectrum)
@@ -93,7 +91,7 @@ def sweep(
         else:
             sigma, scale, at = _move_width(rng, data, hyperprior, peaks, mixture, local, sigma, scale, at)
 
-        # w = u + τ²ΛAᵀ(I + τ²AΛAᵀ)⁻¹(b − Au − σz), with u from the prior and z standard Normal.
+        # 3. w = u + τ²ΛAᵀ(I + τ²AΛAᵀ)⁻¹(b − Au − σz), with u from the prior and z standard Normal.
         for j in range(size):
             w[j] = sigma * scale * math.sqrt(at.variances[j]) * rng.standard_normal()
         shortfall = w @ data.columns
@@ -103,6 +101,8 @@ def sweep(
         correction = data.columns @ shortfall
         for j in range(size):
             w[j] += scale * scale * at.variances[j] * correction[j]
+        # 4. The local variables given w.
+        for j in range(size):
             local[j] = draw_local(mixture, rng, w[j], sigma * scale, local[j])
         record(trace, step, thin, w, scale, (sigma,), local)
 

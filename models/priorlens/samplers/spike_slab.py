@@ -55,18 +55,17 @@ def sweep(
     thin: int,
     trace: Trace,
 ) -> None:
-    """Fill `trace` with every `thin`-th state of the chain that starts at the `subset` and `scale`.
-
-    Each sweep offers `jumps` in size, then terms a flip, and then some members a swap. It draws sigma and w, and
-    tau given w.
-    """
+    """Fill `trace` with every `thin`-th state of the chain that starts at the `subset` and `scale`."""
     w = np.empty(len(subset.slot))
     for step in range(thin * len(trace.scale)):
+        # 1. Offer the subset so many `jumps` in size.
         if jumps > 0:
             scale = _jump(rng, data, hyperprior, subset, scale, jumps)
+        # 2. Offer terms a flip, in or out, and some members a swap.
         change_few(rng, data, hyperprior, subset, scale, 1, True)
         if len(w) > len(data.b):
             _flip_many(rng, data, hyperprior, subset, scale)
+        # 3. sigma and w given the subset, and tau given w.
         sigma = draw_coefficients(rng, data, hyperprior, subset, scale, w)
         scale = draw_scale(rng, hyperprior, w, sigma, scale)
         record(trace, step, thin, w, scale, (sigma,), w)
@@ -286,7 +285,7 @@ def _jump(
 
 @compiled
 def _covariance(data: Cross, terms: Indices, scale: float) -> Matrix:
-    """The lower triangle of M."""
+    """M = I + tau²·A_γA_γᵀ."""
     matrix, variances = np.empty((len(data.b), len(data.b))), np.zeros(len(data.columns))
     for j in terms:
         variances[j] = scale * scale

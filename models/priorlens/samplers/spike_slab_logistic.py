@@ -122,7 +122,8 @@ def sweep(
     logp = log_likelihood(likelihood, target.rows, eta, aux_params)
     for step in range(thin * len(trace.scale)):
         if rng.random() < moves.share:
-            # Each of these moves is reversible under the approximation, so the test needs only the remainder.
+            # Either propose a subset and θ under the approximation. Each of these moves is reversible under it, so the
+            # Metropolis test needs only the remainder.
             slots[:] = subset.slot
             order = 0  # swaps, or else flips forwards or backwards
             if rng.random() >= 0.2:
@@ -141,6 +142,7 @@ def sweep(
                 subset.slot[:] = slots
             scale = spike_slab.draw_scale(rng, hyperprior, w, 1.0, scale)
         else:
+            # Or draw the Pólya-Gamma weights, and take an exact sweep of the least-squares problem that they make.
             for i in range(len(y)):
                 root, count = math.sqrt(precisions[i]), counts[i] * precisions[i]
                 weights[i] = precisions[i] * polya_gamma(rng, count, root * eta[i])
@@ -151,6 +153,7 @@ def sweep(
             if target.groups:
                 aux_params[0] = _draw_groups(rng, target, weights, working, at, aux_params[0])
             logp, scale = log_likelihood(likelihood, target.rows, eta, aux_params), one.scale[0]
+            # Then moves on the true likelihood, which mix where the classes are nearly separable.
             logp = _try_terms(
                 rng, likelihood, target, x, hyperprior, moves, subset, at, new.eta, aux_params, logp, scale
             )
