@@ -62,11 +62,11 @@ def reference():
 @pytest.fixture
 def run(monkeypatch, capsys, tmp_path):
     """Run the command in a scratch folder. Gives its exit status, output and error output."""
-    from priorlens.background import here
+    from priorlens.background import SERIAL
     from priorlens.cli.app import main
 
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("priorlens.cli.app.second_process", lambda: nullcontext(here))  # the cores are full
+    monkeypatch.setattr("priorlens.cli.app.worker_process", lambda: nullcontext(SERIAL))  # the cores are full
 
     def command(*arguments):
         monkeypatch.setattr("sys.argv", ["priorlens", *map(str, arguments)])

@@ -1,19 +1,21 @@
-"""A second process, for work that holds Python's interpreter lock: importing, compiling, `find_MAP` and drawing.
+"""A worker process, for calls that hold Python's interpreter lock: importing, compiling, `find_MAP` and drawing.
 
-It only saves time. Whatever it fails to do is done by the process that asked, which then meets any error itself.
+It only saves time. Whatever it fails to do is done by the main process, which then meets any error itself.
 """
 
 import gc
 import os
 import pickle
-import subprocess
-import sys
+import signal
 import threading
+import time
+import warnings
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
-from queue import SimpleQueue
-from typing import Any, Protocol
+from concurrent import futures
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import cloudpickle
 
@@ -22,72 +24,105 @@ import cloudpickle
 GARBAGE_THRESHOLD = 200_000
 
 
-class Aside(Protocol):
-    def __call__[T](self, work: Callable[[], T]) -> Callable[[], T]:
-        """It may start the work elsewhere, on a copy. Calling what it returns gives the result."""
+@dataclass(frozen=True)
+class Task[T]:
+    """A submitted call, and its `future` if a worker took it."""
+
+    call: Callable[[], T]
+    future: futures.Future[T] | None = None
+
+    def result(self) -> T:
+        """Wait for the worker's result. If there is none, make the call in this process."""
+        if self.future is None or self.future.exception() is not None:
+            return self.call()
+        return self.future.result()
 
 
-def here[T](work: Callable[[], T]) -> Callable[[], T]:
-    """The `Aside` that starts nothing."""
-    return work
+@dataclass(frozen=True)
+class Executor:
+    """Hands calls to a `pool`. Without one, each call is made only when its result is asked for."""
+
+    pool: futures.Executor | None = None
+
+    def submit[T](self, function: Callable[..., T], *arguments: Any) -> Task[T]:
+        call = partial(function, *arguments)
+        if self.pool is not None:
+            with suppress(pickle.PicklingError, TypeError, futures.BrokenExecutor):
+                # The pool would pickle it later, from a thread, while this process fills the arguments' caches.
+                return Task(call, self.pool.submit(_call_pickled, cloudpickle.dumps(call)))
+        return Task(call)
+
+
+SERIAL = Executor()
 
 
 @contextmanager
-def second_process() -> Iterator[Aside]:
-    """It does one piece of work at a time, in order, and ends with this block or with this process."""
-    command, pipe = [sys.executable, "-P", "-m", __name__], subprocess.PIPE
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
-    process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, env=environment)
-    assert process.stdin is not None and process.stdout is not None
-    requests, answers, queue = process.stdin, process.stdout, ThreadPoolExecutor(1)
+def worker_process() -> Iterator[Executor]:
+    """An executor with one worker, which makes calls in order, and ends with this block or with this process.
 
-    def exchange(request: bytes) -> Any:
-        try:
-            pickle.dump(request, requests)
-            requests.flush()
-            return pickle.load(answers)
-        except Exception:
-            requests.close()  # or the rest of this answer could be taken for the next
-            raise
+    It makes the command's first run 1.6 times as fast, and later ones 1.3 times.
+    """
+    from joblib.externals.loky import ProcessPoolExecutor
 
-    def aside[T](work: Callable[[], T]) -> Callable[[], T]:
-        try:
-            answer = queue.submit(exchange, cloudpickle.dumps(work))
-        except (pickle.PicklingError, TypeError):
-            return work
-        return lambda: work() if answer.exception() else answer.result()
+    with ExitStack() as stack:
+        stack.enter_context(warnings.catch_warnings())
+        warnings.filterwarnings("ignore", module=r"joblib\.externals\.loky")  # of a worker that it replaced or killed
+        executor = SERIAL
+        with suppress(OSError, NotImplementedError), _isolated_children():  # some systems have no semaphores
+            pool = ProcessPoolExecutor(1, initializer=_start_worker, initargs=(os.getpid(),))
+            stack.callback(_kill, pool)
+            pool.submit(os.getpid)  # the first call starts the process
+            executor = Executor(pool)
+        yield executor
 
+
+def _kill(pool: Any) -> None:
+    """If calls are still queued, loky's manager thread ends in a KeyError (joblib 1.6), after killing the worker."""
+    report, threading.excepthook = threading.excepthook, lambda _: None
     try:
-        yield aside
+        pool.shutdown(kill_workers=True)
     finally:
-        process.kill()
-        queue.shutdown(cancel_futures=True)
-        with suppress(OSError), process:  # closing a pipe fails if nobody read the last request
-            pass
+        threading.excepthook = report
 
 
-def _serve() -> None:
-    """Until the first error, or the end of the requests."""
-    requests = SimpleQueue[bytes]()
-    threading.Thread(target=_listen, args=(requests,), daemon=True).start()
-    answers = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
-    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # so that nothing that a library prints is taken for an answer
-    while True:
-        answers.write(pickle.dumps(pickle.loads(requests.get())()))
-        answers.flush()
+@contextmanager
+def _isolated_children() -> Iterator[None]:
+    """Processes started in this block print nothing, and import nothing from the working folder.
+
+    They include loky's resource trackers, which would complain of leaks whenever the command is killed.
+    """
+    with ExitStack() as stack:
+        if not os.environ.get("PYTHONSAFEPATH"):
+            os.environ["PYTHONSAFEPATH"] = "1"
+            stack.callback(os.environ.pop, "PYTHONSAFEPATH")
+        for descriptor in (1, 2):
+            original = os.dup(descriptor)
+            stack.callback(os.close, original)
+            stack.callback(os.dup2, original, descriptor)
+        _discard_output()
+        yield
 
 
-def _listen(requests: SimpleQueue[bytes]) -> None:
-    """The pipe closes however the asking process ends, and this one then ends too, even in the middle of its work."""
-    try:
-        # Not through sys.stdin, whose lock Python needs when it exits.
-        with os.fdopen(os.dup(sys.stdin.fileno()), "rb") as pipe:
-            while True:
-                requests.put(pickle.load(pipe))
-    finally:
-        os._exit(0)
+def _discard_output() -> None:
+    null = os.open(os.devnull, os.O_WRONLY)
+    os.dup2(null, 1)
+    os.dup2(null, 2)
+    os.close(null)
 
 
-if __name__ == "__main__":
+def _start_worker(parent: int) -> None:
+    _discard_output()  # loky may start a replacement at any time
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C, by killing this process
     gc.set_threshold(GARBAGE_THRESHOLD)
-    _serve()
+    threading.Thread(target=_exit_when_orphaned, args=(parent,), daemon=True).start()
+
+
+def _exit_when_orphaned(parent: int) -> None:
+    """loky's workers would outlive a parent that is killed."""
+    while os.getppid() == parent:
+        time.sleep(0.2)
+    os._exit(0)
+
+
+def _call_pickled(call: bytes) -> Any:
+    return pickle.loads(call)()

@@ -14,12 +14,11 @@ from priorlens.fitting.verify import unaided_map
 from priorlens.report.plot_check import draw_check
 from priorlens.report.plot_coefficient import draw_coefficients
 from priorlens.report.plot_comparison import comparison, draw_projection
-from priorlens.report.plot_explorer import interactive
+from priorlens.report.plot_explorer import draw_explorer
 from priorlens.report.plot_held_out import draw_held_out
 from priorlens.report.plot_model_check import draw_model_check
 from priorlens.report.plot_pair import draw_pair
 from priorlens.report.plot_penalty import draw_penalty
-from priorlens.report.plot_scene import scene
 from priorlens.report.plot_selection import selection
 from priorlens.report.plot_style import Canvas, canvas
 from priorlens.report.plot_typicality import draw_typicality
@@ -96,7 +95,7 @@ def explorer(fit: Fit, level: float = 0.9) -> Any:
     is_ridge = own.prior == "ridge"
     fits = [own if is_ridge else under("ridge"), own if own.has_mode and not is_ridge else under("lasso")]
     plane = discarded.entangled_pair(fits[1]) if own.layout.penalised.sum() > 1 else None
-    return Figure(interactive(scene([(each, discarded.penalty_spread(each, level)) for each in fits], plane, level)))
+    return Figure(draw_explorer([(each, discarded.penalty_spread(each, level)) for each in fits], plane, level))
 
 
 def projection(fit: Fit) -> Canvas:

@@ -10,9 +10,16 @@ from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
 from sklearn.pipeline import Pipeline
 
 from priorlens import InputError, from_sklearn
-from priorlens.adapters.arguments import CLASSIFIED, OF_WRAPPERS
+from priorlens.adapters.arguments import CLASSIFIED
 from priorlens.adapters.penalties import SUPPORTED
 from support import noisy, simulate
+
+# Of what may wrap the model. Its steps and its transformer of the target are read once they are fitted, and a
+# search only chooses the model that is then read.
+OF_WRAPPERS = frozenset(
+    {"steps", "memory", "transform_input", "regressor", "transformer", "func", "inverse_func", "check_inverse"}
+    | {"estimator", "param_grid", "param_distributions", "n_iter", "pre_dispatch", "error_score", "return_train_score"}
+)
 
 
 @pytest.mark.parametrize("kind", SUPPORTED, ids=lambda kind: kind.__name__)

@@ -39,7 +39,7 @@ def test_the_default_run_writes_a_report_a_summary_and_fits_that_match(run, diab
     ("file", "target", "read", "used", "term"),
     [("hitters", "Salary", 322, 263, "League[N]"), ("penguins", "body_mass_g", 344, 333, "species[Gentoo]")],
 )
-def test_real_tables_with_categories_and_gaps(run, reference, file, target, read, used, term):
+def test_real_tables_with_categories_and_missing_values(run, reference, file, target, read, used, term):
     status, out, _ = run("fit", reference.folder / f"mixed/{file}.csv", "--target", target, "--prior", "laplace")
     data = summary_in("priorlens-out")["data"]
     assert (status, data["rows_read"], data["rows_used"]) == (0, read, used)

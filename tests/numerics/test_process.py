@@ -74,23 +74,22 @@ def test_the_command_runs_when_no_cache_can_be_written(tmp_path):
 
 
 @pytest.mark.slow
-def test_a_rehearsal_leaves_the_searchs_sampler_in_the_cache(tmp_path):
+def test_after_precompiling_in_the_worker_a_fit_has_no_sweep_left_to_compile(tmp_path):
     script = """
 import numpy as np
+from numba.core.event import install_recorder
 from priorlens import fit
-from priorlens.background import second_process
-from priorlens.cli.precompile import rehearsal
+from priorlens.background import worker_process
+from priorlens.cli.precompile import precompile
 from priorlens.data.preparation import prepare
-from priorlens.numerics.jit import awaits_compiling
-from priorlens.samplers.spike_slab import sweep
 
 x = np.random.default_rng(1).standard_normal((30, 5))
-assert awaits_compiling(sweep)
-with second_process() as aside:
-    rehearsal(prepare(x[:, 1:], x[:, 0]), True, aside)()
-assert not awaits_compiling(sweep) and not sweep.signatures
-fit(x[:, 1:], x[:, 0], "spike-slab")
-assert sweep.stats.cache_hits and not sweep.stats.cache_misses
+with install_recorder("numba:compile") as compilations:
+    with worker_process() as executor:
+        precompile(prepare(x[:, 1:], x[:, 0]), True, executor).result()
+    fit(x[:, 1:], x[:, 0], "spike-slab")
+modules = {event.data["dispatcher"].py_func.__module__ for _, event in compilations.buffer}
+assert not [module for module in modules if "spike_slab" in module], modules
 """
     environment = {**os.environ, "NUMBA_CACHE_DIR": str(tmp_path)}
     done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True)

@@ -74,7 +74,17 @@ def test_no_table_is_clipped(page, width, media):
     page.set_viewport_size({"width": width, "height": 900})
     page.locator("details").evaluate_all("all => all.forEach(each => each.open = true)")
     assert page.evaluate(CLIPPED) == []
-    assert page.locator(".still svg").is_visible() == (media == "print") != page.locator("#explorer").is_visible()
+
+
+def test_the_explorer_fits_the_paper_and_then_the_window_again(page):
+    def width():
+        return page.locator("#explorer .main-svg").first.bounding_box()["width"]
+
+    on_screen = width()
+    page.evaluate("dispatchEvent(new Event('beforeprint'))")
+    assert width() <= 672 < on_screen  # A4, inside its margins
+    page.evaluate("dispatchEvent(new Event('afterprint'))")
+    assert width() == on_screen
 
 
 def test_the_first_screen_has_the_findings_the_effects_and_the_verdict(page):

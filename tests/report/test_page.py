@@ -1,3 +1,4 @@
+import re
 from collections import Counter
 from dataclasses import replace
 
@@ -19,8 +20,11 @@ def test_the_page_is_self_contained_and_names_stay_text(tmp_path):
     x, y = simulate(40, len(AWKWARD_NAMES))
     fit = priorlens.fit(pd.DataFrame(x, columns=AWKWARD_NAMES), pd.Series(y, name='"><script>{{7*7}}'), seed=0)
     page = page_of(fit, tmp_path)
-    assert not page.find_all("link") and len(page.find_all("script")) == 3
-    assert len(page.find_all("svg")) == 10
+    assert not page.find_all("link")
+    for heading in page.find_all("h3", string=re.compile("^(How|Predictions|Does the model)")):
+        assert heading.find_next_sibling(["figure", "h2", "h3"]).svg["aria-label"], heading.text
+    (plotly,) = [script.text for script in page.find_all("script") if "* plotly.js v" in script.text]
+    assert "Permission is hereby granted, free of charge" in plotly[:2000] and "Copyright" in plotly[:2000]
     assert max(Counter(tag["id"] for tag in page.find_all(id=True)).values()) == 1
     links = [value for tag in page.find_all() for key, value in tag.attrs.items() if key.endswith(("href", "src"))]
     assert all(link.startswith(("#", "data:")) for link in links)
@@ -35,7 +39,8 @@ def test_a_failure_to_converge_comes_first_and_nothing_is_concluded(tmp_path):
     (finding,) = page.select(".findings li")
     assert finding.text.startswith("Sampling did not converge")
     assert not page.select(".front svg") and not page.select("#numbers ~ .table")[0].find_all("b")
-    assert len(page.find_all("svg")) == 1  # the check, which needs no draws
+    # Only the check needs no draws.
+    assert {figure.find_previous("h2").text for figure in page.find_all("figure")} == {"The check"}
 
 
 @pytest.mark.filterwarnings("ignore::priorlens.PriorlensWarning")

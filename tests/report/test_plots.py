@@ -49,7 +49,7 @@ def test_the_explorers_points_are_scikit_learns_at_each_alpha(standardised):
             assert all(np.abs(expected - value).min() < 0.03 for value in ys[path])
 
 
-def test_the_checks_title_counts_the_zeros_that_a_plain_find_map_misses(standardised):
+def test_the_checks_title_counts_the_zeros_that_an_unaided_find_map_misses(standardised):
     fit = priorlens.fit(*standardised, "lasso", alpha=2.0, seed=0)
     zeros = np.sum(LassoLars(alpha=2.0).fit(*standardised).coef_ == 0)
     assert f"Zeros: {zeros}; by plain find_MAP: none" in priorlens.plots.check(fit).get_suptitle()

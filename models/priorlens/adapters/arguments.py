@@ -23,13 +23,6 @@ HAVE_NO_EFFECT = frozenset({"copy_X", "n_jobs", "verbose", "fit_path", "store_cv
 # Unless they are off, these change the objective in a way that no prior here represents.
 REFUSED = {"positive": "a constraint that none of the priors represents", "jitter": "which adds noise to the target"}
 
-# Of what may stand around the model. Its steps and its transformer of the target are read once they are fitted, and a
-# search only chooses the model that is then read.
-OF_WRAPPERS = frozenset(
-    {"steps", "memory", "transform_input", "regressor", "transformer", "func", "inverse_func", "check_inverse"}
-    | {"estimator", "param_grid", "param_distributions", "n_iter", "pre_dispatch", "error_score", "return_train_score"}
-)
-
 CLASSIFIED = READ | CHOOSE_THE_PENALTY | GUIDE_THE_SOLVER | HAVE_NO_EFFECT | REFUSED.keys()
 
 

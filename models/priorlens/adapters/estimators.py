@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -26,8 +27,26 @@ from priorlens.wording import quoted
 _NUMBERS = {"dtype": np.float64, "accept_sparse": "csr"}
 
 
+@dataclass(eq=False, repr=False)
 class _Bayesian(BaseEstimator):  # type: ignore[misc]
-    """scikit-learn reads an estimator's parameters from its own signature, so each lists them."""
+    """The parameters that both estimators share. scikit-learn reads them from the generated `__init__`."""
+
+    prior: str = "lasso"
+    _: KW_ONLY
+    alpha: Alpha = None
+    scale: float | None = None
+    l1_ratio: float | None = None
+    relevant: float | None = None
+    standardize: bool = True
+    fit_intercept: bool = True
+    unpenalized: Sequence[str | int] = ()
+    counts: bool | None = None
+    sampler: str = "auto"
+    draws: int = 1000
+    chains: int = 4
+    max_thin: int = 64
+    cores: int | None = None
+    random_state: Any = 0
 
     def _validated(self, X: Any, y: Any, y_numeric: bool) -> tuple[Any, Any]:
         if isinstance(X, pd.DataFrame) and len(text := X.select_dtypes("string").columns):
@@ -81,6 +100,7 @@ class _Bayesian(BaseEstimator):  # type: ignore[misc]
         return tags
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class BayesianRegressor(RegressorMixin, _Bayesian):  # type: ignore[misc]
     """Linear regression that predicts with the posterior mean. Its parameters mean what `priorlens.fit`'s do.
 
@@ -88,42 +108,7 @@ class BayesianRegressor(RegressorMixin, _Bayesian):  # type: ignore[misc]
     the whole `Fit`. `sample_weight` is its `weights`.
     """
 
-    def __init__(
-        self,
-        prior: str = "lasso",
-        *,
-        alpha: Alpha = None,
-        scale: float | None = None,
-        sigma: float | None = None,
-        l1_ratio: float | None = None,
-        relevant: float | None = None,
-        standardize: bool = True,
-        fit_intercept: bool = True,
-        unpenalized: Sequence[str | int] = (),
-        counts: bool | None = None,
-        sampler: str = "auto",
-        draws: int = 1000,
-        chains: int = 4,
-        max_thin: int = 64,
-        cores: int | None = None,
-        random_state: Any = 0,
-    ) -> None:
-        self.prior = prior
-        self.alpha = alpha
-        self.scale = scale
-        self.sigma = sigma
-        self.l1_ratio = l1_ratio
-        self.relevant = relevant
-        self.standardize = standardize
-        self.fit_intercept = fit_intercept
-        self.unpenalized = unpenalized
-        self.counts = counts
-        self.sampler = sampler
-        self.draws = draws
-        self.chains = chains
-        self.max_thin = max_thin
-        self.cores = cores
-        self.random_state = random_state
+    sigma: float | None = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         X, y = self._validated(X, y, y_numeric=True)
@@ -144,41 +129,6 @@ class BayesianClassifier(ClassifierMixin, _Bayesian):  # type: ignore[misc]
 
     Its parameters and attributes are `BayesianRegressor`'s, without sigma, and in the shapes of LogisticRegression's.
     """
-
-    def __init__(
-        self,
-        prior: str = "lasso",
-        *,
-        alpha: Alpha = None,
-        scale: float | None = None,
-        l1_ratio: float | None = None,
-        relevant: float | None = None,
-        standardize: bool = True,
-        fit_intercept: bool = True,
-        unpenalized: Sequence[str | int] = (),
-        counts: bool | None = None,
-        sampler: str = "auto",
-        draws: int = 1000,
-        chains: int = 4,
-        max_thin: int = 64,
-        cores: int | None = None,
-        random_state: Any = 0,
-    ) -> None:
-        self.prior = prior
-        self.alpha = alpha
-        self.scale = scale
-        self.l1_ratio = l1_ratio
-        self.relevant = relevant
-        self.standardize = standardize
-        self.fit_intercept = fit_intercept
-        self.unpenalized = unpenalized
-        self.counts = counts
-        self.sampler = sampler
-        self.draws = draws
-        self.chains = chains
-        self.max_thin = max_thin
-        self.cores = cores
-        self.random_state = random_state
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         X, y = self._validated(X, y, y_numeric=False)

@@ -10,9 +10,9 @@ from sklearn.utils.validation import has_fit_parameter
 
 from priorlens.adapters.origin import CLOSE, judge_origin
 from priorlens.adapters.penalties import Objective, objective_of
-from priorlens.adapters.pipelines import Front, in_order, learn_front, supervised_step, unwrap
-from priorlens.adapters.stored import Stored, as_encoding
-from priorlens.adapters.targets import Target, class_target, count_target, numeric_target, transformed_likelihood
+from priorlens.adapters.pipelines import Preprocessor, in_order, preprocessor_of, supervised_step, unwrap
+from priorlens.adapters.stored import PipelineEncoding, as_encoding
+from priorlens.adapters.targets import FittedTarget, class_target, count_target, numeric_target, transformed_likelihood
 from priorlens.api.fit_class import Fit, announced
 from priorlens.api.progress import progress_display
 from priorlens.data.dataset import Dataset
@@ -90,17 +90,17 @@ def from_sklearn(
     """
     steps, model, splitter, transformer = unwrap(estimator)
     objective = objective_of(model)
-    front, plain = learn_front(steps, model, X)
-    stored = None if plain else _stored(front, X, bool(model.fit_intercept))
-    terms = front(X) if stored is None else pd.DataFrame(stored.x, columns=stored.encoding.terms)
+    preprocessor, only_rescales = preprocessor_of(steps, model, X)
+    stored = None if only_rescales else _pipeline_encoding(preprocessor, X, bool(model.fit_intercept))
+    terms = preprocessor(X) if stored is None else pd.DataFrame(stored.x, columns=stored.encoding.terms)
     require_aligned({"X": X, "The target": y, "The weight": weights})
     labelled = next((each for each in (X, y, weights) if isinstance(each, pd.Series | pd.DataFrame)), terms)
     terms = terms.set_axis(labelled.index) if len(labelled) == len(terms) else terms
-    likelihood, stretch = requested(objective.likelihood, {"sigma": sigma})[0], 1.0
+    likelihood, target_slope = requested(objective.likelihood, {"sigma": sigma})[0], 1.0
     if transformer is not None:
         if objective.likelihood != "normal":
             raise InputError(f"A transformed target is for least squares, and not for a {type(model).__name__}.")
-        likelihood, stretch = transformed_likelihood(
+        likelihood, target_slope = transformed_likelihood(
             transformer, as_vector(y, "The target", terms), model.fit_intercept
         )
     target = _target(objective, model, y, weights, counts, terms)
@@ -110,8 +110,8 @@ def from_sklearn(
     if data.classes:
         data = replace(data, classes=(label(model.classes_[0]), label(model.classes_[1])), target=target_name(y))
     used = terms.columns.get_indexer(data.encoding.terms)
-    outputs, slope = (used, front.slope[used]) if stored is None else (stored.outputs[used], stored.slope[used])
-    encoding = replace(data.encoding, named=not plain or front.inputs is not None or has_names(X))
+    outputs, slope = (used, preprocessor.slope[used]) if stored is None else (stored.outputs[used], stored.slope[used])
+    encoding = replace(data.encoding, named=not only_rescales or preprocessor.inputs is not None or has_names(X))
     if stored is not None:
         if len(used) < len(stored.outputs):
             raise InputError(f"{quoted(data.left_out)} varies only in rows of weight zero. Fit the model without them.")
@@ -124,24 +124,28 @@ def from_sklearn(
         likelihood = replace(likelihood, sigma=sigma * data.factor.precision**0.5)  # type: ignore[call-arg]
     layout = Layout(data.penalised(()), False, bool(model.fit_intercept), 1 / np.abs(slope) if steps else None)
     sampling = checked_sampling(sampler, draws, chains, seed, max_thin, cores)
-    given, objective = objective, objective.rescaled(stretch)
+    given, objective = objective, objective.rescaled(target_slope)
     alpha = objective.alpha(target.total, data)
     settings = checked_settings(objective.prior, likelihood, alpha, None, sampling)
     with progress_display(fit_seconds(data, settings)) as job:
         fit = fit_dataset(data, layout, settings, job(settings.prior.label))
     origin = judge_origin(
-        fit, type(model).__name__, np.ravel(model.coef_)[outputs] * slope / stretch, given.setting(alpha)
+        fit, type(model).__name__, np.ravel(model.coef_)[outputs] * slope / target_slope, given.setting(alpha)
     )
     origin = replace(origin, sentences=(*origin.sentences, *target.sentences))
     notes = [*target.notes, *([_LEAK.format(data.leak)] if data.leak else [])]
     imputed = [column.name for column in encoding.columns if column.fill is not None]
-    if imputed and (gappy := [name for name, cells in _given(front, X)[imputed].items() if cells.hasnans]):
-        origin = replace(origin, sentences=(*origin.sentences, _IMPUTED.format(quoted(gappy))))
+    if imputed and (
+        incomplete := [name for name, cells in _input_frame(preprocessor, X)[imputed].items() if cells.hasnans]
+    ):
+        origin = replace(origin, sentences=(*origin.sentences, _IMPUTED.format(quoted(incomplete))))
     fit = replace(fit, origin=origin, notes=(*fit.notes, *notes))
-    return announced(fit, origin.sentences[1:2] if origin.distance > CLOSE else (), None if plain or stored else front)
+    return announced(
+        fit, origin.sentences[1:2] if origin.distance > CLOSE else (), None if only_rescales or stored else preprocessor
+    )
 
 
-def _target(objective: Objective, model: Any, y: Any, weights: Any, counts: bool, terms: pd.DataFrame) -> Target:
+def _target(objective: Objective, model: Any, y: Any, weights: Any, counts: bool, terms: pd.DataFrame) -> FittedTarget:
     if weights is not None and not has_fit_parameter(model, "sample_weight"):
         raise InputError(f"{type(model).__name__} takes no sample_weight, so it was not fitted with these weights.")
     given = np.ones(len(terms)) if weights is None else as_vector(weights, "The weight", terms)
@@ -150,7 +154,7 @@ def _target(objective: Objective, model: Any, y: Any, weights: Any, counts: bool
     if objective.likelihood == "logistic":
         return class_target(model, y, given, counts)
 
-    def dispersion_of(target: Target) -> float:
+    def dispersion_of(target: FittedTarget) -> float:
         data = _dataset(terms, target, Poisson(rates=True), bool(model.fit_intercept), None)
         with serial_blas():
             data = replace(data, weights=Weights(1.0, are_counts=False, are_calibrated=False))
@@ -159,7 +163,9 @@ def _target(objective: Objective, model: Any, y: Any, weights: Any, counts: bool
     return count_target(y, given, counts, terms, dispersion_of)
 
 
-def _dataset(terms: pd.DataFrame, target: Target, likelihood: Likelihood, intercept: bool, groups: Any) -> Dataset:
+def _dataset(
+    terms: pd.DataFrame, target: FittedTarget, likelihood: Likelihood, intercept: bool, groups: Any
+) -> Dataset:
     rule = likelihood.target_rule
     data = prepare(terms, target.y, target.weighting, Rules(intercept=intercept, literal=True, target=rule), groups)
     if target.dispersion is not None:
@@ -173,18 +179,24 @@ def _dataset(terms: pd.DataFrame, target: Target, likelihood: Likelihood, interc
     return data
 
 
-def _given(front: Front, x: Any) -> pd.DataFrame:
-    return as_frame(in_order(x, front.inputs))
+def _input_frame(preprocessor: Preprocessor, x: Any) -> pd.DataFrame:
+    return as_frame(in_order(x, preprocessor.inputs))
 
 
-def _stored(front: Front, x: Any, intercept: bool) -> Stored | None:
+def _pipeline_encoding(preprocessor: Preprocessor, x: Any, intercept: bool) -> PipelineEncoding | None:
     def through(rows: pd.DataFrame) -> Matrix:
-        if front.inputs is not None:
-            return front.transformed(rows)
-        return front.transformed(rows.set_axis(x.columns, axis=1) if isinstance(x, pd.DataFrame) else rows.to_numpy())
+        if preprocessor.inputs is not None:
+            return preprocessor.transformed(rows)
+        return preprocessor.transformed(
+            rows.set_axis(x.columns, axis=1) if isinstance(x, pd.DataFrame) else rows.to_numpy()
+        )
 
     return as_encoding(
-        list(front.steps), _given(front, x), through, front.inputs is not None or has_names(x), intercept
+        list(preprocessor.steps),
+        _input_frame(preprocessor, x),
+        through,
+        preprocessor.inputs is not None or has_names(x),
+        intercept,
     )
 
 

@@ -31,11 +31,9 @@ def judge_origin(fit: Trained, estimator: str, coef: Vector, setting: str) -> Or
     meaning = f"Your {estimator} has no penalty, which is a flat prior on each coefficient."
     if fit.alpha > 0:
         scaled = ", after your pipeline's scaling," if fit.layout.scales is not None else ""
-        noise = (
-            f", at a noise sd of {number(fit.unit / np.sqrt(fit.precision))}"
-            if model.likelihood.width_parameter
-            else ""
-        )
+        noise = ""
+        if model.likelihood.width_parameter:
+            noise = f", at a noise sd of {number(fit.unit / np.sqrt(fit.precision))}"
         meaning = (
             f"Your {setting} says that each coefficient{scaled} is {prior.family} with scale "
             f"{number(fit.unit * fit.scale)}{noise}."

@@ -44,7 +44,7 @@ class Objective(NamedTuple):
         return self._replace(strength=l1 + l2, ratio=l1 / (l1 + l2)) if l1 else self
 
     def alpha(self, total: float, data: Dataset) -> float:
-        """Ours on these rows, if the model's weights had this total."""
+        """The alpha that gives priorlens the same objective on these rows, if the model's weights had this total."""
         if not self.ratio:
             return self.strength * (total if self.per_row else 1.0) / data.precisions.unit
         # An L1 penalty is for each row. Only for rates do the rows weigh other than the model's did.
@@ -87,7 +87,7 @@ def objective_of(model: Any) -> Objective:
 
 
 def class_weights(model: Any, y: Any, weights: Vector) -> Vector:
-    """Each row's, by which the model multiplied its sample weight."""
+    """Each row's class weight, by which the model multiplied its sample weight."""
     by_class = compute_class_weight(model.class_weight, classes=model.classes_, y=np.ravel(y), sample_weight=weights)
     return np.asarray(by_class[(np.ravel(y) == model.classes_[1]).astype(int)])
 

@@ -24,7 +24,7 @@ SCALERS = (StandardScaler, MinMaxScaler, MaxAbsScaler, RobustScaler)
 
 
 @dataclass(frozen=True)
-class Front:
+class Preprocessor:
     """Turns rows that the user's model takes into terms. The model saw `slope`·term + `offset`."""
 
     steps: tuple[Any, ...]
@@ -52,12 +52,11 @@ class Unwrapped(NamedTuple):
 
 
 def unwrap(estimator: Any) -> Unwrapped:
-    """From any nest of pipelines, searches and transformed targets."""
+    """Take apart any nest of pipelines, searches and transformed targets."""
     if isinstance(estimator, Pipeline):
         inner = unwrap(estimator.steps[-1][1])
-        return inner._replace(
-            steps=[step for _, step in estimator.steps[:-1] if step not in (None, "passthrough")] + inner.steps
-        )
+        steps = [step for _, step in estimator.steps[:-1] if step not in (None, "passthrough")]
+        return inner._replace(steps=steps + inner.steps)
     if isinstance(estimator, TransformedTargetRegressor):
         if not hasattr(estimator, "regressor_"):
             raise InputError("This TransformedTargetRegressor is not fitted. Call its fit method first.")
@@ -95,7 +94,7 @@ def supervised_step(steps: list[Any]) -> str:
     return ""
 
 
-def learn_front(steps: list[Any], model: Any, x: Any) -> tuple[Front, bool]:
+def preprocessor_of(steps: list[Any], model: Any, x: Any) -> tuple[Preprocessor, bool]:
     """The way from rows to terms, and whether the terms are simply the user's columns.
 
     An output that is a rescaled copy of the column it is named after goes back to that column's name and units.
@@ -116,13 +115,13 @@ def learn_front(steps: list[Any], model: Any, x: Any) -> tuple[Front, bool]:
             if line is not None:
                 # Without an intercept a shift is part of the model, so it stays in the term.
                 terms[j], slope[j], offset[j] = column, line[0], line[1] * model.fit_intercept
-    plain = all(isinstance(step, SCALERS) and not getattr(step, "clip", False) for step in steps)
-    front = Front(tuple(steps), inputs, terms, slope, offset)
-    if plain and steps:
+    only_rescales = all(isinstance(step, SCALERS) and not getattr(step, "clip", False) for step in steps)
+    preprocessor = Preprocessor(tuple(steps), inputs, terms, slope, offset)
+    if only_rescales and steps:
         varies = np.ptp(values, axis=0) > 0
         drift = np.abs((values - offset) / slope - given.to_numpy(float)).max(axis=0)
-        plain = bool(np.all((drift <= 1e-6 * given.abs().max().to_numpy()) | (~varies & model.fit_intercept)))
-    return front, plain
+        only_rescales = bool(np.all((drift <= 1e-6 * given.abs().max().to_numpy()) | (~varies & model.fit_intercept)))
+    return preprocessor, only_rescales
 
 
 def line_through(x: Vector, output: Vector) -> tuple[float, float] | None:

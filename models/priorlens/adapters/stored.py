@@ -26,7 +26,7 @@ _BY_COLUMN = (*SCALERS, SimpleImputer, MissingIndicator, pre.OneHotEncoder)
 MOST_LEVELS = 1000
 
 
-class Stored(NamedTuple):
+class PipelineEncoding(NamedTuple):
     """The model's input number `outputs[j]` is `slope[j]` times term j of `x`, plus a constant."""
 
     encoding: Encoding
@@ -37,7 +37,7 @@ class Stored(NamedTuple):
 
 def as_encoding(
     steps: list[Any], frame: pd.DataFrame, through: Callable[[pd.DataFrame], Matrix], named: bool, intercept: bool
-) -> Stored | None:
+) -> PipelineEncoding | None:
     leaves = [leaf for step in steps for leaf in leaves_of(step)]
     if not all(type(leaf) in _BY_COLUMN and not getattr(leaf, "clip", False) for leaf in leaves):
         return None
@@ -72,7 +72,7 @@ def as_encoding(
         or not all(line and (intercept or abs(line[1]) < 1e-12) for line in lines)
     ):
         return None
-    return Stored(encoding, x, np.array(outputs), np.array([line[0] for line in lines if line]))
+    return PipelineEncoding(encoding, x, np.array(outputs), np.array([line[0] for line in lines if line]))
 
 
 def _probed(
@@ -104,7 +104,7 @@ def _takes_the_middle(
 
 
 def _numeric(name: str, values: pd.Series, made: Matrix) -> tuple[Column, list[int]] | None:
-    """One output follows the value, and another may mark the gaps."""
+    """One output follows the value, and another may mark the missing values."""
     if values.dtype.kind not in "biuf":
         return None
     x = values.to_numpy(float, na_value=np.nan)

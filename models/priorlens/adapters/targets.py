@@ -24,13 +24,13 @@ _RATES = (
     "Your target is read as rates, whose variance is {} times their mean over their weight. A new row has the average "
     "weight, unless predict is given its own as precisions."
 )
-# A whole target is taken for counts, and not for rounded rates, if its variance is within this factor of theirs.
+# An integer target is taken for counts, and not for rounded rates, if its variance is within this factor of theirs.
 COUNT_DISPERSION = 3
 # Rates that give whole numbers of events are taken at their word, unless those vary this much more than the Poisson.
 EVENT_DISPERSION = 1.5
 
 
-class Target(NamedTuple):
+class FittedTarget(NamedTuple):
     """The model's weights had this `total`. `notes` are warned of.
 
     The variance of rates is their `dispersion` times their mean, over their weight.
@@ -68,16 +68,16 @@ def transformed_likelihood(transformer: Any, y: Vector, intercept: bool) -> tupl
     )
 
 
-def numeric_target(y: Any, weights: Vector, counts: bool, per_row: bool) -> Target:
+def numeric_target(y: Any, weights: Vector, counts: bool, per_row: bool) -> FittedTarget:
     """scikit-learn rescales the weights of a loss that is `per_row`. Ridge's alpha is for the weights as they are."""
     if np.all(weights == 1):
-        return Target(y, Weighting(), len(weights))
+        return FittedTarget(y, Weighting(), len(weights))
     if counts:
-        return Target(y, Weighting(weights, counts=True), float(weights.sum()))
-    return Target(y, Weighting(None, weights, per_row, counts=not _vary(weights)), float(weights.sum()))
+        return FittedTarget(y, Weighting(weights, counts=True), float(weights.sum()))
+    return FittedTarget(y, Weighting(None, weights, per_row, counts=not _vary(weights)), float(weights.sum()))
 
 
-def class_target(model: Any, y: Any, weights: Vector, counts: bool) -> Target:
+def class_target(model: Any, y: Any, weights: Vector, counts: bool) -> FittedTarget:
     """The events by the model's own classes, whatever they look like."""
     labels = np.ravel(np.asarray(y, dtype=object))
     if not (known := pd.Series(labels).isin(model.classes_.tolist()).to_numpy()).all():
@@ -86,25 +86,25 @@ def class_target(model: Any, y: Any, weights: Vector, counts: bool) -> Target:
     events, used = np.asarray(labels == model.classes_[1], dtype=float), weights * by_class
     notes = (_REWEIGHTED,) if _vary(by_class) else ()
     if counts and np.any(by_class != 1):
-        return Target(events, Weighting(used, counts=False), float(used.sum()), notes, copies=weights)
-    return Target(events, Weighting(used, counts=counts), float(used.sum()), notes)
+        return FittedTarget(events, Weighting(used, counts=False), float(used.sum()), notes, copies=weights)
+    return FittedTarget(events, Weighting(used, counts=counts), float(used.sum()), notes)
 
 
 def count_target(
-    y: Any, weights: Vector, counts: bool, frame: pd.DataFrame, dispersion_of: Callable[[Target], float]
-) -> Target:
+    y: Any, weights: Vector, counts: bool, frame: pd.DataFrame, dispersion_of: Callable[[FittedTarget], float]
+) -> FittedTarget:
     """Counts with relative weights; or rates, which have the deviance of their events with the weights for exposures.
 
     `dispersion_of` gives the variance of a target's score over the Poisson's.
     """
     rates, total = as_vector(y, f'The target "{target_name(y)}"', frame), float(weights.sum())
-    as_counts, used = Target(y, Weighting(weights, counts=counts), total), weights > 0
-    look_like_counts = _are_whole(rates[used]) and np.gcd.reduce(np.rint(rates[used]).astype(np.int64)) <= 1
+    as_counts, used = FittedTarget(y, Weighting(weights, counts=counts), total), weights > 0
+    look_like_counts = _are_integers(rates[used]) and np.gcd.reduce(np.rint(rates[used]).astype(np.int64)) <= 1
     if counts or (look_like_counts and not _vary(weights)) or rates.min() < 0 or not _vary(rates[used] + 1):
         return as_counts
 
-    def as_rates(dispersion: float) -> Target:
-        return Target(y, Weighting(precisions=weights / dispersion), total, (), dispersion)
+    def as_rates(dispersion: float) -> FittedTarget:
+        return FittedTarget(y, Weighting(precisions=weights / dispersion), total, (), dispersion)
 
     events, mean = rates * weights, np.average(rates, weights=weights)
     dispersion = float(np.mean((weights * (rates - mean) ** 2)[used]) / mean)  # Pearson's, with no terms
@@ -112,16 +112,16 @@ def count_target(
     of_counts = float(weights @ weights) / total  # the dispersion that Poisson counts with these weights would have
     if look_like_counts and of_counts / COUNT_DISPERSION < dispersion < of_counts * COUNT_DISPERSION:
         return as_counts
-    if _are_whole(events) and dispersion < EVENT_DISPERSION:
+    if _are_integers(events) and dispersion < EVENT_DISPERSION:
         exposed = Weighting(used, offset=np.log(np.where(used, weights, 1.0)))
-        return Target(pd.Series(np.rint(events), frame.index, name=target_name(y)), exposed, total)
+        return FittedTarget(pd.Series(np.rint(events), frame.index, name=target_name(y)), exposed, total)
     return as_rates(dispersion)
 
 
-def _are_whole(values: Vector) -> bool:
+def _are_integers(values: Vector) -> bool:
     return bool(np.allclose(values, np.rint(values), rtol=1e-9, atol=1e-6) and values.max(initial=0.0) < 2**53)
 
 
 def _vary(weights: Vector) -> bool:
-    """Of those that are not zero."""
+    """Whether the weights that are not zero differ."""
     return len(np.unique(weights[weights > 0])) > 1

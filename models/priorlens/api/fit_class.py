@@ -36,11 +36,11 @@ class Fit(Result):
     """The result of `priorlens.fit` or `priorlens.load`. Everything is in the units of the user's data.
 
     A fit from `from_sklearn` has an `origin` and, if the model's pipeline cannot be stored as data, that as its
-    `front`.
+    `preprocessor`.
     """
 
     training: Training | None = None
-    front: Callable[[Any], pd.DataFrame] | None = None
+    preprocessor: Callable[[Any], pd.DataFrame] | None = None
 
     @property
     def sigma(self) -> float:
@@ -81,7 +81,7 @@ class Fit(Result):
     def _new_rows(
         self, X: Any, precisions: Any, offset: Any, group: Any, trials: Any
     ) -> tuple[pd.Index, NewRows, Vector | None]:
-        frame = self.encoding.align(X) if self.front is None else self.front(X)
+        frame = self.encoding.align(X) if self.preprocessor is None else self.preprocessor(X)
         require_aligned({"X": X, "The offset": offset, "The group": group, "trials": trials})
         if trials is not None and self.event is None:
             raise InputError(f"trials are for the logistic likelihood, and this fit is {self.likelihood}.")
@@ -143,14 +143,14 @@ class Fit(Result):
 
         trained = self.trained("A report")
         with progress_display(study_seconds(trained.training.data, [self.settings])) as job:
-            whole = study([trained], job=job)
-        return write_file(path, report_page(whole).encode())
+            analysis = study([trained], job=job)
+        return write_file(path, report_page(analysis).encode())
 
     def save(self, path: str | Path) -> Path:
         """Write the draws and the column encoding, but no training rows, as netCDF."""
         from priorlens.fitting.storage import save
 
-        if self.front is not None:
+        if self.preprocessor is not None:
             raise InputError(
                 "This fit predicts through your scikit-learn pipeline, which is code, and a saved fit holds only data. "
                 "Each column must become one term, or one indicator for each level. Fit the transformed columns."
@@ -193,10 +193,10 @@ class Fit(Result):
         return notebook_view(self)
 
 
-def announced(fit: Trained, more: Sequence[str] = (), front: Callable[[Any], pd.DataFrame] | None = None) -> Fit:
+def announced(fit: Trained, more: Sequence[str] = (), preprocessor: Callable[[Any], pd.DataFrame] | None = None) -> Fit:
     """The public form of a new fit, once its caller has been warned of what they must know."""
     messages = [*fit.notes, *more]
     if not fit.converged:
         messages.insert(0, f"Sampling did not converge: {fit.posterior.problems}. Do not rely on the intervals.")
     warn_of(fit.training.data, messages, depth=4)
-    return Fit(**fit.record(), training=fit.training, front=front)
+    return Fit(**fit.record(), training=fit.training, preprocessor=preprocessor)

@@ -137,11 +137,11 @@ def path(
         prior_named(prior, **options).penalised(),
         requested(likelihood, options, trials is not None),
     )
-    is_plain = weights is None and precisions is None and np.size(unpenalized) == 0 and asked.name == "normal"
-    is_plain = is_plain and group is None and offset is None and not ordered
+    has_roles = ordered or any(role is not None for role in (weights, precisions, group, offset))
+    is_least_squares = asked.name == "normal" and not has_roles and np.size(unpenalized) == 0
     with serial_blas():
         # Skipping the survey of the columns makes a path at 100,000 × 30 four times as fast.
-        if is_plain and (factor := factor_of_clean_arrays(X, y)):
+        if is_least_squares and (factor := factor_of_clean_arrays(X, y)):
             layout = Layout(np.ones(X.shape[1], dtype=bool), standardize, intercept)
             return path_of(
                 Gaussian(likelihood=asked, layout=layout, factor=factor), array_names(X.shape[1]), chosen, alphas

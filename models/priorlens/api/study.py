@@ -32,24 +32,26 @@ class Study:
     """`best` is the fit that the findings rest on. What concerns only the plain fits is computed on first use."""
 
     best: Fit
-    _plain: list[Trained]
-    _found: records.Conclusion
+    _trained: list[Trained]
+    _conclusion: records.Conclusion
     _level: float
 
     @cached_property
     def fits(self) -> dict[str, Fit]:
         """The plain fits by prior, verified."""
-        return {fit.prior: Fit(**fit.record(), training=fit.training).verified() for fit in self._plain}
+        return {fit.prior: Fit(**fit.record(), training=fit.training).verified() for fit in self._trained}
 
     @cached_property
     def record(self) -> records.Analysis:
         with progress_display() as job:
-            return workflow.study([fit.trained("study") for fit in self.fits.values()], self._level, job, self._found)
+            return workflow.study(
+                [fit.trained("study") for fit in self.fits.values()], self._level, job, self._conclusion
+            )
 
     @property
     def effects(self) -> dict[str, str]:
         """Exactly the terms that the findings name, largest first, each "higher" or "lower"."""
-        return dict(self._found.effects.named)
+        return dict(self._conclusion.effects.named)
 
     @property
     def findings(self) -> list[str]:
@@ -58,7 +60,7 @@ class Study:
     @property
     def held_out(self) -> HeldOut | None:
         """The scores of `best`. Each fold's model was chosen without that fold's scores."""
-        return self._found.scores
+        return self._conclusion.scores
 
     def report(self, path: str | Path = "report.html") -> Path:
         from priorlens.report.page import report_page
@@ -129,9 +131,9 @@ def study(
         frozenset(map(str, exempt)),
     )
     with progress_display(study_seconds(data, each)) as job:
-        plain = [fit_dataset(data, layout, settings, job(settings.prior.label)) for settings in each]
-        found = workflow.search(plain, brief, level, job("Best model"))
+        fits = [fit_dataset(data, layout, settings, job(settings.prior.label)) for settings in each]
+        conclusion = workflow.search(fits, brief, level, job("Best model"))
     failed = [
-        f"Sampling did not converge for {fit.prior}: {fit.posterior.problems}." for fit in plain if not fit.converged
+        f"Sampling did not converge for {fit.prior}: {fit.posterior.problems}." for fit in fits if not fit.converged
     ]
-    return Study(announced(found.leader, failed), plain, found, level)
+    return Study(announced(conclusion.leader, failed), fits, conclusion, level)

@@ -4,19 +4,20 @@ import atexit
 import gc
 import sys
 from contextlib import nullcontext
+from functools import partial
 from importlib import import_module
 from typing import Annotated
 
 import typer
 
-from priorlens.background import GARBAGE_THRESHOLD, here, second_process
+from priorlens.background import GARBAGE_THRESHOLD, SERIAL, worker_process
 from priorlens.cli.arguments import (
     ConvertArguments,
     FitArguments,
     PredictArguments,
     SelectArguments,
     VerifyArguments,
-    expanded,
+    as_command,
 )
 from priorlens.errors import InputError
 from priorlens.wording import printable
@@ -45,60 +46,33 @@ def _root(
     pass
 
 
-@app.command()
-@expanded
-def fit(arguments: FitArguments) -> int:
-    """Fit and verify each prior, find the best model, and write report.html, summary.json and the saved fits."""
+def _run(command: str, arguments: object, *more: object) -> int:
+    """Load the command's module, and call its `run` for the exit status."""
+    return int(import_module(f"priorlens.cli.{command}_command").run(arguments, *more))
+
+
+def _run_fit(arguments: FitArguments) -> int:
+    """The worker starts first, so that it imports PyMC while this process imports the rest."""
     from priorlens.numerics.threads import available_cores
 
-    with second_process() if available_cores() > 1 else nullcontext(here) as aside:
-        aside(_load_checks)
+    with worker_process() if available_cores() > 1 else nullcontext(SERIAL) as executor:
+        executor.submit(_preload_pymc)
         from priorlens.cli.cluster import dask_scheduler
-        from priorlens.cli.fit_command import run_fit
 
         with dask_scheduler(arguments.scheduler):
-            return run_fit(arguments, aside)
+            return _run("fit", arguments, executor)
 
 
-def _load_checks() -> None:
+def _preload_pymc() -> None:
     for name in ("fitting.verify", "mode.conditional"):
         import_module(f"priorlens.{name}")
 
 
-@app.command()
-@expanded
-def verify(arguments: VerifyArguments) -> int:
-    """Check that PyMC's MAP estimate is the penalised fit, and print both."""
-    from priorlens.cli.verify_command import run_verify
-
-    return run_verify(arguments)
-
-
-@app.command()
-@expanded
-def select(arguments: SelectArguments) -> int:
-    """Score a family of models by eight criteria, and write selection.html."""
-    from priorlens.cli.select_command import run_select
-
-    return run_select(arguments)
-
-
-@app.command()
-@expanded
-def predict(arguments: PredictArguments) -> int:
-    """Predict new rows, with intervals, from a saved fit."""
-    from priorlens.cli.predict_command import run_predict
-
-    return run_predict(arguments)
-
-
-@app.command()
-@expanded
-def convert(arguments: ConvertArguments) -> int:
-    """Translate between a prior's scale and the penalties of other tools."""
-    from priorlens.cli.convert_command import run_convert
-
-    return run_convert(arguments)
+app.command("fit")(as_command(FitArguments, _run_fit))
+app.command("verify")(as_command(VerifyArguments, partial(_run, "verify")))
+app.command("select")(as_command(SelectArguments, partial(_run, "select")))
+app.command("predict")(as_command(PredictArguments, partial(_run, "predict")))
+app.command("convert")(as_command(ConvertArguments, partial(_run, "convert")))
 
 
 def main() -> None:
@@ -109,10 +83,9 @@ def main() -> None:
             stream.reconfigure(errors="replace")
     try:
         app(prog_name="priorlens")
-    except (InputError, MemoryError) as error:
-        too_large = "There is not enough memory for this table. Use fewer rows, columns or draws."
-        print(
-            f"Error: {too_large if isinstance(error, MemoryError) else printable(str(error))}",
-            file=sys.stderr,
-        )
+    except InputError as error:
+        print(f"Error: {printable(str(error))}", file=sys.stderr)
+        sys.exit(2)
+    except MemoryError:
+        print("Error: There is not enough memory for this table. Use fewer rows, columns or draws.", file=sys.stderr)
         sys.exit(2)

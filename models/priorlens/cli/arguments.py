@@ -1,72 +1,129 @@
-"""Each command's arguments as a typed record, and the way from one to a Typer command."""
+"""Each command's arguments as a typed record, whose docstring is the command's help."""
 
 import inspect
 from collections.abc import Callable
 from dataclasses import MISSING, dataclass, field, fields
 from pathlib import Path
-from typing import Annotated, Any, get_type_hints
+from typing import Annotated, Any
 
 import typer
 
-from priorlens.cli import options as o
 from priorlens.options import OPTIONS, Options
+
+Level = Annotated[float, typer.Option(help="The probability inside each interval.")]
+Folder = Annotated[Path, typer.Option("--out", help="The folder to write into.", metavar="DIR")]
+CONVENTIONS = "scale, sklearn, C, glmnet, glmnet-binomial, statsmodels, textbook, weight-decay or pytorch."
+
+
+def _option(panel: str, text: str, *names: str, **more: Any) -> Any:
+    return typer.Option(*names, help=text, rich_help_panel=panel, **more)
+
+
+def _column(text: str) -> Any:
+    return _option("Columns", text, metavar="COLUMN")
 
 
 @dataclass(frozen=True, kw_only=True)
 class FileArguments:
-    sheet: o.Sheet = None
-    decimal: o.Decimal = None
-    encoding: o.Encoding = None
-    missing: o.Missing = None
+    sheet: Annotated[str | None, _option("File", "The workbook's sheet.", metavar="NAME")] = None
+    decimal: Annotated[str | None, _option("File", 'The decimal mark, "." or ",".', metavar="MARK")] = None
+    encoding: Annotated[str | None, _option("File", "The text encoding, such as cp1250.", metavar="NAME")] = None
+    missing: Annotated[
+        list[str] | None,
+        _option("File", "Another spelling of a missing value, such as -999. Repeatable.", metavar="TEXT"),
+    ] = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class TableArguments(FileArguments):
     """`options` has those of the priors and likelihoods, each of which becomes a flag."""
 
-    table: o.Table = None
-    target: o.Target = None
-    use: o.Use = None
-    drop: o.Drop = None
-    keep: o.Keep = None
-    categorical: o.Categorical = None
-    complete_rows: o.CompleteRows = False
-    precisions: o.Precisions = None
-    offset: o.Offset = None
-    likelihood: o.Likelihood = "auto"
+    table: Annotated[
+        Path | None,
+        typer.Argument(help="CSV, a workbook, Parquet, or a folder of Parquet. Default: scikit-learn's diabetes data."),
+    ] = None
+    target: Annotated[str | None, _column("The column to explain.")] = None
+    use: Annotated[list[str] | None, _column("Predict from this column, and only from those so named. Repeatable.")] = (
+        None
+    )
+    drop: Annotated[list[str] | None, _column("Leave this column out. Repeatable.")] = None
+    keep: Annotated[
+        list[str] | None, _column("Use this column, though it looks like an identifier or a code. Repeatable.")
+    ] = None
+    categorical: Annotated[list[str] | None, _column("Read this column as labels. Repeatable.")] = None
+    complete_rows: Annotated[
+        bool, _option("Columns", "Leave out every row with a gap, however many.", "--complete-rows")
+    ] = False
+    precisions: Annotated[str | None, _column("Inverse variances: a row's noise variance is sigma²/precision.")] = None
+    offset: Annotated[str | None, _column('Added to the linear predictor. For an exposure, give "log(COLUMN)".')] = None
+    likelihood: Annotated[
+        str,
+        _option(
+            "Model", "normal, log-normal, student-t, logistic, poisson, negative-binomial, or auto.", metavar="NAME"
+        ),
+    ] = "auto"
     options: Options = field(default_factory=dict)
-    standardize: o.Standardize = True
-    intercept: o.Intercept = True
-    seed: o.Seed = 0
+    standardize: Annotated[bool, _option("Model", "Put the prior on columns scaled to unit variance.")] = True
+    intercept: Annotated[bool, _option("Model", "Fit an intercept, which is never penalised.")] = True
+    seed: Annotated[int, _option("Sampling", "Fixes the draws and the folds.")] = 0
 
 
 @dataclass(frozen=True, kw_only=True)
 class VerifyArguments(TableArguments):
-    priors: o.Priors = None
-    alpha: o.Alpha = None
-    scale: o.Scale = None
-    weights: o.Weights = None
-    counts: o.Counts = None
-    trials: o.Trials = None
-    unpenalized: o.Unpenalized = None
-    group: o.Group = None
-    ordered: o.Ordered = None
+    """Check that PyMC's MAP estimate is the penalised fit, and print both."""
+
+    priors: Annotated[
+        list[str] | None,
+        _option(
+            "Model",
+            "ridge, lasso, elastic-net, horseshoe or spike-slab. Repeatable. Default: the first two.",
+            "--prior",
+            metavar="NAME",
+        ),
+    ] = None
+    alpha: Annotated[
+        str | None,
+        _option("Model", 'The penalty, as in Ridge or Lasso: a number, 0, or "cv". Default: learned.', metavar="A|cv"),
+    ] = None
+    scale: Annotated[float | None, _option("Model", "Fix the prior's scale tau, in place of --alpha.")] = None
+    weights: Annotated[str | None, _column("How much each row matters. Whole numbers count rows: 3 is three rows.")] = (
+        None
+    )
+    counts: Annotated[
+        bool | None,
+        _option("Columns", "The weights count rows; or, like survey weights, they do not.", "--counts/--no-counts"),
+    ] = None
+    trials: Annotated[str | None, _column("The target counts successes out of this many trials.")] = None
+    unpenalized: Annotated[list[str] | None, _column("Exempt this column from the penalty. Repeatable.")] = None
+    group: Annotated[str | None, _column("An intercept for each level of this column, whose rows share a fold.")] = None
+    ordered: Annotated[
+        bool | None,
+        _option("Model", "The rows are in time order, with AR(1) noise; or they are not.", "--ordered/--unordered"),
+    ] = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class FitArguments(VerifyArguments):
-    out: o.Folder = Path("priorlens-out")
-    level: o.Level = 0.9
-    scheduler: o.Scheduler = None
-    sampler: o.Sampler = "auto"
-    draws: o.Draws = 1000
-    chains: o.Chains = 4
-    max_thin: o.MaxThin = 64
+    """Fit and verify each prior, find the best model, and write report.html, summary.json and the saved fits."""
+
+    out: Folder = Path("priorlens-out")
+    level: Level = 0.9
+    scheduler: Annotated[str | None, _option("File", "For a folder: a running Dask scheduler.", metavar="ADDRESS")] = (
+        None
+    )
+    sampler: Annotated[str, _option("Sampling", '"auto" for the fast sampler, or "nuts".', metavar="NAME")] = "auto"
+    draws: Annotated[int, _option("Sampling", "Draws to keep from each chain.")] = 1000
+    chains: Annotated[int, _option("Sampling", "Number of chains.")] = 4
+    max_thin: Annotated[int, _option("Sampling", "Until they converge, chains take up to this many sweeps a draw.")] = (
+        64
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
 class SelectArguments(TableArguments):
-    out: o.Folder = Path("priorlens-out")
+    """Score a family of models by eight criteria, and write selection.html."""
+
+    out: Folder = Path("priorlens-out")
     over: Annotated[str, typer.Option(help="alpha, degree or terms.", metavar="FAMILY")] = "alpha"
     prior: Annotated[str, typer.Option(help="Over alpha: ridge, lasso or elastic-net.", metavar="NAME")] = "ridge"
     column: Annotated[str | None, typer.Option(help="Over degree: the polynomial's column.", metavar="NAME")] = None
@@ -78,19 +135,23 @@ class SelectArguments(TableArguments):
 
 @dataclass(frozen=True, kw_only=True)
 class PredictArguments(FileArguments):
+    """Predict new rows, with intervals, from a saved fit."""
+
     saved: Annotated[Path, typer.Argument(help="A saved fit.", metavar="FIT.nc")]
     table: Annotated[Path, typer.Argument(help="The new rows, with the fit's columns in any order.", metavar="NEW")]
     out: Annotated[Path, typer.Option(help="The CSV file to write.", metavar="FILE")] = Path("predictions.csv")
     trials: Annotated[
         str | None, typer.Option(help="Predict successes out of this column. Default: the fit's own.", metavar="COLUMN")
     ] = None
-    level: o.Level = 0.9
+    level: Level = 0.9
 
 
 @dataclass(frozen=True, kw_only=True)
 class ConvertArguments:
+    """Translate between a prior's scale and the penalties of other tools."""
+
     value: Annotated[float, typer.Argument(help="The penalty, or the prior's scale.")]
-    source: Annotated[str, typer.Option("--from", help=o.CONVENTIONS, metavar="NAME")] = "sklearn"
+    source: Annotated[str, typer.Option("--from", help=CONVENTIONS, metavar="NAME")] = "sklearn"
     to: Annotated[str | None, typer.Option(help="One of the same. Default: all of them.", metavar="NAME")] = None
     prior: Annotated[str, typer.Option(help="ridge, lasso or elastic-net.", metavar="NAME")] = "lasso"
     n: Annotated[float | None, typer.Option("--n", "--rows", help="The number of rows.")] = None
@@ -100,9 +161,8 @@ class ConvertArguments:
     likelihood: Annotated[str, typer.Option(help="normal or logistic. C implies logistic.", metavar="NAME")] = "auto"
 
 
-def expanded[T](run: Callable[[T], int]) -> Callable[..., None]:
-    """A function whose parameters are the fields of the record that `run` takes, and which exits with its status."""
-    record = get_type_hints(run)["arguments"]
+def as_command(record: type, run: Callable[[Any], int]) -> Callable[..., None]:
+    """A function for Typer whose parameters are the record's fields. It passes the record to `run`, and exits."""
     declared = {each.name: (each.type, each.default) for each in fields(record)}
     flags = OPTIONS if declared.pop("options", None) else {}
     for name, (kind, text) in flags.items():
@@ -117,7 +177,7 @@ def expanded[T](run: Callable[[T], int]) -> Callable[..., None]:
         inspect.Parameter(name, keyword, annotation=kind, default=empty if default is MISSING else default)
         for name, (kind, default) in declared.items()
     ]
-    command.__name__, command.__doc__ = run.__name__, run.__doc__
+    command.__doc__ = record.__doc__
     command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     return command

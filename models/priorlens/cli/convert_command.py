@@ -6,7 +6,7 @@ from priorlens.cli.terminal import say
 from priorlens.errors import InputError
 
 
-def run_convert(arguments: ConvertArguments) -> int:
+def run(arguments: ConvertArguments) -> int:
     def converted(to: str) -> Converted:
         facts = {"n": arguments.n, "sigma": arguments.sigma, "y_sd": arguments.y_sd, "l1_ratio": arguments.l1_ratio}
         return convert(arguments.value, arguments.source, to, arguments.prior, likelihood=arguments.likelihood, **facts)
@@ -18,6 +18,6 @@ def run_convert(arguments: ConvertArguments) -> int:
         except InputError as reason:
             say(f"{name:<16} {'–':<18} {reason}")
             continue
-        mixing = f", with the mixing number {found.l1_ratio:.10g}" * (0 < found.l1_ratio < 1)
+        mixing = f", with the mixing number {found.l1_ratio:.10g}" if 0 < found.l1_ratio < 1 else ""
         say(f"{name:<16} {found.value:<18.10g} {CONVENTIONS[name]}{mixing}")
     return 0

@@ -3,20 +3,20 @@
 from itertools import batched
 
 from priorlens.api.progress import progress_display
-from priorlens.background import Aside
+from priorlens.background import Executor
 from priorlens.cli.arguments import FitArguments
 from priorlens.cli.inputs import read_for_fits, settings_for_each_prior
 from priorlens.cli.output_folder import other_fits
-from priorlens.cli.precompile import rehearsal
+from priorlens.cli.precompile import precompile, preload_figures
 from priorlens.cli.terminal import say, show
 from priorlens.findings.analysis import begin_check, search, study
+from priorlens.findings.records import Analysis
 from priorlens.fitting.settings import checked_sampling
 from priorlens.fitting.storage import to_bytes
 from priorlens.fitting.time_estimate import study_seconds
 from priorlens.fitting.training import fit_dataset
 from priorlens.options import checked_level
 from priorlens.report import tables
-from priorlens.report.html import inline_svg
 from priorlens.report.page import report_page
 from priorlens.report.summary_json import summary_json
 from priorlens.wording import listed
@@ -25,7 +25,7 @@ from priorlens.writing import require_writable, staged
 MOST_ROWS = 20
 
 
-def run_fit(arguments: FitArguments, aside: Aside) -> int:
+def run(arguments: FitArguments, executor: Executor) -> int:
     out, level = arguments.out, checked_level(arguments.level)
     sampling = checked_sampling(
         arguments.sampler, arguments.draws, arguments.chains, arguments.seed, arguments.max_thin, None
@@ -35,16 +35,16 @@ def run_fit(arguments: FitArguments, aside: Aside) -> int:
     all_settings, data, layout, source, brief = read_for_fits(arguments, all_settings, bool(arguments.scheduler))
 
     with progress_display(study_seconds(data, all_settings)) as job:
-        rehearsed = rehearsal(data, all_settings[0].likelihood.takes_subsets, aside)
+        compiling = precompile(data, all_settings[0].likelihood.takes_subsets, executor)
         fits = [fit_dataset(data, layout, settings, job(settings.prior.label)) for settings in all_settings]
-        rehearsed()
-        checks = [begin_check(fit, aside) for fit in fits]
-        aside(_load_figures)
-        whole = study(fits, level, job, search(fits, brief, level, job("Best model")), checks)
-        fits = whole.fits
+        compiling.result()
+        checks = [begin_check(fit, executor) for fit in fits]
+        executor.submit(preload_figures)
+        analysis = study(fits, level, job, search(fits, brief, level, job("Best model")), checks)
+        fits = analysis.fits
         job("Report")("drawing and writing", 0.0)
-        page, summary = report_page(whole, source, aside), summary_json(whole, source)
-        saved = {fit.prior: fit for fit in fits} | {"best": whole.leader}
+        page, summary = report_page(analysis, source, executor), summary_json(analysis, source)
+        saved = {fit.prior: fit for fit in fits} | {"best": analysis.leader}
         stale, foreign = other_fits(out, [fit.prior for fit in fits])
         with staged(out, stale) as scratch:
             (scratch / "report.html").write_bytes(page.encode(errors="replace"))
@@ -52,37 +52,34 @@ def run_fit(arguments: FitArguments, aside: Aside) -> int:
             for name, fit in saved.items():
                 (scratch / f"{name}.nc").write_bytes(to_bytes(fit))
 
-    say()
-    for finding in whole.findings:
-        say(f"- {finding.text}", "bold red" * finding.alarm)
-    show(tables.best_table(whole, MOST_ROWS))
-    terms = tables.leading_terms(fits, MOST_ROWS)
-    for pair in batched(fits, 2):
-        if fits[0].settings.likelihood.ratio:
-            show(tables.ratio_table(pair, terms, level))
-        show(tables.coefficient_table(pair, terms, level, brief=True))
-    if len(terms) < len(data.encoding.terms):
-        say(f"These are the {len(terms)} largest effects of {len(data.encoding.terms):,}.")
-    for pair in batched(fits, 2) if data.encoding.categories else ():
-        show(tables.contrast_table(pair, MOST_ROWS, level, brief=True))
-    show(tables.hyper_table(fits, level))
-    if whole.comparison:
-        show(tables.comparison_table(whole.comparison))
-        for note in whole.comparison.notes:
-            say(note)
+    _show_results(analysis, level)
     beside = listed(["summary.json", *(f"{name}.nc" for name in saved)])
     say(f"\nWrote {out / 'report.html'}, with {beside} beside it.")
     if stale:
         say(f"Removed the last run's {listed([path.name for path in stale])}.")
     if foreign:
         say(f"Not from this run or the last, and left alone: {listed([path.name for path in foreign])}.", "bold")
-    return 0 if whole.passed else 1
+    return 0 if analysis.passed else 1
 
 
-def _load_figures() -> None:
-    """And the fonts, which drawing one loads."""
-    from priorlens.report.plot_style import canvas
-
-    with canvas("", 1) as figure:
-        figure.add_subplot()
-    inline_svg(figure, "")
+def _show_results(analysis: Analysis, level: float) -> None:
+    fits, encoding = analysis.fits, analysis.fits[0].encoding
+    say()
+    for finding in analysis.findings:
+        say(f"- {finding.text}", "bold red" if finding.alarm else "")
+    show(tables.best_table(analysis, MOST_ROWS))
+    terms = tables.leading_terms(fits, MOST_ROWS)
+    for pair in batched(fits, 2):
+        if fits[0].settings.likelihood.ratio:
+            show(tables.ratio_table(pair, terms, level))
+        show(tables.coefficient_table(pair, terms, level, brief=True))
+    if len(terms) < len(encoding.terms):
+        say(f"These are the {len(terms)} largest effects of {len(encoding.terms):,}.")
+    if encoding.categories:
+        for pair in batched(fits, 2):
+            show(tables.contrast_table(pair, MOST_ROWS, level, brief=True))
+    show(tables.hyper_table(fits, level))
+    if analysis.comparison:
+        show(tables.comparison_table(analysis.comparison))
+        for note in analysis.comparison.notes:
+            say(note)

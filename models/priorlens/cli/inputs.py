@@ -78,9 +78,8 @@ def read_for_fits(
 
     def read_under(name: str) -> tuple[list[Settings], Dataset, Source]:
         asked, rule = requested(name, arguments.options, arguments.trials is not None)
-        return [replace(each, likelihood=asked) for each in all_settings], *read_aloud(
-            reader, replace(roles, target_rule=rule)
-        )
+        data, source = read_aloud(reader, replace(roles, target_rule=rule))
+        return [replace(each, likelihood=asked) for each in all_settings], data, source
 
     all_settings, data, source = under_implied_likelihood(read_under, arguments.likelihood)
     if all_settings[0].likelihood != settings.likelihood:
@@ -91,19 +90,13 @@ def read_for_fits(
         return Layout(data.penalised(exempt), arguments.standardize, arguments.intercept)
 
     def again(rule: TargetRule, group: str | None, ordered: bool) -> tuple[Dataset, Layout]:
-        other = reader(
-            replace(roles, target_rule=rule, group=group, ordered=ordered, relative=not settings.likelihood.fixed)
-        )[0]
+        relative = not settings.likelihood.fixed
+        other, _ = reader(replace(roles, target_rule=rule, group=group, ordered=ordered, relative=relative))
         return other, layout_of(other)
 
     fixed = frozenset([*exempt, *(name for name, why in data.left_out.items() if why in (DROPPED, NOT_ASKED_FOR))])
-    return (
-        all_settings,
-        data,
-        layout_of(data),
-        source,
-        Brief(again, is_open(arguments.likelihood, arguments.options), arguments.ordered is None, fixed),
-    )
+    brief = Brief(again, is_open(arguments.likelihood, arguments.options), arguments.ordered is None, fixed)
+    return all_settings, data, layout_of(data), source, brief
 
 
 def settings_for_each_prior(arguments: VerifyArguments, sampling: Sampling) -> list[Settings]:

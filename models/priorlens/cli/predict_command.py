@@ -26,13 +26,9 @@ from priorlens.wording import counted, level_name, quoted
 from priorlens.writing import require_writable, write_file
 
 
-def run_predict(arguments: PredictArguments) -> int:
-    saved, table, out, level = (
-        arguments.saved,
-        arguments.table,
-        arguments.out,
-        checked_level(arguments.level),
-    )
+def run(arguments: PredictArguments) -> int:
+    saved, table, out = arguments.saved, arguments.table, arguments.out
+    level = checked_level(arguments.level)
     if out.exists() and any(path.exists() and out.samefile(path) for path in (saved, table)):
         raise InputError(f'"{out}" is one of the inputs. Write the predictions to another file.')
     if out.suffix.lower() in (".xlsx", ".xls", ".ods", ".gz", ".zip", ".parquet", ".tsv", ".nc"):
@@ -110,8 +106,8 @@ def _precisions(frame: pd.DataFrame, encoding: Encoding, options: FileOptions) -
         return None
     mark = options.decimal or ("," if encoding.decimal_comma else ".")
     values = numbers_in(frame[encoding.precisions], Style(mark), encoding.missing)[0]
-    if unknown := int(np.sum(~(np.isfinite(values) & (values > 0)))):
-        say(
-            f'"{encoding.precisions}" is not a positive number in {counted(unknown, "row")}, which get the average one.'
-        )
-    return np.where(np.isfinite(values) & (values > 0), values, np.nan)
+    usable = np.isfinite(values) & (values > 0)
+    if not usable.all():
+        rows = counted(int(np.sum(~usable)), "row")
+        say(f'"{encoding.precisions}" is not a positive number in {rows}, which get the average one.')
+    return np.where(usable, values, np.nan)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from priorlens.data.names import label
 
-_PLAIN_NUMBER = re.compile(r"[-+]?[\d.,]+([eE][-+]?\d+)?")
+_NUMBER = re.compile(r"[-+]?[\d.,]+([eE][-+]?\d+)?")
 
 
 def predictions_csv(given: pd.DataFrame, predicted: pd.DataFrame) -> bytes:
@@ -29,7 +29,7 @@ def spreadsheet_safe(cell: str) -> str:
 
     So does text after a semicolon or a tab, where a spreadsheet in another locale starts a new cell.
     """
-    if _PLAIN_NUMBER.fullmatch(cell.strip()):
+    if _NUMBER.fullmatch(cell.strip()):
         return cell
     return re.sub(r'(^|[;\t\r\n])(?=[\s"]*[-+=@＝＋－＠])', r"\1'", cell)
 

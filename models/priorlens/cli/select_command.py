@@ -17,13 +17,13 @@ from priorlens.report.selection_page import choices_table, remarks, scores_table
 from priorlens.writing import require_writable, staged
 
 
-def run_select(arguments: SelectArguments) -> int:
+def run(arguments: SelectArguments) -> int:
     out, over, cv = arguments.out, checked_family(arguments.over), integer("--folds", arguments.folds, 2)
     prior = prior_named(arguments.prior, **arguments.options)
     require_writable(out)
     if arguments.ordered and arguments.group:
         raise InputError("Give --group or --ordered, not both.")
-    # Gaps in the other columns should cost a polynomial no rows.
+    # Missing values in the other columns should cost a polynomial no rows.
     column = arguments.column
     roles = roles_of(replace(arguments, use=[column]) if column else arguments)
     asked, rule = requested_over(over, arguments.likelihood, arguments.options)

@@ -2,15 +2,15 @@
 
 from rich import box
 from rich.console import Console
-from rich.table import Table as RichTable
+from rich.table import Table
 from rich.text import Text
 
-from priorlens.report.tables import Table
+from priorlens.report.tables import TextTable
 from priorlens.wording import printable
 
 
-def _console(stderr: bool = False) -> Console:
-    console = Console(stderr=stderr)
+def _console() -> Console:
+    console = Console()
     if not console.is_terminal:
         console.width = max(console.width, 160)
     return console
@@ -21,8 +21,8 @@ def say(text: str = "", style: str = "") -> None:
     console.print(Text(printable(text), style), soft_wrap=not console.is_terminal)
 
 
-def show(table: Table) -> None:
-    shown = RichTable(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+def show(table: TextTable) -> None:
+    shown = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     span = (len(table.head) - 1) // (len(table.groups) or 1)
     for index, name in enumerate(table.head):
         group = f"{table.groups[(index - 1) // span]}\n" if table.groups and index else ""

@@ -12,14 +12,14 @@ from priorlens.fitting.training import fit_dataset
 from priorlens.fitting.verify import verify, with_check
 from priorlens.mode.verdict import LOCAL, Verification
 from priorlens.options import checked_seed
-from priorlens.report.tables import Table, check_table
+from priorlens.report.tables import TextTable, check_table
 from priorlens.samplers.posterior import Sampling
 from priorlens.wording import listed
 
 MOST_ROWS = 40
 
 
-def run_verify(arguments: VerifyArguments) -> int:
+def run(arguments: VerifyArguments) -> int:
     seed = checked_seed(arguments.seed)
     # With alpha given the mode is the same for every sigma, so a handful of draws is enough to pick one.
     sampling = Sampling(seed=seed) if arguments.alpha is None else Sampling(draws=10, chains=1, seed=seed)
@@ -58,9 +58,9 @@ def run_verify(arguments: VerifyArguments) -> int:
     return 0 if all(check.agrees for check in checks) else 1
 
 
-def _both_answers(fit: Result, check: Verification) -> Table:
+def _both_answers(fit: Result, check: Verification) -> TextTable:
     largest = np.argsort(-np.abs(fit.point.coef) * fit.term_sd, kind="stable")[:MOST_ROWS]
     shown = [*np.sort(largest), *range(len(fit.terms), len(check.pymc))]
     answers = zip(check.pymc.index[shown], check.pymc.iloc[shown], check.solver.iloc[shown], strict=True)
     rows = [[name, f"{pymc:.12g}", f"{solver:.12g}", f"{pymc - solver:.1e}"] for name, pymc, solver in answers]
-    return Table([fit.settings.prior.label, "PyMC", "solver", "difference"], rows)
+    return TextTable([fit.settings.prior.label, "PyMC", "solver", "difference"], rows)

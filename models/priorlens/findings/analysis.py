@@ -2,12 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from priorlens.background import Aside, here
+from priorlens.background import SERIAL, Executor
 from priorlens.errors import InputError
 from priorlens.evaluation import discarded
 from priorlens.evaluation.comparison import compare
@@ -36,11 +35,11 @@ class Checking(NamedTuple):
     unaided_map: Callable[[], Vector]
 
 
-def begin_check(fit: Trained, aside: Aside) -> Checking:
+def begin_check(fit: Trained, executor: Executor) -> Checking:
     data, posterior = fit.training.data, fit.posterior
-    aside = aside if fit.has_mode and data.in_memory and data.rows.x.size <= MOST_COPIED else here
+    executor = executor if fit.has_mode and data.in_memory and data.rows.x.size <= MOST_COPIED else SERIAL
     without_draws = replace(fit, posterior=replace(posterior, coef=posterior.coef[:, :0], latent=None))
-    return Checking(aside(partial(verify, without_draws)), aside(partial(unaided_map, without_draws)))
+    return Checking(executor.submit(verify, without_draws).result, executor.submit(unaided_map, without_draws).result)
 
 
 def conclude(leader: Trained, choice: Choice | None, level: float, progress: Progress = silent) -> Conclusion:
@@ -72,7 +71,7 @@ def study(
     checks: Sequence[Checking] = (),
 ) -> Analysis:
     """`job` gives the `Progress` for each named part of the work. Unless one was `found`, the best of `fits` leads."""
-    level, checks = checked_level(level), checks or [begin_check(fit, here) for fit in fits]
+    level, checks = checked_level(level), checks or [begin_check(fit, SERIAL) for fit in fits]
     fits = [_split_like(fit, found.leader) if found else fit for fit in fits]
     reviews = [
         _review(fit, check, level, job(fit.settings.prior.label)) for fit, check in zip(fits, checks, strict=True)

@@ -12,16 +12,6 @@ from priorlens.fitting.training import Trained
 from priorlens.options import options_of
 from priorlens.wording import counted, listed, number, quoted, share
 
-SAMPLERS = {
-    "exact": "exact, independent draws",
-    "gibbs": "Gibbs",
-    "split-hmc": "split Hamiltonian Monte Carlo",
-    "subsets": "collapsed moves among subsets",
-    "importance": "a quadratic stand-in, corrected by importance resampling",
-    "nuts": "NUTS",
-    "none": "none needed",
-}
-
 
 def what_was_read(source: Source | None, data: Dataset) -> list[str]:
     encoding, account = data.encoding, data.account
@@ -42,7 +32,7 @@ def what_was_read(source: Source | None, data: Dataset) -> list[str]:
     if encoding.group:
         lines.append(f'Group: "{encoding.group.name}", with {counted(len(encoding.group.levels), "level")}.')
     if encoding.offset:
-        lines.append(f'Offset: {"the logarithm of " * encoding.log_offset}"{encoding.offset}".')
+        lines.append(f'Offset: {"the logarithm of " if encoding.log_offset else ""}"{encoding.offset}".')
     if numeric:
         lines.append(f"{counted(len(numeric), 'numeric column')}: {quoted(numeric, 20)}.")
     if categorical:
@@ -52,7 +42,7 @@ def what_was_read(source: Source | None, data: Dataset) -> list[str]:
 
 def model_lines(fit: Trained) -> list[tuple[str, str]]:
     """The model as pairs of a quantity and what it is."""
-    settings, layout, rows, strength = fit.settings, fit.layout, fit.training.data.rows, fit.training.scale_prior
+    settings, layout, rows, scale_prior = fit.settings, fit.layout, fit.training.data.rows, fit.training.scale_prior
     prior, likelihood = settings.prior, settings.likelihood
     steps = {
         "centred": layout.intercept,
@@ -65,8 +55,8 @@ def model_lines(fit: Trained) -> list[tuple[str, str]]:
         "offset": fit.encoding.offset is not None,
         "u[group]": fit.group,
         "X·w": True,
+        "rho·(the last row's residual)": fit.ordered,
     }
-    parts["rho·(the last row's residual)"] = fit.ordered
     distribution = likelihood.statement.format(eta=" + ".join(part for part, present in parts.items() if present))
     lines = [("y", f"~ {distribution}, and the columns of X {scaling}")]
     data = fit.training.data
@@ -86,13 +76,8 @@ def model_lines(fit: Trained) -> list[tuple[str, str]]:
         lines.append(("", "a row whose gap was filled counts for less, by the doubt about its value"))
     elif np.any(rows.precisions != 1) and not is_rate:
         why = ", and is lower where a gap was filled" if fit.encoding.imputer and fit.encoding.imputer.effects else ""
-        lines.append(
-            (
-                "",
-                f"each row's variance is sigma² over its precision, which averages "
-                f"{number(data.factor.precision)}{why}",
-            )
-        )
+        average = number(data.factor.precision)
+        lines.append(("", f"each row's variance is sigma² over its precision, which averages {average}{why}"))
     if layout.intercept:
         lines.append(("intercept", "~ flat"))
     if fit.group:
@@ -103,15 +88,15 @@ def model_lines(fit: Trained) -> list[tuple[str, str]]:
     for name, own in likelihood.parameters.items():
         given = likelihood.fixed.get(name)
         lines.append((name, f"~ {own.prior}" if given is None else f"= {number(given, 6)}, as given"))
-    lines.append(("w[j]", "~ flat" if strength.tau == FLAT else f"~ {likelihood.formula(prior.statement)}"))
+    lines.append(("w[j]", "~ flat" if scale_prior.tau == FLAT else f"~ {likelihood.formula(prior.statement)}"))
     if exempt := [term for term, penalised in zip(fit.terms, layout.penalised, strict=True) if not penalised]:
         lines.append(("", f"except for {listed(exempt)}: flat"))
-    if strength.damping:
-        lines.append(("", f"times exp(−{number(strength.damping / 2)}·Σ eta²), which bounds the tails"))
+    if scale_prior.damping:
+        lines.append(("", f"times exp(−{number(scale_prior.damping / 2)}·Σ eta²), which bounds the tails"))
     lines += [
         (name, f"= {value:g}") for name, value in asdict(prior).items() if value and name in options_of(type(prior))
     ]
-    if strength.tau != FLAT:
+    if scale_prior.tau != FLAT:
         lines.append(("tau·√max(k, 1)" if prior.sparse and settings.learned else "tau", _tau(fit)))
     if not fit.has_mode:
         return [*lines, ("MAP", f"none: {prior.no_mode}")]
@@ -120,7 +105,10 @@ def model_lines(fit: Trained) -> list[tuple[str, str]]:
         [f"{name} = {number(value, 6)}" for name, value in (fit.point.parameters | {"tau": fit.scale}).items()]
     )
     solved = f"minimises {objective}, with alpha = {formula} = {number(fit.alpha, 6)}"
-    solved += ", on the whitened rows" if fit.ordered else ", and each u at its best" if fit.group else ""
+    if fit.ordered:
+        solved += ", on the whitened rows"
+    elif fit.group:
+        solved += ", and each u at its best"
     if 0 < fit.l1_ratio < 1:
         solved += f" and l1_ratio = {share(fit.l1_ratio)}"
     return [*lines, ("MAP", f"the mode in w at {held}"), ("", solved)]
@@ -138,7 +126,5 @@ def _tau(fit: Trained) -> str:
     if settings.scale is not None:
         return f"= {number(settings.scale, 6)}, as given"
     origin = "chosen by cross-validation" if settings.alpha == "cv" else "given"
-    return (
-        f"such that {settings.likelihood.formula(settings.prior.penalised().alpha_formula)} is the alpha that was "
-        f"{origin}"
-    )
+    formula = settings.likelihood.formula(settings.prior.penalised().alpha_formula)
+    return f"such that {formula} is the alpha that was {origin}"

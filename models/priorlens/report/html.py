@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import jinja2
 from markupsafe import Markup, escape
 
-from priorlens.wording import level_name, printable
+from priorlens.wording import counted, listed, printable
 
 if TYPE_CHECKING:
     from priorlens.report.plot_style import Canvas
@@ -23,11 +23,14 @@ def render(template: str, **values: Any) -> str:
 
 def scripts(with_plotly: bool) -> dict[str, Markup]:
     """The page's programs, by the hashes that let them, and nothing else, run."""
-    texts = [files("priorlens.report").joinpath("templates/page.js").read_text(encoding="utf-8")]
+    folder = files("priorlens.report") / "templates"
+    texts = [(folder / "page.js").read_text(encoding="utf-8")]
     if with_plotly:
         from plotly.offline import get_plotlyjs
 
-        texts.insert(0, get_plotlyjs())
+        # The bundle only names its licence, whose text must go with every copy.
+        licence = (folder / "plotly_licence.txt").read_text(encoding="utf-8")
+        texts.insert(0, f"/*!\n{licence}*/\n{get_plotlyjs()}")
     return {b64encode(sha256(text.encode()).digest()).decode(): Markup(text) for text in texts}
 
 
@@ -60,7 +63,7 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
         finalize=lambda value: printable(value) if type(value) is str and not value.isprintable() else value,
     )
-    environment.filters["level"] = level_name
+    environment.filters |= {"counted": counted, "listed": listed}
     environment.filters["css_text"] = lambda text: re.sub(r"[^\w -]", lambda found: f"\\{ord(found[0]):x} ", text)
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     return environment

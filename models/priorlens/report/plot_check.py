@@ -16,16 +16,16 @@ MOST_MARKED, FLOOR = 20, 1e-17
 
 
 def draw_check(each: Sequence[tuple[Result, Verification, PenaltySpread | None, Vector]]) -> Canvas:
-    """With each fit come its check, any path, and the coefficients from the plain `find_MAP`."""
-    title = [_finding(fit, check, plain) for fit, check, _, plain in each]
+    """With each fit come its check, any path, and the coefficients from an unaided `find_MAP`."""
+    title = [_finding(fit, check, unaided) for fit, check, _, unaided in each]
     has_paths = all(spread is not None for _, _, spread, _ in each)
     with canvas(title, 5.6 if has_paths else 2.9) as figure:
-        heights = [1.7, 1][not has_paths :]
+        heights = [1.7, 1] if has_paths else [1]
         grid = figure.subplots(len(heights), len(each), sharey="row", height_ratios=heights, squeeze=False)
         order = by_importance(each[-1][0])
-        for axes, (fit, check, spread, plain) in zip(grid.T, each, strict=True):
-            solver, pymc = (answer.to_numpy()[: len(plain)] * fit.term_sd for answer in (check.solver, check.pymc))
-            answers = {"PyMC's mode": pymc[order], "plain find_MAP": (plain * fit.term_sd)[order]}
+        for axes, (fit, check, spread, unaided) in zip(grid.T, each, strict=True):
+            solver, pymc = (answer.to_numpy()[: len(unaided)] * fit.term_sd for answer in (check.solver, check.pymc))
+            answers = {"PyMC's mode": pymc[order], "plain find_MAP": (unaided * fit.term_sd)[order]}
             if has_paths and spread is not None:
                 draw_path(axes[0], fit, spread, order[:NAMED_TERMS], is_last=fit is each[-1][0])
                 axes[0].set(xlabel="alpha", title=f"{fit.settings.prior.label}: the solver's path")
@@ -56,11 +56,11 @@ def _mark(axes: Axes, fit: Result, x: Vector, y: Vector, label: str) -> None:
         axes.plot(x, y, "o", color=fit.settings.prior.colour, mfc="none", ms=6, label=label, zorder=4)
 
 
-def _finding(fit: Result, check: Verification, plain: Vector) -> str:
-    name, solver = fit.settings.prior.label, check.solver.to_numpy()[: len(plain)]
+def _finding(fit: Result, check: Verification, unaided: Vector) -> str:
+    name, solver = fit.settings.prior.label, check.solver.to_numpy()[: len(unaided)]
     if not check.agrees:
         return f"{name}: the check failed, so PyMC's mode is not confirmed"
     if not (zeros := int(np.sum(solver == 0))):
         return f"{name}: PyMC's mode is the solver's answer"
-    found = int(np.sum(plain[solver == 0] == 0))
+    found = int(np.sum(unaided[solver == 0] == 0))
     return f"{name}: PyMC's mode is the solver's answer. Zeros: {zeros:,}; by plain find_MAP: {found or 'none'}"

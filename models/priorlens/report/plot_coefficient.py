@@ -8,7 +8,17 @@ from matplotlib.axes import Axes
 from priorlens.errors import InputError
 from priorlens.evaluation.discarded import Zeros, by_importance
 from priorlens.fitting.result import Result
-from priorlens.report.plot_style import GREY, INK, PALE, Canvas, canvas, density, headline, legend_below, plain
+from priorlens.report.plot_style import (
+    GREY,
+    INK,
+    Canvas,
+    canvas,
+    density,
+    effect_label,
+    headline,
+    legend_below,
+    name_rows,
+)
 from priorlens.wording import counted, level_name, percent, suggestion
 
 MOST_TERMS = 24
@@ -28,7 +38,8 @@ def draw_coefficients(each: Sequence[tuple[Result, Zeros]], terms: Sequence[str]
         )
         for axes, (fit, found) in zip(grid.T, each, strict=True):
             _draw_terms(axes[0], fit, shown, found, level)
-            axes[0].set_title(fit.settings.prior.label + f": {len(shown)} of {count:,} terms" * (len(shown) < count))
+            share = f": {len(shown)} of {count:,} terms" if len(shown) < count else ""
+            axes[0].set_title(fit.settings.prior.label + share)
             if overview:
                 _draw_overview(axes[1], fit)
         legend_below(figure, 4)
@@ -42,7 +53,8 @@ def _finding(fit: Result, found: Zeros, level: float) -> str:
         judge = "a posterior with the strength learned" if found.refitted else "the posterior"
         doubted = count - len(found.named("supported"))
         if doubted:
-            which = f"{doubted:,} of them" if doubted < count else "it" if count == 1 else "them"
+            all_of_them = "it" if count == 1 else "them"
+            which = f"{doubted:,} of them" if doubted < count else all_of_them
             return f"the MAP has {counted(count, 'exact zero')}, and {judge} does not support {which}"
         if found.share > 0.25:
             return f"the MAP's {count:,} zeros are each small, but together {percent(found.share)} of all effects"
@@ -71,7 +83,6 @@ def _draw_terms(axes: Axes, fit: Result, shown: list[int], found: Zeros, level: 
     colour, sd = fit.settings.prior.colour, fit.term_sd[shown]
     table = fit.effects(level).iloc[shown][["map", "mean", "lower", "upper"]].mul(sd, axis=0)
     rows = -np.arange(len(shown))
-    axes.axvline(0, color=PALE, lw=1, zorder=0)
     for row, index in zip(rows, shown, strict=True):
         x, height = density(fit.effect_draws(np.array([index]))[:, 0] * fit.term_sd[index])
         axes.fill_between(x, row, row + 0.72 * height, color=colour, alpha=0.3, lw=0)
@@ -85,13 +96,10 @@ def _draw_terms(axes: Axes, fit: Result, shown: list[int], found: Zeros, level: 
         verdict = found.table.loc[name, "verdict"]
         ink = GREY if verdict == "supported" else INK
         axes.text(1.01, row, f"zero {verdict}", transform=axes.get_yaxis_transform(), va="center", color=ink, size=8)
-    axes.set_yticks(rows, [plain(name) for name in table.index])
+    name_rows(axes, rows, table.index)
     axes.set_ylim(rows[-1] - 0.5, 0.9)
-    axes.tick_params(axis="y", length=0)
     axes.spines["left"].set_visible(False)
-    axes.set_xlabel(
-        f"change in {plain(fit.settings.likelihood.eta_name(fit.target), 40)}\nfor one standard deviation of the term"
-    )
+    axes.set_xlabel(effect_label(fit))
 
 
 def _draw_overview(axes: Axes, fit: Result) -> None:

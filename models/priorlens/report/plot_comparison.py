@@ -1,4 +1,4 @@
-"""Fits side by side, and the search for a short list of terms."""
+"""Fits side by side, and the loss along a projection-predictive selection."""
 
 import numpy as np
 from matplotlib.ticker import MaxNLocator
@@ -7,7 +7,7 @@ from priorlens.distributions.registry import PRIORS
 from priorlens.evaluation.comparison import Comparison
 from priorlens.evaluation.projection import Projection
 from priorlens.fitting.result import Result
-from priorlens.report.plot_style import GREY, INK, PALE, Canvas, canvas, plain, tame_range
+from priorlens.report.plot_style import GREY, INK, Canvas, canvas, escaped, name_rows, tame_range
 from priorlens.wording import counted, number
 
 
@@ -17,7 +17,6 @@ def comparison(found: Comparison) -> Canvas:
     title = f"{found.best} predicts new rows best" if found.best else "No prior clearly predicts new rows best"
     with canvas(title, 1.2 + 0.3 * len(table)) as figure:
         axes = figure.subplots()
-        axes.axvline(0, color=PALE, lw=1, zorder=0)
         low, high = tame_range(table["difference"].to_numpy(), 2 * table["difference_se"].to_numpy(), 50)
         axes.set_xlim(low - 0.05 * (high - low), high + 0.05 * (high - low))
         for row, line in enumerate(table.itertuples()):
@@ -30,12 +29,9 @@ def comparison(found: Comparison) -> Canvas:
             else:
                 axes.plot(low, -row, "<", color=colour, mfc=face)
                 axes.annotate(number(line.difference), (low, -row), (6, 0), textcoords="offset points", va="center")
-        axes.set_yticks(-np.arange(len(table)), [plain(str(name), 40) for name in table.index])
-        axes.set(
-            ylim=(0.5 - len(table), 0.5),
-            xlabel=f"log density of held-out rows, minus that of {plain(str(table.index[0]))}",
-        )
-        axes.tick_params(axis="y", length=0)
+        name_rows(axes, -np.arange(len(table)), table.index, 40)
+        axes.set_ylim(0.5 - len(table), 0.5)
+        axes.set_xlabel(f"log density of held-out rows, minus that of {escaped(str(table.index[0]))}")
     return figure
 
 
@@ -50,14 +46,12 @@ def draw_projection(fit: Result, found: Projection) -> Canvas:
         axes.axhline(0, color=GREY, lw=0.8)
         axes.errorbar(curve.index + found.exempt, curve["excess"], curve["se"], fmt="o-", color=colour, ms=3.5, lw=1)
         axes.axvline(size, color=INK, lw=1, ls="--")
-        # The shortest lists can be so bad that they would flatten the rest.
+        # The smallest submodels can be so bad that they would flatten the rest.
         near = curve.iloc[(size - found.exempt) // 2 :]
         low, high = min((near["excess"] - near["se"]).min(), 0.0), (near["excess"] + near["se"]).max()
         if 0 < 3 * (high - low) < curve["excess"].max():
             axes.set_ylim(low - 0.2 * (high - low), high + 2 * (high - low))
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-        axes.set(
-            xlabel="number of terms",
-            ylabel=f"held-out {fit.settings.likelihood.mean_loss}\nabove the posterior's, ± 1 se",
-        )
+        axes.set_xlabel("number of terms")
+        axes.set_ylabel(f"held-out {fit.settings.likelihood.mean_loss}\nabove the posterior's, ± 1 se")
     return figure

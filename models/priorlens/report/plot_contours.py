@@ -6,12 +6,6 @@ from priorlens.numerics.arrays import Matrix, Vector
 from priorlens.numerics.problem import Penalty
 
 
-def circle(points: int) -> Matrix:
-    """With one more than a multiple of 4 points, it has a diamond's corners among them."""
-    angle = np.linspace(0, 2 * np.pi, points)
-    return np.column_stack([np.cos(angle), np.sin(angle)])
-
-
 def ellipse(curvature: Matrix, slope: Vector, mode: Vector, points: int, further: float = 0.0) -> Matrix:
     """The likelihood's contour through the mode, or `further` out by a share of its radius. Points crowd there."""
     # Twin columns have no ellipse, only parallel lines: a very long ellipse draws the same.
@@ -24,8 +18,9 @@ def ellipse(curvature: Matrix, slope: Vector, mode: Vector, points: int, further
 
 
 def ball(penalty: Penalty, height: float, points: int) -> Matrix:
-    """Where the penalty reaches `height`."""
-    directions = circle(points)
+    """The contour on which the penalty is `height`. With 4k + 1 points, a diamond's corners are among them."""
+    angle = np.linspace(0, 2 * np.pi, points)
+    directions = np.column_stack([np.cos(angle), np.sin(angle)])
     slope = penalty.l1 * np.abs(directions).sum(axis=1)
     radius = 2 * height / (slope + np.sqrt(slope**2 + 2 * penalty.l2 * height)) if height else np.zeros(points)
     return np.asarray(directions * radius[:, None])

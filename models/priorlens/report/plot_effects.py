@@ -5,7 +5,7 @@ import numpy as np
 from priorlens.evaluation.discarded import by_importance
 from priorlens.findings.effects import Effects
 from priorlens.fitting.result import Result
-from priorlens.report.plot_style import GREY, PALE, PALETTE, Canvas, canvas, legend_below, plain
+from priorlens.report.plot_style import GREY, PALETTE, Canvas, canvas, effect_label, legend_below, name_rows
 from priorlens.wording import counted, level_name
 
 MOST_TERMS, WIDTH = 12, 5.6
@@ -19,24 +19,24 @@ def draw_effects(fit: Result, effects: Effects, level: float) -> Canvas:
     shown = list(dict.fromkeys([*map(places.__getitem__, effects.named), *others]))[:MOST_TERMS]
     count = len(effects.named)
     title = f"{counted(count, 'term')} of {len(places):,} {'has' if count == 1 else 'have'} a clear sign"
-    title = title + f": the {MOST_TERMS} largest" * (count > MOST_TERMS) if count else "No single term has a clear sign"
+    if count > MOST_TERMS:
+        title += f": the {MOST_TERMS} largest"
+    elif not count:
+        title = "No single term has a clear sign"
     table = fit.effects(level).iloc[shown][["mean", "lower", "upper"]].mul(fit.term_sd[shown], axis=0)
     with canvas(title, 1.5 + 0.24 * len(shown)) as figure:
         figure.set_figwidth(WIDTH)
         axes = figure.subplots()
-        axes.axvline(0, color=PALE, lw=1, zorder=0)
         for row, line in enumerate(table.itertuples()):
             sign = effects.named.get(str(line.Index), "not clear")
             colour = {"higher": PALETTE[2], "lower": "#5D3A9B"}.get(sign, GREY)
             axes.hlines(-row, line.lower, line.upper, color=colour, lw=2)
             axes.plot(line.mean, -row, "o", color=colour, mfc="white" if colour == GREY else colour, label=sign)
-        axes.set_yticks(-np.arange(len(shown)), [plain(name, 28) for name in table.index])
+        name_rows(axes, -np.arange(len(shown)), table.index, 28)
         axes.set_ylim(0.4 - max(len(shown), 1), 0.6)
-        axes.tick_params(axis="y", length=0)
         axes.spines["left"].set_visible(False)
         axes.locator_params(axis="x", nbins=5)
-        eta = plain(fit.settings.likelihood.eta_name(fit.target), 40)
-        axes.set_xlabel(f"change in {eta}\nfor one standard deviation of the term, with a {level_name(level)} interval")
+        axes.set_xlabel(f"{effect_label(fit)}, with a {level_name(level)} interval")
         if shown:
             legend_below(figure, 3)
     return figure

@@ -1,28 +1,32 @@
-"""A `Scene` drawn twice: as a Plotly figure with a slider, and as a still picture."""
+"""The explorer: each prior's panels as one Plotly figure, with a slider for alpha."""
 
 import html
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib.colors import to_rgb
 
+from priorlens.evaluation.discarded import Pair, PenaltySpread
+from priorlens.fitting.training import Trained
 from priorlens.numerics.arrays import Vector
-from priorlens.report.plot_scene import SIDE, Mark, Panel, Scene
-from priorlens.report.plot_style import INK, PALE, Canvas, canvas, log_ticks, plain
+from priorlens.report.plot_scene import SIDE, Mark, Panel, scene
+from priorlens.report.plot_style import INK, PALE
 
 BETWEEN_ROWS, GAP = 62, 0.1
 
 
-def interactive(scene: Scene) -> dict[str, Any]:
+def draw_explorer(each: Sequence[tuple[Trained, PenaltySpread]], pair: Pair | None, level: float) -> dict[str, Any]:
     """Plotly's `data` and `layout`. Each step of the slider holds the numbers that it shows."""
+    grid, labels = scene(each, pair, level)
     traces: list[dict[str, Any]] = []
     moving, notes = {}, []
     layout: dict[str, Any] = {}
-    rows, columns = len(scene.columns[0]), len(scene.columns)
-    heights = [panel.pixels + BETWEEN_ROWS for panel in scene.columns[0]]
-    for column, panels in enumerate(scene.columns):
+    rows, columns = len(grid[0]), len(grid)
+    heights = [panel.pixels + BETWEEN_ROWS for panel in grid[0]]
+    for column, panels in enumerate(grid):
         for row, panel in enumerate(panels):
-            key = str(column * rows + row + 1) * bool(column + row)
+            key = str(column * rows + row + 1) if column or row else ""  # Plotly's first axes have no number
             left, top = column * (1 + GAP) / columns, 1 - sum(heights[:row]) / sum(heights)
             bottom = top - (heights[row] - BETWEEN_ROWS) / sum(heights)
             domains = [left, min(left + (1 + GAP) / columns - GAP, 1.0)], [bottom, top]
@@ -40,7 +44,7 @@ def interactive(scene: Scene) -> dict[str, Any]:
         return {"label": label, "method": "restyle", "args": [{"x": x, "y": y}, list(moving)]}
 
     slider = {
-        "steps": [step(*each) for each in enumerate(scene.labels)],
+        "steps": [step(index, label) for index, label in enumerate(labels)],
         "active": SIDE,
         "currentvalue": {"prefix": "alpha: ", "font": {"size": 14, "color": INK}},
         "font": {"color": "rgba(0,0,0,0)", "size": 1},
@@ -72,18 +76,19 @@ def _numbers(values: Vector) -> list[float | None]:
 
 
 def _axes(panel: Panel, key: str, domains: tuple[list[float], list[float]], is_first: bool) -> list[dict[str, Any]]:
-    usual = {"fixedrange": True, "showgrid": False, "zerolinecolor": PALE, "automargin": True, "constrain": "domain"}
-    x, y = (
-        {**usual, "domain": domain, "anchor": other + key, "range": list(limits)}
-        | {"title": {"text": _text(label), "standoff": 3, "font": {"size": 11}}}
-        for domain, other, limits, label in zip(
-            domains,
-            "yx",
-            (panel.xlim, panel.ylim),
-            (panel.xlabel, panel.ylabel * (is_first or panel.square)),
-            strict=True,
-        )
-    )
+    def axis(domain: list[float], anchor: str, limits: tuple[float, float], label: str) -> dict[str, Any]:
+        style = {
+            "fixedrange": True,
+            "showgrid": False,
+            "zerolinecolor": PALE,
+            "automargin": True,
+            "constrain": "domain",
+        }
+        title = {"text": _text(label), "standoff": 3, "font": {"size": 11}}
+        return {**style, "domain": domain, "anchor": anchor, "range": list(limits), "title": title}
+
+    x = axis(domains[0], f"y{key}", panel.xlim, panel.xlabel)
+    y = axis(domains[1], f"x{key}", panel.ylim, panel.ylabel if is_first or panel.square else "")
     if panel.log_x:
         x |= {"type": "log", "range": np.log10(panel.xlim).tolist(), "exponentformat": "power", "nticks": 5}
         x |= {"dtick": 1} if 30 < panel.xlim[1] / panel.xlim[0] < 1e6 else {}
@@ -106,26 +111,3 @@ def _trace(mark: Mark) -> dict[str, Any]:
         "point": {"mode": "markers", "marker": {"color": mark.colour, "symbol": "diamond"}, "hoverinfo": "x+y"},
     }
     return {"type": "scatter", "x": x, "y": y, **styles[mark.kind]}
-
-
-def still(scene: Scene) -> Canvas:
-    rows = len(scene.columns[0])
-    with canvas(f"The explorer, at the alpha of each fit: {scene.labels[SIDE]}", 0.4 + 2 * rows) as figure:
-        grid = figure.subplots(
-            rows, len(scene.columns), squeeze=False, height_ratios=[each.pixels for each in scene.columns[0]]
-        )
-        for axes, panel in zip(grid.T.ravel(), (each for column in scene.columns for each in column), strict=True):
-            for mark in panel.marks:
-                x, y = mark.at(SIDE)
-                if mark.kind == "area":
-                    axes.fill(x, y, color=mark.colour, alpha=0.3)
-                thick = {"lw": 6, "alpha": 0.3, "solid_capstyle": "butt"} if mark.kind == "bar" else {"lw": 1.1}
-                axes.plot(x, y, "D" if mark.kind == "point" else "-", color=mark.colour, ms=3.5, **thick)
-            axes.set(title=plain(panel.title, None), xlabel=plain(panel.xlabel), ylabel=plain(panel.ylabel))
-            axes.set(xscale="log" if panel.log_x else "linear", xlim=panel.xlim, ylim=panel.ylim)
-            axes.set_box_aspect(1 if panel.square else None)
-            if panel.log_x:
-                log_ticks(axes.xaxis)
-            if panel.ticks:
-                axes.set_yticks(-np.arange(len(panel.ticks)), map(plain, panel.ticks))
-    return figure

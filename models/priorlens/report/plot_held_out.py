@@ -10,7 +10,7 @@ from priorlens.evaluation.held_out import HeldOut
 from priorlens.fitting.result import Result
 from priorlens.numerics.arrays import Vector
 from priorlens.report.plot_probability import draw_probabilities
-from priorlens.report.plot_style import GREY, INK, Canvas, canvas, headline, plain, tame_range
+from priorlens.report.plot_style import GREY, INK, Canvas, canvas, escaped, headline, tame_range
 from priorlens.wording import level_name, number, percent
 
 
@@ -29,7 +29,7 @@ def draw_held_out(each: Sequence[tuple[Result, HeldOut]]) -> Canvas:
     panels = {
         "coverage": f"coverage (dashed: {level_name(level)})",
         "log_score": "log score (higher is better)",
-        "rmse": f"RMSE of {plain(first.target, 16)}",
+        "rmse": f"RMSE of {escaped(first.target, 16)}",
     }
     rows = -np.arange(len(table)) - 0.5 * np.cumsum(table.index == "posterior")
     with canvas([headline(fit, _finding(found)) for fit, found in each], 1.4 + 0.36 * len(table)) as figure:
@@ -65,7 +65,8 @@ def _draw_scores(axes: Axes, rows: Vector, table: pd.DataFrame, score: str) -> N
     low, high = tame_range(values, reach, np.inf if score == "coverage" else 10)
     for row, value, noise, colour in zip(rows, values, reach, table["colour"], strict=True):
         shown = min(max(value, low), high)
-        marker = "o" if shown == value else "<" if value < low else ">"
+        arrow = "<" if value < low else ">"
+        marker = "o" if shown == value else arrow
         axes.errorbar(shown, row, xerr=noise if shown == value else None, fmt=marker, color=colour, ms=5, lw=1.2)
         text = percent(value / 100) if score == "coverage" else number(value)
         axes.annotate(text, (shown, row), (0, 6), textcoords="offset points", ha="center", size=8)

@@ -5,12 +5,12 @@ import numpy as np
 from priorlens.evaluation.model_checks import FAULTS, ModelCheck
 from priorlens.fitting.result import Result
 from priorlens.report.plot_probability import draw_calibration
-from priorlens.report.plot_style import GREY, INK, PALE, Canvas, canvas, plain
+from priorlens.report.plot_style import GREY, INK, PALE, Canvas, canvas, escaped
 from priorlens.wording import listed
 
 
 def draw_model_check(fit: Result, found: ModelCheck) -> Canvas:
-    colour, target = fit.settings.prior.colour, plain(fit.target, 18)
+    colour, target = fit.settings.prior.colour, escaped(fit.target, 18)
     finding = listed([FAULTS[name] for name in found.problems], 3) or "the checks find no clear fault in the model"
     with canvas(finding, 3.1, fit) as figure:
         if found.calibration is not None:

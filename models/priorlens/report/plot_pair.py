@@ -10,7 +10,7 @@ from priorlens.fitting.result import Result
 from priorlens.numerics.arrays import Vector
 from priorlens.numerics.problem import Penalty
 from priorlens.report.plot_contours import ball, ellipse
-from priorlens.report.plot_style import GREY, INK, PALE, Canvas, canvas, headline, legend_below, plain
+from priorlens.report.plot_style import GREY, INK, PALE, Canvas, canvas, escaped, headline, legend_below, thinned
 from priorlens.wording import number, printable
 
 MOST_DRAWS = 2000
@@ -43,7 +43,7 @@ def _frame(axes: Axes, found: Pair, mode: Vector, suffix: str) -> None:
     axes.axvline(0, color=PALE, lw=0.8, zorder=0)
     if found.penalty is not None:
         axes.plot(*mode, "D", color=INK, mec="white", ms=7, zorder=5, label="MAP")
-    axes.set(xlabel=plain(found.terms[0], 30) + suffix, ylabel=plain(found.terms[1], 30) + suffix, box_aspect=1)
+    axes.set(xlabel=escaped(found.terms[0], 30) + suffix, ylabel=escaped(found.terms[1], 30) + suffix, box_aspect=1)
     axes.locator_params(nbins=5)
 
 
@@ -51,7 +51,7 @@ def _draw_draws(axes: Axes, fit: Result, found: Pair) -> None:
     prior, indices = fit.settings.prior, list(found.indices)
     draws, mode = fit.coef_draws[:, indices], fit.point.coef[indices]
     _frame(axes, found, mode, "")
-    some = draws[:: -(-len(draws) // MOST_DRAWS)]
+    some = draws[thinned(len(draws), MOST_DRAWS)]
     axes.plot(*some.T, "o", color=prior.colour, ms=2.2, mew=0, alpha=0.3, rasterized=True, zorder=1, label="draws")
     axes.plot(*draws.mean(axis=0), "o", color=prior.colour, mec="white", ms=8, zorder=4, label="posterior mean")
     low, high = np.quantile(some, [0.001, 0.999], axis=0)
@@ -70,8 +70,10 @@ def _draw_geometry(axes: Axes, fit: Result, found: Pair, penalty: Penalty) -> No
     for further in (3.0, 2.0, 1.0, 0.0):
         line = ellipse(found.curvature, found.slope, mode, 361, further)
         axes.plot(*line.T, color=GREY, lw=0.6 if further else 1.3, zorder=2, label="likelihood contours")
+    if not any(penalty):
+        return
     through = float(penalty.value(mode))
-    for multiple in (0.5, 1.5, 1.0) if any(penalty) else ():
+    for multiple in (0.5, 1.5, 1.0):
         line = ball(penalty, multiple * (through or float(penalty.value(np.array([reach / 2, 0.0])))), 361)
         width = 1.4 if multiple == 1 and through else 0.6
         axes.plot(*line.T, color=colour, ls="--", lw=width, zorder=3, label="prior contours")

@@ -16,10 +16,10 @@ from priorlens.report.plot_style import (
     Canvas,
     canvas,
     density,
+    escaped,
     headline,
     legend_below,
     log_ticks,
-    plain,
 )
 from priorlens.wording import level_name, number
 
@@ -59,7 +59,7 @@ def _draw_loss(axes: Axes, fit: Result, spread: PenaltySpread) -> float:
     name, (low, loss, high) = fit.settings.likelihood.shown_loss(band)
     axes.fill_between(curve.values, low, high, color=PALE, alpha=0.6, lw=0)
     axes.plot(curve.values, loss, color=GREY)
-    axes.set(xlabel="alpha", ylabel=f"cross-validated\n{name} of\n{plain(fit.target, 18)}, ± 1 se")
+    axes.set(xlabel="alpha", ylabel=f"cross-validated\n{name} of\n{escaped(fit.target, 18)}, ± 1 se")
     return float(1.5 * max(high[0], 2 * high.min()))
 
 
@@ -91,9 +91,9 @@ def draw_path(axes: Axes, fit: Result, spread: PenaltySpread, named: Indices, is
     if is_last:
         legend = axes.legend(lines, ["term"] * len(lines), loc="upper left", bbox_to_anchor=(1, 1))
         for text, index in zip(legend.get_texts(), named, strict=True):
-            text.set_text(plain(fit.terms[index], 20))  # set afterwards: a legend drops labels that start with _
+            text.set_text(escaped(fit.terms[index], 20))  # set afterwards: a legend drops labels that start with _
     axes.set(xscale="log", xlim=spread.alphas[[-1, 0]])
     log_ticks(axes.xaxis)
-    axes.set_ylabel(f"change in {plain(fit.settings.likelihood.eta_name(fit.target), 36)}\nfor one sd of the term")
-    some = f": {len(others) + len(named)} of {len(fit.terms):,} paths" * (len(fit.terms) > MOST_TERMS)
+    axes.set_ylabel(f"change in {escaped(fit.settings.likelihood.eta_name(fit.target), 36)}\nfor one sd of the term")
+    some = f": {len(others) + len(named)} of {len(fit.terms):,} paths" if len(fit.terms) > MOST_TERMS else ""
     axes.set_title(fit.settings.prior.label + some)

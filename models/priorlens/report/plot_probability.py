@@ -3,12 +3,12 @@
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from scipy.special import logit
+from scipy.special import expit, logit
 
 from priorlens.evaluation.calibration import SURE, calibration, sure_rows
 from priorlens.evaluation.held_out import HeldOut
 from priorlens.fitting.result import Result
-from priorlens.report.plot_style import GREY, INK, PALE, Canvas, canvas, plain
+from priorlens.report.plot_style import GREY, INK, PALE, Canvas, canvas, escaped, thinned
 from priorlens.wording import counted, level_name, percent
 
 MOST_ROWS = 400
@@ -40,28 +40,17 @@ def draw_calibration(axes: Axes, fit: Result, bins: pd.DataFrame, colour: str, l
             predicted, (predicted - reach).clip(0), (predicted + reach).clip(upper=1), color=PALE, alpha=0.6, lw=0
         )
         axes.axline((0, 0), slope=1, color=GREY, lw=0.8, ls="--")
-    axes.plot(
-        predicted,
-        bins["observed"],
-        "o-",
-        color=colour,
-        ms=4 if with_noise else 2.5,
-        lw=1.4 if with_noise else 0.8,
-        label=label,
-    )
-    event = plain(fit.settings.likelihood.mean_name(fit.target).removeprefix("the "), 44)
-    axes.set(
-        title="Calibration (grey: ± 2 se)",
-        xlabel=f"predicted {event}",
-        ylabel="share of held-out rows with it",
-    )
+    size, width = (4, 1.4) if with_noise else (2.5, 0.8)
+    axes.plot(predicted, bins["observed"], "o-", color=colour, ms=size, lw=width, label=label)
+    event = escaped(fit.settings.likelihood.mean_name(fit.target).removeprefix("the "), 44)
+    axes.set(title="Calibration (grey: ± 2 se)", xlabel=f"predicted {event}", ylabel="share of held-out rows with it")
 
 
 def _draw_rows(axes: Axes, found: HeldOut, colour: str) -> None:
-    every = -(-len(found.weights) // MOST_ROWS)
-    posterior = logit(found.scores["posterior"][["mean", "lower", "upper"]].iloc[::every].clip(EXTREME, 1 - EXTREME))
-    point = logit(found.scores["map"]["mean"].to_numpy()[::every].clip(EXTREME, 1 - EXTREME))
-    wrong = (point > 0) != (found.rows.y[::every] > 0.5)
+    some = thinned(len(found.weights), MOST_ROWS)
+    posterior = logit(found.scores["posterior"][["mean", "lower", "upper"]].iloc[some].clip(EXTREME, 1 - EXTREME))
+    point = logit(found.scores["map"]["mean"].to_numpy()[some].clip(EXTREME, 1 - EXTREME))
+    wrong = (point > 0) != (found.rows.y[some] > 0.5)
     label = f"posterior mean and {level_name(found.level)} interval"
     axes.vlines(point, posterior["lower"], posterior["upper"], color=colour, lw=0.6, alpha=0.25)
     axes.plot(point, posterior["mean"], "o", color=colour, ms=2.5, mew=0, label=label)
@@ -76,7 +65,7 @@ def _draw_rows(axes: Axes, found: HeldOut, colour: str) -> None:
         low, high = axis.get_view_interval()
         shown = ticks[(low <= logit(ticks)) & (logit(ticks) <= high)]
         if len(shown) < 3:
-            shown = 1 / (1 + np.exp(-np.linspace(low, high, 5)[1:-1]))
+            shown = expit(np.linspace(low, high, 5)[1:-1])
         axis.set_ticks(logit(shown), [f"{100 * tick:.{5 if tick > 0.99 else 2}g}%" for tick in shown], size=8)
     axes.legend(loc="upper left")
     axes.set(title="Each row, on a scale of log odds", xlabel="the MAP's probability", ylabel="the posterior's")

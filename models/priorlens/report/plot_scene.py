@@ -43,15 +43,13 @@ class Panel(NamedTuple):
     pixels: int = 115
 
 
-class Scene(NamedTuple):
-    """`columns` has each prior's panels, and `labels` the alphas of each step."""
+def scene(
+    each: Sequence[tuple[Trained, PenaltySpread]], pair: Pair | None, level: float
+) -> tuple[list[list[Panel]], list[str]]:
+    """A column of panels for each fit, and a label for each step of the slider.
 
-    columns: list[list[Panel]]
-    labels: list[str]
-
-
-def scene(each: Sequence[tuple[Trained, PenaltySpread]], pair: Pair | None, level: float) -> Scene:
-    """The fits are of the same rows. `pair` names the two terms of the plane, if there are two."""
+    The fits are of the same rows. `pair` names the two terms of the plane, if there are two.
+    """
     terms, columns, labels = by_importance(each[-1][0])[:MOST_TERMS], [], []
     for fit, spread in each:
         below = np.geomspace(spread.alphas[-1], fit.alpha, SIDE, endpoint=False)
@@ -62,7 +60,7 @@ def scene(each: Sequence[tuple[Trained, PenaltySpread]], pair: Pair | None, leve
             [_prior(fit, alphas), *plane, _path(fit, terms, alphas, coef), _posterior(fit, terms, coef, level)]
         )
         labels.append([f"{fit.settings.prior.label} {number(alpha, 2)}" for alpha in alphas.tolist()])
-    return Scene(columns, [", ".join(step) for step in zip(*labels, strict=True)])
+    return columns, [", ".join(step) for step in zip(*labels, strict=True)]
 
 
 def _moving(kind: str, colour: str, x: Array, y: Array) -> Mark:
@@ -91,7 +89,8 @@ def _plane(fit: Trained, pair: Pair, alphas: Vector, coef: Matrix) -> Panel:
     model, prior = fit.training.model, fit.settings.prior.penalised()
     design, places = model.quadratic(fit.point.points), np.cumsum(fit.layout.penalised)[list(pair.indices)] - 1
     problem, balls, ellipses = design.problem, [], []
-    columns, modes = problem.a[:, places], (fitted := design.to_fitted(coef))[:, places]
+    fitted = design.to_fitted(coef)
+    columns, modes = problem.a[:, places], fitted[:, places]
     for alpha, w, mode in zip(alphas.tolist(), fitted, modes, strict=True):
         l1, l2 = penalty = prior.penalty(alpha, model.weight)
         at_zero = np.clip(columns.T @ (problem.a @ w - problem.b), -l1, l1)
@@ -106,26 +105,13 @@ def _plane(fit: Trained, pair: Pair, alphas: Vector, coef: Matrix) -> Panel:
         Mark("point", INK, modes[:, :1], modes[:, 1:]),
     ]
     first, second = (printable(term, 22) for term in pair.terms)
-    return Panel(
-        "Where they touch",
-        first,
-        marks,
-        (-reach, reach),
-        (-reach, reach),
-        second,
-        square=True,
-        pixels=200,
-    )
+    return Panel("Where they touch", first, marks, (-reach, reach), (-reach, reach), second, square=True, pixels=200)
 
 
 def _path(fit: Trained, terms: Indices, alphas: Vector, coef: Matrix) -> Panel:
     effects, gap = (coef * fit.term_sd)[:, terms], np.full((1, len(terms)), np.nan)
-    lines = Mark(
-        "line",
-        fit.settings.prior.colour,
-        np.tile(np.append(alphas, np.nan), len(terms)),
-        np.vstack([effects, gap]).T.ravel(),
-    )
+    x = np.tile(np.append(alphas, np.nan), len(terms))
+    lines = Mark("line", fit.settings.prior.colour, x, np.vstack([effects, gap]).T.ravel())
     marks = [lines, _moving("point", INK, alphas[:, None], effects)]
     xlim = float(alphas[0] / 1.3), float(alphas[-1] * 1.3)
     return Panel("The point on the path", "alpha", marks, xlim, _around(effects), "effect of one sd", log_x=True)

@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from priorlens.complexity.selection import Curves, Scores
-from priorlens.report.plot_style import GREY, INK, PALE, PALETTE, Canvas, canvas, log_ticks, plain
+from priorlens.report.plot_style import GREY, INK, PALE, PALETTE, Canvas, canvas, escaped, log_ticks, thinned
 from priorlens.wording import printable
 
 PANELS = {
@@ -58,7 +58,7 @@ def _draw_criterion(axes: Axes, found: Scores, name: str) -> None:
         # An overfitted model's error can be thousands of times the best, which would flatten the rest.
         low, high = table["train_error"].min(), min(values.max(), 1.5 * max(values.dropna().iloc[0], 2 * values.min()))
         axes.set_ylim(low - 0.05 * (high - low), high + 0.08 * (high - low) or 1.0)
-        axes.set_ylabel(f"{found.loss} of {plain(found.target, 14)}")
+        axes.set_ylabel(f"{found.loss} of {escaped(found.target, 14)}")
     if name == "cv":
         axes.fill_between(table.index, values - table["cv_se"], values + table["cv_se"], color=colour, alpha=0.15, lw=0)
         axes.plot(
@@ -72,14 +72,14 @@ def polynomials(found: Scores, curves: Curves) -> Canvas:
     highest = found.table.index[-1]
     with canvas(printable(f"The chosen polynomials in {curves.column}, beside the most complex"), 3.4) as figure:
         axes = figure.subplots()
-        every = -(-len(curves.x) // 5000)
-        axes.plot(curves.x[::every], curves.y[::every], "o", color=GREY, ms=3.5, mew=0, alpha=0.7, rasterized=True)
+        some = thinned(len(curves.x), 5000)
+        axes.plot(curves.x[some], curves.y[some], "o", color=GREY, ms=3.5, mew=0, alpha=0.7, rasterized=True)
         axes.set(ylim=np.array(axes.get_ylim()) + np.ptp(curves.y) * np.array([-0.1, 0.1]))
         for degree in dict.fromkeys([*chosen, highest]):
             style = {"lw": 1.8} if degree in chosen else {"color": PALE, "lw": 1.2, "zorder": 1}
             axes.plot(
                 curves.grid, curves.fitted[:, found.table.index.get_loc(degree)], label=f"degree {degree}", **style
             )
-        axes.set(xlabel=plain(curves.column), ylabel=plain(found.target))
+        axes.set(xlabel=escaped(curves.column), ylabel=escaped(found.target))
         figure.legend(loc="outside right center")
     return figure

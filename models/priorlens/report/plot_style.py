@@ -1,9 +1,10 @@
 """The look that all figures share, without touching matplotlib's global state."""
 
 import io
+import math
 import textwrap
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
@@ -12,13 +13,14 @@ import matplotlib as mpl
 import numpy as np
 from cycler import cycler
 from matplotlib import font_manager
+from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 from scipy.ndimage import gaussian_filter1d
 
 from priorlens.fitting.result import Result
-from priorlens.numerics.arrays import Vector
+from priorlens.numerics.arrays import Indices, Vector
 from priorlens.wording import printable
 
 WIDTH = 8.0
@@ -71,7 +73,7 @@ def canvas(title: str | Sequence[str], height: float, fit: Result | None = None)
     text = "\n".join(textwrap.fill(line, 88) for line in lines)
     with mpl.rc_context(_style()):
         figure = Canvas(figsize=(WIDTH, height + 0.19 * (len(lines) - 1)), layout="constrained")
-        figure.suptitle(plain(text, None), x=0.01, ha="left", fontsize=10.5, fontweight="bold")
+        figure.suptitle(escaped(text, None), x=0.01, ha="left", fontsize=10.5, fontweight="bold")
         yield figure
 
 
@@ -81,14 +83,32 @@ def headline(fit: Result, finding: str) -> str:
 
 
 def legend_below(figure: Figure, columns: int) -> None:
-    """Of all the axes, with each label once."""
+    """Put one legend under the figure, with each label of its axes once."""
     keys = {label: key for axes in figure.axes for key, label in zip(*axes.get_legend_handles_labels(), strict=True)}
     figure.legend(keys.values(), keys, loc="outside lower center", ncols=columns)
 
 
-def plain(text: str, most: int | None = 36) -> str:
+def escaped(text: str, most: int | None = 36) -> str:
     """A user's name as matplotlib will draw it: two dollar signs would start a formula."""
     return printable(text, most).replace("$", r"\$")
+
+
+def name_rows(axes: Axes, rows: Indices, names: Iterable[str], most: int = 36) -> None:
+    """Label the rows of an interval plot, and draw its line at zero."""
+    axes.axvline(0, color=PALE, lw=1, zorder=0)
+    axes.set_yticks(rows, [escaped(str(name), most) for name in names])
+    axes.tick_params(axis="y", length=0)
+
+
+def effect_label(fit: Result) -> str:
+    """The axis label of effects that are scaled by their terms' sds."""
+    eta = escaped(fit.settings.likelihood.eta_name(fit.target), 40)
+    return f"change in {eta}\nfor one standard deviation of the term"
+
+
+def thinned(count: int, most: int) -> slice:
+    """Evenly spaced positions among `count`, and at most `most` of them."""
+    return slice(None, None, math.ceil(count / most))
 
 
 def log_ticks(axis: Axis) -> None:

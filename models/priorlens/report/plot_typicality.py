@@ -11,15 +11,9 @@ from priorlens.wording import number
 
 
 def draw_typicality(each: Sequence[tuple[Result, Vector]]) -> Canvas:
-    title = [
-        headline(
-            fit,
-            f"a typical draw's log density is {number(float(np.median(drops)), 2)} below the mode's; the nearest, "
-            f"{number(float(drops.min()), 2)}",
-        )
-        for fit, drops in each
-    ]
-    size, reach = int(each[0][0].layout.penalised.sum()), max(np.quantile(drops, 0.995) for _, drops in each)
+    title = [headline(fit, _finding(drops)) for fit, drops in each]
+    size = int(each[0][0].layout.penalised.sum())
+    reach = max(np.quantile(drops, 0.995) for _, drops in each)
     with canvas(title, 2.7) as figure:
         axes = figure.subplots()
         for fit, drops in each:
@@ -32,3 +26,8 @@ def draw_typicality(each: Sequence[tuple[Result, Vector]]) -> Canvas:
         axes.set(xlabel="log density, relative to the MAP", ylabel="draws")
         legend_below(figure, 4)
     return figure
+
+
+def _finding(drops: Vector) -> str:
+    typical, nearest = number(float(np.median(drops)), 2), number(float(drops.min()), 2)
+    return f"a typical draw's log density is {typical} below the mode's; the nearest, {nearest}"

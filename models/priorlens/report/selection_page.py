@@ -6,27 +6,25 @@ import numpy as np
 
 from priorlens.complexity.selection import CRITERIA, Scores
 from priorlens.report.html import inline_svg, render, scripts
-from priorlens.report.tables import Table
+from priorlens.report.tables import TextTable
 from priorlens.wording import counted, number
 
 MOST_ROWS = 15
 SCORES = ("train_error", "df", "cv", "loo", "aic", "bic", "evidence", "mdl", "srm")
 
 
-def choices_table(found: Scores) -> Table:
+def choices_table(found: Scores) -> TextTable:
     rows = []
     for name in CRITERIA:
         if (choice := found.chosen[name]) is None:
             rows.append([name, "undefined", "", "", ""])
         else:
             line = found.table.loc[choice]
-            rows.append(
-                [name, found.shown(choice), number(line["df"]), *(number(line[k], 4) for k in ("train_error", "cv"))]
-            )
-    return Table(["criterion", found.over, "df", f"training {found.loss}", f"cv {found.loss}"], rows)
+            rows.append([name, found.shown(choice), *(_score(k, line[k]) for k in ("df", "train_error", "cv"))])
+    return TextTable(["criterion", found.over, "df", f"training {found.loss}", f"cv {found.loss}"], rows)
 
 
-def scores_table(found: Scores, most: int | None = MOST_ROWS) -> Table:
+def scores_table(found: Scores, most: int | None = MOST_ROWS) -> TextTable:
     """The chosen candidates, and evenly spaced others. Each criterion's choice is emphasised."""
     table = found.table
     if most is not None and len(table) > most:
@@ -35,20 +33,17 @@ def scores_table(found: Scores, most: int | None = MOST_ROWS) -> Table:
     named = "added" in table
     rows, strong = [], set()
     for row, (value, line) in enumerate(table.iterrows()):
-        cells = [
-            f"{line[name]:,.1f}"
-            if name in ("aic", "bic", "evidence", "mdl") and np.isfinite(line[name])
-            else number(line[name], 3 if name == "df" else 4)
-            for name in SCORES
-        ]
-        rows.append(
-            [
-                found.shown(value) + (f" +{line['added']}" if named and line["added"] else ""),
-                *(cell.replace("-", "−") for cell in cells),
-            ]
-        )
+        label = found.shown(value) + (f" +{line['added']}" if named and line["added"] else "")
+        rows.append([label, *(_score(name, line[name]) for name in SCORES)])
         strong |= {(row, 1 + SCORES.index(name)) for name in SCORES if found.chosen.get(name) == value}
-    return Table([found.over, f"training {found.loss}", *SCORES[1:]], rows, strong=frozenset(strong))
+    return TextTable([found.over, f"training {found.loss}", *SCORES[1:]], rows, strong=frozenset(strong))
+
+
+def _score(name: str, value: float) -> str:
+    """Criteria on a log scale get one decimal, since only their differences matter."""
+    if name in ("aic", "bic", "evidence", "mdl") and np.isfinite(value):
+        return f"{value:,.1f}".replace("-", "−")
+    return number(value, 3 if name == "df" else 4)
 
 
 def remarks(found: Scores) -> list[str]:

@@ -12,16 +12,21 @@ from priorlens.findings.conclusions import options
 from priorlens.findings.records import Analysis, Review
 
 
-def summary_json(study: Analysis, source: Source) -> str:
-    reviews, compared, short, checked = study.reviews, study.comparison, study.projection, study.model_check
+def summary_json(analysis: Analysis, source: Source) -> str:
+    reviews, comparison, projection, model_check = (
+        analysis.reviews,
+        analysis.comparison,
+        analysis.projection,
+        analysis.model_check,
+    )
     first = reviews[0].fit
     record = {
         "version": version("priorlens"),
         "level": reviews[0].level,
-        "findings": [finding.text for finding in study.findings],
-        "effects": study.effects.named,
-        "withheld": study.effects.withheld,
-        "best": _of_best(study),
+        "findings": [finding.text for finding in analysis.findings],
+        "effects": analysis.effects.named,
+        "withheld": analysis.effects.withheld,
+        "best": _of_best(analysis),
         "data": {
             "source": source.name,
             "target": first.target,
@@ -35,45 +40,45 @@ def summary_json(study: Analysis, source: Source) -> str:
             "left_out": first.left_out,
             "notes": source.account.notes,
         },
-        "fits": {found.fit.prior: _of_fit(found) for found in reviews},
-        "comparison": compared
+        "fits": {review.fit.prior: _of_fit(review) for review in reviews},
+        "comparison": comparison
         and {
-            "best": compared.best,
-            "verdict": compared.verdict,
-            "method": compared.method,
-            "notes": compared.notes,
-            "table": compared.table.to_dict("index"),
+            "best": comparison.best,
+            "verdict": comparison.verdict,
+            "method": comparison.method,
+            "notes": comparison.notes,
+            "table": comparison.table.to_dict("index"),
         },
-        "projection": short
+        "projection": projection
         and {
-            "prior": study.leader.prior,
-            "terms": short.terms,
-            "enough": short.enough,
-            "lasso_terms": short.lasso_terms,
+            "prior": analysis.leader.prior,
+            "terms": projection.terms,
+            "enough": projection.enough,
+            "lasso_terms": projection.lasso_terms,
         },
-        "model_check": checked and checked.problems,
+        "model_check": model_check and model_check.problems,
     }
     return json.dumps(_finite(record), indent=1, ensure_ascii=False, allow_nan=False) + "\n"
 
 
-def _of_best(study: Analysis) -> dict[str, Any]:
-    fit, level = study.leader, study.reviews[0].level
+def _of_best(analysis: Analysis) -> dict[str, Any]:
+    fit, level = analysis.leader, analysis.reviews[0].level
     is_sparse = fit.settings.prior.sparse
     return {
         "prior": fit.prior,
-        **_of_fit(Review(fit, level, None, None, None, study.scores, None, None, {})),
+        **_of_fit(Review(fit, level, None, None, None, analysis.scores, None, None, {})),
         "options": options(fit),
-        "reasons": study.choice and study.choice.reasons,
-        "untried": study.choice and study.choice.untried,
+        "reasons": analysis.choice and analysis.choice.reasons,
+        "untried": analysis.choice and analysis.choice.untried,
         "inclusion": fit.inclusion().to_dict() if is_sparse else None,
         "credible_sets": fit.credible_sets() if is_sparse else None,
         "columns": fit.column_effects(level).to_dict("index"),
     }
 
 
-def _of_fit(found: Review) -> dict[str, Any]:
-    fit, check, posterior = found.fit, found.fit.check, found.fit.posterior
-    zeros, pair, spread, scores, drops = found.zeros, found.pair, found.penalty, found.held_out, found.drops
+def _of_fit(review: Review) -> dict[str, Any]:
+    fit, check, posterior = review.fit, review.fit.check, review.fit.posterior
+    zeros, pair, spread, scores, drops = review.zeros, review.pair, review.penalty, review.held_out, review.drops
     return {
         "likelihood": fit.likelihood,
         "group": fit.group,
@@ -119,9 +124,9 @@ def _of_fit(found: Review) -> dict[str, Any]:
         "held_out": scores
         and {"rows": len(scores.weights), "converged": scores.converged, **scores.table.to_dict("index")},
         "density_drop": None if drops is None else {"median": np.median(drops), "least": drops.min()},
-        "terms": fit.summary(found.level).to_dict("index"),
-        "ratios": fit.ratios(found.level).to_dict("index") if fit.settings.likelihood.ratio else None,
-        "contrasts": fit.contrasts(found.level).to_dict("index"),
+        "terms": fit.summary(review.level).to_dict("index"),
+        "ratios": fit.ratios(review.level).to_dict("index") if fit.settings.likelihood.ratio else None,
+        "contrasts": fit.contrasts(review.level).to_dict("index"),
     }
 
 

@@ -37,6 +37,8 @@ for (const table of document.querySelectorAll(".long > table")) {
 const scene = document.getElementById("scene");
 if (scene) {
   const {data, layout} = JSON.parse(scene.textContent);
-  document.body.classList.add("explored");
   Plotly.newPlot("explorer", data, layout, {displayModeBar: false, responsive: true});
+  // Plotly follows the window's width, but not the paper's.
+  addEventListener("beforeprint", () => Plotly.relayout("explorer", {width: 640}));
+  addEventListener("afterprint", () => Plotly.relayout("explorer", {width: null}));
 }
