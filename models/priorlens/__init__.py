@@ -1,10 +1,17 @@
 """The posterior behind a Ridge or Lasso fit, and what the point estimate throws away.
 
-    fit = priorlens.fit(X, y, prior="lasso")
-    fit.summary()
-    fit.report("report.html")
-
 Names load on first use, so importing priorlens loads no numerical library.
+
+Example:
+    The examples of every function and method go on from these lines.
+
+    >>> import numpy as np
+    >>> import priorlens
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(scaled=False, return_X_y=True, as_frame=True)
+    >>> fit = priorlens.fit(X, y, prior="lasso")
+    >>> fit.converged
+    True
 """
 
 import lazy_loader

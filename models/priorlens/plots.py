@@ -40,33 +40,98 @@ __all__ = [
 
 
 def coefficients(fit: Fit, terms: Sequence[str] | None = None, level: float = 0.9) -> Canvas:
-    """By default the largest effects and the least supported zeros, 24 at most, and an overview of the rest."""
+    """Draw each coefficient's posterior, with its mean and its MAP, and judge each exact zero.
+
+    Args:
+        fit: A fit. Without its training rows, zeros are judged only if its strength was learned.
+        terms: The terms to show. By default the largest effects and the least supported zeros, 24 at most, with an
+            overview of the rest.
+        level: The probability inside each interval.
+
+    Returns:
+        A matplotlib figure.
+
+    Example:
+        >>> priorlens.plots.coefficients(fit, terms=["bmi", "s1", "s2"]).savefig("coefficients.png")
+    """
     zeros = discarded.zeros(fit.trained("Judging zeros") if fit.training else fit, level)
     return draw_coefficients([(fit, zeros)], terms, level)
 
 
 def pair(fit: Fit) -> Canvas:
-    """Draws of the two most correlated coefficients, beside the contours of their likelihood and prior."""
+    """Draw the two most correlated coefficients' draws, beside the contours of their likelihood and prior.
+
+    Args:
+        fit: A fit that has its training rows.
+
+    Returns:
+        A matplotlib figure.
+
+    Example:
+        >>> priorlens.plots.pair(fit).savefig("pair.png")
+    """
     return draw_pair([(fit, discarded.entangled_pair(fit.trained("The entangled pair")))])
 
 
 def penalty(fit: Fit, level: float = 0.9) -> Canvas:
-    """The path of the point estimate over alpha, with alpha's posterior and the cross-validated loss."""
+    """Draw the path of the point estimate over alpha, with alpha's posterior and the cross-validated loss.
+
+    Args:
+        fit: A fit that has its training rows.
+        level: The probability inside alpha's interval.
+
+    Returns:
+        A matplotlib figure.
+
+    Example:
+        >>> priorlens.plots.penalty(fit).savefig("penalty.png")
+    """
     return draw_penalty([(fit, discarded.penalty_spread(fit.trained("The penalty's path"), level))], level)
 
 
 def held_out(fit: Fit, level: float = 0.9) -> Canvas:
-    """Refit without each of five folds, and compare the posterior with the points on the rows left out."""
+    """Refit without each of five folds, and draw the posterior's scores and the points' on the rows left out.
+
+    Args:
+        fit: A fit that has its training rows.
+        level: The probability inside each interval.
+
+    Returns:
+        A matplotlib figure.
+
+    Example:
+        >>> priorlens.plots.held_out(fit).savefig("held_out.png")
+    """
     return draw_held_out([(fit, analyses.held_out(fit, level))])
 
 
 def typicality(fit: Fit) -> Canvas:
-    """The log density of each draw, measured from the mode's."""
+    """Draw a histogram of the draws' log densities, measured from the mode's.
+
+    Args:
+        fit: A fit that has its training rows.
+
+    Returns:
+        A matplotlib figure.
+
+    Example:
+        >>> priorlens.plots.typicality(fit).savefig("typicality.png")
+    """
     return draw_typicality([(fit, discarded.density_drops(fit.trained("The mode's density")))])
 
 
 def check(*fits: Fit) -> Canvas:
-    """PyMC's mode on the solver's path, beside a plain `find_MAP`. Several fits must be of the same columns."""
+    """Draw PyMC's mode on the solver's path, beside the point where an unaided `pm.find_MAP` stops.
+
+    Args:
+        *fits: One or more fits of the same columns, with their training rows.
+
+    Returns:
+        A matplotlib figure.
+
+    Example:
+        >>> priorlens.plots.check(fit).savefig("check.png")
+    """
     trained = [fit.trained("The check") for fit in fits]
     if len({tuple(fit.terms) for fit in fits}) != 1:
         raise InputError("The check's figure takes one fit, or several with the same terms.")
@@ -79,9 +144,18 @@ def check(*fits: Fit) -> Canvas:
 
 
 def explorer(fit: Fit, level: float = 0.9) -> Any:
-    """A Plotly figure whose slider moves alpha, for this fit beside a Ridge or, if it is one, beside a Lasso.
+    """Draw the prior, its contour, the path and each MAP, with a slider that moves alpha.
 
-    For a prior that has no mode, it shows those two.
+    Args:
+        fit: A fit that has its training rows. It is shown beside a Ridge or, if it is one, beside a Lasso. For a prior
+            that has no mode, those two are shown.
+        level: The probability inside each interval.
+
+    Returns:
+        A Plotly figure.
+
+    Example:
+        >>> priorlens.plots.explorer(fit).write_html("explorer.html")
     """
     from plotly.graph_objects import Figure
 
@@ -99,10 +173,30 @@ def explorer(fit: Fit, level: float = 0.9) -> Any:
 
 
 def projection(fit: Fit) -> Canvas:
-    """Held-out loss against the number of terms that the posterior is projected onto."""
+    """Draw the held-out loss against the number of terms that the posterior is projected onto.
+
+    Args:
+        fit: A fit that has its training rows.
+
+    Returns:
+        A matplotlib figure.
+
+    Example:
+        >>> priorlens.plots.projection(fit).savefig("projection.png")
+    """
     return draw_projection(fit, analyses.project(fit))
 
 
 def model_check(fit: Fit) -> Canvas:
-    """The target against data simulated from the posterior, and the calibration of held-out predictions."""
+    """Draw the target against data simulated from the posterior, and the calibration of held-out predictions.
+
+    Args:
+        fit: A fit that has its training rows.
+
+    Returns:
+        A matplotlib figure.
+
+    Example:
+        >>> priorlens.plots.model_check(fit).savefig("model_check.png")
+    """
     return draw_model_check(fit, analyses.check_model(fit))

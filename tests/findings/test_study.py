@@ -130,7 +130,7 @@ def test_an_exact_relation_is_named(table):
 
 
 def test_a_fold_is_not_scored_by_a_model_that_only_its_own_rows_made_the_winner(table):
-    choice = of(table).record.choice
+    choice = of(table).analysis.choice
     contest, folds = (
         choice.contests[-1],
         priorlens.held_out(priorlens.fit(table.drop(columns="y"), table["y"], "ridge")).refits,
@@ -173,7 +173,7 @@ def test_unemployment_has_serial_noise_and_is_scored_forward():
     table = sm.datasets.macrodata.load_pandas().data
     study = priorlens.study(table[["pop", "m1", "realgovt", "tbilrate", "cpi"]], table["unemp"])
     assert study.best.ordered and not any("held-out rows" in finding for finding in study.findings)
-    assert study.record.reviews[0].held_out.table["coverage"]["posterior"] < 0.7
+    assert study.analysis.reviews[0].held_out.table["coverage"]["posterior"] < 0.7
 
 
 def test_visits_to_a_doctor_are_counts():

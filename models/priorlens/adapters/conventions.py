@@ -71,15 +71,26 @@ def convert(
     l1_ratio: float | None = None,
     likelihood: str = "auto",
 ) -> Converted:
-    """Translate a penalty between "scale", "sklearn", "C", "glmnet", "glmnet-binomial", "statsmodels", "textbook",
-    "weight-decay" and "pytorch", for columns that both tools scale alike. See docs/convert.md.
+    """Translate a penalty from one tool's convention to another's, for columns that both tools scale alike.
 
     Args:
-        n: the number of rows.
-        sigma: the noise's sd, which relates an L1 penalty to a prior's scale.
-        y_sd: the target's sd (ddof=0), by which glmnet divides a ridge penalty.
+        value: The penalty, or the prior's scale.
+        source: Its convention, one of "scale", "sklearn", "C", "glmnet", "glmnet-binomial", "statsmodels", "textbook",
+            "weight-decay" and "pytorch".
+        to: The convention wanted.
+        prior: "ridge", "lasso" or "elastic-net".
+        n: The number of rows.
+        sigma: The noise's sd, which relates an L1 penalty to a prior's scale.
+        y_sd: The target's sd (ddof=0), by which glmnet divides a ridge penalty.
+        l1_ratio: For the elastic net, the mixing number in the source's convention.
         likelihood: "logistic" or "normal". By default it is logistic if either convention is only for that.
-        l1_ratio: for the elastic net, the mixing number in the source's convention.
+
+    Returns:
+        A record of the `value` and the mixing number `l1_ratio`, in the convention wanted.
+
+    Example:
+        >>> round(priorlens.convert(10, "sklearn", "glmnet", "ridge", n=442, y_sd=77.006).value, 3)
+        1.742
     """
     source, to, facts = convention_named(source), convention_named(to), Facts(n, sigma, y_sd)
     is_logistic = bool({source, to} & set(_LOGISTIC_ONLY))

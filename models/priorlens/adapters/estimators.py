@@ -78,7 +78,19 @@ class _Bayesian(BaseEstimator):  # type: ignore[misc]
         return mean, float(result.posterior.intercept.mean()), mode
 
     def predict_interval(self, X: Any, level: float = 0.9) -> Matrix:
-        """For each row, the ends of an interval for a new observation or, from a classifier, for the probability."""
+        """Give each row's posterior interval for a new observation or, from a classifier, for the probability.
+
+        Args:
+            X: The new rows.
+            level: The probability inside each interval.
+
+        Returns:
+            An array with a row for each of X's, of the lower end and the upper.
+
+        Example:
+            >>> priorlens.BayesianRegressor().fit(X, y).predict_interval(X[:1]).round(-1)
+            array([[110., 290.]])
+        """
         x = self._checked(X)
         return np.asarray(self.fit_.predict(x, level)[["lower", "upper"]])
 
@@ -102,22 +114,65 @@ class _Bayesian(BaseEstimator):  # type: ignore[misc]
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class BayesianRegressor(RegressorMixin, _Bayesian):  # type: ignore[misc]
-    """Linear regression that predicts with the posterior mean. Its parameters mean what `priorlens.fit`'s do.
+    """A scikit-learn regressor with Normal noise, which predicts with the posterior mean.
 
-    After fitting, `coef_` and `intercept_` are posterior means, `map_coef_` is the point estimate, and `fit_` is
-    the whole `Fit`. `sample_weight` is its `weights`.
+    Args:
+        prior, alpha, scale, sigma, l1_ratio, relevant, standardize, unpenalized, counts: As in `priorlens.fit`.
+        sampler, draws, chains, max_thin, cores: As in `priorlens.fit`.
+        fit_intercept: That function's `intercept`.
+        random_state: Its `seed`, or a RandomState to draw one from.
+
+    Attributes:
+        coef_: The coefficients' posterior means.
+        intercept_: The intercept's posterior mean.
+        map_coef_: The coefficients at the mode.
+        alpha_: The penalty that the mode solves.
+        l1_ratio_: That penalty's share of L1.
+        sigma_: The noise's sd, at its posterior median or as given.
+        fit_: The whole `Fit`.
+
+    Example:
+        >>> round(priorlens.BayesianRegressor("ridge").fit(X, y).score(X, y), 1)
+        0.5
     """
 
     sigma: float | None = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Sample the posterior.
+
+        Args:
+            X: Numeric columns, dense or sparse.
+            y: A number for each row.
+            sample_weight: The `weights` of `priorlens.fit`.
+
+        Returns:
+            This estimator.
+
+        Example:
+            >>> priorlens.BayesianRegressor().fit(X, y).coef_.shape
+            (10,)
+        """
         X, y = self._validated(X, y, y_numeric=True)
         self.coef_, self.intercept_, self.map_coef_ = self._fit(X, y.astype(float), sample_weight, "normal")
         self.sigma_ = self.fit_.sigma
         return self
 
     def predict(self, X: Any, return_std: bool = False) -> Vector | tuple[Vector, Vector]:
-        """The posterior mean and, if asked, the standard deviation of a new observation."""
+        """Predict with the posterior mean.
+
+        Args:
+            X: The new rows.
+            return_std: Whether to give the sd of a new observation too.
+
+        Returns:
+            Each row's mean, or a pair of those and the sds.
+
+        Example:
+            >>> mean, sd = priorlens.BayesianRegressor().fit(X, y).predict(X[:1], return_std=True)
+            >>> print(mean.round(-1), sd.round(-1))
+            [200.] [50.]
+        """
         x = self._checked(X)
         self._warn_if_far_out(x)
         mean: Vector = x @ self.coef_ + self.intercept_
@@ -125,12 +180,31 @@ class BayesianRegressor(RegressorMixin, _Bayesian):  # type: ignore[misc]
 
 
 class BayesianClassifier(ClassifierMixin, _Bayesian):  # type: ignore[misc]
-    """Logistic regression for two classes, whose probabilities are averaged over the posterior.
+    """A scikit-learn logistic regression for two classes, whose probabilities are averaged over the posterior.
 
-    Its parameters and attributes are `BayesianRegressor`'s, without sigma, and in the shapes of LogisticRegression's.
+    Its parameters and attributes are those of `BayesianRegressor`, without sigma. The attributes have the shapes of
+    LogisticRegression's, and `classes_` has the two labels.
+
+    Example:
+        >>> priorlens.BayesianClassifier("ridge").fit(X, y > 140).score(X, y > 140) > 0.7
+        True
     """
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Sample the posterior.
+
+        Args:
+            X: Numeric columns, dense or sparse.
+            y: One of two labels for each row.
+            sample_weight: The `weights` of `priorlens.fit`.
+
+        Returns:
+            This estimator.
+
+        Example:
+            >>> priorlens.BayesianClassifier().fit(X, y > 140).classes_.tolist()
+            [False, True]
+        """
         X, y = self._validated(X, y, y_numeric=False)
         check_classification_targets(y)
         if (kind := type_of_target(y, input_name="y", raise_unknown=True)) != "binary":
@@ -145,6 +219,18 @@ class BayesianClassifier(ClassifierMixin, _Bayesian):  # type: ignore[misc]
         return self
 
     def predict_log_proba(self, X: Any) -> Matrix:
+        """Give the logarithm of `predict_proba`, which keeps its digits where a class is almost sure.
+
+        Args:
+            X: The new rows.
+
+        Returns:
+            An array with a row for each of X's, and a column for each of `classes_`.
+
+        Example:
+            >>> priorlens.BayesianClassifier().fit(X, y > 140).predict_log_proba(X[:3]).shape
+            (3, 2)
+        """
         x = self._checked(X)
         self._warn_if_far_out(x)
         logs = np.column_stack([self._predictive(x, np.full(len(x), value))["log_density"] for value in (0.0, 1.0)])
@@ -152,13 +238,48 @@ class BayesianClassifier(ClassifierMixin, _Bayesian):  # type: ignore[misc]
         return np.where(logs > logs[:, ::-1], np.log1p(-np.exp(logs.min(axis=1, keepdims=True))), logs)
 
     def predict_proba(self, X: Any) -> Matrix:
+        """Give each class's probability, averaged over the posterior.
+
+        Args:
+            X: The new rows.
+
+        Returns:
+            An array with a row for each of X's, and a column for each of `classes_`.
+
+        Example:
+            >>> priorlens.BayesianClassifier().fit(X, y > 140).predict_proba(X[:1]).round(1)
+            array([[0.2, 0.8]])
+        """
         return np.exp(self.predict_log_proba(X))
 
     def decision_function(self, X: Any) -> Vector:
-        """The log odds of the averaged probability."""
+        """Give the log odds of the averaged probability.
+
+        Args:
+            X: The new rows.
+
+        Returns:
+            A number for each row, which is positive where the second of `classes_` is the likelier.
+
+        Example:
+            >>> np.sign(priorlens.BayesianClassifier().fit(X, y > 140).decision_function(X[:2]))
+            array([ 1., -1.])
+        """
         return np.diff(self.predict_log_proba(X))[:, 0]
 
     def predict(self, X: Any) -> Any:
+        """Predict the class whose averaged probability is the greater.
+
+        Args:
+            X: The new rows.
+
+        Returns:
+            One of `classes_` for each row.
+
+        Example:
+            >>> priorlens.BayesianClassifier().fit(X, y > 140).predict(X[:2]).tolist()
+            [True, False]
+        """
         is_event = self.decision_function(X) > 0
         return self.classes_[is_event.astype(int)]
 

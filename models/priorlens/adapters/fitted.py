@@ -74,19 +74,31 @@ def from_sklearn(
     max_thin: int = 64,
     cores: int | None = None,
 ) -> Fit:
-    """The Fit whose MAP is this model: the same alpha, scaling and intercept, and the same rows for `predict`.
-
-    The estimator is a fitted Ridge, Lasso, LassoLars, ElasticNet, one of their CV forms, LinearRegression,
-    PoissonRegressor, or a binary LogisticRegression or LogisticRegressionCV. It may end a Pipeline, or sit inside a
-    search or a TransformedTargetRegressor that takes a logarithm.
-    X, y and `weights` (its sample_weight) are those it was fitted to.
-    `fit.origin` says what its alpha means, how well it was solved, and whether the data support it.
+    """Sample the posterior whose mode is a fitted scikit-learn model, with the same alpha, scaling and intercept.
 
     Args:
-        counts: the weights count rows. Otherwise they say only how much each row matters, as class weights do, and
-            the posterior has the sandwich variance.
-        groups: a label for each row, as given to the model's splitter. Rows with one label share a fold.
-        cv: the splitter, or the splits, on which to judge alpha. By default, the model's own if it has one.
+        estimator: A fitted Ridge, Lasso, LassoLars, ElasticNet, one of their CV forms, LinearRegression,
+            PoissonRegressor, or a binary LogisticRegression or LogisticRegressionCV. It may end a Pipeline, or sit
+            inside a search or a TransformedTargetRegressor that takes a logarithm.
+        X, y: The rows that it was fitted to.
+        weights: The `sample_weight` that it was fitted with.
+        counts: Whether the weights count rows. Otherwise they say only how much each row matters, as class weights do,
+            and the posterior has the sandwich variance.
+        groups: A label for each row, as given to the model's splitter. Rows with one label share a fold.
+        cv: The splitter, or the splits, on which to judge alpha. By default, the model's own if it has one.
+        sigma: The sd of the average row's noise, if it is known.
+        sampler, draws, chains, seed, max_thin, cores: As in `fit`.
+
+    Returns:
+        A `Fit` that predicts from the same rows as the model. Its `origin` says what the model's alpha means, how well
+        it was solved, and whether the data support it.
+
+    Example:
+        >>> from sklearn.linear_model import Ridge
+        >>> model = Ridge(alpha=10).fit(X, y)
+        >>> posterior = priorlens.from_sklearn(model, X, y)
+        >>> np.allclose(posterior.predict(X)["map"], model.predict(X))
+        True
     """
     steps, model, splitter, transformer = unwrap(estimator)
     objective = objective_of(model)

@@ -33,13 +33,16 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Fit(Result):
-    """The result of `priorlens.fit` or `priorlens.load`. Everything is in the units of the user's data.
+    """A posterior and its mode, from `fit`, `from_sklearn` or `load`. Everything is in the units of the user's data.
 
-    A fit from `from_sklearn` has an `origin` and, if the model's pipeline cannot be stored as data, that as its
-    `preprocessor`.
+    Attributes:
+        notes: What the fit warned of.
+        left_out: Why each column that is not used was left out, by its name.
+        origin: For a fit from `from_sklearn`, what the model's alpha means and how well it was solved. Otherwise None.
     """
 
     training: Training | None = None
+    # The steps of a scikit-learn pipeline that cannot be stored as data.
     preprocessor: Callable[[Any], pd.DataFrame] | None = None
 
     @property
@@ -62,15 +65,27 @@ class Fit(Result):
         group: Any = None,
         trials: Any = None,
     ) -> pd.DataFrame:
-        """At each row, on y's own scale: the mode's prediction, and the posterior's mean and interval.
+        """Predict new rows, on y's own scale.
 
-        The interval is for a new observation or, under the logistic likelihood, for the event's probability. Given
-        `trials`, all four columns are of the successes in so many.
-        `precisions` are in the terms of those in training. Without them, each row is as precise as the average one.
-        The fit's `offset`, `group` and `trials` are read from X's columns of those names, unless they are given here.
-        The rows of an `ordered` fit are taken to follow its last row, one step apart.
+        The rows of an `ordered` fit are taken to follow its last row, one step apart. A level or a group never seen, an
+        imputed value and a value far outside its training range each give a warning.
 
-        A level or a group never seen, a filled gap and a value far outside its training range each give a warning.
+        Args:
+            X: The new rows. Columns are matched by name if both sides have names, and otherwise by position.
+            level: The probability inside each interval.
+            precisions: Each row's, in the terms of those in training. By default each is as precise as the average one.
+            offset, group, trials: As in `fit`. By default they are read from X's columns of the names that they had
+            there.
+
+        Returns:
+            A frame of `map`, the mode's prediction, and the posterior's `mean`, `lower` and `upper`. The interval is
+            for a new observation or, under the logistic likelihood, for the event's probability. Given `trials`, all
+            four columns are of the successes in so many.
+
+        Example:
+            >>> fit.predict(X[:1]).round(-1)
+                 map   mean  lower  upper
+            0  200.0  200.0  110.0  290.0
         """
         index, rows, own = self._new_rows(X, precisions, offset, group, trials)
         table, remarks = predict_rows(self, rows, checked_level(level), own)
@@ -103,11 +118,28 @@ class Fit(Result):
         return frame.index, rows, own
 
     def verify(self) -> Verification:
-        """Run `find_MAP` on the PyMC model, and judge its answer and the solver's."""
+        """Run `find_MAP` on the PyMC model, and check that its mode is the solver's penalised fit.
+
+        Returns:
+            A record of whether it `agrees`, the `max_error` between the two answers, the `duality_gap`, whether the
+            solution is `unique`, and the answers themselves, `pymc` and `solver`.
+
+        Example:
+            >>> fit.verify().agrees
+            True
+        """
         return self.check or self._verification
 
     def verified(self) -> "Fit":
-        """This fit with its check attached and, if that agrees, PyMC's estimate as its `map`."""
+        """Attach the result of `verify`, so that it is saved with the fit.
+
+        Returns:
+            A copy whose `map` is PyMC's estimate, if that agrees. A fit that has no mode is returned as it is.
+
+        Example:
+            >>> priorlens.load(fit.verified().save("fit.nc")).verify().agrees
+            True
+        """
         return with_check(self, self.verify()) if self.has_mode else self
 
     @cached_property
@@ -116,28 +148,65 @@ class Fit(Result):
         return export.draws_tree(self)
 
     def to_arviz(self, draws: int | None = None) -> "xr.DataTree":
-        """`idata` with the PyMC model's free variables, and observed_data, log_likelihood and posterior_predictive.
+        """Gather all that ArviZ needs for leave-one-out scores and predictive checks.
 
-        Those are all of "y". Past 50 million rows × draws it is refused: `draws` then keeps so many of each chain.
+        Args:
+            draws: How many draws to keep of each chain. By default all, which is refused past 50 million rows × draws.
+
+        Returns:
+            `idata` with the PyMC model's free variables, and with `observed_data`, `log_likelihood` and
+            `posterior_predictive`, each of "y".
+
+        Example:
+            >>> fit.to_arviz(draws=100)["log_likelihood"]["y"].shape
+            (4, 100, 442)
         """
         return export.whole_tree(self.trained("to_arviz"), draws)
 
     def pymc_data(
         self, X: Any, *, precisions: Any = None, offset: Any = None, group: Any = None, trials: Any = None
     ) -> dict[str, Any]:
-        """New rows as `pm.set_data` takes them for `pymc_model()`. The arguments are those of `predict`."""
+        """Encode new rows for the model that `pymc_model` gives.
+
+        Args:
+            X, precisions, offset, group, trials: As in `predict`.
+
+        Returns:
+            Arrays by name, as `pm.set_data` takes them.
+
+        Example:
+            >>> import pymc as pm
+            >>> pm.set_data(fit.pymc_data(X[:5]), model=fit.pymc_model())
+        """
         _, rows, own = self._new_rows(X, precisions, offset, group, trials)
         return export.pymc_data(self, rows, own, set(self.pymc_model().named_vars))
 
     def pymc_model(self) -> Any:
-        """A new `pm.Model` of this posterior on the training rows, to inspect, sample or extend.
+        """Write this posterior in PyMC, to inspect, sample or extend.
 
-        For a Dask table it is on the reduced rows, with `w` on the fitted scale.
+        Returns:
+            A new `pm.Model` on the training rows. For a Dask table it is on the reduced rows, with `w` on the fitted
+            scale.
+
+        Example:
+            >>> fit.pymc_model().observed_RVs
+            [y]
         """
         return export.pymc_model(self.trained("pymc_model"))
 
     def report(self, path: str | Path = "report.html") -> Path:
-        """Verify the mode, measure what it throws away, and write one self-contained page."""
+        """Verify the mode, measure what it throws away, and write one self-contained page.
+
+        Args:
+            path: The HTML file to write or replace.
+
+        Returns:
+            That path.
+
+        Example:
+            >>> fit.report().name
+            'report.html'
+        """
         from priorlens.findings.analysis import study
         from priorlens.report.page import report_page
 
@@ -147,7 +216,18 @@ class Fit(Result):
         return write_file(path, report_page(analysis).encode())
 
     def save(self, path: str | Path) -> Path:
-        """Write the draws and the column encoding, but no training rows, as netCDF."""
+        """Write the draws and the column encoding, but no training rows and no code, for `priorlens.load`.
+
+        Args:
+            path: The netCDF file to write or replace.
+
+        Returns:
+            That path.
+
+        Example:
+            >>> fit.save("fit.nc").exists()
+            True
+        """
         from priorlens.fitting.storage import save
 
         if self.preprocessor is not None:
@@ -158,7 +238,10 @@ class Fit(Result):
         return save(self, path)
 
     def trained(self, purpose: str) -> Trained:
-        """The way down to whatever needs the training rows."""
+        """This fit with its training rows. `purpose` names what needs them, for the error if there are none.
+
+        :meta private:
+        """
         if self._trained is None:
             raise InputError(f"{purpose} needs the training rows, and a saved fit holds none. Fit the data again.")
         return self._trained

@@ -51,47 +51,58 @@ def fit(
     cores: int | None = None,
     **options: float | str | None,
 ) -> Fit:
-    """Sample the posterior of a linear model, and find its mode. By default y ~ Normal(intercept + Xw, sigma).
+    """Sample the posterior of a linear model, and find its mode.
 
-    With prior="ridge" (or "normal"), w_j ~ Normal(0, sigma·tau), and the mode minimises RSS + alpha ‖w‖².
-    With prior="lasso" (or "laplace"), w_j ~ Laplace(0, sigma·tau), and it minimises RSS/(2n) + alpha ‖w‖₁.
-    "elastic-net" has scikit-learn's ElasticNet as its mode, and "horseshoe" has no mode.
-    Under the logistic and count likelihoods the deviance takes the place of RSS, and the priors have 1 in place of
-    sigma.
-    Results are in the units of X and y.
+    By default y ~ Normal(eta, sigma), with the linear predictor eta = intercept + Xw. Under the logistic and count
+    likelihoods the deviance takes the place of RSS below, and the priors have 1 in place of sigma.
 
     Args:
-        X: a dense, sparse or Dask array, or a pandas, Polars or Dask frame with numeric and categorical columns.
-        y: a number for each row, or one of two labels. With a Dask frame, a Series partitioned like X, or the name of a
+        X: A dense, sparse or Dask array, or a pandas, Polars or Dask frame with numeric and categorical columns.
+        y: A number for each row, or one of two labels. With a Dask frame, a Series partitioned like X, or the name of a
             column.
+        prior: With "ridge" (or "normal"), w_j ~ Normal(0, sigma·tau), and the mode minimises RSS + alpha ‖w‖².
+            With "lasso" (or "laplace"), w_j ~ Laplace(0, sigma·tau), and it minimises RSS/(2n) + alpha ‖w‖₁.
+            "elastic-net" has scikit-learn's ElasticNet as its mode. "horseshoe" and "spike-slab" have no mode.
         likelihood: "normal", "log-normal", "student-t", "logistic", "poisson", "negative-binomial", or "auto",
             which is logistic if y has two values, an event or trials, and otherwise Normal. A count with an offset
             needs its likelihood named.
-        group: a column of X, or a label for each row. Each level gets an intercept, with a learned sd.
-        ordered: the rows are in time order, and their noise is AR(1).
-        offset: a column of X, "log(COLUMN)", or a number for each row, that is added to eta. For counts, it is the
+        group: A column of X, or a label for each row. Each level gets an intercept, with a learned sd.
+        ordered: Whether the rows are in time order, with AR(1) noise.
+        offset: A column of X, "log(COLUMN)", or a number for each row, that is added to eta. For counts, it is the
             log of the exposure.
         alpha: scikit-learn's penalty, as a number (0 for least squares) or "cv". By default it is learned.
-        scale: tau, in place of alpha.
-        standardize: put the prior on columns scaled to unit variance.
-        intercept: fit one. It is never penalised.
-        trials: a column of X, or a number for each row or for all. y counts the successes in so many trials.
-        weights: how much each row matters. The mode is scikit-learn's with these as sample_weight.
-        counts: whether the weights count rows, so that one of weight 3 is three rows. If not, as with survey weights,
+        scale: The prior's scale tau, in place of `alpha`.
+        standardize: Whether the prior is on columns scaled to unit variance.
+        intercept: Whether to fit one. It is never penalised.
+        trials: A column of X, or a number for each row or for all. y counts the successes in so many trials.
+        weights: How much each row matters. The mode is scikit-learn's with these as `sample_weight`.
+        counts: Whether the weights count rows, so that one of weight 3 is three rows. If not, as with survey weights,
             their total plays no part, and the posterior has the sandwich variance. By default whole numbers count.
-        precisions: inverse variances: a row's noise variance is sigma²/precision. Unless the strength or sigma
+        precisions: Inverse variances, so that a row's noise variance is sigma²/precision. Unless the strength or sigma
             is given, they are rescaled to average 1.
-        unpenalized: columns, by name or position, that get a flat prior.
-        missing: "refuse" NaN; "fill" each gap from the row's other columns; "drop" incomplete rows; or "auto",
-            which drops them if they are at most 5% of the rows, and otherwise fills.
-        keep: columns to use even if they look like identifiers, counters or codes.
+        unpenalized: Columns, by name or position, that get a flat prior.
+        missing: "refuse" missing values; "fill" to impute each from the row's other columns; "drop" incomplete rows; or
+            "auto", which drops them if they are at most 5% of the rows, and otherwise imputes.
+        keep: Columns to use even if they look like identifiers, counters or codes.
         sampler: "auto" for the fast sampler that suits the prior, or "nuts" for NUTS on the PyMC model.
-        draws: how many to keep from each of `chains`.
-        seed: fixes the draws and the folds, on any number of cores. None draws a fresh one.
-        max_thin: chains that have not converged go on, with up to this many sweeps for each kept draw.
-        cores: how many chains run at once. By default, one on each core.
-        options: those of the prior (l1_ratio, relevant) and of the likelihood (sigma, nu, theta, event). See
-            docs/python.md.
+        draws: How many draws to keep from each chain.
+        chains: The number of chains.
+        seed: Fixes the draws and the folds, on any number of cores. None draws a fresh one.
+        max_thin: Chains that have not converged go on, with up to this many sweeps for each kept draw.
+        cores: How many chains run at once. By default, one on each core.
+        **options: The elastic net's `l1_ratio`; `relevant`, a guess at how many terms matter, for the horseshoe; the
+            logistic likelihood's `event`; and `sigma`, `nu` or `theta`, to fix that parameter of the likelihood.
+
+    Returns:
+        A `Fit`, in the units of X and y.
+
+    Raises:
+        InputError: If the data or the arguments cannot be used.
+
+    Example:
+        >>> ridge = priorlens.fit(X, y, prior="ridge", alpha=10)
+        >>> ridge.summary().loc["bmi", ["map", "lower", "upper"]].round().tolist()
+        [6.0, 4.0, 7.0]
     """
     sampling, (asked, rule) = (
         checked_sampling(sampler, draws, chains, seed, max_thin, cores),
@@ -128,10 +139,26 @@ def path(
     keep: Sequence[str] = (),
     **options: float | str | None,
 ) -> Path:
-    """The penalised fit at each alpha, in the order given.
+    """Solve the penalised fit at each alpha, without sampling.
 
-    Ridge minimises RSS + alpha ‖w‖², and the Lasso RSS/(2n) + alpha ‖w‖₁. By default there are 100 alphas,
-    falling from one that leaves (for Ridge, almost) nothing. The other arguments are those of `fit`.
+    Ridge minimises RSS + alpha ‖w‖², and the Lasso RSS/(2n) + alpha ‖w‖₁.
+
+    Args:
+        X, y: As in `fit`.
+        prior: "ridge", "lasso" or "elastic-net".
+        alphas: The penalties, in any order. By default 100, falling from one that leaves (for Ridge, almost) nothing.
+        likelihood, group, ordered, offset, standardize, intercept, trials, weights: As in `fit`.
+        counts, precisions, unpenalized, missing, keep: As in `fit`.
+        **options: As in `fit`.
+
+    Returns:
+        A record of `alphas`, `terms`, `intercept` and `coef`, which has a row for each alpha and a column for each
+        term. Its `to_frame()` gives `coef` with those labels.
+
+    Example:
+        >>> coef = priorlens.path(X, y, "lasso", alphas=[50, 20, 5]).to_frame()
+        >>> (coef != 0).sum(axis=1).tolist()
+        [0, 3, 5]
     """
     chosen, (asked, rule) = (
         prior_named(prior, **options).penalised(),
@@ -154,7 +181,18 @@ def path(
 
 
 def load(path: str | FilePath) -> Fit:
-    """Reopen a saved fit. It gives the same summary and predictions as the one that was saved."""
+    """Reopen a saved fit. Nothing in the file is run.
+
+    Args:
+        path: A file that `Fit.save` or the command wrote, in this release or an earlier one.
+
+    Returns:
+        A `Fit` with the same summary and predictions as the one that was saved, but no training rows.
+
+    Example:
+        >>> priorlens.load(fit.save("fit.nc")).summary().equals(fit.summary())
+        True
+    """
     from priorlens.fitting import storage
 
     return Fit(**storage.load(path).record())

@@ -29,7 +29,11 @@ from priorlens.writing import write_file
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Study:
-    """`best` is the fit that the findings rest on. What concerns only the plain fits is computed on first use."""
+    """The result of `priorlens.study`. What concerns only the Ridge and Lasso fits is computed on first use.
+
+    Attributes:
+        best: The `Fit` that the findings rest on.
+    """
 
     best: Fit
     _trained: list[Trained]
@@ -38,11 +42,15 @@ class Study:
 
     @cached_property
     def fits(self) -> dict[str, Fit]:
-        """The plain fits by prior, verified."""
+        """The verified fit under each of the study's `priors`, by name."""
         return {fit.prior: Fit(**fit.record(), training=fit.training).verified() for fit in self._trained}
 
     @cached_property
-    def record(self) -> records.Analysis:
+    def analysis(self) -> records.Analysis:
+        """Everything that the report says.
+
+        :meta private:
+        """
         with progress_display() as job:
             return workflow.study(
                 [fit.trained("study") for fit in self.fits.values()], self._level, job, self._conclusion
@@ -55,20 +63,33 @@ class Study:
 
     @property
     def findings(self) -> list[str]:
-        return [finding.text for finding in self.record.findings]
+        """The report's findings, as sentences."""
+        return [finding.text for finding in self.analysis.findings]
 
     @property
     def held_out(self) -> HeldOut | None:
-        """The scores of `best`. Each fold's model was chosen without that fold's scores."""
+        """The scores of `best`, as from `priorlens.held_out`. Each fold's model was chosen without its scores."""
         return self._conclusion.scores
 
     def report(self, path: str | Path = "report.html") -> Path:
+        """Write the page that `priorlens fit` writes.
+
+        Args:
+            path: The HTML file to write or replace.
+
+        Returns:
+            That path.
+
+        Example:
+            >>> priorlens.study(X[["bmi", "bp"]], y).report("study.html").name
+            'study.html'
+        """
         from priorlens.report.page import report_page
 
-        return write_file(path, report_page(self.record).encode())
+        return write_file(path, report_page(self.analysis).encode())
 
     def __repr__(self) -> str:
-        return "\n".join(f"- {finding.text}" for finding in self.record.findings if finding.part != "plain")
+        return "\n".join(f"- {finding.text}" for finding in self.analysis.findings if finding.part != "plain")
 
 
 def study(
@@ -102,8 +123,23 @@ def study(
 ) -> Study:
     """Fit and verify each of `priors`, find the model that the data support, and draw conclusions from that one.
 
-    The arguments are those of `fit`. A likelihood, group or order that is given is kept, and what is not is searched
-    for: `ordered=False` rules out an order. `alpha` and `scale` apply to the plain fits only. See docs/study.md.
+    Args:
+        X, y: As in `fit`.
+        priors: The priors to fit as they are, beside the best model.
+        likelihood, group, ordered: As in `fit`. What is given is kept, and what is not is searched for, so that
+            `ordered=False` rules out an order.
+        alpha, scale: As in `fit`. They apply to the fits of `priors`, and not to the best model.
+        offset, standardize, intercept, trials, weights, counts, precisions, unpenalized, missing, keep: As in `fit`.
+        level: The probability inside each interval.
+        sampler, draws, chains, seed, max_thin, cores: As in `fit`.
+        **options: As in `fit`.
+
+    Returns:
+        A `Study`.
+
+    Example:
+        >>> priorlens.study(X, y).effects["bmi"]
+        'higher'
     """
     sampling, level = checked_sampling(sampler, draws, chains, seed, max_thin, cores), checked_level(level)
     exempt, priors = unpenalized, [priors] if isinstance(priors, str) else priors

@@ -98,11 +98,15 @@ class Result:
     _contrasts: dict[float, pd.DataFrame] = field(default_factory=dict, init=False)
 
     def record(self) -> dict[str, Any]:
-        """The fields, to make another kind of result from."""
+        """The fields, to make another kind of result from.
+
+        :meta private:
+        """
         return {each.name: getattr(self, each.name) for each in fields(Result) if each.init}
 
     @property
     def likelihood(self) -> str:
+        """The likelihood's name, such as "normal"."""
         return self.settings.likelihood.name
 
     @property
@@ -112,19 +116,25 @@ class Result:
 
     @property
     def ordered(self) -> bool:
+        """Whether the rows are in time order, with AR(1) noise."""
         return self.encoding.ordered
 
     @property
     def unit(self) -> float:
-        """The prior's width over tau: sigma, or 1 if there is none. It is 0 for a target without noise."""
+        """The prior's width over tau: sigma, or 1 if there is none. It is 0 for a target without noise.
+
+        :meta private:
+        """
         return float(self.settings.likelihood.unit(self.point.parameters))
 
     @property
     def prior(self) -> str:
+        """The prior's name, such as "lasso"."""
         return self.settings.prior.name
 
     @property
     def terms(self) -> list[str]:
+        """The names of the coefficients. A numeric column has its own, and a level's is "column[level]"."""
         return self.encoding.terms
 
     @property
@@ -139,7 +149,7 @@ class Result:
 
     @property
     def scale(self) -> float:
-        """Tau: its posterior median, or the value given."""
+        """The prior's scale tau, at its posterior median or as given."""
         return self.point.scale
 
     @property
@@ -149,11 +159,12 @@ class Result:
 
     @property
     def converged(self) -> bool:
+        """Whether sampling passed its diagnostics, among them R-hat and the effective sample size."""
         return not self.posterior.problems
 
     @property
     def coef_draws(self) -> Matrix:
-        """A row for each draw of every chain, and a column for each term."""
+        """The coefficients' draws, with a row for each draw of every chain and a column for each term."""
         return self.posterior.coef.reshape(-1, len(self.terms))
 
     @property
@@ -165,7 +176,19 @@ class Result:
         ).ravel()
 
     def summary(self, level: float = 0.9) -> pd.DataFrame:
-        """A row for each term and the intercept. `lower` and `upper` bound an equal-tailed interval."""
+        """Summarise the posterior of each coefficient and of the intercept.
+
+        Args:
+            level: The probability inside each equal-tailed interval.
+
+        Returns:
+            A frame with a row for each. Its columns are the mode, `map`; the posterior's `mean`, `sd` and `median`; the
+            interval, `lower` to `upper`; `p_positive`, which is P(w > 0); and the diagnostics `ess` and `r_hat`.
+
+        Example:
+            >>> fit.summary().loc["bmi", ["mean", "sd"]].round(1).tolist()
+            [5.6, 0.7]
+        """
         level = checked_level(level)
         if level not in self._summaries:
             parts = [self.coef_draws[:, part] for part in blocks(len(self.terms), 128)]
@@ -184,19 +207,43 @@ class Result:
         return self._summaries[level].copy()
 
     def contrasts(self, level: float = 0.9) -> pd.DataFrame:
-        """Each level against the average row, where every level has an indicator. Columns as in `summary`, and `rows`.
+        """Summarise each level's difference from the average row, in columns where every level has an indicator.
 
         The data cannot tell a shift in all of a column's indicators from one in the intercept, so their own
         intervals are mostly the prior's. These differences are what the data do determine.
+
+        Args:
+            level: The probability inside each interval.
+
+        Returns:
+            A frame with a row for each level, the columns of `summary` up to `p_positive`, and the level's count of
+            `rows`.
+
+        Example:
+            >>> build = np.array(["light", "medium", "heavy"])[np.digitize(X["bmi"], [25, 30])]
+            >>> priorlens.fit(X[["bp"]].assign(build=build), y).contrasts()["mean"].idxmax()
+            'build[heavy]'
         """
         if (level := checked_level(level)) not in self._contrasts:
             self._contrasts[level] = self._contrasts_at(level)
         return self._contrasts[level].copy()
 
     def ratios(self, level: float = 0.9) -> pd.DataFrame:
-        """exp of each term's map, median, lower and upper: the factor by which it multiplies the odds, the rate or y.
+        """Give exp of the `effects`, the factor by which one unit of each term multiplies the odds, rate or y.
 
-        A level's is against the average row.
+        Args:
+            level: The probability inside each interval.
+
+        Returns:
+            A frame of `map`, `median`, `lower` and `upper`, with a row for each term. A level's is against the average
+            row.
+
+        Raises:
+            InputError: If the likelihood has neither a log nor a logit link.
+
+        Example:
+            >>> print(priorlens.fit(X, y > 140).ratios().loc["bmi", "median"].round(1))
+            1.2
         """
         if not self.settings.likelihood.ratio:
             raise InputError(f"Under the {self.likelihood} likelihood effects are differences, not ratios.")
@@ -205,16 +252,43 @@ class Result:
             return np.exp(table)
 
     def percentages(self, level: float = 0.9) -> pd.DataFrame:
-        """The `ratios` as changes in per cent."""
+        """Give the `ratios` as changes in per cent, 100·(ratio − 1).
+
+        Args:
+            level: The probability inside each interval.
+
+        Returns:
+            A frame like that of `ratios`.
+
+        Example:
+            >>> print(priorlens.fit(X, y, likelihood="log-normal").percentages().loc["bmi", "median"].round())
+            3.0
+        """
         return 100 * (self.ratios(level) - 1)
 
     def inclusion(self) -> pd.Series:
-        """Under the spike and slab, each term's probability of not being zero."""
+        """Give each term's posterior probability of not being zero, under the spike and slab.
+
+        Returns:
+            A Series, by term.
+
+        Example:
+            >>> print(priorlens.fit(X, y, "spike-slab").inclusion()["bmi"].round(2))
+            1.0
+        """
         self._require_sparse()
         return pd.Series(self.posterior.inclusion, pd.Index(self.terms, name="term"), name="inclusion", copy=True)
 
     def credible_sets(self) -> list[list[str]]:
-        """Under the spike and slab, sets of correlated terms. With probability 0.95, at least one in each matters."""
+        """Give sets of correlated terms, in each of which at least one matters with probability 0.95.
+
+        Returns:
+            The names of each set's terms. The prior must be the spike and slab.
+
+        Example:
+            >>> ["bmi"] in priorlens.fit(X, y, "spike-slab").credible_sets()
+            True
+        """
         self._require_sparse()
         return [[self.terms[term] for term in each] for each in self.credible_set_terms]
 
@@ -225,7 +299,19 @@ class Result:
             )
 
     def group_effects(self, level: float = 0.9) -> pd.DataFrame:
-        """Each group's intercept, less the common one. Columns as in `summary`."""
+        """Summarise each group's intercept, less the common one.
+
+        Args:
+            level: The probability inside each interval.
+
+        Returns:
+            A frame with a row for each group, and the columns of `summary` up to `p_positive`.
+
+        Example:
+            >>> clinic = np.resize(list("abcdef"), len(y))
+            >>> priorlens.fit(X, y + 50 * (clinic == "c"), group=clinic).group_effects()["mean"].idxmax()
+            'c'
+        """
         group, draws, mode = self.encoding.group, self.posterior.latent, self.point.latent
         if group is None or draws is None:
             raise InputError("This fit has no group.")
@@ -235,20 +321,37 @@ class Result:
         return table
 
     def effects(self, level: float = 0.9) -> pd.DataFrame:
-        """The terms' rows of `summary`, with its contrast in place of each level that has one."""
+        """Summarise the terms as `summary` does, but with its contrast in place of each level that has one.
+
+        Args:
+            level: The probability inside each interval.
+
+        Returns:
+            A frame with a row for each term, and none for the intercept.
+
+        Example:
+            >>> fit.effects().index.tolist() == fit.terms
+            True
+        """
         table = self.summary(level).iloc[: len(self.terms)]
         table.update(self.contrasts(level))
         return table
 
     def as_effects(self, coef: Array) -> Array:
-        """Coefficients, on the last axis, with each level's measured from the average row."""
+        """Coefficients, on the last axis, with each level's measured from the average row.
+
+        :meta private:
+        """
         effects = coef.copy()
         for column, span in self.encoding.categories:
             effects[..., span] -= (column.by_level(coef[..., span]) @ column.shares)[..., None]
         return effects
 
     def effect_draws(self, terms: Indices) -> Matrix:
-        """`coef_draws` of these terms, with each level's measured from the average row."""
+        """`coef_draws` of these terms, with each level's measured from the average row.
+
+        :meta private:
+        """
         draws = self.coef_draws[:, terms]
         for column, span in self.encoding.categories:
             if (is_level := (span.start <= terms) & (terms < span.stop)).any():
@@ -256,7 +359,18 @@ class Result:
         return draws
 
     def column_effects(self, level: float = 0.9) -> pd.DataFrame:
-        """Whole columns, by the sd over the rows of their part of eta: its median, lower and upper. Largest first."""
+        """Rank whole columns by the sd, over the rows, of their part of the linear predictor.
+
+        Args:
+            level: The probability inside each interval.
+
+        Returns:
+            A frame of that sd's `median`, `lower` and `upper`, with a row for each column, largest first.
+
+        Example:
+            >>> sorted(fit.column_effects().index[:2])
+            ['bmi', 's5']
+        """
         encoding, tail = self.encoding, (1 - checked_level(level)) / 2
         lines = []
         for column, span in zip(encoding.columns, encoding.spans, strict=True):

@@ -12,7 +12,18 @@ from priorlens.wording import counted, number
 
 
 def comparison(found: Comparison) -> Canvas:
-    """Each row's log predictive density less the leader's, with two standard errors of that difference."""
+    """Draw each fit's elpd less the leader's, with two standard errors of that difference.
+
+    Args:
+        found: The result of `priorlens.compare`.
+
+    Returns:
+        A matplotlib figure.
+
+    Example:
+        >>> ranking = priorlens.compare({"lasso": fit, "ridge": priorlens.fit(X, y, "ridge")})
+        >>> priorlens.plots.comparison(ranking).savefig("comparison.png")
+    """
     table = found.table
     title = f"{found.best} predicts new rows best" if found.best else "No prior clearly predicts new rows best"
     with canvas(title, 1.2 + 0.3 * len(table)) as figure:

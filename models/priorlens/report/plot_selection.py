@@ -20,7 +20,17 @@ PANELS = {
 
 
 def selection(found: Scores) -> Canvas:
-    """A panel for each criterion, and one for the degrees of freedom."""
+    """Draw each criterion, and the degrees of freedom, against the candidates. Each choice is marked.
+
+    Args:
+        found: The result of `priorlens.select`.
+
+    Returns:
+        A matplotlib figure.
+
+    Example:
+        >>> priorlens.plots.selection(priorlens.select(X, y)).savefig("selection.png")
+    """
     table = found.table
     with canvas(printable(found.finding), 7.4) as figure:
         grid = figure.subplots(4, 2, sharex=True)

@@ -68,7 +68,20 @@ class Canvas(Figure):
 
 @contextmanager
 def canvas(title: str | Sequence[str], height: float, fit: Result | None = None) -> Iterator[Canvas]:
-    """A figure whose title states its finding, of any one `fit`; or several findings, a line for each."""
+    """Start a figure in the reports' style, which holds inside the `with` block and when the figure is saved.
+
+    Args:
+        title: The finding that the figure shows; or several, a line for each.
+        height: In inches.
+        fit: The fit that a single finding is about, whose prior is then named before it.
+
+    Yields:
+        An empty matplotlib figure.
+
+    Example:
+        >>> with priorlens.plots.canvas("Progression rises with BMI", 3) as figure:
+        ...     points = figure.subplots().scatter(X["bmi"], y)
+    """
     lines = [title if fit is None else headline(fit, title)] if isinstance(title, str) else title
     text = "\n".join(textwrap.fill(line, 88) for line in lines)
     with mpl.rc_context(_style()):
