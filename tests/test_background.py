@@ -41,6 +41,17 @@ def test_whatever_the_worker_cannot_do_is_done_by_the_caller(capfd):
     assert capfd.readouterr() == ("", "")
 
 
+@pytest.mark.slow
+def test_the_worker_keeps_what_it_has_loaded_however_large():
+    def load():
+        sys.ballast = b"x" * 350_000_000  # past loky's limit for a leak, which it checks once a second
+        time.sleep(1.1)
+
+    with worker_process() as executor:
+        executor.submit(load)
+        assert executor.submit(lambda: hasattr(sys, "ballast")).result()
+
+
 def test_without_semaphores_there_is_no_worker(monkeypatch):
     def refuse(*_, **__):
         raise OSError("Function not implemented")

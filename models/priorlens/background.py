@@ -4,6 +4,7 @@ It only saves time. Whatever it fails to do is done by the main process, which t
 """
 
 import gc
+import math
 import os
 import pickle
 import signal
@@ -15,6 +16,7 @@ from concurrent import futures
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import cloudpickle
@@ -66,7 +68,7 @@ def worker_process() -> Iterator[Executor]:
 
     with ExitStack() as stack:
         stack.enter_context(warnings.catch_warnings())
-        warnings.filterwarnings("ignore", module=r"joblib\.externals\.loky")  # of a worker that it replaced or killed
+        warnings.filterwarnings("ignore", module=r"joblib\.externals\.loky")  # that it lacks psutil, to kill with
         executor = SERIAL
         with suppress(OSError, NotImplementedError), _isolated_children():  # some systems have no semaphores
             pool = ProcessPoolExecutor(1, initializer=_start_worker, initargs=(os.getpid(),))
@@ -95,23 +97,20 @@ def _isolated_children() -> Iterator[None]:
         if not os.environ.get("PYTHONSAFEPATH"):
             os.environ["PYTHONSAFEPATH"] = "1"
             stack.callback(os.environ.pop, "PYTHONSAFEPATH")
+        null = stack.enter_context(Path(os.devnull).open("wb"))
         for descriptor in (1, 2):
             original = os.dup(descriptor)
             stack.callback(os.close, original)
             stack.callback(os.dup2, original, descriptor)
-        _discard_output()
+            os.dup2(null.fileno(), descriptor)
         yield
 
 
-def _discard_output() -> None:
-    null = os.open(os.devnull, os.O_WRONLY)
-    os.dup2(null, 1)
-    os.dup2(null, 2)
-    os.close(null)
-
-
 def _start_worker(parent: int) -> None:
-    _discard_output()  # loky may start a replacement at any time
+    from joblib.externals.loky import process_executor
+
+    # loky would collect garbage every second, and take PyMC's memory for a leak and start again with nothing loaded.
+    process_executor._MEMORY_LEAK_CHECK_DELAY = math.inf
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C, by killing this process
     gc.set_threshold(GARBAGE_THRESHOLD)
     threading.Thread(target=_exit_when_orphaned, args=(parent,), daemon=True).start()
