@@ -63,10 +63,25 @@ def weight_decay(
     standardize: bool = True,
     intercept: bool = True,
 ) -> WeightDecay:
-    """From zero, repeat w ← w - learning_rate·(∇MSE/2 + decay·w), on the fitted scale.
+    """Run gradient descent with weight decay on the squared error, which converges to Ridge at alpha = n·decay.
 
-    By default the learning rate is 1 over the largest curvature, and there are enough steps to converge, up to
-    a million. The intercept is kept at its best value, and does not decay.
+    From zero it repeats w ← w − learning_rate·(∇MSE/2 + decay·w), on the fitted scale. The intercept is kept at its
+    best value, and does not decay.
+
+    Args:
+        X, y, standardize, intercept: As in `fit`.
+        decay: Zero or more.
+        learning_rate: By default, 1 over the largest curvature.
+        steps: By default, enough to converge, up to a million.
+
+    Returns:
+        A record of `coef`, `intercept` and `train_error`, with a row for each of the recorded `steps`; of that `alpha`;
+        and of whether the descent `converged`.
+
+    Example:
+        >>> descent = priorlens.weight_decay(X, y, decay=0.1)
+        >>> np.allclose(descent.coef[-1], priorlens.path(X, y, "ridge", [descent.alpha]).coef[0])
+        True
     """
     decay = positive("decay", decay, or_zero=True)
     terms, design = prepare_design(X, y, standardize, intercept)
@@ -90,9 +105,24 @@ def early_stopping(
     intercept: bool = True,
     seed: int | None = 0,
 ) -> EarlyStopping:
-    """From zero, repeat w ← w - learning_rate·∇MSE/2, and find by five-fold cross-validation when to stop.
+    """Run gradient descent on the squared error, and find by five-fold cross-validation when to stop.
 
-    By default the steps are small, a tenth of 1 over the largest curvature, so that the path is smooth.
+    From zero it repeats w ← w − learning_rate·∇MSE/2, on the fitted scale.
+
+    Args:
+        X, y, standardize, intercept, seed: As in `fit`.
+        learning_rate: By default a tenth of 1 over the largest curvature, so that the path is smooth.
+        steps: By default, enough to come near least squares, up to 100,000.
+
+    Returns:
+        A record of `coef`, `intercept`, `train_error` and `cv_error`, with a row for each of the recorded `steps`.
+        `best` is the row with the least `cv_error`, and `alphas` = n/(learning_rate·step) are the Ridge penalties that
+        the rows resemble.
+
+    Example:
+        >>> descent = priorlens.early_stopping(X, y)
+        >>> print(descent.cv_error[descent.best] < descent.cv_error[0])
+        True
     """
     data = prepare(X, y, rules=Rules(intercept=intercept))
     warn_of(data)

@@ -39,7 +39,17 @@ class MacKay:
 def mackay(X: Any, y: Any, *, standardize: bool = True, intercept: bool = True) -> MacKay:
     """Choose the Normal prior's precision and the noise's by maximum evidence (MacKay 1992).
 
-    If the evidence is greatest with no weights at all, `alpha` is infinite.
+    Args:
+        X, y, standardize, intercept: As in `fit`.
+
+    Returns:
+        A record of the prior's precision `alpha`, the noise's `beta`, the effective number of weights `gamma`, the
+        `log_evidence`, `coef`, `intercept`, and `ridge_alpha` = alpha/beta. If the evidence is greatest with no weights
+        at all, `alpha` is infinite.
+
+    Example:
+        >>> round(priorlens.mackay(X, y).gamma)
+        9
     """
     terms, design = prepare_design(X, y, standardize, intercept)
     spectrum, svd = spectrum_of(design.problem), design.problem.svd

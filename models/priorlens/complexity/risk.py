@@ -16,10 +16,21 @@ from priorlens.solvers.ridge_lasso import ridge_path
 
 
 def vapnik_bound(risk: Any, h: Any, n: float) -> Array:
-    """R_train / (1 - √(rho - rho ln rho + ln n / 2n))₊, with rho = h/n. It is infinite once that root reaches 1.
+    """Compute Vapnik's bound on the risk, R_train / (1 − √(rho − rho ln rho + ln n / 2n))₊, with rho = h/n.
 
-    h is the VC dimension. That is the number of coefficients for least squares on terms fixed in advance. For a
-    penalised fit, or for terms chosen from the data, the effective degrees of freedom are only a heuristic.
+    Args:
+        risk: The training risk, as a number or an array.
+        h: The VC dimension, likewise. That is the number of coefficients for least squares on terms fixed in advance.
+        For
+            a penalised fit, or for terms chosen from the data, the effective degrees of freedom are only a heuristic.
+        n: The number of rows.
+
+    Returns:
+        An array of the bounds, which are infinite once that root reaches 1.
+
+    Example:
+        >>> priorlens.vapnik_bound(1.0, [10, 100], n=100).round(2).tolist()
+        [2.47, inf]
     """
     if np.any(np.asarray(h) < 0) or not n >= 1:
         raise InputError("h must not be negative, and n must be at least 1.")
@@ -31,10 +42,20 @@ def vapnik_bound(risk: Any, h: Any, n: float) -> Array:
 def structural_risk(
     X: Any, y: Any, radii: Sequence[float] | Vector | None = None, *, standardize: bool = True, intercept: bool = True
 ) -> pd.DataFrame:
-    """For each radius, the least training risk (mean squared error) over ‖w‖ ≤ radius, on the fitted scale.
+    """For each radius, find the least training risk (mean squared error) over ‖w‖ ≤ radius, on the fitted scale.
 
-    The same w minimises `objective` = R_train + gamma·‖w‖², so it is Ridge at `alpha` = n·gamma. `h` is its
-    effective degrees of freedom, and `bound` is `vapnik_bound`. By default the radii reach the least-squares fit.
+    Args:
+        X, y, standardize, intercept: As in `fit`.
+        radii: By default 100, of which the last reaches the least-squares fit.
+
+    Returns:
+        A frame with a row for each radius, of the `norm` of w and its `train_risk`. The same w minimises `objective` =
+        R_train + `gamma` · ‖w‖², so it is Ridge at `alpha` = n·gamma. `h` is its effective degrees of freedom, and
+        `bound` is `vapnik_bound`.
+
+    Example:
+        >>> priorlens.structural_risk(X, y, radii=[10, 30])["norm"].round(6).tolist()
+        [10.0, 30.0]
     """
     problem = prepare_design(X, y, standardize, intercept)[1].problem
     u, s, _ = problem.svd

@@ -91,6 +91,10 @@ class Scores:
         return text
 
     def shown(self, value: float) -> str:
+        """A candidate's alpha, degree or number of terms, as text.
+
+        :meta private:
+        """
         return number(value) if self.over == "alpha" else str(int(value))
 
     def __repr__(self) -> str:

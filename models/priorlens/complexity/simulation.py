@@ -53,13 +53,32 @@ def bias_variance(
     seed: int | None = 0,
     n_jobs: int | None = None,
 ) -> BiasVariance:
-    """Fit clones of a scikit-learn regressor to `repeats` sets of y = truth(X) + Normal(0, noise).
+    """Split a regressor's expected squared error into bias², variance and noise, by simulation.
+
+    Clones of it are fitted to many training sets of y = truth(X) + Normal(0, noise).
 
     Args:
-        draw_inputs: gives n rows of X from a NumPy Generator. If it ignores the Generator the design is fixed,
+        estimator: Any scikit-learn regressor.
+        truth: Gives the noiseless y of each row of an X.
+        draw_inputs: Gives n rows of X from a NumPy Generator and n. If it ignores the Generator the design is fixed,
             and errors are measured at those same rows.
-        noise: the noise's standard deviation. The result's `noise` is its square.
-        n_jobs: as for joblib, whose `parallel_config` also applies. It does not change the result.
+        n: The number of rows in each training set.
+        noise: The noise's standard deviation. The result's `noise` is its square.
+        repeats: The number of training sets.
+        seed: Fixes them all. None draws a fresh one.
+        n_jobs: As for joblib, whose `parallel_config` also applies. It does not change the result.
+
+    Returns:
+        A record of `bias2`, `variance`, `noise` and their `total`; and of `test_error`, which is that total measured
+        separately on fresh rows. `bias2_se`, `variance_se` and `test_error_se` are standard errors.
+
+    Example:
+        >>> from sklearn.linear_model import LinearRegression
+        >>> parts = priorlens.bias_variance(
+        ...     LinearRegression(), lambda x: np.sin(6 * x[:, 0]), lambda rng, n: rng.uniform(size=(n, 1)), noise=0.3
+        ... )
+        >>> print(parts.bias2 > parts.variance)
+        True
     """
     n, repeats, noise = integer("n", n, 1), integer("repeats", repeats, 3), positive("noise", noise, or_zero=True)
     batches = max(LEAST_BATCHES, -(-TEST_POINTS // n))

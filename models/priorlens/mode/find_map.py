@@ -90,12 +90,29 @@ def exact_mode(parts: PositiveParts, guide: Guide, derivatives: Derivatives | No
 
 
 def find_map(model: Any, fixed: Mapping[str, Any] | None = None) -> dict[str, Array]:
-    """The mode of a `pm.Model`, by the name of each variable and Deterministic. Laplace variables get exact zeros.
+    """Find the mode of a PyMC model, with exact zeros for its Laplace variables.
 
-    The rest of the density must be smooth. As in `pm.find_MAP`, no Jacobian is added for a transform, and where there
-    are several modes it is the one that the model's initial point leads to. `fixed` holds variables at values. Raises
-    `InputError` for a Laplace variable with a free scale, for a density or Deterministic that is itself random, and if
-    the optimality conditions do not hold at the end.
+    As in `pm.find_MAP`, no Jacobian is added for a transform, and where there are several modes it is the one that the
+    model's initial point leads to.
+
+    Args:
+        model: A `pm.Model` whose density is smooth, but for any Laplace priors.
+        fixed: Values at which to hold some free variables, by name.
+
+    Returns:
+        An array for each free variable and Deterministic, by name.
+
+    Raises:
+        InputError: For a Laplace variable with a free scale, for a density or Deterministic that is itself random, and
+            if the optimality conditions do not hold at the end.
+
+    Example:
+        >>> import pymc as pm
+        >>> with pm.Model() as model:
+        ...     w = pm.Laplace("w", 0, 1, shape=2)
+        ...     observed = pm.Normal("y", w, 1, observed=[3.0, 0.5])
+        >>> priorlens.find_map(model)["w"].round(6).tolist()
+        [2.0, 0.0]
     """
     if not isinstance(model, pm.Model):
         raise InputError(f"find_map takes a pm.Model, not a {type(model).__name__}.")
