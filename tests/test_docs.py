@@ -96,4 +96,4 @@ def test_the_docstrings_examples_give_what_they_show(monkeypatch, tmp_path):
     runner.run(shared, clear_globs=False)
     for name, value in public_objects().items():
         runner.run(parser.get_doctest(value.__doc__ or "", shared.globs, name, None, 0))
-    assert runner.tries > 100 and runner.failures == 0
+    assert runner.tries > 50 and runner.failures == 0

@@ -74,8 +74,7 @@ class Fit(Result):
             X: The new rows. Columns are matched by name if both sides have names, and otherwise by position.
             level: The probability inside each interval.
             precisions: Each row's, in the terms of those in training. By default each is as precise as the average one.
-            offset, group, trials: As in `fit`. By default they are read from X's columns of the names that they had
-            there.
+            offset, group, trials: As in `fit`. By default they are read from X's columns of the same names.
 
         Returns:
             A frame of `map`, the mode's prediction, and the posterior's `mean`, `lower` and `upper`. The interval is
