@@ -38,8 +38,9 @@ def options_of(owner: type) -> set[str]:
 
 
 def own_options(options: Options, owners: Mapping[str, type]) -> dict[str, float | str]:
-    """Those that were given, and that belong to one of these."""
-    for name in options.keys() - OPTIONS.keys():
+    """The options that were given, and that belong to one of `owners`. A name that is no option is refused."""
+    if unknown := sorted(options.keys() - OPTIONS.keys()):
+        name = unknown[0]
         raise InputError(f'There is no argument "{name}". {suggestion(name, list(OPTIONS))}')
     known = set[str]().union(*map(options_of, owners.values()))
     return {name: value for name, value in options.items() if value is not None and name in known}
@@ -77,7 +78,7 @@ def positive(name: str, value: object, or_zero: bool = False) -> float:
     if or_zero and number == 0:
         return 0.0
     if not 0 < number < math.inf:
-        raise InputError(f"{name} must be {'zero or ' * or_zero}a positive, finite number, not {value!r}.")
+        raise InputError(f"{name} must be {'zero or ' if or_zero else ''}a positive, finite number, not {value!r}.")
     if not 1 / LARGEST_VALUE <= number <= LARGEST_VALUE:
         raise InputError(f"{name} must be between {1 / LARGEST_VALUE:g} and {LARGEST_VALUE:g}, not {number:g}.")
     return number

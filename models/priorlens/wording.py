@@ -29,7 +29,7 @@ def suggestion(name: str, known: Sequence[str]) -> str:
 
 
 def number(value: float, digits: int = 3) -> str:
-    """To this many significant digits, with an exponent only when it is very large or small."""
+    """The value to this many significant digits, with an exponent only when it is very large or small."""
     if math.isnan(value):
         return "–"
     if value == 0 or math.isinf(value):
@@ -43,7 +43,7 @@ def number(value: float, digits: int = 3) -> str:
 
 
 def to_precision(value: float, sd: float) -> str:
-    """Down to the second digit of `sd`, but never so coarsely that a value which is not zero looks like one."""
+    """The value down to the second digit of `sd`, but never so coarsely that it wrongly looks like zero."""
     if not (sd > 0 and math.isfinite(sd) and math.isfinite(value) and value != 0):
         return number(value, 6)
     digits = math.floor(math.log10(abs(value))) - math.floor(math.log10(sd)) + 2
@@ -64,12 +64,14 @@ def level_name(level: float) -> str:
 
 
 def probability(value: float) -> str:
-    """A share of draws is never certainty."""
-    return ">0.99" if value > 0.995 else "<0.01" if value < 0.005 else f"{value:.2f}"
+    """A probability to two decimals, but never 0 or 1: a share of draws is no certainty."""
+    if value > 0.995:
+        return ">0.99"
+    return "<0.01" if value < 0.005 else f"{value:.2f}"
 
 
 def printable(text: str, most: int | None = None) -> str:
-    """Without the control characters that would act on a terminal or spoil a page, and at most this long."""
+    """The text without the control characters that would act on a terminal or spoil a page, and at most this long."""
     text = "".join("\ufffd" if unicodedata.category(c) in ("Cc", "Cs") and c != "\n" else c for c in text)
     if most is not None and len(text) > most:
         return f"{text[: most - most // 3 - 1]}…{text[-(most // 3) :]}"

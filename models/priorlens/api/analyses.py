@@ -157,8 +157,7 @@ def description_length(
         coef: A value for each term, in the data's units. By default, the MAP.
         precision: The step to which y is sent. By default, a power of ten near sigma/100.
         weight_precision: The step to which coefficients are sent, on the fitted scale. By default, a power of ten near
-        a
-            hundredth of the prior's width.
+            a hundredth of the prior's width.
 
     Returns:
         A record of `model`, which is −log₂ P(w); `data`, which is −log₂ P(y | w); and their `total`.

@@ -20,8 +20,7 @@ class Selection(Scores):
 
     Attributes:
         table: A row for each candidate, from simple to complex, with its `train_error`, its effective degrees of
-            freedom
-            `df`, and a column for each criterion.
+            freedom `df`, and a column for each criterion.
         chosen: Each criterion's choice, or None.
         undefined: Why each criterion that has no choice is undefined on these data.
         notes: Anything else that a reader of the scores must know.

@@ -21,8 +21,7 @@ def vapnik_bound(risk: Any, h: Any, n: float) -> Array:
     Args:
         risk: The training risk, as a number or an array.
         h: The VC dimension, likewise. That is the number of coefficients for least squares on terms fixed in advance.
-            For
-            a penalised fit, or for terms chosen from the data, the effective degrees of freedom are only a heuristic.
+            For a penalised fit, or for terms chosen from the data, the effective degrees of freedom are a heuristic.
         n: The number of rows.
 
     Returns:
