@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from priorlens import InputError
-from priorlens.data.preparation import prepare
-from priorlens.data.roles import Rules
+from priorlens.data.from_python import prepare
+from priorlens.data.rules import Rules
 from priorlens.data.target import TargetRule
 
 ODD = st.sampled_from([np.nan, np.inf, 1e70, 0.0, 1.0])

@@ -67,7 +67,7 @@ def test_a_bad_cell_is_refused_by_column_and_row(mixed, column, value, message):
         priorlens.fit(x, mixed[1])
 
 
-def test_nullable_columns_are_numbers_and_their_gaps_are_refused(mixed):
+def test_nullable_columns_are_numbers_and_their_missing_values_are_refused(mixed):
     x, y = mixed
     np.testing.assert_allclose(
         point_fit(x.convert_dtypes(), y, "ridge").point.coef, point_fit(x, y, "ridge").point.coef

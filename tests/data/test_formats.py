@@ -1,6 +1,7 @@
 """Containers, encodings, and what a workbook or a folder can hide."""
 
 import json
+import re
 import zipfile
 
 import numpy as np
@@ -122,14 +123,37 @@ def test_merged_cells_are_filled_down_and_hidden_rows_are_said(sheet):
     assert "2 hidden rows" in data.account.notes[0]
 
 
-def test_formulas_without_results_are_named_and_an_error_is_a_gap(sheet):
+def test_formulas_without_results_are_named_and_an_error_is_missing(sheet):
     page, saved = sheet
     page["A3"] = "#CALC!"
-    assert saved().account.gaps == {"site": 1}
+    assert saved().account.missing == {"site": 1}
     for row in range(2, 32):
         page[f"C{row}"] = f"=2*B{row}"
     with pytest.raises(InputError, match="formulas that were never calculated"):
         saved()
+
+
+@pytest.mark.parametrize(
+    ("saved_as", "reason"),
+    [("xlsx", "never calculated"), ("xls", "it is empty"), ("xlsx with zeros", "it is constant")],
+)
+def test_a_column_of_uncalculated_formulas_is_left_out_for_the_documented_reason(saved_as, reason, tmp_path):
+    path = tmp_path / "t.book"
+    if saved_as == "xls":
+        page = (book := xlwt.Workbook()).add_sheet("data")
+        for (row, column), value in np.ndenumerate(np.vstack([TABLE.columns, TABLE])):
+            page.write(row, column + 1, value)
+        for row in range(len(TABLE) + 1):
+            page.write(row, 0, xlwt.Formula(f"2*C{row + 1}") if row else "double")
+        book.save(path)
+    else:
+        TABLE.assign(double="=2*B2").to_excel(tmp_path / "t.xlsx", index=False, engine="openpyxl")
+        result = b"<v>0</v>" if "zeros" in saved_as else b"<v/>"
+        with zipfile.ZipFile(tmp_path / "t.xlsx") as written, zipfile.ZipFile(path, "w") as changed:
+            for name in written.namelist():
+                changed.writestr(name, re.sub(rb"<v ?/>|<v></v>", result, written.read(name)))
+    assert_whole(data := read(path))
+    assert reason in data.left_out["double"]
 
 
 def test_a_stray_far_cell_is_refused_before_memory_runs_out(sheet):

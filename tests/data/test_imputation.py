@@ -14,8 +14,8 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 import priorlens
 from priorlens import PriorlensWarning
 from priorlens.data.folds import assign_folds
-from priorlens.data.preparation import prepare
-from priorlens.data.roles import Rules
+from priorlens.data.from_python import prepare
+from priorlens.data.rules import Rules
 from support import noisy
 
 
@@ -34,7 +34,7 @@ def gaps_in_the_first(x, rng, informative):
 
 
 @pytest.mark.parametrize("columns", [4, 40])
-def test_a_gap_gets_its_conditional_mean_whatever_else_the_row_lacks(columns):
+def test_a_missing_value_gets_its_conditional_mean_whatever_else_the_row_lacks(columns):
     x, y, covariance, rng = chain(8000, columns)
     x = gaps_in_the_first(x, rng, 1.0).mask((rng.random(x.shape) < 0.1) & (x.columns != "x1"))
     data = prepare(x, y, rules=Rules("fill"))
@@ -57,7 +57,7 @@ def test_intervals_cover_with_a_quarter_of_a_correlated_column_missing(columns, 
     assert np.mean(covered, axis=0).min() >= 0.85
 
 
-def test_a_saved_fit_fills_as_before_and_its_filling_grows_with_p(tmp_path):
+def test_a_saved_fit_imputes_as_before_and_its_imputer_grows_with_p(tmp_path):
     sizes = []
     for columns in (40, 160):
         x, y, _, rng = chain(200, columns)
@@ -69,7 +69,7 @@ def test_a_saved_fit_fills_as_before_and_its_filling_grows_with_p(tmp_path):
     assert sizes[1] < 6 * sizes[0]
 
 
-def test_a_folds_filling_never_sees_the_fold():
+def test_a_folds_imputer_never_sees_the_fold():
     x, y, _, rng = chain(100, 3)
     x = gaps_in_the_first(x, rng, 0.0)
     moved = x.mul(np.where(assign_folds(100, 0) == 0, -9.0, 1.0), axis=0)
@@ -78,7 +78,7 @@ def test_a_folds_filling_never_sees_the_fold():
         np.testing.assert_allclose(ours.root, theirs.root)
 
 
-def test_dask_fills_as_memory_does():
+def test_dask_imputes_as_memory_does():
     x, y, _, rng = chain(9000, 3)
     x = gaps_in_the_first(x, rng, 1.0).assign(g=rng.choice(["a", "b", None], 9000))
     local = priorlens.fit(x, y, "ridge", missing="fill")
@@ -88,7 +88,7 @@ def test_dask_fills_as_memory_does():
     np.testing.assert_allclose(priorlens.held_out(spread).table, priorlens.held_out(local).table, rtol=1e-6)
 
 
-def test_filled_rows_get_intervals_that_cover():
+def test_imputed_rows_get_intervals_that_cover():
     x, y, _, _ = chain(3000, 3)
     fit = priorlens.fit(x[:1000], y[:1000], "ridge", missing="fill")
     with pytest.warns(PriorlensWarning, match=r'2,000 rows.*"x0"'):
@@ -108,14 +108,14 @@ def test_an_unseen_level_is_the_average_rows_with_the_spread_between_levels():
 
 
 @pytest.mark.parametrize(("incomplete", "rows", "filled"), [(5, 95, False), (6, 100, True)])
-def test_up_to_a_twentieth_of_the_rows_are_left_out_and_new_gaps_are_filled_either_way(incomplete, rows, filled):
+def test_up_to_a_twentieth_of_the_rows_are_left_out_and_new_rows_are_imputed_either_way(incomplete, rows, filled):
     x, y, _, _ = chain(100, 3)
     x.iloc[:incomplete, 0] = np.nan
     data = prepare(x, y, rules=Rules("auto"))
     assert (len(data.rows.y), "x0[missing]" in data.encoding.terms) == (rows, filled) and data.encoding.imputer
 
 
-def test_only_a_row_without_a_target_is_lost_and_a_column_of_gaps_is_named():
+def test_only_a_row_without_a_target_is_lost_and_a_column_of_missing_values_is_named():
     x, y, _, _ = chain(100, 3)
     x = x.assign(rare=x["x2"].where(x.index < 4), ticked=np.where(x.index % 3, np.nan, 1.0))
     with pytest.warns(PriorlensWarning) as told:
@@ -175,7 +175,7 @@ def skewed(rng, rows):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("make", [by_many_levels, by_many_columns, skewed])
-def test_intervals_cover_when_a_gap_depends_on_many_terms_or_is_skewed(make):
+def test_intervals_cover_when_a_missing_value_depends_on_many_terms_or_is_skewed(make):
     covered = []
     for seed in range(300):
         rng = np.random.default_rng(seed)
@@ -198,7 +198,7 @@ def smokers(rows, seed, gap_means="unknown"):
 
 
 @pytest.mark.parametrize("gap_means", ["unknown", "none"])
-def test_a_gap_among_labels_hands_no_effect_to_a_neighbour_and_none_still_counts(gap_means, tmp_path):
+def test_a_missing_label_hands_no_effect_to_a_neighbour_and_none_still_counts(gap_means, tmp_path):
     table, y = smokers(4000, 0, gap_means)
     fit = priorlens.fit(table, y, "ridge", missing="fill")
     effects = fit.effects()
@@ -212,7 +212,7 @@ def test_a_gap_among_labels_hands_no_effect_to_a_neighbour_and_none_still_counts
     assert any("Filled gaps in 2 rows" in str(each.message) for each in told) == (gap_means == "unknown")
 
 
-def test_a_folds_filling_of_labels_never_sees_the_folds_targets():
+def test_a_folds_imputer_of_labels_never_sees_the_folds_targets():
     table, y = smokers(300, 0)
     moved = np.where(assign_folds(300, 0) == 0, -9.0 * y, y)
     first, second = (prepare(table, each, rules=Rules("fill")).folds(0)[0].others for each in (y, moved))
@@ -221,7 +221,7 @@ def test_a_folds_filling_of_labels_never_sees_the_folds_targets():
 
 
 @pytest.mark.parametrize("likelihood", ["logistic", "poisson", "negative-binomial"])
-def test_a_fit_of_classes_or_counts_with_filled_gaps_is_verified(likelihood):
+def test_a_fit_of_classes_or_counts_with_imputed_values_is_verified(likelihood):
     x, y, _ = noisy(likelihood)
     x[::4, 0] = np.nan
     fit = priorlens.fit(x, y, likelihood=likelihood, missing="fill")
@@ -236,7 +236,7 @@ def strong_gappy_term(likelihood, seed, rows=1000):
 
 
 @pytest.mark.slow
-def test_a_filled_gap_does_not_shrink_the_log_odds_under_any_sampler():
+def test_an_imputed_value_does_not_shrink_the_log_odds_under_any_sampler():
     x, y = strong_gappy_term("logistic", 0, 12_000)
     for prior in ("ridge", "spike-slab"):
         found = priorlens.fit(x, y, prior, missing="fill", draws=100, max_thin=1).summary().loc["x0"]
@@ -245,7 +245,7 @@ def test_a_filled_gap_does_not_shrink_the_log_odds_under_any_sampler():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("case", ["labels", "logistic", "poisson"])
-def test_intervals_cover_with_gaps_among_labels_and_under_other_likelihoods(case):
+def test_intervals_cover_with_missing_values_among_labels_and_under_other_likelihoods(case):
     covered, likelihood = [], "normal" if case == "labels" else case
     truth = (
         {"coffee": 0}
@@ -260,7 +260,7 @@ def test_intervals_cover_with_gaps_among_labels_and_under_other_likelihoods(case
     assert np.mean(covered, axis=0).min() >= 0.85
 
 
-def test_a_gap_beside_an_amount_of_zero_is_not_filled():
+def test_a_missing_value_beside_an_amount_of_zero_is_not_imputed():
     table, y = smokers(300, 0)
     for packs, is_filled in ((1 + np.arange(300) % 7, True), (np.where(table["smoker"] == "NA", 0, 2.5), False)):
         assert bool(prepare(table.assign(packs=packs), y, rules=Rules("fill")).encoding.imputer.categories) == is_filled

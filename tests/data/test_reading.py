@@ -139,7 +139,7 @@ def test_parquet_and_korean_text(tmp_path):
 @pytest.mark.parametrize("column", ["area", "garage"])
 def test_the_usual_spellings_of_missing_cost_one_row(tmp_path, spelling, column):
     data, source = read(save(tmp_path, with_cell(3, column, spelling)))
-    assert (source.rows_used, source.gaps, data.encoding.terms) == (23, {column: 1}, TERMS)
+    assert (source.rows_used, source.missing, data.encoding.terms) == (23, {column: 1}, TERMS)
 
 
 @pytest.mark.parametrize("form", ["csv", "xlsx"])
@@ -192,7 +192,7 @@ def test_options_settle_what_is_ambiguous(tmp_path):
         save(tmp_path, rows_with_comma, encoding="mac-roman"), options=options, categorical=["code"], complete_rows=True
     )
     assert data.encoding.terms == ["x", "code[0]", "code[1]", "code[2]", "Größe"]
-    assert data.rows.x[0, 0] == 1.125 and source.gaps == {"Größe": 1}
+    assert data.rows.x[0, 0] == 1.125 and source.missing == {"Größe": 1}
     assert read(path, options={**options, "decimal": "."}, use=["x"])[0].rows.x[0].tolist() == [1125]
     assert read(save(tmp_path, LAYOUTS["clean"]), use=["ID", "tax", "area"], drop=["area"])[0].encoding.terms == [
         "id",
@@ -209,7 +209,7 @@ def test_free_text_constants_and_unnamed_columns_are_named_and_left_out(tmp_path
 
 
 def test_a_table_past_the_limits_is_refused_before_it_is_read(tmp_path, monkeypatch):
-    monkeypatch.setattr("priorlens.data.read_header.MAX_CELLS", 100)
+    monkeypatch.setattr("priorlens.data.read_layout.MAX_CELLS", 100)
     pd.DataFrame(ROWS, columns=HEADER).to_parquet(tmp_path / "homes.parquet")
     for path in (
         save(tmp_path, LAYOUTS["clean"]),

@@ -10,12 +10,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from priorlens import InputError
-from priorlens.data.cells import Cells, Writing, numbers_in, styles_of
+from priorlens.data.cells import Cells, Notation, numbers_in, styles_of
 from priorlens.data.from_files import Roles, read_training
+from priorlens.data.from_python import prepare, with_group
 from priorlens.data.new_rows import new_rows
-from priorlens.data.preparation import prepare, with_group
 from priorlens.data.read import FileOptions
-from priorlens.data.roles import Rules
+from priorlens.data.rules import Rules
 
 rng = np.random.default_rng(0)
 ROWS = 60
@@ -137,7 +137,7 @@ def test_thousands_are_not_read_with_the_decimal_mark_of_other_columns(pattern, 
     new = table[rents > 1000][:1].replace(r"[ €kg]", "", regex=True)
     with pytest.raises(InputError, match='Column "rent"'):
         new_rows(data.encoding, new)
-    assert new_rows(data.encoding, new, Writing(marks[1])).x[0, 1] == rents[rents > 1000][0]
+    assert new_rows(data.encoding, new, Notation(marks[1])).x[0, 1] == rents[rents > 1000][0]
 
 
 def test_one_fraction_does_not_turn_thousands_into_fractions(tmp_path):
@@ -166,9 +166,9 @@ def test_grouped_amounts_are_read_right_or_refused(small, large, pattern, marks,
     texts = in_style(amounts := small + large, pattern, marks)
     columns = {"amount": Cells.sampled(Counter(texts), ()), "other": Cells.sampled(Counter([other]), ())}
     try:
-        styles = styles_of(columns, Writing())
+        styles = styles_of(columns, Notation())
     except InputError:
-        styles = styles_of(columns, Writing(marks[1]))
+        styles = styles_of(columns, Notation(marks[1]))
     assert numbers_in(pd.Series(texts), styles["amount"], ())[0].tolist() == amounts
     assert numbers_in(pd.Series([other]), styles["other"], ())[0] == float(other.replace(",", "."))
 
@@ -222,7 +222,7 @@ def test_a_group_that_cannot_be_used_is_refused_for_its_true_cause(monkeypatch):
     x = BASE[["size"]].assign(a=np.arange(ROWS) // 2, b=cycled("u", "v"))
     with pytest.raises(InputError, match='list of column names, "a" and "b"'):
         with_group(x, ["a", "b"], Rules(), False)
-    monkeypatch.setattr("priorlens.data.roles.MOST_LABELS", 20)
+    monkeypatch.setattr("priorlens.data.survey.MOST_LABELS", 20)
     with pytest.raises(InputError, match='"a" cannot be the group: it has too many levels'):
         prepare(x, BASE["y"], rules=Rules(group="a"))
 

@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 
 from priorlens import InputError
 from priorlens.data.from_files import Roles, read_training
-from priorlens.data.preparation import prepare
+from priorlens.data.from_python import prepare
 from priorlens.data.read import FileOptions
-from priorlens.data.summaries import summary_rows
+from priorlens.data.survey_summaries import summary_rows
 
 rng = np.random.default_rng(0)
 TABLE = pd.DataFrame(

@@ -59,7 +59,7 @@ def test_a_new_level_is_predicted_with_the_groups_sd_added(table, fit):
 
 def test_every_use_of_folds_keeps_groups_whole(table, fit):
     for fold in fit.training.model.folds(fit.training.data, 0):
-        assert not set(fold.own.dependence.rows.group) & {
+        assert not set(fold.held_out.dependence.rows.group) & {
             group for part in fold.others for group in part.dependence.rows.group
         }
     plain = priorlens.fit(table.drop(columns="y"), table["y"], "ridge")

@@ -81,7 +81,7 @@ from numba.core.event import install_recorder
 from priorlens import fit
 from priorlens.background import worker_process
 from priorlens.cli.precompile import precompile
-from priorlens.data.preparation import prepare
+from priorlens.data.from_python import prepare
 
 x = np.random.default_rng(1).standard_normal((30, 5))
 with install_recorder("numba:compile") as compilations:

@@ -13,7 +13,7 @@ from sklearn.utils.multiclass import check_classification_targets, type_of_targe
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from priorlens.api.fitting import fit
-from priorlens.data.cleaning import MIN_ROWS
+from priorlens.data.clean import MIN_ROWS
 from priorlens.data.frames import as_frame
 from priorlens.data.new_rows import sentences_of
 from priorlens.data.rows import Rows

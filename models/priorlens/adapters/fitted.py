@@ -17,12 +17,11 @@ from priorlens.api.fit_class import Fit, announced
 from priorlens.api.progress import progress_display
 from priorlens.data.dataset import Dataset
 from priorlens.data.folds import Splits, Splitting, as_groups, make_splits
-from priorlens.data.frames import as_frame, as_vector, has_names, require_aligned
+from priorlens.data.frames import as_frame, as_vector, has_names, require_aligned, target_name
+from priorlens.data.from_python import prepare
 from priorlens.data.names import label
-from priorlens.data.preparation import prepare
-from priorlens.data.roles import Rules
-from priorlens.data.rows import target_name
-from priorlens.data.weights import Weights
+from priorlens.data.rows import WeightScale
+from priorlens.data.rules import Rules
 from priorlens.distributions.likelihood import Likelihood
 from priorlens.distributions.likelihood_poisson import Poisson
 from priorlens.distributions.registry import requested
@@ -169,7 +168,7 @@ def _target(objective: Objective, model: Any, y: Any, weights: Any, counts: bool
     def dispersion_of(target: FittedTarget) -> float:
         data = _dataset(terms, target, Poisson(rates=True), bool(model.fit_intercept), None)
         with serial_blas():
-            data = replace(data, weights=Weights(1.0, are_counts=False, are_calibrated=False))
+            data = replace(data, weights=WeightScale(1.0, are_counts=False, are_calibrated=False))
             return calibrated(data, Poisson(rates=True), bool(model.fit_intercept), least=0.0).weights.unit
 
     return count_target(y, given, counts, terms, dispersion_of)
@@ -182,7 +181,7 @@ def _dataset(
     data = prepare(terms, target.y, target.weighting, Rules(intercept=intercept, literal=True, target=rule), groups)
     if target.dispersion is not None:
         return replace(
-            data, weights=Weights(are_counts=False), precisions=data.precisions._replace(unit=target.dispersion)
+            data, weights=WeightScale(are_counts=False), precisions=data.precisions._replace(unit=target.dispersion)
         )
     if target.copies is not None:
         copies = target.copies[data.rows.place]

@@ -8,8 +8,8 @@ import pandas as pd
 
 from priorlens.adapters.penalties import class_weights
 from priorlens.adapters.pipelines import line_through
-from priorlens.data.frames import as_vector
-from priorlens.data.rows import Weighting, target_name
+from priorlens.data.frames import as_vector, target_name
+from priorlens.data.rules import Weighting
 from priorlens.distributions.likelihood_log_normal import LogNormal
 from priorlens.distributions.likelihood_normal import Normal
 from priorlens.errors import InputError

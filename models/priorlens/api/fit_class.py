@@ -12,8 +12,8 @@ import pandas as pd
 
 from priorlens.api.progress import progress_display
 from priorlens.data.frames import as_vector, place_in, require_aligned
+from priorlens.data.from_python import warn_of
 from priorlens.data.new_rows import NewRows, new_rows, sentences_of, with_roles
-from priorlens.data.preparation import warn_of
 from priorlens.errors import InputError, PriorlensWarning
 from priorlens.fitting import export
 from priorlens.fitting.prediction import predict_rows

@@ -9,9 +9,8 @@ import numpy as np
 from priorlens.api.fit_class import Fit, announced
 from priorlens.api.progress import progress_display
 from priorlens.data.frames import array_names
-from priorlens.data.preparation import factor_of_clean_arrays, prepare, warn_of, with_group
-from priorlens.data.roles import Rules
-from priorlens.data.rows import Weighting
+from priorlens.data.from_python import factor_of_clean_arrays, prepare, warn_of, with_group
+from priorlens.data.rules import Rules, Weighting
 from priorlens.distributions.registry import prior_named, requested
 from priorlens.fitting.gaussian import Gaussian
 from priorlens.fitting.paths import Path, path_of

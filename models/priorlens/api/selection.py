@@ -5,9 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from priorlens.complexity.selection import Scores, checked_family, requested_over, select_dataset
-from priorlens.data.preparation import prepare, warn_of
-from priorlens.data.roles import Rules
-from priorlens.data.rows import Weighting
+from priorlens.data.from_python import prepare, warn_of
+from priorlens.data.rules import Rules, Weighting
 from priorlens.distributions.registry import prior_named
 from priorlens.numerics.arrays import Vector
 from priorlens.numerics.design import Layout

@@ -1,7 +1,7 @@
 """`study`, and its result."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -9,17 +9,15 @@ from typing import Any
 from priorlens.api.fit_class import Fit, announced
 from priorlens.api.progress import progress_display
 from priorlens.data.dataset import Dataset
-from priorlens.data.offsets import under_implied_likelihood
-from priorlens.data.preparation import prepare, with_group
-from priorlens.data.roles import Rules
-from priorlens.data.rows import Weighting
+from priorlens.data.from_python import prepare, with_group
+from priorlens.data.rules import Rules, Weighting
 from priorlens.data.target import TargetRule
 from priorlens.distributions.registry import is_open, requested
 from priorlens.evaluation.held_out import HeldOut
 from priorlens.findings import analysis as workflow
 from priorlens.findings import records
 from priorlens.findings.search import Brief
-from priorlens.fitting.settings import Alpha, Settings, checked_sampling, settings_for_each
+from priorlens.fitting.settings import Alpha, checked_sampling, settings_for_each
 from priorlens.fitting.time_estimate import study_seconds
 from priorlens.fitting.training import Trained, fit_dataset
 from priorlens.numerics.design import Layout
@@ -152,12 +150,11 @@ def study(
         )
         return data, Layout(data.penalised(exempt), standardize, intercept)
 
-    def read_under(name: str) -> tuple[list[Settings], Dataset, Layout]:
-        asked, rule = requested(name, options, trials is not None)
-        each = settings_for_each(priors, asked, alpha, scale, sampling, options)
-        return each, *read(rule, None, ordered is not None and ordered, each[0].scale_free)
-
-    each, data, layout = under_implied_likelihood(read_under, likelihood)
+    asked, rule = requested(likelihood, options, trials is not None)
+    each = settings_for_each(priors, asked, alpha, scale, sampling, options)
+    data, layout = read(rule._replace(may_imply=True), None, ordered is not None and ordered, each[0].scale_free)
+    if data.implied_likelihood:
+        each = [replace(settings, likelihood=requested(data.implied_likelihood, options)[0]) for settings in each]
     owners = data.encoding.column_of_term[~layout.penalised]
     exempt = list(dict.fromkeys(data.encoding.columns[owner].name for owner in owners))  # a group would shift positions
     brief = Brief(

@@ -9,9 +9,8 @@ from priorlens.cli.terminal import say
 from priorlens.data.dataset import Dataset
 from priorlens.data.from_files import DROPPED, NOT_ASKED_FOR, Reader, Roles, Source, reader_of, training_data
 from priorlens.data.names import Names
-from priorlens.data.offsets import under_implied_likelihood
 from priorlens.data.read import FileOptions
-from priorlens.data.read_header import Table
+from priorlens.data.read_layout import FileTable
 from priorlens.data.target import TargetRule
 from priorlens.distributions.registry import is_open, requested
 from priorlens.errors import InputError
@@ -75,15 +74,12 @@ def read_for_fits(
         ordered=bool(arguments.ordered),
     )
     reader = reader_for(arguments, roles.target, on_cluster)
-
-    def read_under(name: str) -> tuple[list[Settings], Dataset, Source]:
-        asked, rule = requested(name, arguments.options, arguments.trials is not None)
-        data, source = read_aloud(reader, replace(roles, target_rule=rule))
-        return [replace(each, likelihood=asked) for each in all_settings], data, source
-
-    all_settings, data, source = under_implied_likelihood(read_under, arguments.likelihood)
-    if all_settings[0].likelihood != settings.likelihood:
-        say(f"The offset is the logarithm of an exposure, so the likelihood is {all_settings[0].likelihood.name}.")
+    rule = requested(arguments.likelihood, arguments.options, arguments.trials is not None)[1]
+    data, source = read_aloud(reader, replace(roles, target_rule=rule._replace(may_imply=True)))
+    if data.implied_likelihood:
+        implied = requested(data.implied_likelihood, arguments.options)[0]
+        all_settings = [replace(each, likelihood=implied) for each in all_settings]
+        say(f"The offset is the logarithm of an exposure, so the likelihood is {implied.name}.")
     exempt = [Names(data.encoding.inputs).require(name, "usable column") for name in exempt]
 
     def layout_of(data: Dataset) -> Layout:
@@ -113,4 +109,6 @@ def _diabetes(options: FileOptions, intercept: bool, roles: Roles) -> tuple[Data
     from sklearn.datasets import load_diabetes
 
     frame = load_diabetes(scaled=False, as_frame=True).frame.rename(columns={"target": "progression"})
-    return training_data(Table(frame, "scikit-learn's, in raw units"), "the diabetes data", roles, options, intercept)
+    return training_data(
+        FileTable(frame, "scikit-learn's, in raw units"), "the diabetes data", roles, options, intercept
+    )

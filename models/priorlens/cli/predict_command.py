@@ -10,13 +10,13 @@ from priorlens.cli.arguments import PredictArguments
 from priorlens.cli.inputs import file_options
 from priorlens.cli.predictions_file import predictions_csv
 from priorlens.cli.terminal import say
-from priorlens.data.cells import Style, numbers_in
+from priorlens.data.cells import NumberStyle, numbers_in
 from priorlens.data.encoding import Encoding
-from priorlens.data.from_files import writing_of
+from priorlens.data.from_files import notation_of
 from priorlens.data.names import Names
 from priorlens.data.new_rows import new_rows, notes_by_row, sentences_of
 from priorlens.data.read import FileOptions, open_table
-from priorlens.data.read_header import Table
+from priorlens.data.read_layout import FileTable
 from priorlens.errors import InputError
 from priorlens.fitting.prediction import predict_rows
 from priorlens.fitting.storage import load
@@ -54,7 +54,7 @@ def run(arguments: PredictArguments) -> int:
     faults = pd.Series(given.faults, frame.index, dtype=object)
     faults[(given.frame.isna() | given.frame.isin([""])).all(axis=1)] = "The row is empty."
     sound = frame[faults.isna()]
-    rows = new_rows(encoding, sound, writing_of(given, options), fit.training_range.highest_offset)
+    rows = new_rows(encoding, sound, notation_of(given, options), fit.training_range.highest_offset)
     precisions = _precisions(sound, encoding, options)
     predicted, extrapolations = predict_rows(fit, rows, level, precisions, np.flatnonzero(faults.isna()))
     remarks = [*rows.remarks, *extrapolations]
@@ -75,7 +75,7 @@ def run(arguments: PredictArguments) -> int:
     return 0 if fit.converged else 1
 
 
-def _under_training_names(given: Table, path: Path, encoding: Encoding) -> pd.DataFrame:
+def _under_training_names(given: FileTable, path: Path, encoding: Encoding) -> pd.DataFrame:
     names = Names(given.frame.columns.tolist())
     in_file = {column.name: names.get(column.name) for column in encoding.columns}
     if encoding.offset is not None and not (encoding.per_unit or encoding.offset):
@@ -105,7 +105,7 @@ def _precisions(frame: pd.DataFrame, encoding: Encoding, options: FileOptions) -
         say(f'There is no column "{encoding.precisions}", so each row is as precise as the average one in training.')
         return None
     mark = options.decimal or ("," if encoding.decimal_comma else ".")
-    values = numbers_in(frame[encoding.precisions], Style(mark), encoding.missing)[0]
+    values = numbers_in(frame[encoding.precisions], NumberStyle(mark), encoding.missing)[0]
     usable = np.isfinite(values) & (values > 0)
     if not usable.all():
         rows = counted(int(np.sum(~usable)), "row")

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from priorlens.data.preparation import prepare, prepare_design, warn_of
-from priorlens.data.roles import Rules
+from priorlens.data.from_python import prepare, prepare_design, warn_of
+from priorlens.data.rules import Rules
 from priorlens.distributions.likelihood_normal import Normal
 from priorlens.errors import InputError
 from priorlens.fitting.cross_validation import Curve, fold_splits

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import minimize_scalar
 
-from priorlens.data.preparation import prepare_design
+from priorlens.data.from_python import prepare_design
 from priorlens.errors import InputError
 from priorlens.evaluation.path_sampling import normal_evidence_at
 from priorlens.samplers.spectrum import determinant_and_rss, spectrum_of

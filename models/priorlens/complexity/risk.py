@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.optimize import brentq
 from scipy.special import xlogy
 
-from priorlens.data.preparation import prepare_design
+from priorlens.data.from_python import prepare_design
 from priorlens.errors import InputError
 from priorlens.numerics.arrays import Array, Vector
 from priorlens.options import positive

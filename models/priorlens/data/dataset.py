@@ -1,22 +1,21 @@
-"""The training data: checked, encoded, summarised, and divided into folds."""
+"""Stage 5, the training data: checked, encoded, summarised, and divided into folds."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from priorlens.data.cleaning import Account
+from priorlens.data.clean import Account
 from priorlens.data.duplicates import factor_of_copies, find_copies, identical_rows
 from priorlens.data.encoding import Encoding
 from priorlens.data.folds import FOLDS, Fold, Splits, Splitting, fold_of, sampled_positions
 from priorlens.data.frames import place_in
-from priorlens.data.imputation import fillings_by_fold, refilled
+from priorlens.data.impute import imputers_by_fold, reimputed
 from priorlens.data.impute_numbers import Imputer
-from priorlens.data.rows import Rows
-from priorlens.data.weights import Weights
+from priorlens.data.rows import PrecisionScale, Rows, WeightScale
 from priorlens.errors import InputError
 from priorlens.limits import LARGEST_VALUE
 from priorlens.numerics.arrays import Indices, Mask, Vector
@@ -28,13 +27,6 @@ BLOCK_VALUES = 1_000_000
 LEADING_ROWS = 100_000
 
 
-class Precisions(NamedTuple):
-    """The caller's were divided by `unit`, after which the average row has `average`, before any gap lowers it."""
-
-    unit: float
-    average: float
-
-
 @dataclass(frozen=True)
 class Dataset:
     """`kept` has the place here of each of the caller's rows, or -1.
@@ -43,6 +35,7 @@ class Dataset:
     empty if that is known not to be shuffled folds, but cannot be repeated. `leak` names a step that made the terms
     from the targets, if there was one. `classes` are the target's labels that became 0 and 1. If `forward`, only later
     rows are held out. `unused` has the columns that were left out, with the index of the table as it was given.
+    `implied_likelihood` names the likelihood that an offset chose, if the user left it open.
     """
 
     rows: Rows
@@ -50,7 +43,7 @@ class Dataset:
     target: str
     left_out: dict[str, str]
     account: Account
-    precisions: Precisions
+    precisions: PrecisionScale
     kept: Indices | None = None
     groups: Indices | None = None
     splits: Splits | None = None
@@ -58,7 +51,8 @@ class Dataset:
     classes: tuple[str, str] | None = None
     forward: bool = False
     unused: pd.DataFrame | None = None
-    weights: Weights = Weights()  # noqa: RUF009  (a NamedTuple cannot change)
+    weights: WeightScale = WeightScale()  # noqa: RUF009  (a NamedTuple cannot change)
+    implied_likelihood: str | None = None
     _folds: dict[int, list[Fold[Factor]]] = field(default_factory=dict, init=False, repr=False)
 
     @property
@@ -82,7 +76,7 @@ class Dataset:
         return np.minimum(rows.weights, rows.trials) if self.weights.are_counts else rows.weights
 
     def reweighted(self, factor: float) -> Self:
-        """With every weight multiplied by `factor`."""
+        """Multiply every weight by `factor`."""
         weights = self.weights._replace(unit=self.weights.unit / factor)
         return replace(self, rows=self.rows.reweighted(factor), weights=weights)
 
@@ -92,7 +86,7 @@ class Dataset:
 
     @cached_property
     def copies(self) -> Indices | None:
-        """As `copy_of`, for any number of rows."""
+        """For each row, which distinct row it is, if any repeat. Unlike `copy_of`, it is found in tall tables too."""
         return identical_rows(self.rows) if self.copy_of is None else self.copy_of
 
     @property
@@ -114,7 +108,7 @@ class Dataset:
         return factor
 
     def factor_of(self, which: Indices | Mask | slice, imputer: Imputer | None = None) -> Factor:
-        rows = refilled(self.encoding, imputer, self.rows.take(which))
+        rows = reimputed(self.encoding, imputer, self.rows.take(which))
         return rows.factor() if self.copy_of is None else factor_of_copies(rows, self.copy_of[which])
 
     def over_rows[T](self, function: Callable[[Rows], T]) -> list[T]:
@@ -131,36 +125,17 @@ class Dataset:
         keys = first.place if self.copies is None else self.copies[:LEADING_ROWS]
         return first.take(np.sort(np.unique(keys, return_index=True)[1])) if once else first
 
-    def dates_out_of_order(self) -> str:
-        """The first column of dates, if there are any and none of them runs forwards."""
-        names = [name for name, why in self.left_out.items() if why == "it holds dates"]
-        for name in names if self.unused is not None else ():
-            cells = self.unused[name].dropna()  # type: ignore[index]
-            readings = (
-                [cells]
-                if cells.dtype.kind in "iufM"
-                else (
-                    pd.to_datetime(
-                        cells.astype(str), errors="coerce", format="mixed", dayfirst=first, utc=True
-                    ).dropna()
-                    for first in (False, True)
-                )
-            )
-            if any(each.is_monotonic_increasing for each in readings):
-                return ""
-        return names[0] if names and self.unused is not None else ""
-
     def scored_forward(self, forward: bool) -> Self:
         if forward and self.groups is not None:
             raise InputError("Give groups or ordered, not both.")
         return replace(self, forward=True) if forward else self
 
     def renamed(self, **names: Any) -> Self:
-        """With these fields of the encoding changed."""
+        """Change these fields of the encoding."""
         return replace(self, encoding=replace(self.encoding, **names))
 
     def row_name(self, place: int) -> str:
-        """Such as "line 14"."""
+        """What a message calls the row at this place, such as "line 14"."""
         return f"row {place}" if self.unused is None else place_in(self.unused)(place)
 
     def require_no_leak(self) -> None:
@@ -173,7 +148,7 @@ class Dataset:
         return self._folds[seed]
 
     def row_folds(self, seed: int) -> list[Fold[Rows]]:
-        return self._split(seed, lambda which, imputer: refilled(self.encoding, imputer, self.rows.take(which)))
+        return self._split(seed, lambda which, imputer: reimputed(self.encoding, imputer, self.rows.take(which)))
 
     def _split[T](self, seed: int, part: Callable[[Indices | Mask, Imputer | None], T]) -> list[Fold[T]]:
         self.require_no_leak()
@@ -187,23 +162,24 @@ class Dataset:
             raise InputError("All the rows are in one group, so none can be held out.")
         sample, sampled = self.sample(seed), assigned[sampled_positions(count, seed)]
         seen = {k: sampled < k if self.forward else sampled != k for k in labels}
-        fillings, parts, folds = fillings_by_fold(self.encoding, sample, seen), dict[int, T](), []
+        imputers, parts, folds = imputers_by_fold(self.encoding, sample, seen), dict[int, T](), []
         for k in labels:
-            imputer = fillings.get(k)
-            if fillings or not parts:
+            imputer = imputers.get(k)
+            if imputers or not parts:
                 parts = {each: part(assigned == each, imputer) for each in labels}
             others = [parts[other] for other in labels if other != k]
             if self.forward:
                 earlier = np.flatnonzero(assigned < k)
                 others = [part(run, imputer) for run in np.array_split(earlier, np.clip(len(earlier) // 4, 1, FOLDS))]
-            folds.append(fold_of(k, parts[k], others, refilled(self.encoding, imputer, sample), sampled, self.forward))
+            folds.append(fold_of(k, parts[k], others, reimputed(self.encoding, imputer, sample), sampled, self.forward))
         return folds
 
     def penalised(self, exempt: Sequence[str | int] | str) -> Mask:
         """Which terms are penalised, if these columns (by name or position) are not."""
         inputs = self.encoding.inputs
         names = set()
-        for column in [exempt] if isinstance(exempt, str | int) else exempt:
+        columns = [exempt] if isinstance(exempt, str | int) else exempt
+        for column in columns:
             by_position = isinstance(column, int | np.integer) and 0 <= column < len(inputs)
             name = inputs[int(column)] if by_position else str(column)
             if name not in inputs:

@@ -12,15 +12,15 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 
-from priorlens.data.cleaning import Account
-from priorlens.data.dataset import LEADING_ROWS, Dataset, Precisions
+from priorlens.data.dataset import LEADING_ROWS, Dataset
 from priorlens.data.duplicates import counted_once, find_copies
 from priorlens.data.encoding import Encoding
 from priorlens.data.folds import FOLDS, Fold, assign_folds, fold_of, sampled_by_part
-from priorlens.data.frames import has_names
-from priorlens.data.imputation import fillings_by_fold, refilled
+from priorlens.data.frames import checked_part, has_names, target_name
+from priorlens.data.impute import imputers_by_fold, reimputed
 from priorlens.data.partitions import Part, Parts
-from priorlens.data.rows import Rows, Weighting, checked_part, target_name
+from priorlens.data.rows import Rows
+from priorlens.data.rules import Weighting
 from priorlens.errors import InputError
 from priorlens.numerics.arrays import Indices
 from priorlens.numerics.factor import Factor, merge
@@ -57,7 +57,8 @@ class DistributedDataset(Dataset):
         return None
 
     def reweighted(self, factor: float) -> Self:
-        parts, seed = self.parts.map(partial(Rows.reweighted, factor=factor)), next(iter(self._reduced))
+        parts = self.parts.map(partial(Rows.reweighted, factor=factor))
+        seed = next(iter(self._reduced))
         folds, sample, total = _reduce(self.encoding, parts, self.counts, seed)
         return replace(super().reweighted(factor), parts=parts, total=total, _reduced={seed: (folds, sample)})
 
@@ -91,7 +92,9 @@ def parts_of(x: Any, y: Any, weighting: Weighting) -> tuple[Parts[Part], str, bo
     Beside a Dask frame, `y` and each of `weighting` is a Series partitioned like it, or the name of a column.
     """
     given = {"y": y, **weighting.by_role}
-    target = y if isinstance(y, str) else "y" if isinstance(y, da.Array) else target_name(y)
+    target = y if isinstance(y, str) else target_name(y)
+    if isinstance(y, da.Array):  # whose name is a key in Dask's graph
+        target = "y"
     if isinstance(x, da.Array):
         x, given = _as_frames(x, given)
     names = [each for each in given.values() if isinstance(each, str)]
@@ -125,26 +128,17 @@ def _as_frames(x: Any, given: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
     return dd.from_dask_array(x), series
 
 
-def distributed_dataset(
-    parts: Parts[Rows],
-    counts: Sequence[int],
-    seed: int,
-    encoding: Encoding,
-    target: str,
-    left_out: dict[str, str],
-    account: Account,
-    precisions: Precisions,
-) -> Dataset:
-    described = (encoding, target, left_out, account, precisions)
+def distributed_dataset(parts: Parts[Rows], counts: Sequence[int], seed: int, description: dict[str, Any]) -> Dataset:
+    """`description` has the fields of a `Dataset` other than its rows."""
+    encoding = description["encoding"]
     if sum(counts) > 2 * len(encoding.terms):
         folds, sample, total = _reduce(encoding, parts, counts, seed)
         if find_copies(sample) is None:
-            return DistributedDataset(
-                sample, *described, parts=parts, counts=counts, total=total, _reduced={seed: (folds, sample)}
-            )
+            reduced = {seed: (folds, sample)}
+            return DistributedDataset(sample, **description, parts=parts, counts=counts, total=total, _reduced=reduced)
         parts = parts.map(counted_once)
     # So few distinct rows are no larger than their factor.
-    return Dataset(Rows.joined(dask.compute(*parts.items)), *described)
+    return Dataset(Rows.joined(dask.compute(*parts.items)), **description)
 
 
 def _checked(roles: list[str], x: pd.DataFrame, *columns: pd.Series) -> Part:
@@ -158,32 +152,26 @@ def _checked(roles: list[str], x: pd.DataFrame, *columns: pd.Series) -> Part:
 def _reduce(
     encoding: Encoding, parts: Parts[Rows], counts: Sequence[int], seed: int
 ) -> tuple[list[Fold[Factor]], Rows, Factor]:
-    """The folds, the sample and the whole. They are set by each row's position in the table, as they are in memory."""
+    """The folds, the sample and the factor of all rows. Each row's position in the table sets them, as in memory."""
     total, starts = sum(counts), np.cumsum([0, *counts])
-    own, places = sampled_by_part(counts, seed)
+    sampled, places = sampled_by_part(counts, seed)
 
     def reduced(rows: Parts[Rows]) -> Any:
-        tasks = rows.map(partial(_reduce_part, total=total, seed=seed), starts.tolist(), own).items
+        tasks = rows.map(partial(_reduce_part, total=total, seed=seed), starts.tolist(), sampled).items
         while len(tasks) > 1:
             tasks = [dask.delayed(_merge_parts)(*group) for group in batched(tasks, MERGED_AT_ONCE)]
         return tasks[0]
 
     factors, rows, assigned = reduced(parts).compute()
     sample, assigned = rows.take(places), assigned[places]
-    fillings = fillings_by_fold(encoding, sample, {k: assigned != k for k in np.unique(assigned).tolist()})
-    (again,) = dask.compute(
-        {k: reduced(parts.map(partial(refilled, encoding, each)))[0] for k, each in fillings.items()}
-    )
-    folds = [
-        fold_of(
-            k,
-            again.get(k, factors)[k],
-            [again.get(k, factors)[other] for other in sorted(factors) if other != k],
-            refilled(encoding, fillings.get(k), sample),
-            assigned,
-        )
-        for k in sorted(factors)
-    ]
+    imputers = imputers_by_fold(encoding, sample, {k: assigned != k for k in np.unique(assigned).tolist()})
+    tasks = {k: reduced(parts.map(partial(reimputed, encoding, each)))[0] for k, each in imputers.items()}
+    (reimputed_factors,) = dask.compute(tasks)
+    folds = []
+    for k in sorted(factors):
+        by_fold = reimputed_factors.get(k, factors)
+        others = [by_fold[other] for other in sorted(factors) if other != k]
+        folds.append(fold_of(k, by_fold[k], others, reimputed(encoding, imputers.get(k), sample), assigned))
     return folds, sample, merge([factors[k] for k in sorted(factors)])
 
 

@@ -26,7 +26,8 @@ def find_copies(rows: Rows) -> Indices | None:
     """For each row, which distinct row it is. None if there are no copies, or too many distinct rows to matter."""
     every = max(len(rows.y) // 1000, 1)
     x_sd, y_sd = rows.x[::every].std(axis=0), float(rows.y[::every].std())
-    copy_of, first = np.empty(len(rows.y), np.intp), np.empty(ROWS_A_TERM * (len(x_sd) + 1), np.intp)
+    copy_of = np.empty(len(rows.y), np.intp)
+    first = np.empty(ROWS_A_TERM * (len(x_sd) + 1), np.intp)
     distinct = _group(rows.x, rows.y, x_sd, y_sd, True, copy_of, first)
     if distinct <= len(first) and not _are_rounded(rows.y, copy_of, y_sd):
         distinct = _group(rows.x, rows.y, x_sd, y_sd, False, copy_of, first)
@@ -41,7 +42,7 @@ def find_copies(rows: Rows) -> Indices | None:
 
 
 def identical_rows(rows: Rows) -> Indices | None:
-    """The same for any number of rows, if they are exactly equal and the target's values do not repeat by chance."""
+    """Find copies among any number of rows, if they are exact and the target's values do not repeat by chance."""
     _, first, label = np.unique(rows.y, return_index=True, return_inverse=True)
     repeats = np.flatnonzero(first[label] != np.arange(len(label)))
     same = np.all(rows.x[repeats] == rows.x[first[label[repeats]]], axis=1)
@@ -93,7 +94,7 @@ def factor_of_copies(rows: Rows, copy_of: Indices) -> Factor:
 
 @compiled
 def _group(x: Matrix, y: Vector, x_sd: Vector, y_sd: float, rounded: bool, copy_of: Indices, first: Indices) -> int:
-    """Fill `copy_of`, and `first` with each distinct row's position. Gives their number, or stops past the room."""
+    """Fill `copy_of`, and `first` with each distinct row's position. Gives their number, or stops once it is full."""
     distinct = 0
     for i in range(len(y)):
         copy_of[i] = distinct
@@ -144,9 +145,8 @@ def counted_once(rows: Rows) -> Rows:
     keys = (rows.trials, rows.offset, rows.group, rows.precisions, rows.y)
     order = np.lexsort((*keys, np.einsum("ij,j->i", rows.x, mixture)))
     ordered = rows.take(order)
-    differs = np.any([np.diff(key[order]) != 0 for key in keys], axis=0) | np.any(
-        ordered.x[1:] != ordered.x[:-1], axis=1
-    )
+    differs = np.any([np.diff(key[order]) != 0 for key in keys], axis=0)
+    differs |= np.any(ordered.x[1:] != ordered.x[:-1], axis=1)
     starts = np.flatnonzero(np.append(True, differs))
     return ordered if differs.all() else ordered.take(starts)._replace(weights=np.add.reduceat(ordered.weights, starts))
 

@@ -21,7 +21,7 @@ class Column:
     """A numeric column, or a categorical one with these levels, which had these `shares` of the rows.
 
     Every level has an indicator but the `baseline`. `aliases` are other labels that stand for a level. A numeric
-    column that is `flagged` has a second term, which marks its gaps; they take the value `fill`, if that is given.
+    column that is `flagged` has a second term, its missing indicator. Missing values become `fill`, if given.
     If the shares are of trials, or of weights that are not counts, each level had so many `rows`.
     """
 
@@ -35,7 +35,7 @@ class Column:
     rows: tuple[int, ...] = ()
 
     def rows_by_level(self, count: float) -> Vector:
-        """In a table of `count` rows."""
+        """How many rows have each level, in a table of `count` rows."""
         return np.array(self.rows, dtype=float) if self.rows else count * np.array(self.shares)
 
     @property
@@ -64,7 +64,7 @@ class Column:
 
 @dataclass(frozen=True)
 class Encoding:
-    """How the training table became terms.
+    """How the training table became terms. Its field names, and those of `Column`, are keys in saved fits.
 
     `inputs` names all its columns, those left out too; `named` says whether the names were its own.
     `missing`, `units` and `decimal_comma` keep how it wrote values, so that new rows are not misread, and
@@ -104,18 +104,18 @@ class Encoding:
     def column_of_term(self) -> Indices:
         return np.repeat(np.arange(len(self.columns)), [span.stop - span.start for span in self.spans])
 
-    @cached_property
-    def numeric_terms(self) -> Indices:
-        return np.array(
-            [span.start for each, span in zip(self.columns, self.spans, strict=True) if not each.levels], np.intp
-        )
+    @property
+    def _first_terms(self) -> Indices:
+        return np.array([span.start for span in self.spans], np.intp)
 
     @cached_property
-    def flags(self) -> Indices:
-        """The terms that mark gaps. Each follows the term whose gaps it marks."""
-        return np.array(
-            [span.start + 1 for each, span in zip(self.columns, self.spans, strict=True) if each.flagged], np.intp
-        )
+    def numeric_terms(self) -> Indices:
+        return self._first_terms[[not column.levels for column in self.columns]]
+
+    @cached_property
+    def missing_indicators(self) -> Indices:
+        """The terms that mark missing values. Each follows the term that it marks."""
+        return self._first_terms[[bool(column.flagged) for column in self.columns]] + 1
 
     @cached_property
     def categories(self) -> list[tuple[Column, slice]]:
@@ -149,14 +149,14 @@ class Encoding:
         return frame.set_axis(list(self.inputs), axis=1)
 
     def matrix(self, frame: pd.DataFrame) -> Matrix:
-        """A new array of the terms, from numbers and levels. Gaps stay NaN; an unknown level is the average."""
+        """A new array of the terms, from numbers and levels. NaN stays; an unknown level is the average."""
         numeric = [column.name for column in self.columns if not column.levels]
         chosen = frame if numeric == frame.columns.tolist() else frame.take(frame.columns.get_indexer(numeric), axis=1)
         matrix: Matrix = chosen.to_numpy(dtype=float, na_value=np.nan, copy=len(numeric) == len(self.terms))
         if len(numeric) < len(self.terms):
             values, matrix = matrix, np.empty((len(frame), len(self.terms)), order="F")
             matrix.T[self.numeric_terms] = values.T
-            matrix[:, self.flags] = np.isnan(matrix[:, self.flags - 1])
+            matrix[:, self.missing_indicators] = np.isnan(matrix[:, self.missing_indicators - 1])
         for column, span in zip(self.columns, self.spans, strict=True):
             if column.levels:
                 codes = column.codes(frame[column.name])

@@ -24,26 +24,26 @@ type Splits = list[tuple[Indices, Indices]]
 
 
 class Fold[T](NamedTuple):
-    """A fold's rows, and those that it is predicted from, as a factor or in some other form.
+    """A fold's `held_out` rows, and the `others` that it is predicted from, as a factor or in some other form.
 
     `others` are in parts, among which alpha can be cross-validated: the other folds or, if `forward`, the earlier rows
     in order. `scored` are some of its rows themselves, and `sampled` says which of the table's sample are its own.
     """
 
-    own: T
+    held_out: T
     others: list[T]
     scored: Rows
     sampled: Indices
     forward: bool = False
 
     def map[R](self, function: Callable[[T], R]) -> "Fold[R]":
-        return Fold(function(self.own), list(map(function, self.others)), self.scored, self.sampled, self.forward)
+        return Fold(function(self.held_out), list(map(function, self.others)), self.scored, self.sampled, self.forward)
 
 
-def fold_of[T](k: int, own: T, others: list[T], sample: Rows, assigned: Indices, forward: bool = False) -> Fold[T]:
+def fold_of[T](k: int, held_out: T, others: list[T], sample: Rows, assigned: Indices, forward: bool = False) -> Fold[T]:
     """`assigned` is the fold of each row in the sample."""
     sampled = np.flatnonzero(assigned == k)
-    return Fold(own, others, sample.take(sampled[sampled < SCORED_ROWS]), sampled, forward)
+    return Fold(held_out, others, sample.take(sampled[sampled < SCORED_ROWS]), sampled, forward)
 
 
 class Splitting(NamedTuple):
@@ -100,17 +100,17 @@ def sampled_by_part(counts: Sequence[int], seed: int) -> tuple[list[Indices], In
     """Which rows of each part are at the table's `sampled_positions`; and the order that those have there."""
     positions, starts = sampled_positions(sum(counts), seed), np.cumsum([0, *counts])
     ordered = np.sort(positions)
-    own = np.split(ordered, np.searchsorted(ordered, starts[1:-1]))
-    return [each - start for each, start in zip(own, starts, strict=False)], np.searchsorted(ordered, positions)
+    by_part = np.split(ordered, np.searchsorted(ordered, starts[1:-1]))
+    return [each - start for each, start in zip(by_part, starts, strict=False)], np.searchsorted(ordered, positions)
 
 
 def sample_of(parts: Parts[Rows], counts: Sequence[int], seed: int) -> Rows:
-    own, order = sampled_by_part(counts, seed)
-    return Rows.joined(parts.collect(Rows.take, own)).take(order)
+    positions, order = sampled_by_part(counts, seed)
+    return Rows.joined(parts.collect(Rows.take, positions)).take(order)
 
 
 def checked_groups(groups: Sequence[Any], count: int) -> Indices:
-    """Numbered in the order of their labels."""
+    """Number the groups in the order of their labels."""
     labels = np.ravel(np.asarray(groups))
     if len(labels) != count:
         raise InputError(f"groups has {len(labels):,} values, but X has {count:,} rows.")
@@ -151,7 +151,7 @@ def make_splits(rows: Rows, cv: Any, splitting: Splitting, seed: int, kept: Indi
 
 
 def renumbered(splits: Splits, places: Indices) -> Splits:
-    """With each position replaced by its entry in `places`, or dropped if that is -1."""
+    """Replace each position by its entry in `places`, or drop it if that is -1."""
     moved = [(places[train], places[test]) for train, test in splits]
     return [(train[train >= 0], test[test >= 0]) for train, test in moved]
 

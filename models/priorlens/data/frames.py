@@ -1,18 +1,20 @@
 """Whatever a caller passes as X, y or weights, as a DataFrame or a checked vector."""
 
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import pairwise
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import scipy.sparse
 
+from priorlens.data.names import require_distinct
+from priorlens.data.partitions import Part
 from priorlens.errors import InputError
 from priorlens.limits import LARGEST_VALUE, check_size
 from priorlens.numerics.arrays import Matrix, Vector
-from priorlens.wording import counted, quoted
+from priorlens.wording import counted
 
 type Place = Callable[[int], str]
 """Says where a row is, given its position: "row 3" in a frame, "line 5" in a file."""
@@ -45,8 +47,7 @@ def as_frame(x: Any) -> pd.DataFrame:
             raise InputError(f"X must be a table of rows and columns, but it has {x.ndim} dimensions.")
     frame = pd.DataFrame(x, copy=False).infer_objects()
     names = [str(name) for name in frame.columns] if named else array_names(frame.shape[1])
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise InputError(f"More than one column is named {quoted(repeated)}. Give each its own name.")
+    require_distinct(names)
     return frame.set_axis(names, axis=1)
 
 
@@ -54,7 +55,15 @@ def array_names(count: int) -> list[str]:
     return [f"x{j}" for j in range(count)]
 
 
-def place_in(frame: pd.DataFrame) -> Place:
+def with_columns(frame: pd.DataFrame, parsed: dict[str, Any], dropped: Iterable[str] = ()) -> pd.DataFrame:
+    """Replace columns by their `parsed` values, which come last. `assign` would insert them one at a time."""
+    replaced = [*parsed, *dropped]
+    if not replaced:
+        return frame
+    return pd.concat([frame.drop(columns=replaced), pd.DataFrame(parsed, frame.index, copy=False)], axis=1)
+
+
+def place_in(frame: pd.DataFrame | pd.Series) -> Place:
     """Rows are named by their index labels, under the index's own name if it has one."""
     return lambda position: f"{frame.index.name or 'row'} {frame.index[position]}"
 
@@ -74,7 +83,9 @@ def as_target(values: Any, what: str, frame: pd.DataFrame) -> Any:
     """Numbers as floats. Booleans and text stay as they are, since they may be the labels of two classes."""
     array = one_for_each_row(values, what, frame)
     is_label = array.dtype.kind == "b" or (array.dtype.kind == "O" and any(isinstance(v, str | bool) for v in array))
-    return pd.Series(array, frame.index, dtype=object) if is_label else as_vector(array, what, frame, gaps=True)
+    return (
+        pd.Series(array, frame.index, dtype=object) if is_label else as_vector(array, what, frame, allow_missing=True)
+    )
 
 
 def one_for_each_row(values: Any, what: str, frame: pd.DataFrame) -> Any:
@@ -90,8 +101,8 @@ def one_for_each_row(values: Any, what: str, frame: pd.DataFrame) -> Any:
     return array
 
 
-def as_vector(values: Any, what: str, frame: pd.DataFrame, gaps: bool = False) -> Vector:
-    """One finite number for each row of `frame` or, if `gaps` are allowed, NaN."""
+def as_vector(values: Any, what: str, frame: pd.DataFrame, allow_missing: bool = False) -> Vector:
+    """One finite number for each row of `frame` or, with `allow_missing`, NaN."""
     array, place = one_for_each_row(values, what, frame), place_in(frame)
     if array.dtype.kind in "cmM":
         raise InputError(f"{what} must hold real numbers, not {array.dtype}.")
@@ -101,25 +112,23 @@ def as_vector(values: Any, what: str, frame: pd.DataFrame, gaps: bool = False) -
             raise InputError(f'{what} must hold numbers, but has "{array[text[0]]}" in {place(text[0])}.')
         array = numbers
     vector = np.array(array, dtype=float)
-    require_finite(vector[:, None], [what], place, gaps)
+    require_finite(vector[:, None], [what], place, allow_missing)
     return vector
 
 
-def require_finite(values: Matrix, subjects: Sequence[str], place: Place, gaps: bool = False) -> None:
+def require_finite(values: Matrix, subjects: Sequence[str], place: Place, allow_missing: bool = False) -> None:
     """`subjects` names the columns of `values` as a sentence would begin."""
     if values.size == 0 or (values.min() >= -LARGEST_VALUE and values.max() <= LARGEST_VALUE):
         return
-    bad = np.abs(values) > LARGEST_VALUE if gaps else ~(np.abs(values) <= LARGEST_VALUE)
+    bad = np.abs(values) > LARGEST_VALUE if allow_missing else ~(np.abs(values) <= LARGEST_VALUE)
     if not bad.any():
         return
     column = int(bad.any(axis=0).argmax())
     row = int(bad[:, column].argmax())
     value = values[row, column]
-    raise (
-        missing_value(subjects[column], place(row))
-        if np.isnan(value)
-        else too_large(subjects[column], value, place(row))
-    )
+    if np.isnan(value):
+        raise missing_value(subjects[column], place(row))
+    raise too_large(subjects[column], value, place(row))
 
 
 def too_large(subject: str, value: float, where: str) -> InputError:
@@ -140,3 +149,26 @@ def _as_array(values: Any, what: str) -> Any:
         raise InputError(f"The rows of {what} are not all the same length.") from error
     # NumPy turns the numbers of a list that also holds text into text.
     return np.asarray(values, dtype=object) if array.dtype.kind in "US" else array
+
+
+def target_name(y: Any) -> str:
+    name = getattr(y, "name", None)
+    return "y" if name is None or name == "" else str(name)
+
+
+def subject_of(role: str, name: str) -> str:
+    """How a message begins about the column with this role and name."""
+    return {"target": f'The target "{name}"', "trials": "The number of trials"}.get(role, f"The {role}")
+
+
+def checked_part(x: Any, y: Any, by_role: Mapping[str, Any]) -> Part:
+    """Match up the caller's rows. Each keeps its `place` among them."""
+    subjects = {role: subject_of(role, target_name(y)) for role in ("target", *by_role)}
+    require_aligned({"X": x, subjects["target"]: y} | {subjects[role]: values for role, values in by_role.items()})
+    frame = as_frame(x)
+    reserved = {"target": as_target(y, subjects["target"], frame), "place": np.arange(len(frame))}
+    for role, values in by_role.items():
+        if role == "trials" and isinstance(values, Real):
+            values = np.full(len(frame), values)
+        reserved[role] = as_vector(values, subjects[role], frame, allow_missing=True)
+    return Part(frame, pd.DataFrame(reserved, frame.index, copy=False))

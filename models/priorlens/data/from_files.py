@@ -1,6 +1,5 @@
-"""From a file or a folder to training data, given what the user said each column is for."""
+"""Stage 1, for the command: from a file or a folder, and what the user said each column is for, to a `Dataset`."""
 
-from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -9,22 +8,20 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from priorlens.data.cells import Writing, distinct_texts
-from priorlens.data.cleaning import Account
+from priorlens.data.cells import Notation, distinct_texts
+from priorlens.data.clean import Account
 from priorlens.data.dataset import Dataset
 from priorlens.data.labels import spelled
-from priorlens.data.names import Names
-from priorlens.data.offsets import offset_column
+from priorlens.data.names import Names, require_distinct
 from priorlens.data.partitions import Part, Parts
-from priorlens.data.preparation import dataset_of
+from priorlens.data.pipeline import dataset_of
 from priorlens.data.read import FileOptions, open_table
-from priorlens.data.read_header import Table
+from priorlens.data.read_layout import FileTable
 from priorlens.data.read_parquet import open_parquet
-from priorlens.data.roles import Rules
-from priorlens.data.rows import Weighting
+from priorlens.data.rules import Rules
+from priorlens.data.survey import NUMERIC_ROLES
 from priorlens.data.target import TargetRule
 from priorlens.errors import InputError
-from priorlens.wording import quoted
 
 # A folder of more cells than this goes through Dask.
 MOST_CELLS_AT_ONCE = 20_000_000
@@ -75,7 +72,7 @@ def reader_of(
     if path.is_dir():
         folder = open_parquet(path)
         if on_cluster or folder.rows * folder.head.frame.shape[1] > MOST_CELLS_AT_ONCE:
-            frames = Parts(range(len(folder.pieces)), lazy=True).map(folder.frame)
+            frames = Parts([slice(k, k + 1) for k in range(len(folder.pieces))], lazy=True).map(folder.frame)
             return lambda roles: training_data(folder.head, name, roles, options, intercept, frames, seed)
     table = open_table(path, [target], options)
     return lambda roles: training_data(table, name, roles, options, intercept)
@@ -88,7 +85,7 @@ def read_training(
 
 
 def training_data(
-    table: Table,
+    table: FileTable,
     name: str,
     roles: Roles,
     options: FileOptions,
@@ -99,7 +96,7 @@ def training_data(
     """`frames`, if given, hold the rows in place of `table`."""
     columns = table.frame.columns.tolist()
     names = Names(columns)
-    offset, log_offset = (None, False) if roles.offset is None else offset_column(roles.offset, names)
+    offset, log_offset = (None, False) if roles.offset is None else names.require_offset(roles.offset)
     given = {"target": roles.target, "weight": roles.weights, "precision": roles.precisions, "fold": roles.folds}
     given |= {"offset": offset, "group": roles.group, "trials": roles.trials}
     reserved = {role: names.require(column) for role, column in given.items() if column is not None}
@@ -107,11 +104,8 @@ def training_data(
         {*map(names.require, each)} for each in (roles.use, roles.keep, roles.drop, roles.categorical)
     )
     for role, column in reserved.items():
-        if (
-            column in drop
-            or [*reserved.values()].count(column) > 1
-            or (role not in ("group", "fold") and column in categorical)
-        ):
+        is_number_and_label = role in NUMERIC_ROLES and column in categorical
+        if column in drop or [*reserved.values()].count(column) > 1 or is_number_and_label:
             raise InputError(f'"{column}" is given two roles, and can have only one.')
         if "formulas" in table.unusable.get(column, ""):
             raise InputError(f'"{column}" cannot be used: {table.unusable[column]}.')
@@ -122,10 +116,9 @@ def training_data(
     left_out = {column: why for column, why in left_out.items() if column not in reserved.values()}
     group = reserved.pop("group", None)
     predictors = [column for column in names.names if column not in left_out and column not in reserved.values()]
-    if repeated := [column for column, count in Counter(names.names).items() if count > 1 and column not in left_out]:
-        raise InputError(f"More than one column is named {quoted(repeated)}. Give each its own name.")
-    for position in (position for position, column in enumerate(columns) if not column):
-        if any(map(str.strip, distinct_texts(table.frame.iloc[:1000, position])[0])):
+    require_distinct(column for column in names.names if column not in left_out)
+    for position, column in enumerate(columns):
+        if not column and any(map(str.strip, distinct_texts(table.frame.iloc[:1000, position])[0])):
             left_out[f"column {position + 1}"] = "it has no name"
     rules = Rules(
         "drop" if roles.complete_rows else "auto",
@@ -133,14 +126,17 @@ def training_data(
         keep,
         categorical,
         target=roles.target_rule,
-        writing=writing_of(table, options),
+        notation=notation_of(table, options),
         group=group,
         ordered=roles.ordered,
         log_offset=log_offset,
         use=use,
+        names=reserved,
+        relative=roles.relative,
+        counts=roles.counts,
     )
     parts = (frames or Parts([table.frame])).map(partial(_split, predictors, reserved))
-    data = dataset_of(parts, reserved, True, Weighting(relative=roles.relative, counts=roles.counts), rules, seed)
+    data = dataset_of(parts, rules, seed)
     used = tuple(column.name for column in data.encoding.columns)
     data = data.renamed(
         inputs=used, precisions=reserved.get("precision"), offset=reserved.get("offset"), trials=reserved.get("trials")
@@ -152,13 +148,13 @@ def training_data(
     return data, Source(name, table.form, account)
 
 
-def writing_of(table: Table, options: FileOptions) -> Writing:
-    return Writing(options.decimal, options.missing, table.points, table.delimiter == ";", table.guessed)
+def notation_of(table: FileTable, options: FileOptions) -> Notation:
+    return Notation(options.decimal, options.missing, table.points, table.delimiter == ";", table.guessed)
 
 
 def _split(predictors: list[str], reserved: dict[str, str], frame: pd.DataFrame) -> Part:
-    own = frame[list(reserved.values())].set_axis(list(reserved), axis=1).assign(place=np.arange(len(frame)))
-    if "fold" in own:
-        texts, codes = distinct_texts(own["fold"])
-        own["fold"] = pd.Index([spelled(text).casefold() for text in texts])[codes]
-    return Part(frame[predictors], own, table=frame.drop(columns=reserved["target"]))
+    by_role = frame[list(reserved.values())].set_axis(list(reserved), axis=1).assign(place=np.arange(len(frame)))
+    if "fold" in by_role:
+        texts, codes = distinct_texts(by_role["fold"])
+        by_role["fold"] = pd.Index([spelled(text).casefold() for text in texts])[codes]
+    return Part(frame[predictors], by_role, table=frame.drop(columns=reserved["target"]))

@@ -1,7 +1,7 @@
-"""Gaps among labels: which stand for a level that is unknown, and the model that fills those.
+"""Missing labels: which stand for a level that is unknown, and the linear probability model that imputes those.
 
-If a gap were only a level of its own, the effect of the unknown label would be noise in its rows, and a correlated
-column would take the credit for it. But a gap can also mean "has none", and then there is no label to guess.
+If "missing" were only a level of its own, the effect of the unknown label would be noise in its rows, and a correlated
+column would take the credit for it. But it can also mean "has none", and then there is no label to impute.
 """
 
 from itertools import compress
@@ -12,7 +12,7 @@ from scipy.special import logit, ndtri
 
 from priorlens.data.encoding import Encoding
 from priorlens.data.impute_numbers import MOST_CORRECTED, MOST_TERMS, NEIGHBOURS, CategoryModel, neighbours
-from priorlens.data.labels import gaps_among
+from priorlens.data.labels import missing_levels
 from priorlens.numerics.arrays import Indices, Mask, Matrix, Vector
 from priorlens.numerics.gcv import gcv_ridge
 from priorlens.numerics.threads import in_threads
@@ -20,35 +20,37 @@ from priorlens.numerics.threads import in_threads
 NEARLY_ALL = 0.9
 
 
-class GappyCategory(NamedTuple):
-    """The terms of its known levels, and of those that stand for a gap."""
+class IncompleteCategory(NamedTuple):
+    """The terms of its known levels, and of those that stand for a missing value."""
 
     known: Indices
-    gaps: Indices
+    missing: Indices
 
 
-def gappy_categories(encoding: Encoding) -> list[GappyCategory]:
-    """Those with gaps, and two or more levels that a gap could hide."""
+def incomplete_categories(encoding: Encoding) -> list[IncompleteCategory]:
+    """Find the categories with a missing level, and two or more others that it could hide."""
     found = []
     for column, span in encoding.categories:
-        is_gap = np.isin(column.levels, list(gaps_among(column.levels, encoding.missing)))
-        if is_gap.any() and np.sum(~is_gap) > 1:
-            found.append(GappyCategory(span.start + np.flatnonzero(~is_gap), span.start + np.flatnonzero(is_gap)))
+        is_missing = np.isin(column.levels, list(missing_levels(column.levels, encoding.missing)))
+        if is_missing.any() and np.sum(~is_missing) > 1:
+            found.append(
+                IncompleteCategory(span.start + np.flatnonzero(~is_missing), span.start + np.flatnonzero(is_missing))
+            )
     return found
 
 
 def fit_categories(encoding: Encoding, x: Matrix, y: Vector, weights: Vector) -> tuple[CategoryModel, ...]:
-    """Models of the categories whose gaps more likely hide a label than mean "none". The numbers of `x` have no gaps.
+    """Model the categories where "missing" more likely hides a label than means "none". The numbers are complete.
 
-    A column that is nearly always empty seldom hides anything, so the prior odds of "none" are the odds of a gap.
+    A column that is nearly always empty seldom hides anything, so the prior odds of "none" are those of being empty.
     """
     numbers = x[:, encoding.numeric_terms]
     is_zero = numbers[:, np.any((numbers != 0) & (numbers != 1), axis=0)] == 0
     lacking = []
-    for category in gappy_categories(encoding):
-        is_gap = np.any(x[:, category.gaps] == 1, axis=1)
-        if 0 < is_gap.sum() < len(x) - 2 and not _has_no_amount(is_zero, is_gap):
-            lacking.append((category, is_gap))
+    for category in incomplete_categories(encoding):
+        is_missing = np.any(x[:, category.missing] == 1, axis=1)
+        if 0 < is_missing.sum() < len(x) - 2 and not _has_no_amount(is_zero, is_missing):
+            lacking.append((category, is_missing))
     lacking.sort(key=lambda pair: -pair[1].sum())
     if not lacking:
         return ()
@@ -59,26 +61,30 @@ def fit_categories(encoding: Encoding, x: Matrix, y: Vector, weights: Vector) ->
     z = (x - mean) / sd
 
     def model_of(k: int) -> CategoryModel:
-        (known, gaps), is_gap = lacking[k]
-        others = z[~is_gap]
-        others[:, [*known, *gaps]] = 0.0
-        labels, own = x[:, known][~is_gap], weights[~is_gap]
-        slopes, unexplained = _regression(others, labels, own, k < MOST_CORRECTED and min(x.shape) <= MOST_TERMS)
+        (known, missing), is_missing = lacking[k]
+        others = z[~is_missing]
+        others[:, [*known, *missing]] = 0.0
+        labels, label_weights = x[:, known][~is_missing], weights[~is_missing]
+        slopes, unexplained = _regression(
+            others, labels, label_weights, k < MOST_CORRECTED and min(x.shape) <= MOST_TERMS
+        )
         predictors = np.flatnonzero(slopes.any(axis=1))
-        centre = np.average(x[is_gap][:, predictors], axis=0, weights=weights[is_gap])
+        centre = np.average(x[is_missing][:, predictors], axis=0, weights=weights[is_missing])
         slopes = slopes[predictors] / sd[predictors, None]
-        return CategoryModel(known, gaps, own @ labels / own.sum(), predictors, centre, slopes, unexplained)
+        return CategoryModel(
+            known, missing, label_weights @ labels / label_weights.sum(), predictors, centre, slopes, unexplained
+        )
 
     models = [model for model in in_threads(model_of, range(len(lacking))) if len(model.predictors)]
     if not models:
         return ()
-    shares = np.array([weights[model.rows_with_gaps(x)].sum() / len(x) for model in models])
+    shares = np.array([weights[model.missing_rows(x)].sum() / len(x) for model in models])
     return tuple(compress(models, _gains(models, x, z, sd, _normal_scores(y), weights) > logit(shares)))
 
 
-def _has_no_amount(is_zero: Mask, is_gap: Mask) -> bool:
+def _has_no_amount(is_zero: Mask, is_missing: Mask) -> bool:
     """Whether some amount is zero where the label is missing and not elsewhere, like a missing garage's area."""
-    return bool(np.any(is_zero[is_gap].mean(axis=0) - is_zero[~is_gap].mean(axis=0) > NEARLY_ALL))
+    return bool(np.any(is_zero[is_missing].mean(axis=0) - is_zero[~is_missing].mean(axis=0) > NEARLY_ALL))
 
 
 def _regression(z: Matrix, labels: Matrix, weights: Vector, is_corrected: bool) -> tuple[Matrix, float]:
@@ -90,7 +96,8 @@ def _regression(z: Matrix, labels: Matrix, weights: Vector, is_corrected: bool) 
     commonest = np.argsort(-shares, kind="stable")[:NEIGHBOURS]
     both = np.column_stack([z, labels[:, commonest]])
     both = (both - weights @ both / count) * np.sqrt(weights)[:, None]
-    lengths, everywhere, chosen = np.maximum(np.linalg.norm(both, axis=0), 1e-300), np.ones(len(z), bool), set()
+    lengths = np.maximum(np.linalg.norm(both, axis=0), 1e-300)
+    everywhere, chosen = np.ones(len(z), bool), set()
     for level in range(z.shape[1], both.shape[1]):
         likeness = np.abs(both[:, level] @ both) / lengths
         likeness[z.shape[1] :] = 0.0
@@ -114,7 +121,7 @@ def _gains(models: list[CategoryModel], x: Matrix, z: Matrix, sd: Vector, y: Vec
     coef = gcv_ridge(z, y[:, None], weights, len(y)).slopes[:, 0] / sd
     moves = np.zeros((len(y), len(models)))
     for k, model in enumerate(models):
-        rows = model.rows_with_gaps(x)
+        rows = model.missing_rows(x)
         moves[rows, k] = model.indicators(x[rows]) @ coef[model.known]
     targets = np.column_stack([y, moves])
     ridge = gcv_ridge(z, targets, weights, len(y), judged=slice(1))
@@ -123,6 +130,6 @@ def _gains(models: list[CategoryModel], x: Matrix, z: Matrix, sd: Vector, y: Vec
 
 
 def _normal_scores(y: Vector) -> Vector:
-    """They are the same for y and its logarithm, so that every likelihood has the same terms."""
+    """Normal scores of the ranks. They are the same for log y, so that every likelihood has the same terms."""
     _, value, counts = np.unique(y, return_inverse=True, return_counts=True)
     return np.asarray(ndtri((np.cumsum(counts) - counts / 2) / len(y))[value])

@@ -1,10 +1,10 @@
-"""Filling a gap with its expected value given the row's other terms.
+"""Conditional mean imputation: a missing number is replaced by its expected value given the row's other terms.
 
 Each numeric term has a Normal model of itself and at most NEIGHBOURS others, fitted by EM (Dempster, Laird and Rubin
-1977), and the gappiest terms also have a Ridge regression of what that misses on every other term. So what is stored
-grows as p. The target plays no part in a value: given the filled values, the mean of y is still linear with the same
-coefficients. Its variance is larger by coefficient² times the variance of each gap, so such rows get less precision.
-The same holds for the indicators of a category, whose models `category_filling` fits.
+1977), and the most incomplete terms also have a Ridge regression of its residuals on every other term. So what is
+stored grows as p. The target plays no part in a value: given the imputed values, the mean of y is still linear with
+the same coefficients. Its variance is larger by coefficient² times the variance of each missing value, so such rows
+get less precision. The same holds for the indicators of a category, whose models impute_categories.py fits.
 """
 
 from collections.abc import Callable, Sequence
@@ -20,16 +20,16 @@ from priorlens.numerics.jit import compiled
 from priorlens.numerics.threads import blocks, in_threads
 
 NEIGHBOURS, CANDIDATES = 16, 64
-# EM converges on this many rows. Each pass over all rows then shrinks its error by about the share of gaps.
-SAMPLED_ROWS, PASSES = 5000, 3
+# EM converges on this many rows. Each pass over all rows then shrinks its error by about the share missing.
+EM_ROWS, PASSES = 5000, 3
 MAX_STEPS, TOLERANCE = 200, 1e-4
-# With more terms than this, one that had no gaps gets no neighbours: finding them all would cost p².
+# With more terms than this, a complete one gets no neighbours: finding them all would cost p².
 MOST_TERMS = 2000
 MOST_CORRECTED = 64
 
 
 class Neighbourhood(NamedTuple):
-    """A Normal distribution of these terms, in their own units. The first is the one to fill."""
+    """A Normal distribution of these terms, in their own units. The first is the one to impute."""
 
     terms: Indices
     mean: Vector
@@ -43,12 +43,12 @@ class Neighbourhood(NamedTuple):
         return products, first + np.array([self.mean[0], 0.0])
 
     def guesses(self, x: Matrix) -> Matrix:
-        """For each row, the first term's mean and variance. A value filled far out is less certain than a Normal model
+        """For each row, the first term's mean and variance. A value imputed far out is less certain than a Normal model
         says: the slopes that led there are estimates, and skewed columns vary more in their tails.
         """
         moments = self.expected(x, np.zeros(len(x)))[1]
-        whole = np.linalg.inv(self.precision)[0, 0]
-        distance = (moments[:, 0] - self.mean[0]) ** 2 / np.maximum(whole - moments[:, 1], 1e-6 * whole)
+        marginal = np.linalg.inv(self.precision)[0, 0]
+        distance = (moments[:, 0] - self.mean[0]) ** 2 / np.maximum(marginal - moments[:, 1], 1e-6 * marginal)
         moments[:, 1] *= np.maximum((2 + distance) / 3, 1.0)
         return moments
 
@@ -63,8 +63,8 @@ class Neighbourhood(NamedTuple):
 
 
 class Correction(NamedTuple):
-    """Added to a term's local fill: `slopes`·(x - `centre`), with other gaps at the centre. It leaves this `share` of
-    the variance.
+    """Added to a term's local imputation: `slopes`·(x - `centre`), with other missing values at the centre. It leaves
+    this `share` of the variance.
     """
 
     term: int
@@ -74,30 +74,30 @@ class Correction(NamedTuple):
 
 
 class CategoryModel(NamedTuple):
-    """The terms of a category's `known` levels, which have these `shares` of its labels, and of those that mark `gaps`.
+    """The terms of a category's `known` levels, which have these `shares` of its labels, and of its `missing` ones.
 
-    In a row with a gap the known levels' indicators are (x[`predictors`] - `centre`)·`slopes`: each level's probability
-    less its average over such rows. So the gap's own coefficient remains the effect of the average such row.
+    Where the label is missing, the known levels' indicators are (x[`predictors`] - `centre`)·`slopes`: each level's
+    probability less its average over such rows. So a missing level's coefficient remains the effect of that average.
     This share of the indicators' variance is left `unexplained`.
     """
 
     known: Indices
-    gaps: Indices
+    missing: Indices
     shares: Vector
     predictors: Indices
     centre: Vector
     slopes: Matrix
     unexplained: float
 
-    def rows_with_gaps(self, x: Matrix) -> Indices:
-        return np.flatnonzero(np.any(x[:, self.gaps] == 1, axis=1))
+    def missing_rows(self, x: Matrix) -> Indices:
+        return np.flatnonzero(np.any(x[:, self.missing] == 1, axis=1))
 
     def indicators(self, x: Matrix) -> Matrix:
         return np.asarray((x[:, self.predictors] - self.centre) @ self.slopes)
 
 
-type Filled = dict[int, tuple[Indices, Vector]]
-"""By term, the rows that were filled and the variance of what was there. A category is under its first known level."""
+type Imputations = dict[int, tuple[Indices, Vector]]
+"""By term, the rows that were imputed and the variance of what was there. A category is under its first known level."""
 
 type Link = Literal["identity", "logit", "log"]
 
@@ -113,11 +113,11 @@ class Imputer:
     link: Link = "identity"
     noise: float = 0.0
 
-    def fill(self, x: Matrix) -> Filled:
-        """Overwrite each NaN, and the indicators of the `categories` where they have gaps."""
-        gaps, done = np.isnan(x), {}
+    def impute(self, x: Matrix) -> Imputations:
+        """Overwrite each NaN, and the indicators of the `categories` where the label is missing."""
+        missing, done = np.isnan(x), {}
         for model in self.models:
-            if len(rows := np.flatnonzero(gaps[:, model.terms[0]])):
+            if len(rows := np.flatnonzero(missing[:, model.terms[0]])):
                 done[int(model.terms[0])] = rows, model.guesses(x[rows])
         for term, centre, slopes, share in self.corrections:
             if term in done:
@@ -126,39 +126,42 @@ class Imputer:
                 moments[:, 1] *= share
         for term, (rows, moments) in done.items():
             x[rows, term] = moments[:, 0]
-        filled = {term: (rows, moments[:, 1]) for term, (rows, moments) in done.items()}
+        imputed = {term: (rows, moments[:, 1]) for term, (rows, moments) in done.items()}
         # Each model reads the other categories' indicators as they were, so none is written until all are known.
-        lacking = [category.rows_with_gaps(x) for category in self.categories]
+        lacking = [category.missing_rows(x) for category in self.categories]
         guesses = [category.indicators(x[rows]) for category, rows in zip(self.categories, lacking, strict=True)]
         for category, rows, guess in zip(self.categories, lacking, guesses, strict=True):
             if len(rows):
                 x[np.ix_(rows, category.known)] = guess
-                filled[int(category.known[0])] = rows, np.full(len(rows), category.unexplained)
-        return filled
+                imputed[int(category.known[0])] = rows, np.full(len(rows), category.unexplained)
+        return imputed
 
     def squared_effect(self, term: int, coef: Array) -> Array:
-        """What a unit of `Filled` variance in this term adds to that of eta. The terms are on the last axis."""
+        """What a unit of `Imputations` variance in this term adds to that of eta. The terms are on the last axis."""
         for category in self.categories:
             if category.known[0] == term:
                 effects = coef[..., category.known]
                 return np.asarray((effects - (effects @ category.shares)[..., None]) ** 2 @ category.shares)
         return coef[..., term] ** 2
 
-    def added_variance(self, filled: Filled, count: int) -> Vector:
-        """Of each of `count` rows' targets, over the noise's."""
+    def added_variance(self, imputed: Imputations, count: int) -> Vector:
+        """The variance that imputation adds to each of `count` rows' targets, as a multiple of the noise's."""
         added = np.zeros(count)
-        for term, (rows, variances) in filled.items() if self.effects else ():
-            added[rows] += self.effects[term] * variances
+        if self.effects:
+            for term, (rows, variances) in imputed.items():
+                added[rows] += self.effects[term] * variances
         return added
 
 
-type Totals = Callable[[Callable[[Matrix, Vector], list[Matrix]]], Sequence[list[Matrix]]]
+type OverParts = Callable[[Callable[[Matrix, Vector], list[Matrix]]], Sequence[list[Matrix]]]
 """Applies a function of x and the weights to each part of the table."""
 
 
-def fit_filling(x: Matrix, weights: Vector, terms: Indices, usable: Mask, over_parts: Totals | None = None) -> Imputer:
-    """Models of these `terms` on the `usable` ones. `x` is a sample if `over_parts` reaches all the rows."""
-    x, weights = x[:SAMPLED_ROWS], weights[:SAMPLED_ROWS]
+def fit_numbers(
+    x: Matrix, weights: Vector, terms: Indices, usable: Mask, over_parts: OverParts | None = None
+) -> Imputer:
+    """Fit models of these `terms` on the `usable` ones. `x` is a sample if `over_parts` reaches all the rows."""
+    x, weights = x[:EM_ROWS], weights[:EM_ROWS]
     seen = ~np.isnan(x)
     counts = np.maximum(weights @ seen, 1e-300)
     mean = weights @ np.where(seen, x, 0.0) / counts
@@ -166,6 +169,7 @@ def fit_filling(x: Matrix, weights: Vector, terms: Indices, usable: Mask, over_p
     sd = np.sqrt(weights @ z**2 / counts)
     varies = sd > 1e-13 * np.abs(mean)
     sd = np.where(varies, sd, 1.0)
+    centred = z / sd * (usable & varies)
     z *= np.sqrt(weights)[:, None] / sd * (usable & varies)
     lengths = np.maximum(np.linalg.norm(z, axis=0), 1e-300)
 
@@ -174,23 +178,22 @@ def fit_filling(x: Matrix, weights: Vector, terms: Indices, usable: Mask, over_p
         likeness = dict(zip(searched, np.abs(z[:, searched].T @ z) / lengths, strict=True))
         models = []
         for j in terms[part]:
-            chosen = np.array(
-                [j, *(neighbours(z, weights, seen[:, j], j, likeness[j]) if j in likeness else ())], np.intp
-            )
+            others = neighbours(z, weights, seen[:, j], j, likeness[j]) if j in likeness else []
+            chosen = np.array([j, *others], np.intp)
             models.append(_converged(Neighbourhood(chosen, mean[chosen], np.diag(sd[chosen] ** -2.0)), x, weights))
         return models
 
     models = [model for block in in_threads(of_block, blocks(len(terms), 8)) for model in block]
-    gappy = [k for k, model in enumerate(models) if not seen[:, model.terms[0]].all()]
-    if over_parts and gappy:
+    incomplete = [k for k, model in enumerate(models) if not seen[:, model.terms[0]].all()]
+    if over_parts and incomplete:
         for _ in range(PASSES):
-            parts = over_parts(partial(_products, [models[k] for k in gappy]))
-            for k, products in zip(gappy, zip(*parts, strict=True), strict=True):
+            parts = over_parts(partial(_products, [models[k] for k in incomplete]))
+            for k, products in zip(incomplete, zip(*parts, strict=True), strict=True):
                 models[k] = models[k].updated(np.sum(products, axis=0))
-    lacking = sorted(
-        (models[k] for k in gappy if len(models[k].terms) < usable.sum()), key=lambda m: seen[:, m.terms[0]].sum()
-    )
-    centred = np.where(seen, x - mean, 0.0) / sd * (usable & varies)
+    if min(x.shape) > MOST_TERMS:
+        return Imputer(tuple(models))
+    local = [models[k] for k in incomplete if len(models[k].terms) < usable.sum() and counts[terms[k]] > 8]
+    local.sort(key=lambda model: seen[:, model.terms[0]].sum())
 
     def corrected(model: Neighbourhood) -> Correction:
         term = int(model.terms[0])
@@ -201,13 +204,10 @@ def fit_filling(x: Matrix, weights: Vector, terms: Indices, usable: Mask, over_p
         ridge = gcv_ridge(others, missed[:, None], weights[rows], weights[rows].sum())
         slopes, left = ridge.slopes[:, 0], float(ridge.noise[0])
         centre = mean + sd * np.average(others, axis=0, weights=weights[rows])
-        return Correction(
-            term, centre, slopes / sd, min(left / (float(np.average(missed**2, weights=weights[rows])) or 1.0), 1.0)
-        )
+        before = float(np.average(missed**2, weights=weights[rows])) or 1.0
+        return Correction(term, centre, slopes / sd, min(left / before, 1.0))
 
-    corrections = in_threads(
-        corrected, [m for m in lacking if counts[m.terms[0]] > 8][: MOST_CORRECTED * (min(x.shape) <= MOST_TERMS)]
-    )
+    corrections = in_threads(corrected, local[:MOST_CORRECTED])
     return Imputer(tuple(models), tuple(each for each in corrections if each.slopes.any()))
 
 
@@ -216,34 +216,35 @@ def _products(models: Sequence[Neighbourhood], x: Matrix, weights: Vector) -> li
 
 
 def neighbours(z: Matrix, weights: Vector, seen: Mask, term: int, likeness: Vector) -> list[int]:
-    """All others if they are few. Otherwise by forward selection, and then the most alike, as stand-ins for those."""
+    """Choose a term's predictors: all if they are few, or else by forward selection, with the most alike as proxies."""
     count = float(weights[seen].sum())
-    likeness[term], room = 0.0, min(NEIGHBOURS, int(count / 4))
+    likeness[term], most = 0.0, min(NEIGHBOURS, int(count / 4))
     candidates = np.argsort(-likeness, kind="stable")[: min(CANDIDATES, np.count_nonzero(likeness))]
-    if len(candidates) <= room:
+    if len(candidates) <= most:
         return sorted(candidates.tolist())
     columns, roots = z[np.ix_(seen, [*candidates, term])], np.sqrt(weights[seen])
     gram = columns.T @ columns - np.outer(roots @ columns, roots @ columns) / count
     # The share of variance that the best of so many idle columns would explain (Foster and George 1994).
     by_chance, least = 2 * np.log(len(likeness)) / count, 1e-6 * np.diag(gram)
     chosen: list[int] = []
-    stand_ins = np.flatnonzero(gram[-1, :-1] ** 2 > by_chance * gram[-1, -1] * np.diag(gram)[:-1]).tolist()
-    while len(chosen) < room and gram[-1, -1] > least[-1]:
+    proxies = np.flatnonzero(gram[-1, :-1] ** 2 > by_chance * gram[-1, -1] * np.diag(gram)[:-1]).tolist()
+    while len(chosen) < most and gram[-1, -1] > least[-1]:
         gains = np.where(np.diag(gram) > least, gram[-1] ** 2 / np.maximum(np.diag(gram), 1e-300), 0.0)[:-1]
         if gains.max() <= by_chance * gram[-1, -1]:
             break
         chosen.append(best := int(gains.argmax()))
         gram = gram - np.outer(gram[best], gram[best]) / gram[best, best]
-    return sorted(candidates[list(dict.fromkeys([*chosen, *stand_ins]))[:room]].tolist())
+    return sorted(candidates[list(dict.fromkeys([*chosen, *proxies]))[:most]].tolist())
 
 
 def _converged(model: Neighbourhood, x: Matrix, weights: Vector) -> Neighbourhood:
-    local, own = x[:, model.terms], model.terms
+    """Run EM until the first term's slopes settle. The complete rows' cross-products are formed once."""
+    local, terms = x[:, model.terms], model.terms
     complete = ~np.isnan(local).any(axis=1)
-    whole = np.column_stack([np.ones(complete.sum()), local[complete] - model.mean])
-    fixed, origin = whole.T * weights[complete] @ whole, model.mean
-    rest, shift = local[~complete], np.eye(len(own) + 1)
-    model, last = model._replace(terms=np.arange(len(own))), np.zeros(len(own))
+    centred = np.column_stack([np.ones(complete.sum()), local[complete] - model.mean])
+    fixed, origin = centred.T * weights[complete] @ centred, model.mean
+    rest, shift = local[~complete], np.eye(len(terms) + 1)
+    model, last = model._replace(terms=np.arange(len(terms))), np.zeros(len(terms))
     sd = np.diag(model.precision) ** -0.5
     for _ in range(MAX_STEPS):
         shift[1:, 0] = origin - model.mean
@@ -252,26 +253,27 @@ def _converged(model: Neighbourhood, x: Matrix, weights: Vector) -> Neighbourhoo
         if len(rest) == 0 or np.abs(slopes - last).max() < TOLERANCE:
             break
         last = slopes
-    return model._replace(terms=own)
+    return model._replace(terms=terms)
 
 
 @compiled
 def _expect(z: Matrix, weights: Vector, precision: Matrix, products: Matrix, first: Matrix) -> None:
-    """The E step. Given the observed part o of a centred row, its gaps m are Normal(-P_mm⁻¹ P_mo z_o, P_mm⁻¹)."""
+    """The E step. Given the observed part o of a centred row, the missing m are Normal(-P_mm⁻¹ P_mo z_o, P_mm⁻¹)."""
     size = z.shape[1]
-    gaps, inverse, pull, row = np.empty(size, np.intp), np.empty((size, size)), np.empty(size), np.ones(size + 1)
+    missing, row = np.empty(size, np.intp), np.ones(size + 1)
+    inverse, information = np.empty((size, size)), np.empty(size)
     for i in range(len(z)):
         m = 0
         for j in range(size):
             row[j + 1] = 0.0 if np.isnan(z[i, j]) else z[i, j]
             if np.isnan(z[i, j]):
-                gaps[m], m = j, m + 1
+                missing[m], m = j, m + 1
         for a in range(m):
-            pull[a] = 0.0
+            information[a] = 0.0
             for j in range(size):
-                pull[a] -= precision[gaps[a], j] * row[j + 1]
+                information[a] -= precision[missing[a], j] * row[j + 1]
             for b in range(m):
-                inverse[a, b] = precision[gaps[a], gaps[b]]
+                inverse[a, b] = precision[missing[a], missing[b]]
         for k in range(m):  # Gauss-Jordan, in place
             pivot, inverse[k, k] = inverse[k, k], 1.0
             for b in range(m):
@@ -283,9 +285,9 @@ def _expect(z: Matrix, weights: Vector, precision: Matrix, products: Matrix, fir
                         inverse[a, b] -= multiple * inverse[k, b]
         for a in range(m):
             for b in range(m):
-                row[gaps[a] + 1] += inverse[a, b] * pull[b]
-                products[gaps[a] + 1, gaps[b] + 1] += weights[i] * inverse[a, b]
-        first[i, 0], first[i, 1] = row[1], inverse[0, 0] if m > 0 and gaps[0] == 0 else 0.0
+                row[missing[a] + 1] += inverse[a, b] * information[b]
+                products[missing[a] + 1, missing[b] + 1] += weights[i] * inverse[a, b]
+        first[i, 0], first[i, 1] = row[1], inverse[0, 0] if m > 0 and missing[0] == 0 else 0.0
         for a in range(size + 1):
             for b in range(size + 1):
                 products[a, b] += weights[i] * row[a] * row[b]

@@ -1,4 +1,4 @@
-"""Text that is not numbers: gaps, spellings, and what must not become a category."""
+"""Text that is not numbers: missing values, spellings, and what must not become a category."""
 
 import re
 from collections import Counter
@@ -29,6 +29,14 @@ def spelled(text: str, is_code: bool = False) -> str:
     return EMPTY if not text or SPREADSHEET_ERROR.fullmatch(text) else text
 
 
+def spelled_levels(counts: Counter[str], is_code: bool = False) -> tuple[dict[str, str], Counter[str]]:
+    """From the counts of a column's texts, each text's level and each level's count."""
+    levels, level_counts = {text: spelled(text, is_code) for text in counts}, Counter[str]()
+    for text, count in counts.items():
+        level_counts[levels[text]] += count
+    return levels, level_counts
+
+
 def are_codes(counts: Counter[str]) -> bool:
     """Whether these numerals have zeros that a number would lose: leading, as in 008.45, or in 250.10 beside 250.1.
 
@@ -49,10 +57,10 @@ def are_codes(counts: Counter[str]) -> bool:
     return (is_padded or has_twins) and len(counts) <= max(FEW_LABELS, possible / 2)
 
 
-def gaps_among(levels: Collection[str], own: Collection[str]) -> set[str]:
-    """The levels that stand for a missing value. `own` are the user's markers."""
-    own = {loose(marker) for marker in own}
-    marked = {level for level in levels if level in (EMPTY, NAN) or loose(level) in MARKERS | own}
+def missing_levels(levels: Collection[str], markers: Collection[str]) -> set[str]:
+    """The levels that stand for a missing value. `markers` are the user's markers."""
+    markers = {loose(marker) for marker in markers}
+    marked = {level for level in levels if level in (EMPTY, NAN) or loose(level) in MARKERS | markers}
     others = [level for level in levels if level not in marked]
     # Beside K and Ca, Na is sodium; beside EU and AS, NA is North America; beside +, - is a sign.
     real = {"Na", "Nan", "Nat"}
@@ -60,7 +68,7 @@ def gaps_among(levels: Collection[str], own: Collection[str]) -> set[str]:
         real.add("NA")
     if "+" in others:
         real |= {"-", "--", "–"}
-    return {level for level in marked if level not in real or loose(level) in own}
+    return {level for level in marked if level not in real or loose(level) in markers}
 
 
 def common_spellings(name: str, counts: Counter[str], insist: bool, guessed: bool) -> dict[str, str]:
@@ -97,7 +105,7 @@ def why_not_a_category(distinct: Sequence[str], count: int) -> str:
 
 
 def _are_dates(texts: Sequence[str]) -> bool:
-    """Throughout, but for a typing error in twenty. A few values like 10-10-10 are more likely codes."""
+    """Whether all are dates, but for a typing error in twenty. A few values like 10-10-10 are more likely codes."""
     texts = [re.sub("[년월年月] ?", "-", text).rstrip("-.일日") for text in texts]
     shaped = [text for text in texts if _DATE_SHAPE.fullmatch(text)]
     if len(shaped) <= 0.95 * len(texts) or (len(texts) <= FEW_LABELS and not re.search(r"\d{4}|/", shaped[0])):

@@ -2,7 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 
 import numpy as np
@@ -61,3 +62,13 @@ class Names:
         if found is None:
             raise InputError(f'There is no {what} "{wanted}". {suggestion(wanted, self.names)}')
         return found
+
+    def require_offset(self, wanted: str) -> tuple[str, bool]:
+        """The column that is meant by its name or by "log(name)", and whether its logarithm is wanted."""
+        logged = None if self.get(wanted) else re.fullmatch(r"(?i)l(?:og|n)\((.+)\)", wanted)
+        return self.require(logged[1] if logged else wanted), logged is not None
+
+
+def require_distinct(names: Iterable[str]) -> None:
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise InputError(f"More than one column is named {quoted(repeated)}. Give each its own name.")

@@ -13,15 +13,14 @@ NEEDS_DASK = 'So large a folder, or a cluster, needs Dask. Install priorlens wit
 
 
 class Part(NamedTuple):
-    """`reserved` has the same rows of the target and of any weights, precisions and groups, under those words.
+    """Some rows of a table. `reserved` has their target and any weights, offset and so on, each under its role.
 
-    `fault` describes the first cell that cannot be read, and `lost` counts the rows that lacked a reserved value.
-    `table` has all of a file's columns but the target, whatever their roles, until rows are taken.
+    `lost` counts the rows that were dropped for lack of a reserved value. `table` has all of a file's columns but the
+    target, whatever their roles, until rows are taken.
     """
 
     x: pd.DataFrame
     reserved: pd.DataFrame
-    fault: str = ""
     lost: Mapping[str, int] = {}
     table: pd.DataFrame | None = None
 

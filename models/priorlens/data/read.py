@@ -1,4 +1,4 @@
-"""Opening a table, whatever its format."""
+"""Stage 1: opening a table, whatever its format."""
 
 import bz2
 import gzip
@@ -7,23 +7,26 @@ import re
 import zipfile
 import zlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO
 
+import pandas as pd
 import pyarrow as pa
 
-from priorlens.data.read_body import with_plain_numbers, without_surroundings
+from priorlens.data.numbers import bare_numbers, doubt_notes
 from priorlens.data.read_csv import read_delimited
-from priorlens.data.read_header import Table
+from priorlens.data.read_layout import FileTable, without_surroundings
 from priorlens.data.read_parquet import open_parquet
 from priorlens.data.read_workbook import read_workbook
 from priorlens.errors import InputError
 from priorlens.limits import MAX_TEXT_BYTES
+from priorlens.numerics.threads import in_threads
 from priorlens.wording import quoted
 
 _ZIP, _OLD_OFFICE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _PACKED: dict[bytes, Callable[[Path], IO[bytes] | gzip.GzipFile]] = {
+    _ZIP: lambda path: _only_member(path),
     b"\x1f\x8b": gzip.GzipFile,
     **{b"BZh%d1AY&" % level: bz2.BZ2File for level in range(1, 10)},
     b"\xfd7zXZ": lzma.LZMAFile,
@@ -55,7 +58,7 @@ class FileOptions:
             raise InputError(f'--decimal must be "." or ",", not "{self.decimal}".')
 
 
-def open_table(path: Path, wanted: Sequence[str], options: FileOptions, verbatim: bool = False) -> Table:
+def open_table(path: Path, wanted: Sequence[str], options: FileOptions, verbatim: bool = False) -> FileTable:
     """The `wanted` names locate the sheet, the separator and the header. `verbatim` keeps every row and spelling."""
     if not path.exists():
         raise InputError(f'There is no file "{path}".')
@@ -78,7 +81,7 @@ def open_table(path: Path, wanted: Sequence[str], options: FileOptions, verbatim
         return table
     if table.faults:
         raise InputError(next(iter(table.faults.values())))
-    return with_plain_numbers(without_surroundings(table), options.decimal)
+    return _with_plain_numbers(without_surroundings(table), options.decimal)
 
 
 def _is_workbook(path: Path) -> bool:
@@ -90,9 +93,7 @@ def _text_bytes(path: Path, start: bytes) -> bytes:
     too_large = InputError(f'"{path}" is over the limit for text, {MAX_TEXT_BYTES / 1e9:g} GB. Save it as Parquet.')
     if path.stat().st_size > MAX_TEXT_BYTES:
         raise too_large
-    unpack = (
-        _only_member if start.startswith(_ZIP) else next((_PACKED[k] for k in _PACKED if start.startswith(k)), None)
-    )
+    unpack = next((opener for signature, opener in _PACKED.items() if start.startswith(signature)), None)
     if unpack is None:
         raw = path.read_bytes()
     else:
@@ -119,3 +120,29 @@ def _only_member(path: Path) -> IO[bytes]:
             held = quoted(each.filename for each in tables) or "no file"
             raise InputError(f'"{path}" is a zip archive of {held}, not of one open table. Unpack it, and name one.')
         return archive.open(tables[0])
+
+
+def _with_plain_numbers(table: FileTable, decimal: str | None) -> FileTable:
+    """Columns of bare numbers become floats, unless their spelling has yet to be judged.
+
+    A column with nothing but 1.234 and the like stays text, unless the other columns all show a decimal point.
+    """
+    columns = [column for _, column in table.frame.items()]
+    text = [j for j, column in enumerate(columns) if column.dtype.kind != "f"]
+    read = dict(zip(text, in_threads(lambda j: bare_numbers(columns[j]), text), strict=True))
+    numbers = {j: each for j, each in read.items() if each is not None}
+    points = len(text) < len(columns) or any(each.shows_point for each in numbers.values())
+    commas = any(columns[j].iloc[:1000].str.contains(r"\d,\d").any() for j in read.keys() - numbers.keys())
+    may_assume = points and not commas and table.delimiter != ";" and decimal is None
+    settled, readings = {}, {}
+    for j, each in numbers.items():
+        if not each.doubtful or each.shows_point:
+            settled[j] = each.values
+        elif may_assume:
+            settled[j] = each.values
+            readings[str(table.frame.columns[j])] = (each.doubtful, float(each.doubtful))
+    if not settled:
+        return replace(table, points=points)
+    frame = pd.DataFrame({j: settled.get(j, column) for j, column in enumerate(columns)}, table.frame.index, copy=False)
+    notes = [*table.notes, *doubt_notes(readings)]
+    return replace(table, frame=frame.set_axis(table.frame.columns, axis=1), points=points, notes=notes)

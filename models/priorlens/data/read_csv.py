@@ -13,11 +13,11 @@ import pyarrow as pa
 import pyarrow.csv
 
 from priorlens.data.names import loose
-from priorlens.data.read_body import PLAINLY_MISSING
-from priorlens.data.read_header import (
+from priorlens.data.numbers import PLAINLY_MISSING
+from priorlens.data.read_layout import (
     HEADER_SEARCH_ROWS,
+    FileTable,
     Row,
-    Table,
     check_shape,
     find_header,
     frame_of,
@@ -34,7 +34,7 @@ _SURE_DECIMAL = re.compile(r"-?(0\.\d+|\d+\.(\d\d?|\d{4,}))([eE][-+]?\d+)?")
 _PADDED_OR_HUNDREDS = re.compile(r"0\d.*|-?\d{3,}")
 
 
-def read_delimited(raw: bytes, path: Path, wanted: Sequence[str], encoding: str | None, as_text: bool) -> Table:
+def read_delimited(raw: bytes, path: Path, wanted: Sequence[str], encoding: str | None, as_text: bool) -> FileTable:
     """The separator is the one under which a row holds the `wanted` names, and that row is the header."""
     content, name = _decoded(raw, path, encoding)
     heads = {delimiter: _head(content, delimiter) for delimiter in DELIMITERS}
@@ -72,7 +72,7 @@ def read_delimited(raw: bytes, path: Path, wanted: Sequence[str], encoding: str 
         shown = sample[0].decode(errors="ignore")
         notes.append(f'The encoding, {name}, is a guess. If "{shown}" is not as typed, name another --encoding.')
     form = f"{name} text, separated by {DELIMITERS[delimiter]}"
-    return Table(frame_of(names, columns, numbers, "line"), form, notes, {}, faults, delimiter, guessed)
+    return FileTable(frame_of(names, columns, numbers, "line"), form, notes, {}, faults, delimiter, guessed)
 
 
 def _decoded(raw: bytes, path: Path, encoding: str | None) -> tuple[bytes, str]:
@@ -93,7 +93,11 @@ def _decoded(raw: bytes, path: Path, encoding: str | None) -> tuple[bytes, str]:
 def _by_arrow(
     content: bytes, offset: int, delimiter: str, width: int, head: list[Row], as_text: bool
 ) -> list[pa.ChunkedArray] | None:
-    """The columns, if every line is one whole row. Otherwise PyArrow could not say on which line a row stands."""
+    """The columns, if every line is one whole row. Otherwise PyArrow could not say on which line a row stands.
+
+    At 100,000 × 30 a table is read 9 times as fast as by the csv module, and 4 times as fast as with every cell as
+    text.
+    """
     end = len(content)
     while end > offset and content[end - 1] in b"\r\n":
         end -= 1
@@ -107,7 +111,8 @@ def _by_arrow(
     check_shape(lines, width)
     by_column = list(zip(*sample, strict=False))
     decimals = {j for j in range(width) if not as_text and _are_measurements(by_column[j])}
-    for floats in (decimals, set()) if decimals else (decimals,):
+    attempts = [decimals, set()] if decimals else [decimals]  # text further down a column fails the first
+    for floats in attempts:
         types = {str(j): pa.float64() if j in floats else pa.large_string() for j in range(len(by_column))}
         try:
             read = pyarrow.csv.read_csv(

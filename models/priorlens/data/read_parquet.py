@@ -1,18 +1,17 @@
 """Parquet, as one file or as a folder of them."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
 import pyarrow as pa
 
-from priorlens.data.names import tidy
-from priorlens.data.read_header import Table, check_shape
+from priorlens.data.names import require_distinct, tidy
+from priorlens.data.read_layout import FileTable, check_shape
 from priorlens.errors import InputError
 from priorlens.wording import counted, quoted
 
@@ -31,61 +30,51 @@ class Piece(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Schema:
+class ParquetTable:
+    """Files that are opened but not yet read. `types` are unified over them, and `head` is the table without rows."""
+
     path: Path
     types: dict[str, Any]
     categorical: set[str]
-
-    def frame(self, *pieces: Piece) -> pd.DataFrame:
-        import pyarrow.parquet as pq
-
-        tables = [pa.schema(self.types).empty_table()]
-        with _readable(self.path):
-            for piece in pieces:
-                with pq.ParquetFile(piece.file) as file:
-                    read = file.read_row_groups(piece.row_groups)
-                given = {
-                    name: pa.repeat(piece.keys.get(name), len(read)) for name in self.types.keys() - read.column_names
-                }
-                columns = {name: given[name] if name in given else read[name] for name in self.types}
-                tables.append(
-                    pa.table({name: columns[name].cast(kind, safe=False) for name, kind in self.types.items()})
-                )
-        frame = pa.concat_tables(tables).to_pandas().astype(dict.fromkeys(self.categorical, "category"))
-        first = pieces[0].rows.start if pieces else 0
-        return frame.set_axis(pd.RangeIndex(first, first + len(frame), name="row")).rename(columns=tidy)
-
-
-@dataclass(frozen=True)
-class Parquet:
-    """`head` has the columns, and no rows."""
-
-    head: Table
-    schema: Schema
     pieces: list[Piece]
+    head: FileTable
 
     @property
     def rows(self) -> int:
         return sum(len(piece.rows) for piece in self.pieces)
 
-    def frame(self, piece: int) -> pd.DataFrame:
-        return self.schema.frame(self.pieces[piece])
+    def frame(self, which: slice) -> pd.DataFrame:
+        """Read these pieces. A column that a file lacks has its folder's key, or else is missing."""
+        import pyarrow.parquet as pq
 
-    def to_table(self) -> Table:
-        check_shape(self.rows, len(self.schema.types))
-        frame = self.schema.frame(*self.pieces)
+        tables, pieces = [pa.schema(self.types).empty_table()], self.pieces[which]
+        with _readable(self.path):
+            for piece in pieces:
+                with pq.ParquetFile(piece.file) as file:
+                    read = file.read_row_groups(piece.row_groups)
+                columns, stored = {}, set(read.column_names)
+                for name, kind in self.types.items():
+                    cells = read[name] if name in stored else pa.repeat(piece.keys.get(name), len(read))
+                    columns[name] = cells.cast(kind, safe=False)
+                tables.append(pa.table(columns))
+        frame = pa.concat_tables(tables).to_pandas().astype(dict.fromkeys(self.categorical, "category"))
+        first = pieces[0].rows.start if pieces else 0
+        return frame.set_axis(pd.RangeIndex(first, first + len(frame), name="row")).rename(columns=tidy)
+
+    def to_table(self) -> FileTable:
+        check_shape(self.rows, len(self.types))
+        frame = self.frame(slice(None))
         pa.default_memory_pool().release_unused()  # or it keeps as much again as the table
-        return Table(frame, self.head.form, self.head.notes, self.head.unusable)
+        return replace(self.head, frame=frame)
 
 
-def open_parquet(path: Path) -> Parquet:
+def open_parquet(path: Path) -> ParquetTable:
     import pyarrow.dataset as ds
     import pyarrow.parquet as pq
 
     files = _files_in(path) if path.is_dir() else [str(path.absolute())]
     with _readable(path):
-        if repeated := [name for name, count in Counter(pq.read_schema(files[0]).names).items() if count > 1]:
-            raise InputError(f"More than one column is named {quoted(repeated)}. Give each its own name.")
+        require_distinct(pq.read_schema(files[0]).names)
         base = str((path if path.is_dir() else path.parent).absolute())
         dataset = ds.dataset(files, format="parquet", partitioning="hive", partition_base_dir=base)
         # A key such as zip=02134 is a code, which PyArrow would turn into a number.
@@ -107,14 +96,14 @@ def open_parquet(path: Path) -> Parquet:
     categorical |= {
         each["field_name"] for each in from_pandas.get("columns", []) if each["pandas_type"] == "categorical"
     }
-    schema = Schema(path, types, categorical & types.keys())
     names = [set(each.names) for each in schemas[1:]]
     notes = []
     if partial := sorted(set.union(*names) - set.intersection(*names)):
         notes.append(f"Only some of the files have {quoted(partial)}. In the others, the values are missing.")
     unusable = {tidy(name): "it is the table's index" for name in index if name in types}
     form = counted(len(files), "Parquet file") if path.is_dir() else "Parquet"
-    return Parquet(Table(schema.frame(), form, notes, unusable), schema, pieces)
+    head = FileTable(pd.DataFrame(columns=list(map(tidy, types))), form, notes, unusable)
+    return ParquetTable(path, types, categorical & types.keys(), pieces, head)
 
 
 def _files_in(folder: Path) -> list[str]:
@@ -144,15 +133,11 @@ def _pieces(fragments: list[Any], width: int) -> Iterator[Piece]:
     start = 1
     for fragment in fragments:
         groups, count = list[int](), 0
-        for group in (every := fragment.row_groups):
+        for position, group in enumerate(fragment.row_groups, 1):
             groups, count = [*groups, group.id], count + group.num_rows
-            if count * width >= PIECE_CELLS or group is every[-1]:
-                yield Piece(
-                    fragment.path,
-                    groups,
-                    get_partition_keys(fragment.partition_expression),
-                    range(start, start + count),
-                )
+            if count * width >= PIECE_CELLS or position == fragment.num_row_groups:
+                keys = get_partition_keys(fragment.partition_expression)
+                yield Piece(fragment.path, groups, keys, range(start, start + count))
                 groups, count, start = [], 0, start + count
 
 

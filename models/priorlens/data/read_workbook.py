@@ -12,10 +12,10 @@ from xml.etree import ElementTree
 from python_calamine import CalamineError, CalamineWorkbook, PasswordError, SheetTypeEnum, SheetVisibleEnum
 
 from priorlens.data.names import Names, unambiguous
-from priorlens.data.read_header import (
+from priorlens.data.read_layout import (
     HEADER_SEARCH_ROWS,
+    FileTable,
     Row,
-    Table,
     find_header,
     frame_of,
     gathered,
@@ -34,7 +34,7 @@ _FAR_CELL = rb'<c r="([A-Z]{2,3})\d+"[^>]*(?<!/)>'
 _MERGED_IN_ODS = rb'table:number-rows-spanned="(?!1")'
 
 
-def read_workbook(path: Path, wanted: Sequence[str], sheet: str | None) -> Table:
+def read_workbook(path: Path, wanted: Sequence[str], sheet: str | None) -> FileTable:
     """Read the sheet that is named, or the only visible one whose header holds the `wanted` names."""
     try:
         markup = _markup(path)
@@ -59,9 +59,9 @@ def read_workbook(path: Path, wanted: Sequence[str], sheet: str | None) -> Table
     if title is None or headers[title].filled == 0:
         raise InputError(f'"{path}" is empty.' if sheet is None else f'The sheet "{title}" is empty.')
     best, xml = headers[title], markup.get(title, b"")
-    rivals = [name for name, header in headers.items() if header.matches == best.matches > 0 and header.filled > 1]
-    if len(rivals) > 1:
-        raise InputError(f"The sheets {quoted(rivals)} each have {quoted(wanted, 3)}. Choose one with --sheet.")
+    tied = [name for name, header in headers.items() if header.matches == best.matches > 0 and header.filled > 1]
+    if len(tied) > 1:
+        raise InputError(f"The sheets {quoted(tied)} each have {quoted(wanted, 3)}. Choose one with --sheet.")
     if re.search(_MERGED_IN_ODS, xml):
         raise InputError(f'The sheet "{title}" has merged cells, which cannot be read from ODS. Save it as XLSX.')
     rows = _rows(*pages[title])
@@ -80,7 +80,7 @@ def read_workbook(path: Path, wanted: Sequence[str], sheet: str | None) -> Table
     }
     if uncalculated and not unusable:
         notes.append(f"Read {counted(uncalculated.total(), 'formula')} as missing: the workbook never calculated them.")
-    return Table(frame_of(names, columns, numbers, "row"), f'workbook, sheet "{title}"', notes, unusable)
+    return FileTable(frame_of(names, columns, numbers, "row"), f'workbook, sheet "{title}"', notes, unusable)
 
 
 def _markup(path: Path) -> dict[str, bytes]:

@@ -1,17 +1,11 @@
 """Rows as numbers, each with its count and its precision."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from numbers import Real
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from priorlens.data.encoding import Encoding
-from priorlens.data.frames import as_frame, as_target, as_vector, require_aligned
-from priorlens.data.partitions import Part
-from priorlens.data.target import TargetRule
 from priorlens.numerics.arrays import Indices, Mask, Matrix, Vector
 from priorlens.numerics.design import Coefficients
 from priorlens.numerics.factor import Factor, factorise
@@ -53,11 +47,11 @@ class Rows(NamedTuple):
         return (self.y if self.log_shift is None else np.log(self.y + self.log_shift)) - self.offset
 
     def fitting(self, response: Vector) -> "Rows":
-        """The same terms, with this as both y and the response."""
+        """Keep the terms, and put `response` in place of y, with no offset or logarithm."""
         return self._replace(y=response, offset=np.zeros(len(response)), log_shift=None)
 
     def eta(self, at: Coefficients) -> Vector:
-        """At the first of the points, without any group's intercept."""
+        """The linear predictor at the first of the points, without any group's intercept."""
         return np.asarray(self.offset + self.x @ at.coef[0] + at.intercept[0])
 
     def take(self, which: Indices | Mask | slice) -> "Rows":
@@ -68,7 +62,7 @@ class Rows(NamedTuple):
 
     @property
     def log_precision(self) -> float:
-        """Summed, and of y itself: a logarithm divides a row's precision by y²."""
+        """The sum of the rows' log precisions, on the scale of y: a logarithm divides a row's precision by y²."""
         jacobian = 0.0 if self.log_shift is None else 2 * np.log(self.y + self.log_shift)
         return float(self.weights @ (np.log(self.precisions) - jacobian))
 
@@ -77,62 +71,18 @@ class Rows(NamedTuple):
         return replace(factor, count=float(self.weights.sum()), log_precision=self.log_precision)
 
 
-class Weighting(NamedTuple):
-    """The caller's `weights`, `precisions`, `offset` and `trials`, unchecked.
-
-    If `relative`, precisions are rescaled to average 1. `counts` says whether weights count rows; if it is None,
-    whole numbers do.
+class WeightScale(NamedTuple):
+    """The caller's weights were divided by `unit`. Unless they `are_counts`, they say only how much each row matters,
+    and their total says how much evidence there is only once they `are_calibrated`.
     """
 
-    weights: Any = None
-    precisions: Any = None
-    relative: bool = False
-    offset: Any = None
-    trials: Any = None
-    counts: bool | None = None
-
-    @property
-    def by_role(self) -> dict[str, Any]:
-        """Those that were given."""
-        roles = {"weight": self.weights, "precision": self.precisions, "offset": self.offset, "trials": self.trials}
-        return {role: values for role, values in roles.items() if values is not None}
+    unit: float = 1.0
+    are_counts: bool = True
+    are_calibrated: bool = True
 
 
-def target_name(y: Any) -> str:
-    name = getattr(y, "name", None)
-    return "y" if name is None or name == "" else str(name)
+class PrecisionScale(NamedTuple):
+    """The caller's precisions were divided by `unit`, and then had this `average`, before imputation lowered any."""
 
-
-def checked_part(x: Any, y: Any, by_role: Mapping[str, Any]) -> Part:
-    """The caller's rows, matched up. Each keeps its `place` among them."""
-    target = f'The target "{target_name(y)}"'
-    subjects = {role: "The number of trials" if role == "trials" else f"The {role}" for role in by_role}
-    require_aligned({"X": x, target: y} | {subjects[role]: values for role, values in by_role.items()})
-    frame = as_frame(x)
-    reserved = {"target": as_target(y, target, frame), "place": np.arange(len(frame))}
-    for role, values in by_role.items():
-        is_shared = role == "trials" and isinstance(values, Real)
-        reserved[role] = as_vector(
-            np.full(len(frame), values) if is_shared else values, subjects[role], frame, gaps=True
-        )
-    return Part(frame, pd.DataFrame(reserved, frame.index, copy=False))
-
-
-def encoded(
-    encoding: Encoding, rule: TargetRule, weight_unit: float, precision_unit: float, event: float | None, part: Part
-) -> Rows:
-    def reserved(role: str, usual: float) -> Vector:
-        return np.array(part.reserved[role], float) if role in part.reserved else np.full(len(part.x), usual)
-
-    y, group = reserved("target", np.nan), encoding.group
-    return Rows(
-        encoding.matrix(part.x),
-        np.rint(y) if rule.counts and rule.integers else y if event is None else (y == event).astype(float),
-        reserved("weight", 1.0) / weight_unit,
-        reserved("precision", 1.0) / precision_unit,
-        reserved("offset", 0.0),
-        np.zeros(len(y), np.intp) if group is None else group.codes(part.x[group.name]),
-        np.array(part.reserved["place"], np.intp),
-        reserved("trials", 1.0),
-        rule.log_shift,
-    )
+    unit: float
+    average: float

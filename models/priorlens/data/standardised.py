@@ -38,7 +38,7 @@ class Standardised:
 
     @cached_property
     def columns(self) -> Matrix:
-        """Those of `free` and then of `z`, each in a row."""
+        """The columns of `free` and then of `z`, each stored as a row."""
         columns = np.empty((self.free_size + self.z.shape[1], len(self.z)))
         columns[: self.free_size] = self.free.T
         for part in blocks(len(self.z), 512):  # which stay in the cache
@@ -78,7 +78,8 @@ def standardised(rows: Rows, design: Design) -> Standardised:
     layout = design.layout
     centre = design.factor.mean[:-1] * layout.intercept
     z = (rows.x - centre) / design.scales
-    free, root = np.hstack([np.ones((len(z), int(layout.intercept))), z[:, ~layout.penalised]]), np.empty((0, 0))
+    free = np.hstack([np.ones((len(z), int(layout.intercept))), z[:, ~layout.penalised]])
+    root = np.empty((0, 0))
     if free.size:
         u, s, vt = thin_svd(free)
         free, root = np.ascontiguousarray(u) * np.sqrt(len(z)), vt.T / s * np.sqrt(len(z))

@@ -1,4 +1,4 @@
-"""What a target may hold, and a target of two values as 0 and 1."""
+"""What a target may hold, and a target of two values as 0 and 1, and the likelihood that an offset implies."""
 
 from collections import Counter
 from collections.abc import Collection, Mapping
@@ -6,14 +6,17 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from priorlens.data.cells import Cells, Writing
+from priorlens.data.cells import Cells, Notation
 from priorlens.data.frames import Place
-from priorlens.data.labels import common_spellings, gaps_among, spelled
+from priorlens.data.labels import common_spellings, missing_levels, spelled, spelled_levels
 from priorlens.data.names import Names, label, loose
 from priorlens.data.numbers import read_number
 from priorlens.errors import InputError
-from priorlens.numerics.arrays import Mask, Vector
+from priorlens.numerics.arrays import Mask, Vector, is_constant
 from priorlens.wording import counted, quoted
+
+# An offset is not taken for a log exposure if, as one, it leaves this many times the squared error.
+CLEARLY_WORSE = 1.1
 
 
 class TargetRule(NamedTuple):
@@ -21,6 +24,7 @@ class TargetRule(NamedTuple):
 
     The `likelihood` of this name takes only `counts`, which may have to be `integers`, or only what has a logarithm
     once `log_shift` is added. Unless it `reduces` its rows to a factor, it must visit each.
+    If `may_imply`, an offset that suits another likelihood than the Normal chooses that one, in place of an error.
     """
 
     reads: Literal["numbers", "classes", "either", "successes"] = "numbers"
@@ -30,9 +34,10 @@ class TargetRule(NamedTuple):
     log_shift: float | None = None
     reduces: bool = True
     integers: bool = True
+    may_imply: bool = False
 
     def require_in_range(self, name: str, y: Vector, place: Place) -> None:
-        """NaN is let through."""
+        """Refuse a value that the likelihood cannot give. NaN is let through."""
         if self.counts:
             outside, needed = (y < 0) | (self.integers & _is_fractional(y)), "counts: whole numbers, 0 or more"
             way_out = "For a rate, give the count, and the log of its exposure as the offset."
@@ -49,8 +54,40 @@ class TargetRule(NamedTuple):
             )
 
 
+POISSON_RULE = TargetRule(likelihood="poisson", counts=True, reduces=False)
+LOG_NORMAL_RULE = TargetRule(likelihood="log-normal", log_shift=0.0)
+
+
+def rule_beside_offset(name: str, rule: TargetRule, y: Vector, offset: Vector, is_logarithm: bool) -> TargetRule:
+    """Settle an open likelihood: an offset is added to y under the Normal, and to its logarithm under a log link.
+
+    `is_logarithm` says that the user asked for the logarithm of a column.
+    """
+    if y.min() >= 0 and not np.any(y % 1):
+        if rule.may_imply and (is_logarithm or _may_be_log_exposure(y, offset)):
+            return POISSON_RULE
+        raise InputError(
+            f'The target "{name}" looks like a count, so an offset needs the likelihood to be named: "poisson" or '
+            '"negative-binomial" if it is the logarithm of an exposure, or "normal" to add it to the target itself.'
+        )
+    if is_logarithm:
+        if rule.may_imply and y.min() > 0:
+            return LOG_NORMAL_RULE
+        raise InputError(
+            f'The offset is a logarithm, so the likelihood must be named: "log-normal" if "{name}" is in proportion '
+            'to the exposure, or "normal" to add the logarithm to the target itself.'
+        )
+    return rule
+
+
+def _may_be_log_exposure(y: Vector, offset: Vector) -> bool:
+    exposure = np.exp(offset - offset.max())
+    as_factor = np.mean((y - exposure * y.sum() / exposure.sum()) ** 2)
+    return bool(as_factor < CLEARLY_WORSE * np.var(y - offset))
+
+
 def shares_of_successes(names: Mapping[str, str], successes: Vector, trials: Vector, place: Place) -> Vector:
-    """`names` has those of the target and the trials. NaN is let through, and a row of no trials gets 0."""
+    """Check the successes, and divide them by the trials. NaN is let through, and a row of no trials gets 0."""
     target, column = names["target"], names["trials"]
     if len(rows := np.flatnonzero((trials < 0) | _is_fractional(trials))):
         raise InputError(f'"{column}" must count trials, but has {trials[rows[0]]:.12g} in {place(int(rows[0]))}.')
@@ -72,30 +109,26 @@ def _is_fractional(values: Vector) -> Mask:
     return np.asarray(np.abs(values - np.rint(values)) > 1e-9 * np.maximum(np.abs(values), 1.0))
 
 
-class Labelled(NamedTuple):
+class LabelledTarget(NamedTuple):
     """The two labels in their order, and the position among them, or NaN, of each cell's text."""
 
     labels: list[str]
     codes: dict[str, float]
 
 
-def labelled_target(name: str, counts: Counter[str], rule: TargetRule, writing: Writing) -> Labelled | None:
-    """For a target of text. None if it holds numbers."""
-    cells = Cells.sampled(counts, writing.missing)
+def labelled_target(name: str, counts: Counter[str], rule: TargetRule, notation: Notation) -> LabelledTarget | None:
+    """Find the two labels of a target of text, from the counts of its cells. None if it holds numbers."""
+    cells = Cells.sampled(counts, notation.missing)
     is_boolean = any(loose(text) in ("true", "false") for text in counts)
     takes_labels = rule.reads in ("classes", "either")
-    are_numbers = cells.are_numbers or cells.absent.all() or (cells.unit and len(counts) > 2)
+    are_numbers = cells.are_numbers or cells.missing.all() or (cells.unit and len(counts) > 2)
     if are_numbers and not (is_boolean and takes_labels):
         return None
-    spelling, tally = {text: spelled(text) for text in counts}, Counter[str]()
-    gaps = gaps_among(set(spelling.values()), writing.missing)
-    for text, count in counts.items():
-        tally[spelling[text]] += count * (spelling[text] not in gaps)
-    renamed = common_spellings(name, +tally, True, writing.guessed)
-    labels = sorted(
-        (level for level in +tally if level not in renamed),
-        key=lambda level: (loose(level) in ("yes", "true"), loose(level), level),
-    )
+    spelling, level_counts = spelled_levels(counts)
+    missing = missing_levels(level_counts, notation.missing)
+    present = +Counter({level: count for level, count in level_counts.items() if level not in missing})
+    renamed = common_spellings(name, present, True, notation.guessed)
+    labels = sorted(present.keys() - renamed, key=lambda level: (loose(level) in ("yes", "true"), loose(level), level))
     if len(labels) < 2:
         raise InputError(
             f'The target "{name}" is constant ({quoted(labels)} in every row), so there is nothing to explain.'
@@ -110,24 +143,28 @@ def labelled_target(name: str, counts: Counter[str], rule: TargetRule, writing: 
             f'The target "{name}" must hold numbers{" or two labels" if takes_labels else ""}, but has '
             f"{len(labels):,} labels: {quoted(labels, 5)}. {way_out}"
         )
-    levels = {text: renamed.get(level, level) for text, level in spelling.items() if level not in gaps}
+    levels = {text: renamed.get(level, level) for text, level in spelling.items() if level not in missing}
     if len(labels) > 2:
         event = _event_among(name, labels, rule.event)
-        return Labelled([f"not {event}", event], {text: float(level == event) for text, level in levels.items()})
-    return Labelled(labels, {text: float(labels.index(level)) for text, level in levels.items()})
+        return LabelledTarget([f"not {event}", event], {text: float(level == event) for text, level in levels.items()})
+    return LabelledTarget(labels, {text: float(labels.index(level)) for text, level in levels.items()})
 
 
 def classes_of(
-    name: str, values: Collection[float], labelled: Labelled | None, rule: TargetRule
-) -> tuple[tuple[str, str], float | None] | None:
-    """The other label and the event's, and the value that is the event; or None if the target stays numbers.
+    name: str, values: Collection[float], labelled: LabelledTarget | None, rule: TargetRule
+) -> tuple[tuple[str, str] | None, float | None]:
+    """The other label and the event's, and the value that is the event. Both are None if the target stays numbers.
 
     `values` are the target's different values, or at least three of them. Shares of successes need no recoding.
     """
+    if is_constant(min(values), max(values)):
+        raise InputError(
+            f'The target "{name}" is constant ({min(values):g} in every row), so there is nothing to explain.'
+        )
     if rule.reads == "successes":
         return ("failure", "success"), None
     if rule.reads == "numbers" or (rule.reads == "either" and len(values) != 2):
-        return None
+        return None, None
     if len(values) == 2:
         labels = list(map(label, sorted(values))) if labelled is None else labelled.labels
         event = labels[1] if rule.event is None else _event_among(name, labels, rule.event)

@@ -81,7 +81,7 @@ def fold_splits(model: Model, data: Dataset, seed: int) -> list[Split]:
     """The caller's own splits if there are any, and otherwise the folds."""
     data.require_no_leak()
     if data.splits is None:
-        return _joined([(fold.others, fold.own) for fold in model.folds(data, seed)])
+        return _joined([(fold.others, fold.held_out) for fold in model.folds(data, seed)])
     if not data.splits:
         raise InputError("Shuffled folds do not suit these rows. Give from_sklearn the model's groups, or its cv.")
     return [Split(model.part(data, train), model.part(data, test)) for train, test in data.splits]

@@ -36,7 +36,7 @@ class ImputedCells(NamedTuple):
 def imputed_cells(rows: NewRows, fit: Result, coef: Matrix) -> ImputedCells | None:
     """A filled gap adds its squared effect times its variance, and an unknown level the spread of the known ones."""
     encoding, sources = fit.encoding, []
-    for term, (where, variance) in rows.filled.items():
+    for term, (where, variance) in rows.imputed.items():
         assert encoding.imputer is not None
         sources.append((where, variance, np.zeros(len(coef)), encoding.imputer.squared_effect(term, coef)))
     for index, where in rows.averaged.items():

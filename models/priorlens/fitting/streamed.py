@@ -125,7 +125,7 @@ class Streamed(Model):
         folds = []
         for fold, working in zip(data.folds(seed), working_folds, strict=True):
             others = list(map(approximation, fold.others, working.others))
-            folds.append(Fold(approximation(fold.own, working.own), others, fold.scored, fold.sampled))
+            folds.append(Fold(approximation(fold.held_out, working.held_out), others, fold.scored, fold.sampled))
         return folds
 
     def joined(self, parts: Sequence[Model]) -> Model:

@@ -4,9 +4,9 @@ from dataclasses import asdict
 
 import numpy as np
 
+from priorlens.data.clean import left_out_lines, missing_value_lines
 from priorlens.data.dataset import Dataset
 from priorlens.data.from_files import Source
-from priorlens.data.preparation import gap_lines, left_out_lines
 from priorlens.distributions.scale_prior import FLAT, Learned
 from priorlens.fitting.training import Trained
 from priorlens.options import options_of
@@ -16,7 +16,7 @@ from priorlens.wording import counted, listed, number, quoted, share
 def what_was_read(source: Source | None, data: Dataset) -> list[str]:
     encoding, account = data.encoding, data.account
     lines = [f"Read {counted(account.rows_read, 'row')} from {source.name} ({source.form})."] if source else []
-    lines += [*account.notes, *gap_lines(account)]
+    lines += [*account.notes, *missing_value_lines(account)]
     numeric = [column.name for column in encoding.columns if not column.levels]
     categorical = [f'"{column.name}" ({len(column.levels)} levels)' for column in encoding.columns if column.levels]
     if encoding.trials is not None:

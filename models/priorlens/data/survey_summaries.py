@@ -1,4 +1,4 @@
-"""Rows that summarise the others, known by their arithmetic: totals, means, extremes and the like.
+"""Stage 2: rows that summarise the others, known by their arithmetic: totals, means, extremes and the like.
 
 `values` has some of the numeric columns, the target first. `text` has the columns that are not plainly numbers.
 """
@@ -10,28 +10,47 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
-from priorlens.data.cells import Cells, Style, numbers_in, text_counts
+from priorlens.data.cells import Cells, NumberStyle, kind_of, numbers_in, text_counts
 from priorlens.data.frames import place_in
-from priorlens.data.partitions import Part
-from priorlens.data.roles import Rules, are_labels, kind_of
-from priorlens.data.subtotals import (
+from priorlens.data.numbers import bare_numbers, plain_numbers
+from priorlens.data.partitions import Part, Parts
+from priorlens.data.rules import Rules
+from priorlens.data.survey import are_labels, may_be_labels
+from priorlens.data.survey_subtotals import (
     CHANCE,
     HINT,
     LONGEST_GROUP,
     TOTAL,
     WEAK,
     half_last_digit,
+    labelled_as,
     share_within_rounding,
     subtotal_rows,
 )
 from priorlens.errors import InputError
 from priorlens.numerics.arrays import Mask, Matrix, Vector
+from priorlens.wording import counted, listed
 
 COLUMNS, LONGEST_BLOCK = 12, 9
 SUM, MEAN, MIN, MAX, SD, VARIANCE = 0, 1, 2, 3, 4, 6
 
 
-def summaries_in(part: Part, rules: Rules) -> Mask:
+def without_summary_rows(parts: Parts[Part], rules: Rules) -> tuple[Parts[Part], list[str]]:
+    """Skip the summary rows, with a note that names them. Rows in Dask are not searched."""
+    part = parts.items[0]
+    if parts.lazy or not (found := _summaries_in(part, rules)).any():
+        return parts, []
+    rest, numbers = part.take(~found), {}
+    # A column that was text only for a label such as "Total" becomes numbers.
+    for name, column in part.x.select_dtypes("string").items():
+        if plain_numbers(column[found]) is None and (bare := bare_numbers(rest.x[name])) and not bare.doubtful:
+            numbers[str(name)] = bare.values
+    where = listed([place_in(part.x)(int(row)) for row in np.flatnonzero(found)], 5)
+    note = f"Skipped {counted(int(found.sum()), 'row')} of totals or other summaries: {where}."
+    return Parts([rest._replace(x=rest.x.assign(**numbers))]), [note]
+
+
+def _summaries_in(part: Part, rules: Rules) -> Mask:
     """The summary rows, judged on the whole table: a column that is not a predictor is evidence all the same."""
     table, target = part.x if part.table is None else part.table, part.reserved["target"]
     is_judged = any(rules.judges(name) or name in rules.use for name in table.columns)
@@ -61,16 +80,16 @@ def _numbers_of(name: str, column: pd.Series, rules: Rules) -> Vector | None:
 
     The target is given no name, and is never judged to be labels.
     """
-    kind, style = kind_of(name, column), Style()
+    kind, style = kind_of(name, column), NumberStyle()
     if kind in ("date", "other", "category") or name in rules.categorical:
         return None
-    if rules.may_be_labels(name, kind):
+    if may_be_labels(name, kind, rules):
         counts = text_counts(column)
-        cells = Cells.sampled(counts, rules.writing.missing)
+        cells = Cells.sampled(counts, rules.notation.missing)
         if name and are_labels(name, counts, cells, rules):
             return None
-        style = Style(cells.likeliest_mark, cells.unit)
-    return numbers_in(column, style, rules.writing.missing)[0]
+        style = NumberStyle(cells.likeliest_mark, cells.unit)
+    return numbers_in(column, style, rules.notation.missing)[0]
 
 
 def summary_rows(values: Matrix, text: pd.DataFrame) -> Mask:
@@ -79,7 +98,9 @@ def summary_rows(values: Matrix, text: pd.DataFrame) -> Mask:
         with np.errstate(all="ignore"):
             found = subtotal_rows(values, text)
             rest = np.flatnonzero(~found)
-            found[rest[_overall(values[rest], text.iloc[rest]) if found.any() else _overall(values, text)]] = True
+            if found.any():
+                values, text = values[rest], text.iloc[rest]
+            found[rest[_overall(values, text)]] = True
     return found
 
 
@@ -88,7 +109,7 @@ def _refuse_other_totals(found: Mask, text: pd.DataFrame, has_target: Mask) -> N
     if found.sum() < 2:
         return
     for name, column in text.items():
-        is_total = column.astype(str).str.contains(rf"(?i)(?:^| ){TOTAL}:?\s*$").to_numpy(bool, na_value=False)
+        is_total = labelled_as(rf"(?i)(?:^| ){TOTAL}:?\s*$", column)
         left = np.flatnonzero(is_total & ~found & has_target)
         if 0 < len(left) <= np.sum(is_total & found):
             raise InputError(
@@ -98,11 +119,11 @@ def _refuse_other_totals(found: Mask, text: pd.DataFrame, has_target: Mask) -> N
 
 
 def _overall(values: Matrix, text: pd.DataFrame) -> list[int]:
-    """Summaries spoil each other's arithmetic, so suspects are set aside together. The smallest set with the most
-    matches wins.
+    """The rows that summarise the whole table. They spoil each other's arithmetic, so candidates are set aside
+    together, and the smallest set with the most matches wins.
     """
     best, most, usualness = list[int](), 0, cache(partial(_usualness, text))
-    for rows in sorted(_suspects(values, text), key=len):
+    for rows in sorted(_candidates(values, text), key=len):
         summaries = [row for row in rows if np.isfinite(values[row, 0])]
         if len(summaries) <= most or len(values) - len(rows) < 4:
             continue
@@ -110,18 +131,18 @@ def _overall(values: Matrix, text: pd.DataFrame) -> list[int]:
         if np.sum(leading[:, :, 0].any(axis=1) | leading[:, SUM].any(axis=1)) <= most:
             continue
         others, chances, proof = np.delete(values, rows, 0), [], np.inf
-        matches = _matches(values[summaries], statistics := _statistics(others))
+        statistics = _statistics(others)
+        matches = _matches(values[summaries], statistics)
         is_exact = matches[:, [SUM, MEAN]].sum(axis=2).max(axis=1) > 1
-        is_whole = np.any(np.mean(matches | np.isnan(values[summaries, None]), axis=2) > 0.8, axis=1)
-        if not (is_exact.any() or np.all(is_whole | matches[:, SUM].any(axis=1))):
+        is_throughout = np.any(np.mean(matches | np.isnan(values[summaries, None]), axis=2) > 0.8, axis=1)
+        if not (is_exact.any() or np.all(is_throughout | matches[:, SUM].any(axis=1))):
             continue
         for row, exact in zip(summaries, is_exact, strict=True):
             at_an_end = rows.index(row) == row or rows[::-1].index(row) == len(values) - 1 - row
             chance = _chance(values[row], others, statistics, 1 if at_an_end else len(others), len(summaries) > 1)
             chance *= usualness(row) if chance < np.inf else 1.0
-            chances.append(
-                chance if chance <= (WEAK if at_an_end or row - 1 in rows or row + 1 in rows else CHANCE) else np.inf
-            )
+            limit = WEAK if at_an_end or row - 1 in rows or row + 1 in rows else CHANCE
+            chances.append(chance if chance <= limit else np.inf)
             if exact:
                 proof = min(proof, chance)
         # A sum or a mean that is right only without some rows shows that they are not data either.
@@ -137,7 +158,7 @@ def _overall(values: Matrix, text: pd.DataFrame) -> list[int]:
     return []
 
 
-def _suspects(values: Matrix, text: pd.DataFrame) -> set[tuple[int, ...]]:
+def _candidates(values: Matrix, text: pd.DataFrame) -> set[tuple[int, ...]]:
     """Blocks at the two ends, with or without the rows elsewhere that their labels or their sizes point to."""
     count = len(values)
     edge = min(LONGEST_BLOCK, count // 2 - 2)
@@ -146,14 +167,14 @@ def _suspects(values: Matrix, text: pd.DataFrame) -> set[tuple[int, ...]]:
     reach = rough[SD] * (0.05 + 4 / np.sqrt(min(len(inner), 1000)))
 
     def is_plausible(row: int) -> bool:
-        cells, filled = values[row], np.isfinite(values[row])
+        cells, present = values[row], np.isfinite(values[row])
         near = np.abs(cells - rough) <= reach
         near[VARIANCE] = np.abs(np.sqrt(cells) - rough[SD]) <= reach
         near[MIN], near[MAX] = cells <= rough[MIN], cells >= rough[MAX]
-        near[SUM] = 2 * np.sum(near[MIN] | near[MAX]) >= filled.sum() and np.any(
+        near[SUM] = 2 * np.sum(near[MIN] | near[MAX]) >= present.sum() and np.any(
             (cells < rough[MIN] - rough[SD]) | (cells > rough[MAX] + rough[SD])
         )
-        return bool(not filled[0] or np.ptp(cells[filled]) == 0 or near[:, filled].mean(axis=1).max() >= 0.75)
+        return bool(not present[0] or np.ptp(cells[present]) == 0 or near[:, present].mean(axis=1).max() >= 0.75)
 
     def extent(rows: range) -> int:
         """To the innermost plausible row, past at most two others in a run."""
@@ -168,7 +189,7 @@ def _suspects(values: Matrix, text: pd.DataFrame) -> set[tuple[int, ...]]:
     middles: set[tuple[int, ...]] = {()}
     if count <= LONGEST_GROUP and text.shape[1]:
         centres += list(_statistics(values)[1:])
-        hints = [column.astype(str).str.contains(HINT).to_numpy(bool, na_value=False) for _, column in text.items()]
+        hints = [labelled_as(HINT, column) for _, column in text.items()]
         middles |= {tuple(np.flatnonzero(hint).tolist()) for hint in hints if hint.sum() <= LONGEST_BLOCK}
     for centre in centres:
         distance = np.abs(values[:, : len(centre)] - centre) / rough[SD, : len(centre)]
@@ -192,7 +213,7 @@ def _statistics(values: Matrix) -> Matrix:
 
 
 def _matches(rows: Matrix, statistics: Matrix) -> Mask:
-    """By row, statistic and column. The others may show fewer digits than went into their sum."""
+    """Compare by row, statistic and column. The other rows may show fewer digits than went into their sum."""
     slack = np.zeros((len(rows), *statistics.shape))
     slack[:, SUM], slack[:, [MEAN, SD, SD + 1]] = 3e-4 * np.abs(rows), 1e-3 * statistics[SD]
     slack[:, VARIANCE] = 2e-3 * statistics[VARIANCE]
@@ -202,10 +223,11 @@ def _matches(rows: Matrix, statistics: Matrix) -> Mask:
 
 
 def _chance(cells: Vector, others: Matrix, statistics: Matrix, places: int, in_a_block: bool) -> float:
-    """That some row of data, in this many places, would match one statistic so well. Infinite if this row does not."""
-    filled = np.isfinite(cells)
-    cells, others, statistics = cells[filled], others[:, filled], statistics[:, filled]
-    matches, alike = _matches(cells[None], statistics)[0], np.abs(others - cells) <= half_last_digit(cells)
+    """The chance that a row of data, in this many places, matches a statistic so well. Infinite if this does not."""
+    present = np.isfinite(cells)
+    cells, others, statistics = cells[present], others[:, present], statistics[:, present]
+    matches = _matches(cells[None], statistics)[0]
+    alike = np.abs(others - cells) <= half_last_digit(cells)
     towering = matches[SUM] & (np.abs(cells) > 2.1 * np.abs(statistics[[MIN, MAX]]).max(axis=0))
     if towering.any() and (matches[SUM] | matches[MEAN]).mean() >= 0.5:  # a total may average or recompute its rates
         return float(np.prod(np.sort(np.maximum(2 * half_last_digit(cells) / np.abs(cells), CHANCE)[towering])[:3]))
@@ -228,6 +250,8 @@ def _usualness(text: pd.DataFrame, row: int) -> float:
     for _, column in text.items():
         cells = column.astype(str).fillna("")
         if (cells == cells.iloc[row]).sum() <= (LONGEST_BLOCK if cells.iloc[row] == "" else 1):
-            is_odd = cells.iloc[row] == "" or 3 * cells.iloc[:300].nunique() < len(cells.iloc[:300])
-            least = min(least, 0.01 if re.search(HINT, cells.iloc[row]) else 0.1 if is_odd else 1.0)
+            if re.search(HINT, cells.iloc[row]):
+                return 0.01
+            if cells.iloc[row] == "" or 3 * cells.iloc[:300].nunique() < len(cells.iloc[:300]):
+                least = 0.1
     return least

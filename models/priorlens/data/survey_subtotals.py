@@ -1,4 +1,4 @@
-"""Rows that total or average a group of other rows, known by their arithmetic.
+"""Stage 2: rows that total or average a group of other rows, known by their arithmetic.
 
 `values` has some of the numeric columns, the target first. `text` has the columns that are not plainly numbers.
 """
@@ -21,7 +21,7 @@ HINT = rf"(?i)(?:^| )(?:{TOTAL}|mean|average|avg|median|min|max|minimum|maximum|
 
 
 def subtotal_rows(values: Matrix, text: pd.DataFrame) -> Mask:
-    """Below their groups or above them, gathered in a block, or nested."""
+    """Find the subtotals: below their groups or above them, gathered in a block, or nested."""
     found = _subtotals(values, text) | _subtotals(values[::-1], text.iloc[::-1])[::-1]
     return found | _restated(values, text) | _nested(values, text)
 
@@ -87,7 +87,8 @@ def _runs_summed(values: Matrix, rounding: Matrix) -> tuple[Indices, Vector]:
     """
     cells = np.nan_to_num(values, posinf=0, neginf=0)
     sums = np.vstack([np.zeros(cells.shape[1]), np.cumsum(cells, axis=0)])
-    scale, filled = np.minimum(np.abs(cells), np.abs(cells).mean(axis=0)), np.isfinite(values).sum(axis=1)
+    scale = np.minimum(np.abs(cells), np.abs(cells).mean(axis=0))
+    present = np.isfinite(values).sum(axis=1)
     starts, chances = np.zeros(len(cells), dtype=np.intp), np.full(len(cells), np.inf)
     ties = np.empty(cells.shape)  # a value that many other rows have is no surprise here
     for j, column in enumerate(cells.T):
@@ -103,7 +104,7 @@ def _runs_summed(values: Matrix, rounding: Matrix) -> tuple[Indices, Vector]:
         # Columns may depend on each other, so the most surprising counts in full, and the next two by half.
         least, count = np.sort(shares, axis=1)[:, :3], matches.sum(axis=1)
         chance = least[:, 0] * np.sqrt(least[:, 1:].prod(axis=1))
-        is_better = (2 * count >= filled) & (count >= np.minimum(filled, 2)) & (chance < chances)
+        is_better = (2 * count >= present) & (count >= np.minimum(present, 2)) & (chance < chances)
         starts[is_better], chances[is_better] = first[is_better], chance[is_better]
     return starts, chances
 
@@ -141,25 +142,29 @@ def _restated(values: Matrix, text: pd.DataFrame) -> Mask:
             close[:, 0] & (2 * close.sum(axis=1) > cells.shape[1]) & (np.abs(wanted[0]) > 100 or wanted[0] % 1 > 0)
         )
 
-    for order in (np.arange(count), np.arange(count)[::-1]) if cells.shape[1] > 1 else ():
-        block = order[: min(count // 3, LONGEST_GROUP)]
-        for size in np.flatnonzero(adds_up(np.cumsum(cells[block], axis=0), total / 2)[1:])[:1]:
-            found[block[: size + 2]] = True
-    for _, column in text.items() if count <= 10 * LONGEST_GROUP else ():
-        labels = column.astype(str)
-        if 1 < (hinted := labels.str.contains(HINT).to_numpy(bool, na_value=False)).sum() < count / 2:
-            totals = hinted & labels.str.contains(f"(?i){TOTAL}").to_numpy(bool, na_value=False)
+    if cells.shape[1] > 1:
+        for order in (np.arange(count), np.arange(count)[::-1]):
+            block = order[: min(count // 3, LONGEST_GROUP)]
+            for size in np.flatnonzero(adds_up(np.cumsum(cells[block], axis=0), total / 2)[1:])[:1]:
+                found[block[: size + 2]] = True
+    if count > 10 * LONGEST_GROUP:
+        return found
+    for _, column in text.items():
+        hinted = labelled_as(HINT, column)
+        if 1 < hinted.sum() < count / 2 and (totals := hinted & labelled_as(f"(?i){TOTAL}", column)).any():
             sums, rest = cells[totals].sum(axis=0)[None], cells[~hinted].sum(axis=0)
             found |= totals & any(adds_up(sums, levels * rest)[0] for levels in range(1, 5))
-            for row in np.flatnonzero(hinted & ~found)[:200] if totals.any() else ():
+            for row in np.flatnonzero(hinted & ~found)[:200]:
                 found[row] = _sums_the_run_above(values[row, :4], cells[:row][~hinted[:row]])
     return found
 
 
 def _sums_the_run_above(cells: Vector, above: Matrix) -> bool:
-    sums, filled = np.cumsum(above[::-1][:2000], axis=0)[1:], np.isfinite(cells)
+    sums, present = np.cumsum(above[::-1][:2000], axis=0)[1:], np.isfinite(cells)
     made = np.vstack([sums, sums / np.arange(2, len(sums) + 2)[:, None]])
-    return bool(filled[0] and np.all(np.abs(made - cells)[:, filled] <= half_last_digit(cells[filled]), axis=1).any())
+    return bool(
+        present[0] and np.all(np.abs(made - cells)[:, present] <= half_last_digit(cells[present]), axis=1).any()
+    )
 
 
 def _next_subtotal(values: Matrix, mean: bool) -> int | None:
@@ -173,14 +178,21 @@ def _next_subtotal(values: Matrix, mean: bool) -> int | None:
         close[close] = excess[close] <= half_last_digit(cells[close])
         return np.asarray(close)
 
-    for size in (64, LONGEST_GROUP) if len(values) > 64 else (64,):
-        rows = np.arange(1 + mean, min(size, len(values)))
-        if len(rows) == 0 or len(rows := rows[are_made(rows, values[:, :1])[:, 0] & (values[rows, 0] != 0)]) == 0:
+    if len(values) <= 1 + mean:
+        return None
+    for size in sorted({min(64, len(values)), min(LONGEST_GROUP, len(values))}):  # most groups are short
+        rows = np.arange(1 + mean, size)
+        rows = rows[are_made(rows, values[:, :1])[:, 0] & (values[rows, 0] != 0)]
+        if len(rows) == 0:
             continue
         agreed = np.sum(np.where(are_made(rows, values), 1, -3 if mean else -1) * np.isfinite(values[rows]), axis=1)
         if (agreed > 0).any():
             return int(rows[np.argmax(agreed > 0)])
     return None
+
+
+def labelled_as(pattern: str, column: pd.Series) -> Mask:
+    return np.asarray(column.astype(str).str.contains(pattern).to_numpy(bool, na_value=False))
 
 
 def half_last_digit(cells: Array) -> Array:

@@ -1,9 +1,9 @@
-"""A file's cells as a frame, and the search for its header."""
+"""Where the table is among the cells of a text file or a sheet: its header, and the empty rows and notes around it."""
 
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import batched
 from typing import NamedTuple
 
@@ -14,8 +14,9 @@ import pyarrow as pa
 from priorlens.data.names import loose, tidy
 from priorlens.errors import InputError
 from priorlens.limits import MAX_CELLS, MAX_TERMS
+from priorlens.wording import counted
 
-HEADER_SEARCH_ROWS = 100
+HEADER_SEARCH_ROWS, MOST_NOTES = 100, 20
 NUMERAL = re.compile(r"[-+\d.,eE ]*")
 
 type Row = tuple[int, list[str]]
@@ -23,8 +24,8 @@ type Row = tuple[int, list[str]]
 
 
 @dataclass(frozen=True)
-class Table:
-    """The index of `frame` gives each row's place in the file.
+class FileTable:
+    """A file's cells, before any column is judged. The index of `frame` gives each row's place in the file.
 
     `unusable` has the reason why a column cannot be used, and `faults` why the row at a place cannot.
     `guessed` says that the encoding is a guess, and `points` that some column shows a decimal point.
@@ -97,3 +98,37 @@ def frame_of(names: list[str], columns: Sequence[pa.ChunkedArray], numbers: Sequ
 
 def skipped_above(header: Row, unit: str) -> list[str]:
     return [f"The header is on {unit} {header[0]}; what is above it was skipped."] if header[0] > 1 else []
+
+
+def without_surroundings(table: FileTable) -> FileTable:
+    """Drop the empty rows, and the notes below the table. A second header is refused."""
+    frame, unit, notes = table.frame, table.frame.index.name, list(table.notes)
+    if all(dtype.kind != "f" for dtype in frame.dtypes):  # a second header leaves no column of floats
+        _require_one_header(frame)
+    empty = np.arange(len(frame))
+    for j, dtype in enumerate(frame.dtypes):
+        if len(empty):
+            cells = frame.iloc[:, j] if j == 0 else frame.iloc[empty, j]
+            empty = empty[cells.isna() if dtype.kind == "f" else cells.str.strip() == ""]
+    frame = frame.drop(frame.index[empty]) if len(empty) else frame
+    end = len(frame)
+    while end > max(1, len(frame) - MOST_NOTES) and _is_note(frame.iloc[end - 1]):
+        end -= 1
+    if end < len(frame):
+        notes.append(f"Skipped {counted(len(frame) - end, 'row')} of notes, from {unit} {frame.index[end]} on.")
+    return replace(table, frame=frame.iloc[:end], notes=notes)
+
+
+def _require_one_header(frame: pd.DataFrame) -> None:
+    last = max(j for j, name in enumerate(frame.columns) if name)
+    for number, cells in frame[frame.iloc[:, last].str.strip() == frame.columns[last]].iloc[:100].iterrows():
+        if [tidy(cell) for cell in cells] == list(frame.columns):
+            raise InputError(
+                f"The header is repeated on {frame.index.name} {number}, so the file holds more than one table. Keep "
+                "one, or join them under a single header."
+            )
+
+
+def _is_note(row: pd.Series) -> bool:
+    filled = [cell for cell in row if pd.notna(cell) and str(cell).strip()]
+    return len(filled) == 1 < len(row) and not NUMERAL.fullmatch(str(filled[0]))
