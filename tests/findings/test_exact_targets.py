@@ -7,7 +7,9 @@ import pytest
 import priorlens
 
 
-@pytest.mark.parametrize(("target", "slopes"), [("exp(a)", [1, 0]), ("2.0 ** k", [0, np.log(2)])])
+@pytest.mark.parametrize(
+    ("target", "slopes"), [("exp(a)", [1, 0]), pytest.param("2.0 ** k", [0, np.log(2)], marks=pytest.mark.slow)]
+)
 def test_an_exact_exponential_is_found_on_the_log_scale(target, slopes, tmp_path):
     rng = np.random.default_rng(0)
     x = pd.DataFrame({"a": rng.normal(size=100), "k": rng.integers(0, 8, 100)})

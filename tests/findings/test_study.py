@@ -15,7 +15,7 @@ from priorlens.findings.collinearity import exact_relations
 from priorlens.findings.search import honest_scores
 from support import noisy, random_walks, schools
 
-pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:Left out")]
+pytestmark = pytest.mark.filterwarnings("ignore:Left out")
 
 
 @pytest.fixture(scope="module")
@@ -41,12 +41,20 @@ def test_clean_rows_keep_the_plain_model_and_the_first_sentence_names_the_real_t
     assert list(study.fits) == ["ridge", "lasso"] and all(fit.check.agrees for fit in study.fits.values())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("key", ["y", "c0", "c5"])
 def test_a_sorted_table_gives_the_findings_of_the_shuffled_one(table, key):
     study = of(table.sort_values(key))
     assert study.effects == {"c0": "higher", "c1": "lower"} and not study.best.ordered
 
 
+def test_skewed_noise_gets_the_likelihood_that_compare_prefers():
+    x, y, _ = noisy("log-normal", rows=200)
+    fits = {name: priorlens.fit(x, y, "ridge", likelihood=name) for name in ("normal", "log-normal")}
+    assert priorlens.study(x, y, "ridge").best.likelihood == priorlens.compare(fits).best == "log-normal"
+
+
+@pytest.mark.slow
 def test_what_the_user_gives_is_kept_and_the_strength_is_still_learned():
     x, y, _ = noisy("log-normal", rows=300)
     assert priorlens.study(x, y).best.likelihood == "log-normal"
@@ -55,6 +63,7 @@ def test_what_the_user_gives_is_kept_and_the_strength_is_still_learned():
     assert study.effects["x0"] == "higher" and study.best.inclusion()["x3"] == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "labels", [np.arange(100, 125), np.array([f"s{k}" for k in range(25)])], ids=["numbers", "text"]
 )
@@ -70,6 +79,7 @@ def test_a_measurement_with_few_values_stays_a_term():
     assert study.best.group is None and study.effects == {"dose": "higher"}
 
 
+@pytest.mark.slow
 def test_where_a_fault_has_no_remedy_its_conclusions_are_withheld():
     x, y = next(pair for pair in map(random_walks, range(20)) if abs(np.corrcoef(*pair)[0, 1]) > 0.5)
     study = priorlens.study(x, y, ordered=False)
@@ -85,12 +95,14 @@ def test_a_term_that_turns_is_not_said_to_rise():
     }
 
 
+@pytest.mark.slow
 def test_one_row_makes_no_finding(table):
     roof = np.array(["tile", *np.resize(["slate", "tin"], 199)])
     study = of(table.assign(roof=roof, y=table["y"] + 40 * (roof == "tile")), likelihood="normal")
     assert set(study.effects) == {"c0", "c1"}
 
 
+@pytest.mark.slow
 def test_a_median_that_falls_while_the_mean_rises_is_no_finding():
     rng = np.random.default_rng(0)
     table = pd.DataFrame({"treated": rng.integers(0, 2, 600), "x": rng.normal(size=600)})
@@ -99,6 +111,7 @@ def test_a_median_that_falls_while_the_mean_rises_is_no_finding():
     assert study.best.likelihood == "log-normal" and study.effects == {"x": "higher"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("group", [None, "subject"])
 def test_a_slope_that_is_only_between_subjects_is_withheld(group):
     rng, subject = np.random.default_rng(0), np.repeat(np.arange(60), 3)
@@ -108,6 +121,7 @@ def test_a_slope_that_is_only_between_subjects_is_withheld(group):
     assert "x" not in study.effects and "but not within them" in study.findings[1] and not study.best.notes
 
 
+@pytest.mark.slow
 def test_copies_of_rows_and_a_shuffled_time_series_make_no_finding():
     for seed in range(4):
         noise = pd.DataFrame(np.random.default_rng(seed).normal(size=(100, 4)), columns=list("abcy"))
@@ -116,6 +130,7 @@ def test_copies_of_rows_and_a_shuffled_time_series_make_no_finding():
         assert of(walks, priors="ridge").effects == {}
 
 
+@pytest.mark.slow
 def test_many_near_copies_of_one_signal_form_a_set():
     rng = np.random.default_rng(0)
     signal = rng.normal(size=200)
@@ -129,15 +144,14 @@ def test_an_exact_relation_is_named(table):
     assert exact_relations(fit.trained("")) == [(["c0", "c1", "total"], "total = c0 + 2.00·c1 + 5.00")]
 
 
+@pytest.mark.slow
 def test_a_fold_is_not_scored_by_a_model_that_only_its_own_rows_made_the_winner(table):
     choice = of(table).analysis.choice
-    contest, folds = (
-        choice.contests[-1],
-        priorlens.held_out(priorlens.fit(table.drop(columns="y"), table["y"], "ridge")).refits,
-    )
-    contest.scores["ridge"] = contest.scores["spike-slab"] + 1.0
-    contest.scores.loc[folds[0].sampled, "ridge"] -= 4.0
-    assert (contest.winner(), contest.winner(folds[0].sampled)) == ("spike-slab", "ridge")
+    folds = priorlens.held_out(priorlens.fit(table.drop(columns="y"), table["y"], "ridge")).refits
+    # Ridge is made to gain on every row, but to lose all of that in the first fold.
+    log_density = choice.comparisons[-1].elpd.log_density
+    log_density["ridge"] = log_density["spike-slab"] + 1.0
+    log_density.loc[folds[0].sampled, "ridge"] -= 4.5
     scores = honest_scores(choice, 0.9, lambda *_: None).refits
     same = [
         np.allclose(*(each.scores["posterior"]["mean"] for each in pair)) for pair in zip(scores, folds, strict=True)
@@ -145,6 +159,7 @@ def test_a_fold_is_not_scored_by_a_model_that_only_its_own_rows_made_the_winner(
     assert same == [True, False, False, False, False]
 
 
+@pytest.mark.slow
 def test_a_dask_table_is_searched_as_far_as_its_factors_allow():
     x, y, group = noisy("log-normal", rows=2000, groups=20)
     frame = pd.DataFrame(x, columns=list("abcd")).assign(site=group, y=y)
@@ -155,6 +170,7 @@ def test_a_dask_table_is_searched_as_far_as_its_factors_allow():
     assert any('Not tried: "site" as the group' in finding for finding in study.findings)
 
 
+@pytest.mark.slow
 def test_the_options_that_the_command_states_give_the_best_fit_again(run, reference):
     arguments = ("fit", reference.folder / "likelihoods/sleepstudy.csv", "--target", "Reaction")
     assert run(*arguments)[0] == 0
@@ -169,6 +185,7 @@ def test_the_options_that_the_command_states_give_the_best_fit_again(run, refere
     np.testing.assert_array_equal(*(fit.coef_draws for fit in fits))
 
 
+@pytest.mark.slow
 def test_unemployment_has_serial_noise_and_is_scored_forward():
     table = sm.datasets.macrodata.load_pandas().data
     study = priorlens.study(table[["pop", "m1", "realgovt", "tbilrate", "cpi"]], table["unemp"])
@@ -176,12 +193,14 @@ def test_unemployment_has_serial_noise_and_is_scored_forward():
     assert study.analysis.reviews[0].held_out.table["coverage"]["posterior"] < 0.7
 
 
+@pytest.mark.slow
 def test_visits_to_a_doctor_are_counts():
     table = sm.datasets.randhie.load_pandas().data[:2000]
     best = priorlens.study(table.drop(columns="mdvis"), table["mdvis"]).best
     assert best.likelihood == "negative-binomial" and best.predict(table[:100])["lower"].min() == 0
 
 
+@pytest.mark.slow
 def test_on_ames_no_roof_is_a_finding_and_the_sum_is_named(reference):
     table = reference.csv("as-saved/ames.csv")
     study = priorlens.study(table.drop(columns="SalePrice"), table["SalePrice"], "ridge")
@@ -193,6 +212,7 @@ def test_on_ames_no_roof_is_a_finding_and_the_sum_is_named(reference):
     ]
 
 
+@pytest.mark.slow
 def test_days_absent_sorted_within_their_cells_are_counts_and_no_time_series(reference):
     table = reference.csv("likelihoods/quine.csv")
     study = priorlens.study(table.drop(columns="Days"), table["Days"], "ridge")
@@ -200,6 +220,7 @@ def test_days_absent_sorted_within_their_cells_are_counts_and_no_time_series(ref
     assert not any("neighbour" in finding.lower() for finding in study.findings)
 
 
+@pytest.mark.slow
 def test_a_travel_time_that_seldom_repeats_is_no_group():
     table = sm.datasets.modechoice.load_pandas().data
     with warnings.catch_warnings(action="ignore", category=priorlens.PriorlensWarning):
@@ -207,5 +228,6 @@ def test_a_travel_time_that_seldom_repeats_is_no_group():
     assert study.best.group != "invt"
 
 
+@pytest.mark.slow
 def test_a_career_total_is_no_group(reference):
     assert priorlens.study(*reference.xy("hitters"), "ridge").best.group is None

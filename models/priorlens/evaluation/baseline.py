@@ -5,15 +5,18 @@ from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
+import pandas as pd
 
 from priorlens.data.folds import Fold
 from priorlens.distributions.likelihood import Parameters
 from priorlens.distributions.likelihood_glm import GLMLikelihood
 from priorlens.distributions.prior import PenalisedPrior
+from priorlens.evaluation.leverage import left_out_eta
 from priorlens.fitting.cross_validation import baseline_curve, inner_splits
 from priorlens.fitting.kernels import with_pilot_parameters
 from priorlens.fitting.model import Model
-from priorlens.fitting.training import Training
+from priorlens.fitting.prediction import Predictor
+from priorlens.fitting.training import Trained, Training
 from priorlens.numerics.arrays import Matrix
 from priorlens.numerics.design import Coefficients
 
@@ -32,7 +35,7 @@ _KNOWN: WeakKeyDictionary[Training, dict[tuple[int, int], Baseline]] = WeakKeyDi
 
 
 def baseline(training: Training, seed: int, k: int, fold: Fold[Model]) -> Baseline:
-    """For fold number k at this seed."""
+    """Tune and fit the point estimate without fold number k of this seed. The result is kept for later calls."""
     known = _KNOWN.setdefault(training, {})
     if (seed, k) not in known:
         model = with_pilot_parameters(training.model.joined(fold.others))
@@ -45,6 +48,26 @@ def baseline(training: Training, seed: int, k: int, fold: Fold[Model]) -> Baseli
         losses = float(model.loss(point)[0]), float(curve.mean[curve.best_index])
         known[seed, k] = Baseline(prior, curve.best, point, _plug_in_parameters(model, *losses), model.latent(point))
     return known[seed, k]
+
+
+def left_out_baseline(fit: Trained, seed: int, discretised: bool) -> pd.DataFrame:
+    """For each row of the sample, the log_score and residual of the cross-validated point estimate without that row.
+
+    Its alpha, and any noise sd, come from outside the row's fold.
+    """
+    data, model, likelihood = fit.training.data, fit.training.model, fit.settings.likelihood
+    sample = data.sample(seed)
+    log_density = likelihood.log_mass if discretised else likelihood.log_density
+    scores = np.empty((len(sample.y), 2))
+    for k, fold in enumerate(model.folds(data, seed)):
+        rows, tuned = sample.take(fold.sampled), baseline(fit.training, seed, k, fold)
+        mode = model.modes(tuned.prior, [tuned.alpha], exact=False)
+        penalty = tuned.prior.penalty(tuned.alpha, model.weight)
+        eta = left_out_eta(model, rows, data.observation_weights(rows), penalty, mode)
+        *_, parameters = tuned.plug_in_parameters.values()
+        mean = Predictor.at(fit, mode, parameters, None).mean_of_y(eta[:, None], rows)[:, 0]
+        scores[fold.sampled] = np.column_stack([log_density(rows.y, eta, parameters, rows.precisions), rows.y - mean])
+    return pd.DataFrame(scores, columns=["log_score", "residual"])
 
 
 def _plug_in_parameters(model: Model, training_loss: float, held_out_loss: float) -> dict[str, Parameters]:

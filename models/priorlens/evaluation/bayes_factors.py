@@ -22,44 +22,37 @@ DEAREST_SWEEP = 1e8
 
 
 def bayes_factor_table(fits: Mapping[str, Trained], seed: int, notes: list[str], progress: Progress) -> pd.DataFrame:
-    """Each against the fit with the greatest evidence."""
-    columns = ["log_evidence", "log_bayes_factor", "log_bayes_factor_se"]
+    """Each fit's log evidence, and its log Bayes factor against the greatest. Why any is missing goes into `notes`."""
     models = [fit.training.model for fit in fits.values()]
+    found: dict[str, Measured] = {}
     if not all(isinstance(model, Gaussian) and model.dependence is None for model in models):
         notes.append("There are no Bayes factors: they are for the Normal likelihood only, with independent rows.")
-        return pd.DataFrame(columns=columns, dtype=float)
-    flat_parts = {
-        (
-            fit.training.scale_prior.sigma is None,
-            fit.likelihood,
-            fit.layout.intercept,
-            fit.training.model.design.problem.dof,
-            *np.array(fit.terms)[~fit.layout.penalised],
-            *fit.training.model.design.scales[~fit.layout.penalised],
-        )
-        for fit in fits.values()
-    }
-    if len(flat_parts) > 1:
+    elif len({_flat_priors(fit) for fit in fits.values()}) > 1:
         notes.append("There are no Bayes factors: the fits differ in which parameters have flat priors.")
-        return pd.DataFrame(columns=columns, dtype=float)
-    progress("estimating Bayes factors", 0.0)
-    found: dict[str, Measured] = {}
-    for name, fit in fits.items():
-        try:
-            found[name] = _integrated_evidence(fit, seed)
-        except InputError as reason:
-            notes.append(f"There is no Bayes factor for {name}. {reason}")
-    if len(found) < 2:
-        return pd.DataFrame(columns=columns, dtype=float)
-    top = max(found.values())
-    rows = {
-        name: [one.value, one.value - top.value, np.hypot(one.se, top.se) * (one is not top)]
-        for name, one in found.items()
-    }
-    return pd.DataFrame.from_dict(rows, orient="index", columns=columns)
+    else:
+        progress("estimating Bayes factors", 0.0)
+        for name, fit in fits.items():
+            try:
+                found[name] = _integrated_evidence(fit, seed)
+            except InputError as reason:
+                notes.append(f"There is no Bayes factor for {name}. {reason}")
+    lines = {}
+    if len(found) > 1:
+        top = max(found.values())
+        for name, one in found.items():
+            lines[name] = [one.value, one.value - top.value, 0.0 if one is top else np.hypot(one.se, top.se)]
+    return pd.DataFrame.from_dict(lines, "index", float, ["log_evidence", "log_bayes_factor", "log_bayes_factor_se"])
+
+
+def _flat_priors(fit: Trained) -> tuple[object, ...]:
+    """What sets the arbitrary constant in the evidence, which cancels only between fits that agree in all of it."""
+    design, exempt = fit.training.model.design, ~fit.layout.penalised
+    terms = (*np.array(fit.terms)[exempt], *design.scales[exempt])
+    return fit.training.scale_prior.sigma is None, fit.likelihood, fit.layout.intercept, design.problem.dof, *terms
 
 
 def _integrated_evidence(fit: Trained, seed: int) -> Measured:
+    """The log evidence under the fit's prior with a learned tau, however the fit itself set that."""
     design, prior = fit.training.model.design, fit.settings.prior.learned()
     if fit.alpha == 0:
         raise InputError("Its prior is flat.")

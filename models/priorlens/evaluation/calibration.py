@@ -1,21 +1,22 @@
-"""Held-out probabilities against what happened: how often each way of predicting is sure, and wrong."""
+"""Calibration: held-out probabilities against what happened."""
 
 import numpy as np
 import pandas as pd
 
 from priorlens.evaluation.held_out import HeldOut
 
-SURE = 0.95
+# A prediction is confident if it gives one class this probability or more.
+CONFIDENT = 0.95
 BINS = 10
 
 
-def sure_rows(found: HeldOut) -> pd.DataFrame:
-    """By method: the rows that it gave one class SURE or more, the errors that it expected there, and those it made."""
+def confident_calibration(found: HeldOut) -> pd.DataFrame:
+    """By method: the rows that it is CONFIDENT of, the errors that it expected there, and those that it made."""
     y, weights, table = found.rows.y, found.weights, {}
     for method, scores in found.scores.items():
         p = scores["mean"].to_numpy()
         doubt, wrong = np.minimum(p, 1 - p), np.where(p > 0.5, 1 - y, y)
-        sure = weights * (doubt <= 1 - SURE)
+        sure = weights * (doubt <= 1 - CONFIDENT)
         table[method] = [sure.sum(), sure @ doubt, sure @ wrong]
     return pd.DataFrame.from_dict(table, orient="index", columns=["rows", "expected", "wrong"])
 

@@ -24,7 +24,7 @@ _NAMES_A_TIME = re.compile(r"(?i)(.*[ _.-])?(year|yr|quarter|month|week|day|date
 
 
 class Residuals(NamedTuple):
-    """Of the table's first rows, in order. They are independent under the model, which has `used` parameters."""
+    """The residuals of the first rows, in order. They are independent under the model, which has `used` parameters."""
 
     rows: Rows
     values: Vector
@@ -36,12 +36,12 @@ class Shared(NamedTuple):
 
     column: str
     correlation: float
-    chance: float
+    p_value: float
     codes: Indices
 
 
 def residuals_of(fit: Trained) -> Residuals:
-    """At the posterior mean. Of a row that is repeated, there is one."""
+    """The whitened training residuals at the posterior mean. Of a row that is repeated, there is one."""
     model = fit.training.model
     rows = fit.training.data.leading(once=model.dependence is None)
     working = fit.residual_rows(rows)
@@ -55,7 +55,7 @@ def residuals_of(fit: Trained) -> Residuals:
 
 
 def serial_correlation(found: Residuals) -> float | None:
-    """That of neighbouring rows' residuals, if it is clear.
+    """The correlation of neighbouring rows' residuals, if it is clear.
 
     Sorting a table by a column lines up whatever the residuals owe to that column, and says nothing of time. So where
     a column is sorted, all that is smooth in it is first taken out.
@@ -76,7 +76,7 @@ def serial_correlation(found: Residuals) -> float | None:
 
 
 def in_time_order(fit: Trained, found: Residuals) -> tuple[str, Residuals] | None:
-    """If a column, used or left out, tells the time of each row and the table is not in that order."""
+    """A column, used or left out, that tells each row's time, and the residuals sorted by it; if they were not."""
     data, rows = fit.training.data, found.rows
     times = {term: rows.x[:, k] for k, term in enumerate(fit.terms) if _NAMES_A_TIME.fullmatch(term)}
     for name, cells in [] if data.unused is None else data.unused.items():
@@ -104,12 +104,13 @@ def _sorted_within_categories(rows: Rows) -> bool:
 def _owed_to_sorting(rows: Rows) -> Matrix:
     """A constant; and if the target or a term is sorted, powers of it, its levels, and slow waves along the rows."""
     count, steps = len(rows.y), np.sign(np.diff(rows.y))
-    by_target = abs(steps.sum()) > max(0.6 * np.abs(steps).sum(), 4 * np.sqrt(np.abs(steps).sum())) or is_monotone(
-        rows.y
-    )
-    keys = [*rows.x.T[is_monotone(rows.x)][:3], *([rows.y, rows.response] if by_target else [])]
-    in_runs = np.count_nonzero(np.diff(rows.x, axis=0), axis=0) <= 2  # as the levels of a sorted category are
-    columns = [np.ones(count), *rows.x.T[in_runs & bool(keys)][: count // 10]]
+    keys, moves = list(rows.x.T[is_monotone(rows.x)][:3]), np.abs(steps).sum()
+    if abs(steps.sum()) > max(0.6 * moves, 4 * np.sqrt(moves)) or is_monotone(rows.y):
+        keys += [rows.y, rows.response]
+    columns = [np.ones(count)]
+    if keys:
+        in_runs = np.count_nonzero(np.diff(rows.x, axis=0), axis=0) <= 2  # as the levels of a sorted category are
+        columns += list(rows.x.T[in_runs][: count // 10])
     for key in keys:
         values, codes = np.unique(key, return_inverse=True)
         if len(values) <= min(count / 8, 30):
@@ -129,8 +130,8 @@ def shared_residuals(fit: Trained, found: Residuals) -> list[Shared]:
             powers = np.vander((numbers - numbers.mean()) / numbers.std(), 3)
             residuals = residuals - powers @ np.linalg.lstsq(powers, residuals)[0]
         tested.append(_within(name, codes, residuals))
-    clear = [each for each in tested if each.chance < SURPRISE / len(tested)]
-    return sorted(clear, key=lambda each: (each.chance, -each.correlation))
+    clear = [each for each in tested if each.p_value < SURPRISE / len(tested)]
+    return sorted(clear, key=lambda each: (each.p_value, -each.correlation))
 
 
 def _within(name: str, codes: Indices, residuals: Vector) -> Shared:
@@ -141,9 +142,8 @@ def _within(name: str, codes: Indices, residuals: Vector) -> Shared:
     if correlation < 0.01 or 1 + correlation * pairs / len(codes) < LEAST_INFLATION:
         return Shared(name, correlation, 1.0, codes)
     dof = 1 / np.sum((variances / variances.sum()) ** 1.5) ** 2
-    return Shared(
-        name, min(correlation, 1.0), float(chdtrc(dof, dof + total * np.sqrt(2 * dof / variances.sum()))), codes
-    )
+    p_value = float(chdtrc(dof, dof + total * np.sqrt(2 * dof / variances.sum())))
+    return Shared(name, min(correlation, 1.0), p_value, codes)
 
 
 def _bands_the_target(codes: Indices, y: Vector) -> bool:
@@ -167,7 +167,8 @@ def repeating_columns(fit: Trained, rows: Rows) -> Iterator[tuple[str, Indices, 
             continue
         if _bands_the_target(codes, rows.y):
             continue
-        if repeats(codes := np.where(codes < 0, codes.max() + np.cumsum(codes < 0), codes), 3):
+        codes = np.where(codes < 0, codes.max() + np.cumsum(codes < 0), codes)  # no two missing values are alike
+        if repeats(codes, 3):
             yield str(name), codes, None
     for index in list(dict.fromkeys(encoding.column_of_term[by_importance(fit)].tolist()))[:MOST_COLUMNS]:
         column, x = encoding.columns[index], rows.x[:, encoding.spans[index]]

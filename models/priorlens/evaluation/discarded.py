@@ -50,6 +50,7 @@ class Zeros:
 
 
 def zeros(fit: Result, level: float = 0.9) -> Zeros:
+    """Judge each of the mode's exact zeros by the posterior."""
     units, is_zero = effect_units(fit), fit.point.coef == 0
     judge, leaks = fit, isinstance(fit, Trained) and fit.training.data.leak
     if isinstance(fit, Trained) and is_zero.any() and not (fit.settings.learned and fit.layout.standardize):
@@ -100,8 +101,8 @@ def entangled_pair(fit: Trained) -> Pair:
     with np.errstate(invalid="ignore", divide="ignore"):
         correlation = np.nan_to_num(np.corrcoef(fit.coef_draws[:, candidates], rowvar=False))
     column = fit.encoding.column_of_term[candidates]
-    scale_prior = np.abs(correlation) + 2.0 * (column[:, None] != column)
-    first, second = np.unravel_index(np.triu(scale_prior + 1, 1).argmax(), scale_prior.shape)
+    preference = np.abs(correlation) + 2.0 * (column[:, None] != column)
+    first, second = np.unravel_index(np.triu(preference + 1, 1).argmax(), preference.shape)
     i, j = int(candidates[first]), int(candidates[second])
 
     problem = design.problem
@@ -139,6 +140,7 @@ class PenaltySpread:
 
 
 def penalty_spread(fit: Trained, level: float = 0.9) -> PenaltySpread:
+    """Find alpha's posterior interval and its cross-validation curve, and solve for the path that spans both."""
     training, prior = fit.training, fit.settings.prior.penalised()
     if fit.alpha == 0:
         raise InputError("With alpha 0 there is no penalty to be uncertain of.")

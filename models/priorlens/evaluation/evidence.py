@@ -51,6 +51,7 @@ def evidence(fit: Trained) -> Evidence:
 
 
 def require_estimable(design: Design, prior: Prior) -> None:
+    """Refuse the priors whose evidence path sampling cannot give."""
     if prior.sparse:
         raise InputError(f"The {prior.name} prior's evidence is a sum over all subsets, and is not estimated.")
     if design.problem.wide and prior.heavy_tailed:
@@ -71,13 +72,8 @@ def evidence_curve(fit: Trained, scales: Sequence[float] | Vector | None = None)
     values = fit.scale * np.logspace(-1, 1, 201) if scales is None else scales
     grid = np.array([positive("scale", scale) for scale in np.ravel(values).tolist()])
     with serial_blas():
-        found = at_scales(
-            normal_design(training.model, "The evidence"),
-            fit.settings.prior,
-            grid,
-            training.scale_prior.sigma,
-            training.seed,
-        )
+        design = normal_design(training.model, "The evidence")
+        found = at_scales(design, fit.settings.prior, grid, training.scale_prior.sigma, training.seed)
     return pd.DataFrame(dict(zip(("log_evidence", "se", "sigma"), found, strict=True)), pd.Index(grid, name="scale"))
 
 

@@ -68,6 +68,7 @@ class HeldOut:
 
     @property
     def labels(self) -> dict[str, str]:
+        """What reports call each method."""
         if "cv_error" in self.scores:
             return {
                 "posterior": "posterior",
@@ -76,6 +77,11 @@ class HeldOut:
                 "cv_error": "CV fit ± CV error",
             }
         return {"posterior": "posterior", "map": "MAP", "cv": "CV fit"}
+
+    @property
+    def fairest_point(self) -> str:
+        """The method that gives the cross-validated point estimate its best chance."""
+        return "cv_error" if "cv_error" in self.scores else "cv"
 
     @property
     def rows(self) -> Rows:
@@ -95,16 +101,22 @@ class HeldOut:
         return all(refit.converged for refit in self.refits)
 
     def mean(self, values: ArrayLike) -> Measured:
-        """Of a value for each scored row."""
+        """Average a value for each scored row."""
         return weighted_mean(values, self.weights, self.clusters)
+
+    def error(self, squared_errors: ArrayLike) -> Measured:
+        """The Brier score, which is their mean; or the rmse, with its standard error by the delta method."""
+        mean = self.mean(squared_errors)
+        if self.likelihood.error != "rmse":
+            return mean
+        return Measured(mean.value**0.5, mean.se / (2 * mean.value**0.5 or 1.0))
 
     @property
     def guess_error(self) -> float:
-        """The error, as in `table`, of predicting every row by the mean target."""
+        """The error of predicting every row by the mean target."""
         rows, guesses = self.rows, np.concatenate([np.full(len(refit.rows.y), refit.guess) for refit in self.refits])
         precisions = rows.precisions / np.average(rows.precisions, weights=rows.weights)
-        squares = np.average(self.likelihood.squared_error(rows.y, rows.y - guesses, precisions), weights=rows.weights)
-        return float(squares ** (0.5 if self.likelihood.error == "rmse" else 1))
+        return self.error(self.likelihood.squared_error(rows.y, rows.y - guesses, precisions)).value
 
     def advantage(self, method: str, score: str) -> Measured:
         """The posterior's score minus this method's, paired by row."""
@@ -116,18 +128,18 @@ class HeldOut:
 
         The error is the rmse or, for two classes, the Brier score; these have no coverage or width.
         """
-        rows, name = {}, self.likelihood.error
+        lines = {}
         for method, scores in self.scores.items():
-            means = {score: self.mean(values) for score, values in scores.items()}
-            error = means["squared_error"]
-            if name == "rmse":
-                error = Measured(error.value**0.5, error.se / (2 * error.value**0.5 or 1.0))
-            measured = {"coverage": means.get("covered"), "log_score": means["log_score"], name: error}
-            rows[method] = {
-                score + end: each[k] for score, each in measured.items() if each for k, end in enumerate(("", "_se"))
-            }
-            rows[method] |= {"width": means["width"].value} if "width" in means else {}
-        return pd.DataFrame.from_dict(rows, orient="index")
+            line = {}
+            if "covered" in scores:
+                line["coverage"], line["coverage_se"] = self.mean(scores["covered"])
+            line["log_score"], line["log_score_se"] = self.mean(scores["log_score"])
+            name = self.likelihood.error
+            line[name], line[f"{name}_se"] = self.error(scores["squared_error"])
+            if "width" in scores:
+                line["width"] = self.mean(scores["width"]).value
+            lines[method] = line
+        return pd.DataFrame.from_dict(lines, orient="index")
 
 
 _KNOWN: WeakKeyDictionary[Training, dict[tuple[int, float, bool], HeldOut]] = WeakKeyDictionary()
@@ -136,7 +148,10 @@ _KNOWN: WeakKeyDictionary[Training, dict[tuple[int, float, bool], HeldOut]] = We
 def held_out(
     fit: Trained, level: float = 0.9, progress: Progress = silent, seed: int | None = None, discretised: bool = False
 ) -> HeldOut:
-    """If `discretised`, the log score is of the probability of the recorded whole number."""
+    """Refit without each fold, and score its rows. The result is kept for later calls.
+
+    If `discretised`, the log score is of the probability of the recorded whole number.
+    """
     discretised = discretised and not fit.settings.likelihood.discrete
     training, level = fit.training, checked_level(level)
     seed, known = training.seed if seed is None else seed, _KNOWN.setdefault(training, {})
@@ -168,7 +183,7 @@ def held_out(
 def any_held_out(
     fit: Trained, progress: Progress = silent, seed: int | None = None, discretised: bool = False
 ) -> HeldOut:
-    """For uses that do not depend on the level: whichever has been computed already."""
+    """`held_out` at whichever level has been computed already, for uses that do not depend on it."""
     seed = fit.training.seed if seed is None else seed
     levels = (level for known, level, _ in _KNOWN.get(fit.training, {}) if known == seed)
     return held_out(fit, next(levels, 0.9), progress, seed, discretised)
@@ -181,6 +196,7 @@ def quick_estimate(fit: Trained, model: Model, splits: Callable[[], Sequence[Spl
 
 
 def _refit(fit: Trained, seed: int, k: int, fold: Fold[Model], query: Query) -> Refit:
+    """Fit without fold number k, and score each way of predicting its rows."""
     rows, model, likelihood = fold.scored, fit.training.model.joined(fold.others), fit.settings.likelihood
     if model.design.factor.constant[-1]:
         raise InputError("The target is constant without one of the folds, so held-out rows cannot be scored.")
@@ -195,9 +211,8 @@ def _refit(fit: Trained, seed: int, k: int, fold: Fold[Model], query: Query) -> 
         table = table.drop(columns="limited", errors="ignore")
         table["residual"] = rows.y - table["mean"]
         table["squared_error"] = likelihood.squared_error(rows.y, table["residual"], rows.precisions / fit.precision)
-        table["loss"] = (
-            found.model.row_losses(rows, typical_eta(likelihood, predictor.points, rows)[None])[0] / fit.precision
-        )
+        eta = typical_eta(likelihood, predictor.points, rows)
+        table["loss"] = found.model.row_losses(rows, eta[None])[0] / fit.precision
         if likelihood.predicts_observations:
             table["covered"] = ((table["lower"] <= rows.y) & (rows.y <= table["upper"])).astype(float)
             table["width"] = table["upper"] - table["lower"]
@@ -206,24 +221,21 @@ def _refit(fit: Trained, seed: int, k: int, fold: Fold[Model], query: Query) -> 
             table["pit"] = below + np.random.default_rng([seed, k]).random(len(table)) * (table["pit"] - below)
         return table
 
-    draws = found.posterior.points
     scores = {"posterior": scored(Predictor.of(fit, found.posterior))}
     if fit.has_mode:
         scores["map"] = scored(Predictor.at(fit, point.points, point.parameters, point.latents))
         tuned = baseline(fit.training, seed, k, fold)
         for method, parameters in tuned.plug_in_parameters.items():
             scores[method] = scored(Predictor.at(fit, tuned.point, parameters, tuned.latent))
-    seen = fit.training.data.sample(seed)
-    seen = seen.take(
-        seen.place < seen.place[fold.sampled].min() if fold.forward else np.delete(np.arange(len(seen.y)), fold.sampled)
-    )
-    guess = float(np.average(seen.y, weights=seen.weights * seen.precisions))
-    return Refit(
-        found.model.projection_target(draws),
-        draws.mean,
-        rows,
-        scores,
-        not found.posterior.problems,
-        guess,
-        fold.sampled,
-    )
+    draws, converged = found.posterior.points, not found.posterior.problems
+    guess = _mean_target_without(fold, fit.training.data.sample(seed))
+    return Refit(found.model.projection_target(draws), draws.mean, rows, scores, converged, guess, fold.sampled)
+
+
+def _mean_target_without(fold: Fold[Model], sample: Rows) -> float:
+    """The mean target of those rows of the sample that this fold is predicted from."""
+    if fold.forward:
+        seen = sample.take(sample.place < sample.place[fold.sampled].min())
+    else:
+        seen = sample.take(np.delete(np.arange(len(sample.y)), fold.sampled))
+    return float(np.average(seen.y, weights=seen.weights * seen.precisions))

@@ -21,9 +21,9 @@ def hat_root(design: Design, penalty: Penalty, w: Vector) -> Matrix:
 def left_out_residuals(
     rows: Rows, design: Design, penalty: Penalty, w: Vector, weights: Vector | float = 1.0
 ) -> Vector:
-    """Residual / (1 - leverage). It is exact for Ridge, and for the Lasso while no term changes sign.
+    """Each row's residual / (1 - leverage), which is its residual had this much of its weight been left out.
 
-    Of each row, this much of its weight is left out.
+    That is exact for Ridge, and for the Lasso while no term changes sign.
     """
     layout, root = design.layout, hat_root(design, penalty, w)
     coef, intercept = design.to_user(w[None].copy())
@@ -33,16 +33,14 @@ def left_out_residuals(
     for part in blocks(len(rows.y), 10_000):
         z, free = ((rows.x[part][:, terms] - centre[terms]) / design.scales[terms] for terms in (active, exempt))
         free = free @ design.free_root
-        leverage[part] += np.sum(free**2, axis=1) + np.sum(
-            ((z - free @ design.free_cross[:, w != 0]) @ root) ** 2, axis=1
-        )
+        z -= free @ design.free_cross[:, w != 0]
+        leverage[part] += np.sum(free**2, axis=1) + np.sum((z @ root) ** 2, axis=1)
     left_out = weights * rows.precisions
     return np.asarray((rows.y - rows.x @ coef[0] - intercept[0]) / np.maximum(1 - leverage * left_out, 1e-12))
 
 
 def left_out_eta(model: Model, rows: Rows, weights: Vector | float, penalty: Penalty, mode: Coefficients) -> Vector:
-    """The same for any likelihood, through its quadratic model at the mode (Rad and Maleki 2020)."""
+    """Each row's left-out eta under any likelihood, through its quadratic model at the mode (Rad and Maleki 2020)."""
     design, working = model.quadratic(mode), model.working(rows, mode)
-    return (
-        rows.offset + working.y - left_out_residuals(working, design, penalty, design.to_fitted(mode.coef[0]), weights)
-    )
+    residuals = left_out_residuals(working, design, penalty, design.to_fitted(mode.coef[0]), weights)
+    return rows.offset + working.y - residuals

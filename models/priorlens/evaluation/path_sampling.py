@@ -1,5 +1,7 @@
 """The log marginal likelihood: exact for the Normal prior, and by path sampling for scale mixtures.
 
+Path sampling (Gelman and Meng 1998) integrates d log Z along a path of models, from one whose evidence Z is known.
+
 The improper priors have density 1 in the intercept, in each exempt coefficient and in log sigma. That fixes a
 constant which all models of the same data share.
 """
@@ -46,7 +48,7 @@ class TemperedGibbs(BlockGibbs):
 
 
 def log_constant(design: Design, sigma_is_fixed: bool) -> float:
-    """What `log_marginal` leaves out."""
+    """The part of the log evidence that depends on neither tau nor sigma, which the samplers' densities leave out."""
     dof = design.problem.dof
     flat = (
         np.log(np.linalg.norm(design.free_root, axis=0)).sum()
@@ -58,7 +60,7 @@ def log_constant(design: Design, sigma_is_fixed: bool) -> float:
 
 
 def normal_evidence_at(design: Design, scales: Vector, sigma: float | None = None) -> Vector:
-    """At each tau, with sigma integrated out unless it is given."""
+    """The Normal prior's log evidence at each tau, with sigma integrated out unless it is given."""
     density = on_grid(np.log(scales), Hyperprior.of(ScalePrior(Fixed(1.0), sigma)), spectrum_of(design.problem))
     return density + log_constant(design, sigma is not None)
 
@@ -66,7 +68,7 @@ def normal_evidence_at(design: Design, scales: Vector, sigma: float | None = Non
 def log_evidence(
     design: Design, mixture: Mixture | None, scale_prior: ScalePrior, seed: int, effort: float = FULL_EFFORT
 ) -> Measured:
-    """With whatever `scale_prior` leaves free integrated out. The number of draws is in proportion to the `effort`.
+    """The log evidence, with whatever `scale_prior` leaves free integrated out. Draws grow with the `effort`.
 
     For a mixture, it is the Normal prior's plus the integral of d log Z / d power along `Tempered`.
     """
@@ -106,13 +108,11 @@ def mixture_evidence_at(
     def slope_and_sigma(index: int, draws: Draws) -> Array:
         assert draws.latent is not None
         scores = _scores(design.problem, draws.latent, draws, _integrates_sigma(mixture, scale_priors[index]))
-        return np.column_stack(
-            [2 * scores.sum(axis=-1).mean(axis=1), np.log(np.median(draws.parameters["sigma"], axis=1))]
-        )
+        slope = 2 * scores.sum(axis=-1).mean(axis=1)
+        return np.column_stack([slope, np.log(np.median(draws.parameters["sigma"], axis=1))])
 
-    found = _along_path(
-        design.problem, mixture, [(each, 1.0) for each in scale_priors], slope_and_sigma, seed, effort=1
-    )
+    models = [(each, 1.0) for each in scale_priors]
+    found = _along_path(design.problem, mixture, models, slope_and_sigma, seed, effort=1)
     integral = CubicSpline(rungs, found[..., 0]).antiderivative()
     peak = int(integral(rungs).mean(axis=1).argmax())
     anchor = log_evidence(design, mixture, scale_priors[peak], seed)
@@ -164,9 +164,8 @@ def _scores(problem: Problem, variances: Array, draws: Draws, integrate_sigma: b
         standardised, resolved = (_wide if problem.wide else _tall)(problem, roots[rows])
         precision = sigma[rows] ** -2.0
         if integrate_sigma:
-            precision = (
-                problem.dof / (problem.rss(standardised * roots[rows]) + np.sum(standardised**2, axis=1))[:, None]
-            )
+            penalised_rss = problem.rss(standardised * roots[rows]) + np.sum(standardised**2, axis=1)
+            precision = problem.dof / penalised_rss[:, None]
         return np.asarray(precision * standardised**2 - resolved) / 2
 
     size = int(np.clip(1e6 / problem.a.size, 1, len(roots) / 4))
@@ -190,6 +189,7 @@ def _wide(problem: Problem, roots: Matrix) -> tuple[Matrix, Matrix]:
 
 @compiled
 def _invert_each(matrices: Array) -> None:
+    """In place. One that rounding has made singular becomes NaN, where NumPy's inverse would raise an error."""
     for k in range(len(matrices)):
         if not invert(matrices[k]):
             matrices[k].fill(np.nan)

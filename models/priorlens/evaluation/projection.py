@@ -1,4 +1,4 @@
-"""A short list of terms that predicts as well as the whole posterior (Piironen, Paasiniemi and Vehtari 2020)."""
+"""Projection-predictive selection (Piironen, Paasiniemi and Vehtari 2020): few terms that predict as well as all."""
 
 from dataclasses import dataclass
 
@@ -26,7 +26,7 @@ class Projection:
 
     `table` has their projected mean, lower and upper.
     `curve` gives, by the number chosen, the held-out loss above the full posterior's, and its standard error.
-    `enough` is False if even the longest list tried fell short. `lasso_terms` are the cross-validated Lasso's.
+    `enough` is False if even the largest set tried fell short. `lasso_terms` are the cross-validated Lasso's.
     """
 
     terms: list[str]
@@ -60,15 +60,10 @@ def project(fit: Trained, level: float = 0.9) -> Projection:
         penalised, exempt = np.flatnonzero(fit.layout.penalised), np.flatnonzero(~fit.layout.penalised)
         places, root = np.append(exempt, penalised[chosen]), design.root[:, :-1]
         lengths = np.linalg.norm(root[:, places], axis=0)
-        onto = (
-            np.linalg.lstsq(root[:, places] / lengths, root * design.scales)[0]
-            / (lengths * design.scales[places])[:, None]
-        )
-        draws = (
-            projection_target.nested(chosen, [len(chosen)]).coef[0, places]
-            + fit.coef_draws @ onto.T
-            - mean.coef @ onto.T
-        )
+        onto = np.linalg.lstsq(root[:, places] / lengths, root * design.scales)[0]
+        onto /= (lengths * design.scales[places])[:, None]
+        projected_mean = projection_target.nested(chosen, [len(chosen)]).coef[0, places]
+        draws = projected_mean + fit.coef_draws @ onto.T - mean.coef @ onto.T
         laplace = prior_named("lasso").penalised()
         lasso = training.model.modes(laplace, [baseline_curve(training.model, laplace, training.splits()).best])
         kept = np.union1d(exempt, np.flatnonzero(lasso.coef[0]))
@@ -80,6 +75,7 @@ def project(fit: Trained, level: float = 0.9) -> Projection:
 
 
 def _losses_by_size(refit: Refit, longest: int) -> Matrix:
+    """Repeat the search without one fold, and give the loss of each of that fold's rows at each size."""
     model, rows = refit.projection_target, refit.rows
     order = forward_search(model.quadratic(refit.mean).problem, MOST_TERMS)
     coef, intercept = model.nested(order, np.minimum(np.arange(longest + 1), len(order)).tolist())

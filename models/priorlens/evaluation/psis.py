@@ -1,57 +1,59 @@
 """Leave-one-out predictions by Pareto-smoothed importance sampling (Vehtari, Gelman and Gabry 2017)."""
 
-from collections.abc import Callable
-
 import numpy as np
 import pandas as pd
 
 from priorlens.data.rows import Rows
+from priorlens.distributions.dependence_ar1 import AR1
+from priorlens.fitting.prediction import Predictor
 from priorlens.fitting.training import Trained
 from priorlens.numerics.arrays import Matrix
 from priorlens.numerics.pareto import pareto_limit, smoothed
 from priorlens.numerics.threads import blocks, in_threads
-from priorlens.samplers.posterior import Posterior
 
 BLOCK_VALUES = 100_000
 FEWEST_DRAWS, ENOUGH_VALUES = 1000, 5_000_000
 
 
-def thinning(posterior: Posterior, rows: int) -> int:
-    """Among very many rows each changes the posterior so little that a thousand draws will do."""
-    if posterior.latent is not None:
-        return posterior.latent_every
-    return max(min(posterior.scale.size // FEWEST_DRAWS, rows * posterior.scale.size // ENOUGH_VALUES), 1)
+def leave_one_out(fit: Trained, rows: Rows, discretised: bool = False) -> pd.DataFrame:
+    """Predict each of these training rows from the others: log_score, residual, pareto_k and unreliable.
 
-
-def pareto_limit_of(posterior: Posterior, rows: int) -> float:
-    return pareto_limit(posterior.scale.size // thinning(posterior, rows))
-
-
-def leave_one_out(
-    fit: Trained,
-    rows: Rows,
-    discretised: bool = False,
-    carried: Callable[[slice], Matrix] | None = None,
-) -> pd.DataFrame:
-    """For each row: log_score, residual and pareto_k. Only a block of rows × draws is held at a time.
-
-    If `discretised`, the score is of the probability of the recorded whole number. For some of the rows, `carried`
-    gives what the others add to their eta.
+    A row is predicted given the rest of its group, or the row before it. If `discretised`, the score is of the
+    probability of the recorded whole number. Only a block of rows × draws is held at a time.
     """
-    likelihood, posterior = fit.settings.likelihood, fit.posterior
-    (coef, intercept), parameters = posterior.thinned(thinning(posterior, len(rows.y)))
+    likelihood, draws = fit.settings.likelihood, Predictor.of(fit)
+    count = len(draws.points.coef)
+    if draws.latent is None:
+        # Among very many rows each changes the posterior so little that a thousand draws will do.
+        every = max(min(count // FEWEST_DRAWS, len(rows.y) * count // ENOUGH_VALUES), 1)
+        draws = Predictor.at(fit, *fit.posterior.thinned(every), None)
+        count = len(draws.points.coef)
     left_out = fit.training.data.observation_weights(rows) * likelihood.power(rows.precisions)
 
     def of_block(part: slice) -> Matrix:
-        y, eta = rows.y[part, None], rows.x[part] @ coef.T + intercept + rows.offset[part, None]
-        given = (eta if carried is None else eta + carried(part), parameters, rows.precisions[part, None])
-        residuals = y - fit.mean_of_y(*given, rows.offset[part, None])
+        block = rows.take(part)
+        eta = draws.eta(block, block.group if fit.group else None)[0]
+        if fit.ordered:
+            eta += _expected_noise(draws, fit.training.data.rows, block)
+        y, given = block.y[:, None], (eta, draws.parameters, block.precisions[:, None])
         log_density = likelihood.log_density(y, *given)
         weights, k = smoothed(-left_out[part, None] * log_density)
-        log_density = likelihood.log_mass(y, *given) if discretised else log_density
+        if discretised:
+            log_density = likelihood.log_mass(y, *given)
         top = log_density.max(axis=1)
         score = top + np.log(np.vecdot(weights, np.exp(log_density - top[:, None])) + 1e-300)
-        return np.column_stack([score, np.vecdot(weights, residuals), k])
+        return np.column_stack([score, np.vecdot(weights, y - draws.mean_of_y(eta, block)), k])
 
-    found = in_threads(of_block, blocks(len(rows.y), BLOCK_VALUES // len(coef)))
-    return pd.DataFrame(np.vstack(found), columns=["log_score", "residual", "pareto_k"])
+    found = in_threads(of_block, blocks(len(rows.y), BLOCK_VALUES // count))
+    table = pd.DataFrame(np.vstack(found), columns=["log_score", "residual", "pareto_k"])
+    return table.assign(unreliable=table["pareto_k"] > pareto_limit(count))
+
+
+def _expected_noise(draws: Predictor, series: Rows, rows: Rows) -> Matrix:
+    """By row and draw, the mean of AR(1) noise given the residual of the row before it in the `series`."""
+    positions = np.searchsorted(series.place, rows.place)
+    before = series.take(np.maximum(positions - 1, 0))
+    residuals = (before.response + before.offset)[:, None] - draws.eta(before, None)[0]
+    correlation = draws.parameters[AR1.parameter] ** (rows.place - before.place)[:, None]
+    correlation[positions == 0] = 0.0
+    return np.asarray(correlation * residuals * np.sqrt(before.precisions / rows.precisions)[:, None])

@@ -98,7 +98,7 @@ def study(
 
 
 def _split_like(fit: Trained, best: Trained) -> Trained:
-    """If the rows turn out to be grouped or ordered, shuffled folds would flatter the plain fits too."""
+    """If the rows turn out to be grouped or ordered, shuffled folds would flatter the Ridge and Lasso fits too."""
     ours, theirs = fit.training.data, best.training.data
     if (fit.group, fit.ordered) == (best.group, best.ordered) or not np.array_equal(ours.rows.place, theirs.rows.place):
         return fit

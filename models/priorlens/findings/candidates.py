@@ -129,17 +129,17 @@ def is_time_rather_than(grouping: Grouping, found: Residuals) -> bool:
         group=grouping.codes, weights=np.ones(len(found.values)), precisions=np.ones(len(found.values))
     )
 
-    def height(kind: type[Groups | AR1]) -> float:
+    def profile_logp(kind: type[Groups | AR1]) -> float:
         values, classes, whitener = kind(rows).stack((found.values - found.values.mean())[:, None])
-        room = np.empty(classes.max() + 1)
+        workspace = np.empty(classes.max() + 1)
         return float(
             max(
-                whitener.precisions(phi, room) - len(rows.y) / 2 * np.log(room[classes] @ values[:, 0] ** 2)
+                whitener.precisions(phi, workspace) - len(rows.y) / 2 * np.log(workspace[classes] @ values[:, 0] ** 2)
                 for phi in np.linspace(-3, 4, 71).tolist()
             )
         )
 
-    return height(AR1) > height(Groups)
+    return profile_logp(AR1) > profile_logp(Groups)
 
 
 def likelihoods_to_try(fit: Trained, found: Residuals) -> dict[str, str]:

@@ -73,7 +73,7 @@ def relations(study: Analysis) -> str:
     )
 
 
-def rivals(study: Analysis) -> str:
+def credible_sets(study: Analysis) -> str:
     fit = study.leader
     if not (fit.converged and fit.settings.prior.sparse) or study.effects.withheld.keys() - _rest_on_rows(study):
         return ""

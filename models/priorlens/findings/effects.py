@@ -1,4 +1,8 @@
-"""Which effects may be named: the surest, while few of them can be wrong, and none that a failed check undermines."""
+"""Which effects may be named: those with a small local false sign rate, and none that a failed check undermines.
+
+A term's local false sign rate, or lfsr, is the posterior probability that its sign is wrong or that it is zero
+(Stephens 2017). Its mean over the named terms is the expected share of them that are wrong.
+"""
 
 from typing import NamedTuple
 
@@ -13,8 +17,8 @@ from priorlens.evaluation.model_checks import ModelCheck
 from priorlens.fitting.training import Trained
 from priorlens.numerics.arrays import Indices, Mask, Matrix, Vector
 
-# The expected share of wrong or zero signs among the named effects, and the chance of that for any one of them.
-WRONG_SHARE, WRONG_ONE = 0.05, 0.25
+# Among the named effects.
+MEAN_LFSR, LARGEST_LFSR = 0.05, 0.25
 FEWEST_ROWS = 5
 # Where a check has failed, an effect must be this many standard errors from zero once they allow for the fault.
 ROBUST_Z = 3.0
@@ -51,26 +55,22 @@ def name_effects(fit: Trained, check: ModelCheck | None) -> Effects:
     terms = np.flatnonzero(table["mean"].abs() > 0.5 * table["sd"])
     draws = fit.effect_draws(terms)
     signs = np.sign(draws.mean(axis=0))
-    wrong = np.mean(draws * signs <= _as_good_as_zero(fit, terms, draws), axis=0)
-    terms, draws, signs, wrong = (
-        terms[wrong < WRONG_ONE],
-        draws[:, wrong < WRONG_ONE],
-        signs[wrong < WRONG_ONE],
-        wrong[wrong < WRONG_ONE],
-    )
+    lfsr = np.mean(draws * signs <= _as_good_as_zero(fit, terms, draws), axis=0)
+    kept = lfsr < LARGEST_LFSR
+    terms, draws, signs, lfsr = terms[kept], draws[:, kept], signs[kept], lfsr[kept]
     faults = _faults(fit, check, terms, draws)
 
-    def surest(allowed: Indices) -> Indices:
-        order = allowed[np.argsort(wrong[allowed], kind="stable")]
-        return np.asarray(order[np.cumsum(wrong[order]) < WRONG_SHARE * np.arange(1, len(order) + 1)])
+    def within_false_sign_rate(allowed: Indices) -> Indices:
+        order = allowed[np.argsort(lfsr[allowed], kind="stable")]
+        return np.asarray(order[np.cumsum(lfsr[order]) < MEAN_LFSR * np.arange(1, len(order) + 1)])
 
     def by_size(chosen: Indices) -> list[int]:
         return sorted(chosen.tolist(), key=lambda k: -abs(draws[:, k].mean()) * effect_units(fit)[terms[k]])
 
-    named, but_for = surest(np.flatnonzero(faults == "")), surest(np.arange(len(terms)))
+    named, but_for = within_false_sign_rate(np.flatnonzero(faults == "")), within_false_sign_rate(np.arange(len(terms)))
     return Effects(
         {fit.terms[terms[k]]: "higher" if signs[k] > 0 else "lower" for k in by_size(named)},
-        float(wrong[named].mean()) if len(named) else 0.0,
+        float(lfsr[named].mean()) if len(named) else 0.0,
         {fit.terms[terms[k]]: faults[k] for k in by_size(but_for) if faults[k]},
     )
 
@@ -99,7 +99,7 @@ def _faults(fit: Trained, check: ModelCheck | None, terms: Indices, draws: Matri
     )
     is_binary = np.isclose(factor.sd[terms] ** 2, rarer / factor.count * (1 - rarer / factor.count) * ranges**2)
     faults[is_binary & (rarer < min(FEWEST_ROWS, factor.count / 4) - 1e-6)] = "rows"
-    for column, span in fit.encoding.categories:  # whose indicators are not binary if their gaps were filled
+    for column, span in fit.encoding.categories:  # whose indicators are not binary if their missing values were imputed
         rare = span.start + np.flatnonzero(
             column.rows_by_level(fit.count)[column.indicated] < min(FEWEST_ROWS, fit.count / 4) - 1e-6
         )

@@ -16,7 +16,7 @@ from priorlens.numerics.arrays import Vector
 
 
 class Finding(NamedTuple):
-    """Its `part` of the report is the "front", the "model", the "check", or that on the "plain" fits."""
+    """Its `part` of the report is the "front", the "model", the "check", or "plain": Ridge and the Lasso."""
 
     text: str
     alarm: bool = False
@@ -52,7 +52,7 @@ class Conclusion:
 
 @dataclass(frozen=True)
 class Analysis(Conclusion):
-    """With the plain fits, and a projection of the leader."""
+    """With the Ridge and Lasso fits, and a projection of the leader."""
 
     reviews: list[Review]
     comparison: Comparison | None

@@ -1,6 +1,6 @@
 """Finding the model that the data support: first any dependence among the rows, then the noise, and last the prior."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from priorlens.data.dataset import Dataset
+from priorlens.data.folds import SCORED_ROWS
 from priorlens.data.rows import Rows
 from priorlens.data.target import TargetRule
 from priorlens.distributions.dependence_groups import Groups
@@ -16,14 +17,12 @@ from priorlens.distributions.prior import Prior
 from priorlens.distributions.registry import LIKELIHOODS, prior_named
 from priorlens.errors import InputError
 from priorlens.evaluation.dependence_checks import Residuals, residuals_of
+from priorlens.evaluation.elpd import SMALLEST_DIFFERENCE, PointwiseElpd, pointwise_elpd
 from priorlens.evaluation.held_out import HeldOut, held_out
-from priorlens.findings import candidates as suspects
-from priorlens.findings.elpd_comparison import Contest, contest
+from priorlens.findings import candidates
 from priorlens.fitting.settings import Settings
 from priorlens.fitting.training import Trained, fit_dataset
-from priorlens.numerics.arrays import Vector
 from priorlens.numerics.design import Layout
-from priorlens.numerics.measured import Measured, weighted_mean
 from priorlens.numerics.threads import Progress, serial_blas
 from priorlens.samplers.posterior import Sampling
 from priorlens.wording import listed, number
@@ -33,10 +32,12 @@ FEWEST_ROWS = 15
 HEAVY = "student-t"
 # The horseshoe may take about this much arithmetic, which is half a minute's, before the Laplace prior stands in.
 HORSESHOE_WORK = 5e11
-# If the plain model is true, another's likelihood is exp(g) times its own with a chance of at most exp(-g).
-LEAST_GAIN, LEAST_GAIN_A_ROW, AS_GOOD = 5.0, 0.005, 4.0
+# Among very many rows any gain in log density is clear, so another likelihood must also gain this much a row.
+LEAST_GAIN_A_ROW = 0.005
+# A wrong likelihood nearly always has a few high Pareto k. Refits for those slow a study of counts 1.7 times.
+MOST_UNRELIABLE = 0.1
 # Of the dependence, the posterior must be this sure that it is at least so large.
-SURE, LEAST_RHO, LEAST_INFLATION = 0.95, 0.1, 1.1
+LEAST_PROBABILITY, LEAST_RHO, LEAST_INFLATION = 0.95, 0.1, 1.1
 
 
 class Structure(NamedTuple):
@@ -58,25 +59,49 @@ class Brief:
     fixed: frozenset[str] = frozenset()
 
 
+class ElpdComparison(NamedTuple):
+    """Some fits, of which the first is the one to beat; their scores; and the rule that picks one from those."""
+
+    fits: Mapping[str, Trained]
+    elpd: PointwiseElpd
+    rule: Callable[[PointwiseElpd], str]
+
+    @property
+    def winner(self) -> str:
+        return self.rule(self.elpd)
+
+    def gain(self, name: str) -> float:
+        """This fit's elpd less the first's."""
+        return self.elpd.difference(name, next(iter(self.fits))).value
+
+
+def _compared(
+    fits: Mapping[str, Trained], rule: Callable[[PointwiseElpd], str], discretised: bool = False
+) -> ElpdComparison:
+    elpd = pointwise_elpd(fits, discretised, conditional=True, tolerated=MOST_UNRELIABLE, most_rows=SCORED_ROWS)
+    return ElpdComparison(fits, elpd, rule)
+
+
 @dataclass
 class Choice:
-    """`reasons` says why each of the likelihood, group, ordered and prior is not the plain one. `sparse` is the fit
-    under the sparse prior, whether or not another won. `untried` has what was suspected and could not be tried, and
-    why.
+    """`reasons` says why each of the likelihood, group, ordered and prior is not the default.
+
+    `sparse` is the fit under the sparse prior, whether or not another won. `untried` has the candidates that could
+    not be tried, and why.
     """
 
     best: Trained
     sparse: Trained
     reasons: dict[str, str] = field(default_factory=dict)
     untried: list[str] = field(default_factory=list)
-    contests: list[Contest] = field(default_factory=list)
+    comparisons: list[ElpdComparison] = field(default_factory=list)
 
 
-def find_best(plain: Sequence[Trained], brief: Brief, progress: Progress) -> Choice:
-    first = plain[0]
+def find_best(requested: Sequence[Trained], brief: Brief, progress: Progress) -> Choice:
+    first = requested[0]
     if first.unit == 0:
         return Choice(first, first)
-    search = _Search(plain, brief, progress)
+    search = _Search(requested, brief, progress)
     now = search.trial(Structure(first.settings.likelihood, first.group, first.ordered))
     if len(now.training.data.rows.y) >= FEWEST_ROWS:
         start, now = now, search.with_dependence(now)
@@ -94,24 +119,25 @@ def honest_scores(choice: Choice, level: float, progress: Progress) -> HeldOut:
     scores = held_out(choice.best, level, progress)
     refits = []
     for k, refit in enumerate(scores.refits):
-        changed = (
-            each.fits[winner] for each in choice.contests if (winner := each.winner(refit.sampled)) != each.winner()
-        )
-        if (other := next(changed, None)) is not None:
-            rival = held_out(other, level, progress, discretised=choice.best.settings.likelihood.discrete).refits[k]
-            refit = rival if np.array_equal(rival.sampled, refit.sampled) else refit
+        for comparison in choice.comparisons:
+            winner = comparison.rule(comparison.elpd.without(refit.sampled))
+            if winner != comparison.winner:
+                discretised = choice.best.settings.likelihood.discrete
+                other = held_out(comparison.fits[winner], level, progress, discretised=discretised).refits[k]
+                refit = other if np.array_equal(other.sampled, refit.sampled) else refit
+                break
         refits.append(refit)
     posterior = pd.concat([refit.scores["posterior"] for refit in refits], join="inner", ignore_index=True)
     return replace(scores, scores={"posterior": posterior}, refits=refits)
 
 
 class _Search:
-    def __init__(self, plain: Sequence[Trained], brief: Brief, progress: Progress) -> None:
-        self.plain, self.brief, self.progress = plain, brief, progress
-        self.sampling = replace(plain[0].settings.sampling, sampler="auto")
+    def __init__(self, requested: Sequence[Trained], brief: Brief, progress: Progress) -> None:
+        self.requested, self.brief, self.progress = requested, brief, progress
+        self.sampling = replace(requested[0].settings.sampling, sampler="auto")
         self.reasons: dict[str, str] = {}
         self.untried: dict[str, str] = {}
-        self.contests: list[Contest] = []
+        self.comparisons: list[ElpdComparison] = []
         self.tried: set[str] = set()
 
     def fit(self, data: Dataset, layout: Layout, prior: Prior, likelihood: Likelihood, sampling: Sampling) -> Trained:
@@ -125,16 +151,16 @@ class _Search:
 
     def trial(self, structure: Structure) -> Trained:
         """A short run under the sparse prior."""
-        first, likelihood = self.plain[0], structure.likelihood
+        first, likelihood = self.requested[0], structure.likelihood
         data, layout = first.training.data, first.layout
-        is_plain = structure == (first.settings.likelihood, first.group, first.ordered)
-        if not is_plain or not (first.settings.scale_free or data.precisions == (1, 1)):
+        is_requested = structure == (first.settings.likelihood, first.group, first.ordered)
+        if not is_requested or not (first.settings.scale_free or data.precisions == (1, 1)):
             data, layout = self.brief.read(likelihood.target_rule, structure.group, structure.ordered)
         prior = prior_named("spike-slab" if likelihood.takes_subsets else "horseshoe")
-        return self.fit(data, layout, prior, likelihood, self.brief_sampling)
+        return self.fit(data, layout, prior, likelihood, self.trial_sampling)
 
     @property
-    def brief_sampling(self) -> Sampling:
+    def trial_sampling(self) -> Sampling:
         return replace(self.sampling, draws=TRIAL_DRAWS, chains=4, max_thin=TRIAL_THIN)
 
     def attempt(self, what: str, structure: Structure, in_memory: bool) -> Trained | None:
@@ -156,16 +182,16 @@ class _Search:
             found = residuals_of(now)
             groups = [
                 each
-                for each in suspects.groupings(now, found)
-                if each.column not in self.brief.fixed and not suspects.is_a_measurement(each, now, found)
+                for each in candidates.groupings(now, found)
+                if each.column not in self.brief.fixed and not candidates.is_a_measurement(each, now, found)
             ]
-            serial = suspects.serial_reason(found) if self.brief.open_order else ""
-            later = [each for each in groups if serial and suspects.is_time_rather_than(each, found)]
-        for each in [
-            *(each for each in groups if all(each is not other for other in later)),
-            *[None] * bool(serial),
-            *later,
-        ]:
+            serial = candidates.serial_reason(found) if self.brief.open_order else ""
+            later = [each for each in groups if serial and candidates.is_time_rather_than(each, found)]
+        # None stands for the order of the rows.
+        in_turn: list[candidates.Grouping | None] = [each for each in groups if all(each is not one for one in later)]
+        if serial:
+            in_turn += [None, *later]
+        for each in in_turn:
             key, what = ("ordered", "AR(1) noise") if each is None else ("group", f'"{each.column}" as the group')
             if what not in self.tried:
                 self.tried.add(what)
@@ -180,7 +206,7 @@ class _Search:
             return now
         with serial_blas():
             found: Residuals = residuals_of(now)
-        reasons, fits = suspects.likelihoods_to_try(now, found), {now.likelihood: now}
+        reasons, fits = candidates.likelihoods_to_try(now, found), {now.likelihood: now}
         for name in reasons:
             if now.ordered and not LIKELIHOODS[name]().target_rule.reduces:
                 self.untried[f"the {name} likelihood"] = "AR(1) noise is for the Normal and log-normal only"
@@ -189,7 +215,7 @@ class _Search:
             if (
                 name == HEAVY
                 and len(fits) > 1
-                and suspects.gain_from_tails(found)
+                and candidates.gain_from_tails(found)
                 < max(_gain_in_sample(each, now, found.rows) for each in fits.values())
             ):
                 continue
@@ -201,15 +227,15 @@ class _Search:
         if len(fits) == 1:
             return now
         try:
-            held = contest(fits, _likelihood_rule, discretised=not np.any(found.rows.y % 1))
+            comparison = _compared(fits, _likelihood_rule, discretised=not np.any(found.rows.y % 1))
         except InputError as reason:
             self.untried["another likelihood"] = str(reason).removesuffix(".")
             return now
-        self.contests.append(held)
-        if (name := held.winner()) != now.likelihood:
-            plain = now.likelihood.capitalize()
+        self.comparisons.append(comparison)
+        if (name := comparison.winner) != now.likelihood:
             self.reasons["likelihood"] = (
-                f"{reasons[name]}; it predicts better than the {plain} by {number(held.gain(name), 2)} in log density"
+                f"{reasons[name]}; it predicts better than the {now.likelihood.capitalize()} by "
+                f"{number(comparison.gain(name), 2)} in log density"
             )
         return fits[name]
 
@@ -220,23 +246,28 @@ class _Search:
         with serial_blas():
             found = residuals_of(start)
         of_order = -start.count / 2 * np.log1p(-(now.point.parameters["rho"] ** 2))
-        if "poisson" not in suspects.likelihoods_to_try(start, found) and suspects.gain_from_tails(found) < of_order:
+        if (
+            "poisson" not in candidates.likelihoods_to_try(start, found)
+            and candidates.gain_from_tails(found) < of_order
+        ):
             return None
-        before = dict(self.reasons), list(self.contests)
+        before = dict(self.reasons), list(self.comparisons)
         other = self.with_likelihood(start)
         if other.unit == 0:
             return other
         if not other.settings.likelihood.target_rule.reduces:
-            held = self.contests[-1]
-            of_order += max(held.gain(name) for name in held.fits if LIKELIHOODS[name]().target_rule.reduces)
-            if held.gain(other.likelihood) > of_order:
+            comparison = self.comparisons[-1]
+            of_order += max(
+                comparison.gain(name) for name in comparison.fits if LIKELIHOODS[name]().target_rule.reduces
+            )
+            if comparison.gain(other.likelihood) > of_order:
                 del self.reasons["ordered"]
                 self.untried["AR(1) noise"] = f"the {other.likelihood} likelihood, which matters more here, takes none"
                 return other
-        self.reasons, self.contests = before
+        self.reasons, self.comparisons = before
         return None
 
-    def stand_in(self, now: Trained) -> Trained:
+    def horseshoe_or_laplace(self, now: Trained) -> Trained:
         """The horseshoe or, if its trial shows that it would take too long to converge, the Laplace prior."""
         data, likelihood = now.training.data, now.settings.likelihood
         rows, terms = data.rows.x.shape
@@ -252,48 +283,50 @@ class _Search:
         return self.fit(data, now.layout, prior_named("lasso"), likelihood, self.sampling)
 
     def with_prior(self, now: Trained) -> Choice:
-        """The rivals are the priors that the user asked for, under the same model."""
+        """Try the priors that the user asked for against the sparse one, under the same model."""
         data, likelihood = now.training.data, now.settings.likelihood
-        is_plain = data is self.plain[0].training.data and self.plain[0].settings.learned
-        known = {fit.prior: fit for fit in self.plain if is_plain and fit.converged}
+        is_requested = data is self.requested[0].training.data and self.requested[0].settings.learned
+        known = {fit.prior: fit for fit in self.requested if is_requested and fit.converged}
 
         def fitted(prior: Prior, sampling: Sampling) -> Trained:
             return known.get(prior.name) or self.fit(data, now.layout, prior, likelihood, sampling)
 
-        best = sparse = fitted(now.settings.prior, self.sampling) if now.settings.prior.sparse else self.stand_in(now)
-        priors = {fit.prior: fit.training.settings.prior for fit in self.plain if fit.prior != sparse.prior}
+        best = sparse = (
+            fitted(now.settings.prior, self.sampling) if now.settings.prior.sparse else self.horseshoe_or_laplace(now)
+        )
+        priors = {fit.prior: fit.training.settings.prior for fit in self.requested if fit.prior != sparse.prior}
         try:
-            rivals = {
-                name: fitted(prior, self.brief_sampling)
+            others = {
+                name: fitted(prior, self.trial_sampling)
                 for name, prior in priors.items()
                 if likelihood.takes_subsets or not prior.sparse
             }
-            if rivals and len(data.rows.y) >= FEWEST_ROWS:
-                self.contests.append(held := contest({sparse.prior: sparse, **rivals}, _prior_rule))
-                if (name := held.winner()) != sparse.prior:
+            if others and len(data.rows.y) >= FEWEST_ROWS:
+                self.comparisons.append(comparison := _compared({sparse.prior: sparse, **others}, _prior_rule))
+                if (name := comparison.winner) != sparse.prior:
                     best = fitted(priors[name], self.sampling)
                     self.reasons["prior"] = (
-                        f"it predicts better than {sparse.prior} by {number(held.gain(name), 2)} in log density"
+                        f"it predicts better than {sparse.prior} by {number(comparison.gain(name), 2)} in log density"
                     )
         except InputError as reason:
             self.untried["another prior"] = str(reason).removesuffix(".")
         by_reason = {why: [what for what in self.untried if self.untried[what] == why] for why in self.untried.values()}
         return Choice(
-            best, sparse, self.reasons, [f"{listed(what)}: {why}" for why, what in by_reason.items()], self.contests
+            best, sparse, self.reasons, [f"{listed(what)}: {why}" for why, what in by_reason.items()], self.comparisons
         )
 
 
 def _dependence_is_clear(fit: Trained) -> bool:
     draws = fit.posterior.parameter_draws
     if fit.ordered:
-        return bool(max(np.mean(draws["rho"] > LEAST_RHO), np.mean(draws["rho"] < -LEAST_RHO)) > SURE)
+        return bool(max(np.mean(draws["rho"] > LEAST_RHO), np.mean(draws["rho"] < -LEAST_RHO)) > LEAST_PROBABILITY)
     # The variance of a typical group's mean, over what it would be if its rows were independent.
     information = Groups(fit.residual_rows(fit.training.data.rows)).pooling.totals.mean()
     inflation = 1 + information * (draws["group_sd"] / fit.settings.likelihood.unit(draws)) ** 2
-    return bool(np.mean(inflation > LEAST_INFLATION) > SURE)
+    return bool(np.mean(inflation > LEAST_INFLATION) > LEAST_PROBABILITY)
 
 
-def _gain_in_sample(fit: Trained, plain: Trained, rows: Rows) -> float:
+def _gain_in_sample(fit: Trained, other: Trained, rows: Rows) -> float:
     """In log density at the posterior means, given the rest of each row's group."""
 
     def total(each: Trained) -> float:
@@ -304,29 +337,29 @@ def _gain_in_sample(fit: Trained, plain: Trained, rows: Rows) -> float:
             rows.weights @ each.settings.likelihood.log_density(rows.y, eta, each.point.parameters, rows.precisions)
         )
 
-    return total(fit) - total(plain)
+    return total(fit) - total(other)
 
 
-def _likelihood_rule(scores: pd.DataFrame, weights: Vector) -> str:
-    """The simplest of those that are about as good as the best, if that is clearly better than the plain one.
+def _clear_gains(elpd: PointwiseElpd) -> dict[str, float]:
+    """The gain in elpd of each fit that is clearly ahead of the first."""
+    first, *others = elpd.log_density
+    return {name: elpd.difference(name, first).value for name in others if elpd.is_ahead(name, first)}
 
-    Heavy tails absorb skew and unequal noise without explaining them, so beside a rival they must gain half as much
-    again.
+
+def _likelihood_rule(elpd: PointwiseElpd) -> str:
+    """The simplest of those that are about as good as the best, if that is clearly better than the first.
+
+    Heavy tails absorb skew and unequal noise without explaining them, so beside another likelihood they must gain half
+    as much again.
     """
-    needed, clear = max(LEAST_GAIN, LEAST_GAIN_A_ROW * weights.sum()), dict[str, float]()
-    for name, (gain, se) in _gains(scores, weights).items():
-        # A gain that is owed to a few wild rows has a standard error as large as itself.
-        if gain > needed and (name == HEAVY or gain > min(1.5 * se, 6 * LEAST_GAIN)):
-            clear[name] = gain / 1.5 if name == HEAVY and clear else gain
-    return str(next((name for name, gain in clear.items() if gain > max(clear.values()) - AS_GOOD), scores.columns[0]))
+    gains = {name: gain for name, gain in _clear_gains(elpd).items() if gain > LEAST_GAIN_A_ROW * elpd.count}
+    if HEAVY in gains and len(gains) > 1:
+        gains[HEAVY] /= 1.5
+    as_good = (name for name, gain in gains.items() if gain > max(gains.values()) - SMALLEST_DIFFERENCE)
+    return str(next(as_good, elpd.log_density.columns[0]))
 
 
-def _gains(scores: pd.DataFrame, weights: Vector) -> dict[str, Measured]:
-    return {
-        name: weighted_mean(weights.sum() * (scores[name] - scores.iloc[:, 0]), weights) for name in scores.columns[1:]
-    }
-
-
-def _prior_rule(scores: pd.DataFrame, weights: Vector) -> str:
-    clear = {name: gain for name, (gain, se) in _gains(scores, weights).items() if gain > max(2 * se, AS_GOOD)}
-    return str(max(clear, key=clear.__getitem__, default=scores.columns[0]))
+def _prior_rule(elpd: PointwiseElpd) -> str:
+    """The best of those that are clearly better than the first, or else the first."""
+    gains = _clear_gains(elpd)
+    return str(max(gains, key=gains.__getitem__, default=elpd.log_density.columns[0]))

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from priorlens.evaluation.calibration import SURE, sure_rows
+from priorlens.evaluation.calibration import CONFIDENT, confident_calibration
 from priorlens.evaluation.discarded import by_importance
+from priorlens.evaluation.elpd import is_clear
 from priorlens.evaluation.held_out import HeldOut
 from priorlens.findings import conclusions
 from priorlens.findings.records import Analysis, Finding, Review
@@ -40,7 +41,7 @@ def findings(study: Analysis) -> list[Finding]:
     leading = [
         conclusions.effects(study),
         conclusions.withheld(study),
-        conclusions.rivals(study),
+        conclusions.credible_sets(study),
         conclusions.columns(study),
         *dict.fromkeys(note for fit in (*study.fits, leader) for note in fit.notes),
         *(sentence for found in sound if found.fit.origin for sentence in found.fit.origin.sentences),
@@ -170,7 +171,7 @@ def _coverage(rows: str, scored: dict[str, HeldOut]) -> str:
 
 
 def _probabilities(name: str, scores: HeldOut) -> str:
-    table, sure = scores.table, sure_rows(scores)
+    table, sure = scores.table, confident_calibration(scores)
     width = float(
         np.average(scores.scores["posterior"]["upper"] - scores.scores["posterior"]["lower"], weights=scores.weights)
     )
@@ -186,7 +187,9 @@ def _probabilities(name: str, scores: HeldOut) -> str:
             method: f"{counted(line['rows'], unit)} and wrong on {line['wrong']:,.0f}"
             for method, line in sure.iterrows()
         }
-        text += f" The MAP is at least {percent(SURE)} sure of {calls['map']}; the posterior, of {calls['posterior']}."
+        text += (
+            f" The MAP is at least {percent(CONFIDENT)} sure of {calls['map']}; the posterior, of {calls['posterior']}."
+        )
     return text
 
 
@@ -202,23 +205,21 @@ def _winner(study: Analysis) -> str:
 
 
 def held_out_verdict(scores: HeldOut) -> str:
-    """Who wins on each score. A difference counts if it is over two standard errors, and not minute."""
+    """Who wins on each score. A difference counts if it is clear, and not minute."""
     verdicts, error = [], "Brier score" if scores.likelihood.error == "brier" else "error"
-    for score, sign, least, merit in (
-        ("log_score", 1, 0.01, "a better log score"),
-        (
-            "squared_error",
-            -1,
-            0.01 * np.average(scores.scores["posterior"]["squared_error"], weights=scores.weights),
-            f"a smaller {error}",
-        ),
-    ):
-        beaten: list[str] = []
-        winners: list[str] = []
-        for method, name in (("map", "the MAP"), ([*scores.scores][-1], "the cross-validated fit")):
-            gain = scores.advantage(method, score)
-            if gain.clear and abs(gain.value) > least:
-                (beaten if sign * gain.value > 0 else winners).append(name)
+    posterior = scores.scores["posterior"]
+
+    def is_better(first: str, second: str, score: str) -> bool:
+        gains = scores.scores[first][score] - scores.scores[second][score]
+        mean = scores.mean(gains)
+        if score == "log_score":
+            return mean.value > 0.01 and is_clear(gains, scores.weights, scores.weights.sum(), scores.clusters)
+        return mean.clear and -mean.value > 0.01 * scores.mean(posterior[score]).value
+
+    points = {"map": "the MAP", scores.fairest_point: "the cross-validated fit"}
+    for score, merit in (("log_score", "a better log score"), ("squared_error", f"a smaller {error}")):
+        beaten = [name for method, name in points.items() if is_better("posterior", method, score)]
+        winners = [name for method, name in points.items() if is_better(method, "posterior", score)]
         if beaten:
             verdicts.append(f"the posterior has {merit} than {listed(beaten)}")
         if winners:

@@ -10,6 +10,7 @@ from priorlens.distributions.likelihood_glm import GLMLikelihood
 from priorlens.distributions.registry import dependence_of
 from priorlens.distributions.scale_prior import FLAT
 from priorlens.errors import InputError
+from priorlens.fitting.prediction import simulate_targets
 from priorlens.fitting.result import Result
 from priorlens.fitting.training import Trained
 from priorlens.numerics.arrays import Array
@@ -64,11 +65,9 @@ def whole_tree(fit: Trained, draws: int | None) -> "xr.DataTree":
         eta, precisions = dependence.given(eta, latent, by_row)
     weights = rows.weights * likelihood.power(rows.precisions)
     groups["log_likelihood"] = {"y": weights * likelihood.log_density(rows.y, eta, by_row, precisions)}
-    if fit.encoding.trials is None:
-        observed, simulated = rows.y, likelihood.simulate(rng, eta, by_row, precisions)
-    else:
+    observed, simulated = rows.y, simulate_targets(fit, rng, eta, by_row, precisions, rows.trials)
+    if fit.encoding.trials is not None:
         observed = np.rint(rows.y * rows.trials)
-        simulated = rng.binomial(rows.trials.astype(int), likelihood.mean(eta * np.sqrt(precisions))).astype(float)
         log_arrangements = -np.log1p(rows.trials) - betaln(observed + 1, rows.trials - observed + 1)
         groups["log_likelihood"]["y"] += weights / rows.trials * log_arrangements
     kind = int if likelihood.discrete and likelihood.target_rule.integers else float

@@ -14,7 +14,7 @@ from priorlens.distributions.likelihood import Likelihood, Parameters, Query
 from priorlens.distributions.registry import dependence_of
 from priorlens.fitting.extrapolation import GROWTH, EtaLimits
 from priorlens.fitting.result import Result
-from priorlens.numerics.arrays import Indices, Mask, Matrix, Vector
+from priorlens.numerics.arrays import Array, Indices, Mask, Matrix, Vector
 from priorlens.numerics.design import Coefficients
 from priorlens.numerics.threads import blocks, in_threads
 from priorlens.samplers.posterior import Posterior
@@ -26,7 +26,7 @@ LIMITED_SHARE = 0.05
 
 
 class ImputedCells(NamedTuple):
-    """What guessed cells add to eta: by row and source, how much of each; by source and draw, its mean and variance."""
+    """What imputed cells add to eta: by row and source, how much of each; by source and draw, its mean and variance."""
 
     amounts: Matrix
     means: Matrix
@@ -34,7 +34,7 @@ class ImputedCells(NamedTuple):
 
 
 def imputed_cells(rows: NewRows, fit: Result, coef: Matrix) -> ImputedCells | None:
-    """A filled gap adds its squared effect times its variance, and an unknown level the spread of the known ones."""
+    """An imputed value adds its squared effect times its variance; an unknown level, the spread of the known ones."""
     encoding, sources = fit.encoding, []
     for term, (where, variance) in rows.imputed.items():
         assert encoding.imputer is not None
@@ -78,14 +78,14 @@ class Predictor(NamedTuple):
 
     @staticmethod
     def of(fit: Result, posterior: Posterior | None = None) -> "Predictor":
-        """The fit's posterior, or another of the same model."""
+        """Predict from the fit's posterior, or from another of the same model."""
         posterior = posterior or fit.posterior
         latent = None if posterior.latent is None else posterior.latent.reshape(-1, posterior.latent.shape[-1])
         return Predictor.at(fit, *posterior.thinned(posterior.latent_every), latent)
 
     @staticmethod
     def at(fit: Result, points: Coefficients, parameters: Parameters, latent: Matrix | None) -> "Predictor":
-        """The fit's model at these points."""
+        """Predict from the fit's model at these points."""
         limits = fit.training_range.eta_limits
         return Predictor(fit.settings.likelihood, points, parameters, dependence_of(fit.encoding), latent, limits)
 
@@ -97,7 +97,7 @@ class Predictor(NamedTuple):
         )
 
     def eta(self, rows: Rows, where: Indices | None) -> tuple[Matrix, Matrix | None]:
-        """By row and draw, with any further variance, and without limits. `where` is as in `Dependence.ahead`."""
+        """Unlimited eta by row and draw, and any further variance in it. `where` is as in `Dependence.ahead`."""
         eta = rows.x @ self.points.coef.T + self.points.intercept
         eta += rows.offset[:, None]
         if self.dependence is None or self.latent is None or where is None:
@@ -106,14 +106,14 @@ class Predictor(NamedTuple):
         return eta + shift, variance
 
     def limited(self, eta: Matrix, variance: Matrix | None, rows: Rows) -> tuple[Matrix, Matrix | None]:
-        """Within the limits, and with no more variance than keeps the mean of exp(eta) there."""
+        """Clip eta to the limits, and its variance to what keeps the mean of exp(eta) within them."""
         eta = self.limits.clip(eta, rows.offset[:, None])
         if variance is not None and self.likelihood.log_link:
             variance = np.minimum(variance, 2 * (self.limits.ceiling + rows.offset[:, None] - eta))
         return eta, variance
 
     def predict(
-        self, rows: Rows, asked: Query, where: Indices | None = None, imputed: ImputedCells | None = None
+        self, rows: Rows, query: Query, where: Indices | None = None, imputed: ImputedCells | None = None
     ) -> dict[str, Vector]:
         """`Likelihood.predictive`, a block of rows at a time. Under a log link it also says which are `limited`."""
 
@@ -126,16 +126,16 @@ class Predictor(NamedTuple):
                 of_cells = imputed.amounts[part] @ imputed.variances
                 variance = np.asarray(of_cells if variance is None else variance + of_cells)
             held, variance = self.limited(eta, variance, block)
-            found = self.likelihood.predictive(held, self.parameters, block.precisions, variance, asked.take(part))
+            found = self.likelihood.predictive(held, self.parameters, block.precisions, variance, query.take(part))
             if self.likelihood.log_link:
-                found |= _mean_of_limited(self._means(held + of_cells / 2, block, places), held != eta)
+                found |= _mean_of_limited(self.mean_of_y(held + of_cells / 2, block, places), held != eta)
             return found
 
         parts = in_threads(of_block, blocks(len(rows.x), BLOCK_VALUES // max(len(self.points.coef), 256)) or [slice(0)])
         return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
-    def _means(self, eta: Matrix, rows: Rows, where: Indices | None) -> Matrix:
-        """Under a log link, the mean of y by row and draw."""
+    def mean_of_y(self, eta: Matrix, rows: Rows, where: Indices | None = None) -> Matrix:
+        """E[y | eta] by row and draw, within the limits. `eta` includes the offset."""
         if self.dependence is not None and self.latent is not None and where is not None:
             eta = eta + self.dependence.log_mean_ahead(self.latent, where, self.parameters, rows.precisions)
         log_mean = eta + self.likelihood.log_mean_noise(self.parameters, rows.precisions[:, None])
@@ -150,9 +150,20 @@ def _mean_of_limited(means: Matrix, is_held: Mask) -> dict[str, Any]:
     return {"mean": mean, "limited": limited}
 
 
+def simulate_targets(
+    fit: Result, rng: np.random.Generator, eta: Array, parameters: Parameters, precisions: Array, trials: Array
+) -> Array:
+    """Draw a y for each eta or, if the fit has trials, a binomial number of successes."""
+    likelihood = fit.settings.likelihood
+    if fit.encoding.trials is None:
+        return likelihood.simulate(rng, eta, parameters, precisions)
+    probability = likelihood.mean(eta * np.sqrt(precisions))
+    return np.asarray(rng.binomial(trials.astype(int), probability), dtype=float)
+
+
 def typical_eta(likelihood: Likelihood, draws: Coefficients, rows: Rows) -> Vector:
-    """Without any group's intercept. At most 500 of the draws are used."""
-    every = -(-len(draws.coef) // 500)
+    """For each row, the one eta that best stands for at most 500 of the draws, without any group's intercept."""
+    every = math.ceil(len(draws.coef) / 500)
     some = Predictor(likelihood, Coefficients(draws.coef[::every], draws.intercept[::every]), {})
     return np.concatenate(
         [likelihood.typical(some.eta(rows.take(part), None)[0]) for part in blocks(len(rows.y), 2000)]
@@ -176,8 +187,8 @@ def predict_rows(
     where = new.group
     if fit.ordered:
         where = (rows.place if place is None else place) + 1
-    drawn = Predictor.of(fit)
-    found = drawn.predict(rows, Query(level, trials=trials), where, imputed_cells(new, fit, drawn.points.coef))
+    posterior = Predictor.of(fit)
+    found = posterior.predict(rows, Query(level, trials=trials), where, imputed_cells(new, fit, posterior.points.coef))
     mode = Predictor.at(fit, fit.point.points, fit.point.parameters, fit.point.latents)
     found["map"] = likelihood.mean(mode.limits.clip(mode.eta(rows, where)[0][:, 0], rows.offset))
     if trials is not None:

@@ -10,7 +10,7 @@ from priorlens.data.dataset import Dataset
 from priorlens.data.rows import Rows
 from priorlens.distributions.dependence_ar1 import AR1
 from priorlens.distributions.dependence_groups import Groups
-from priorlens.distributions.likelihood import Likelihood, Parameters
+from priorlens.distributions.likelihood import Likelihood
 from priorlens.distributions.likelihood_glm import GLMLikelihood
 from priorlens.distributions.prior_normal import NormalPrior
 from priorlens.distributions.registry import dependence_of, likelihood_for
@@ -28,7 +28,7 @@ from priorlens.fitting.sandwich import adjusted_draws, design_effect
 from priorlens.fitting.settings import Settings
 from priorlens.fitting.streamed import Streamed
 from priorlens.limits import LARGEST_OFFSET, MAX_STORED_DRAWS
-from priorlens.numerics.arrays import Array, Mask, Vector, is_monotone
+from priorlens.numerics.arrays import Mask, Vector, is_monotone
 from priorlens.numerics.design import Design, Layout
 from priorlens.numerics.threads import Progress, serial_blas, silent
 from priorlens.samplers.posterior import Sampling
@@ -71,11 +71,6 @@ class Trained(Result):
         """At the posterior mean, without any group's intercept."""
         return rows.eta(self.posterior.mean)
 
-    def mean_of_y(self, eta: Array, parameters: Parameters, precisions: Array, offset: Array) -> Array:
-        """Within the limits that predictions have. `eta` includes the `offset`."""
-        likelihood, limits = self.settings.likelihood, self.training_range.eta_limits
-        return likelihood.mean(limits.clip(eta + likelihood.log_mean_noise(parameters, precisions), offset))
-
     def residual_rows(self, rows: Rows) -> Rows:
         """As they stand in the least-squares problem at the posterior mean, with their residuals for a target."""
         working = self.training.model.working(rows, self.posterior.mean)
@@ -83,6 +78,8 @@ class Trained(Result):
 
     def held_out_by(self, **splitting: Any) -> "Trained":
         """The same fit, with these fields of its `Dataset` changed."""
+        if all(np.array_equal(getattr(self.training.data, name), value) for name, value in splitting.items()):
+            return self  # with the refits that it has
         return replace(self, training=replace(self.training, data=replace(self.training.data, **splitting)))
 
 

@@ -5,7 +5,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from scipy.special import expit, logit
 
-from priorlens.evaluation.calibration import SURE, calibration, sure_rows
+from priorlens.evaluation.calibration import CONFIDENT, calibration, confident_calibration
 from priorlens.evaluation.held_out import HeldOut
 from priorlens.fitting.result import Result
 from priorlens.report.plot_style import GREY, INK, PALE, Canvas, canvas, escaped, thinned
@@ -16,8 +16,8 @@ EXTREME = 1e-6
 
 
 def draw_probabilities(fit: Result, found: HeldOut) -> Canvas:
-    sure, colour = sure_rows(found), fit.settings.prior.colour
-    finding = f"the posterior is {percent(SURE)} sure of {counted(sure['rows']['posterior'], 'row')}"
+    sure, colour = confident_calibration(found), fit.settings.prior.colour
+    finding = f"the posterior is {percent(CONFIDENT)} sure of {counted(sure['rows']['posterior'], 'row')}"
     finding += f" ({sure['wrong']['posterior']:,.0f} wrong)"
     if fit.has_mode:
         finding += f", the MAP of {sure['rows']['map']:,.0f} ({sure['wrong']['map']:,.0f} wrong)"
