@@ -14,7 +14,6 @@ from priorlens.fitting.gaussian import Gaussian
 from priorlens.numerics.arrays import Indices, Matrix, Vector
 from priorlens.numerics.design import Coefficients, Design, Layout
 from priorlens.numerics.jit import compiled
-from priorlens.numerics.problem import Problem
 from priorlens.options import checked_seed, integer, positive
 
 RECORDED = 200
@@ -149,6 +148,7 @@ def _checked_rate(rate: float | None, steepest: float) -> float:
 
 
 def _recorded(steps: int | None, needed: float) -> Indices:
+    """The steps at which w is recorded, evenly spaced on the log scale."""
     last = int(min(needed, MOST_STEPS)) if steps is None else integer("steps", steps, 1)
     if last > MOST_STEPS:
         raise InputError(f"steps is {last:,}, and the limit is {MOST_STEPS:,}.")
@@ -156,7 +156,8 @@ def _recorded(steps: int | None, needed: float) -> Indices:
 
 
 def _trace(design: Design, rate: float, decay: float, recorded: Indices) -> tuple[Matrix, Vector, Vector]:
-    problem: Problem = design.problem
+    """Descend from zero, and give the coefficients, intercept and training error at each recorded step."""
+    problem = design.problem
     w, path = np.zeros(problem.size), np.empty((len(recorded), problem.size))
     for row, count in enumerate(np.diff(recorded, prepend=0)):
         _descend(problem.a, problem.b, rate / problem.weight, 1 - rate * decay, int(count), w)

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg
 
 from priorlens.complexity.coding import ROUNDING, subset_nats
-from priorlens.complexity.family import Family, can_refit_each_row, each_row_left_out, loo_error
+from priorlens.complexity.family import Family, leave_one_out_splits
 from priorlens.data.folds import Splits
 from priorlens.data.rows import Rows
 from priorlens.distributions.likelihood_normal import total_log_density
@@ -29,7 +30,17 @@ MOST_TERMS = 100
 type Ordering = Callable[[Problem], Indices]
 
 
-def degree_family(x: Vector, rows: Rows, splits: Splits, degrees: Indices | None) -> Family:
+class Curves(NamedTuple):
+    """The data, and each polynomial along `grid`: a column for each row of the table."""
+
+    column: str
+    x: Vector
+    y: Vector
+    grid: Vector
+    fitted: Matrix
+
+
+def degree_family(column: str, x: Vector, rows: Rows, splits: Splits, degrees: Indices | None) -> tuple[Family, Curves]:
     """Polynomials in x. Least squares depends only on their span, so one basis serves every split."""
     highest = min(len(np.unique(x)) - 1, MOST_DEGREES if degrees is None else int(degrees.max()))
     grid = np.linspace(x.min(), x.max(), 200)
@@ -38,10 +49,9 @@ def degree_family(x: Vector, rows: Rows, splits: Splits, degrees: Indices | None
     design = build_design(rows.factor(), Layout(np.ones(basis.shape[1], dtype=bool)))
     sizes = np.arange(highest + 1) if degrees is None else degrees[degrees <= highest]
     family, (coef, intercept) = _nested(rows, design, splits, sizes, lambda problem: np.arange(problem.size), np.nan)
-    notes = []
     if degrees is not None and len(sizes) < len(degrees):
-        notes.append(f"There are too few different values for a degree above {highest}.")
-    return replace(family, drawn=(grid, basis[len(x) :] @ coef.T + intercept), notes=notes)
+        family.notes.append(f"There are too few different values for a degree above {highest}.")
+    return family, Curves(column, x, rows.y, grid, basis[len(x) :] @ coef.T + intercept)
 
 
 def orthogonal_polynomials(x: Vector, count: int, degree: int) -> Matrix:
@@ -69,8 +79,8 @@ def terms_family(rows: Rows, design: Design, terms: list[str], splits: Splits, c
         "evidence and mdl charge for naming the terms."
     ]
     loo, undefined = family.loo, dict(family.undefined)
-    if can_refit_each_row(rows):
-        loo = _held_out(rows, design.layout, each_row_left_out(len(rows.y)), sizes, entry_order, None).mean
+    if each_row := leave_one_out_splits(rows):
+        loo = _held_out(rows, design.layout, each_row, sizes, entry_order, None).mean
     elif 10 * problem.size > len(rows.y):
         undefined["loo"] = "the order of so many terms would have to be found again without each row"
     else:
@@ -125,6 +135,8 @@ def _fits(design: Design, sizes: Indices, ordering: Ordering, beyond: float | No
 def _held_out(
     rows: Rows, layout: Layout, splits: Splits, sizes: Indices, ordering: Ordering, beyond: float | None
 ) -> Curve:
+    """Cross-validate each size, with the terms ordered afresh in each split."""
+
     def errors(split: tuple[Indices, Indices]) -> Vector:
         train, test = (rows.take(part).factor() for part in split)
         return test.mean_squared_error(*_fits(build_design(train, layout), sizes, ordering, beyond))
@@ -136,6 +148,7 @@ def _held_out(
 def _nested(
     rows: Rows, design: Design, splits: Splits, sizes: Indices, ordering: Ordering, beyond: float | None
 ) -> tuple[Family, tuple[Matrix, Vector]]:
+    """Score least squares on the first k terms for each size, and give those fits too."""
     problem, layout, factor = design.problem, design.layout, design.factor
     if len(sizes) == 0:
         raise InputError("Every one of the values is more than these data can fit. Give smaller ones.")
@@ -151,12 +164,16 @@ def _nested(
         each = scipy.linalg.solve_triangular(r, z.T, trans="T").T ** 2 if len(order) else z
         leverage = np.cumsum(np.column_stack([np.full(len(z), layout.intercept / problem.weight), each]), axis=1)
         residuals, precisions = rows.y[part, None] - rows.x[part] @ coef.T - intercept, rows.precisions[part]
-        loo += loo_error(residuals, 1 - precisions[:, None] * leverage[:, sizes], precisions)
+        complement = 1 - precisions[:, None] * leverage[:, sizes]
+        # A row that is fitted only by itself has no prediction without it.
+        loo += precisions @ (residuals / np.where(complement > 1e-10, complement, np.nan)) ** 2
 
     evidence = np.array([_evidence(design, order[:size]) for size in sizes])
     df = sizes.astype(np.float64) + layout.intercept
     best_fit = total_log_density(factor, problem.weight * error, np.sqrt(factor.precision * error))
-    exact = (error <= rounding) & (df < factor.count)
+    undefined = {}
+    if np.any((error <= rounding) & (df < factor.count)):
+        undefined = dict.fromkeys(["evidence", "mdl"], "a candidate fits exactly, so there is no noise to infer")
     family = Family(
         values=sizes.astype(float),
         error=error,
@@ -167,15 +184,13 @@ def _nested(
         evidence_se=np.zeros(len(sizes)),
         fit=np.where(df < factor.count, best_fit, np.nan),
         code=-evidence + ROUNDING * (df + 1 + (sizes > 0)),
-        undefined=dict.fromkeys(["evidence", "mdl"], "a candidate fits exactly, so there is no noise to infer")
-        if exact.any()
-        else {},
+        undefined=undefined,
     )
     return family, (coef, intercept)
 
 
 def _evidence(design: Design, terms: Indices) -> float:
-    """Of these terms alone under the Normal prior, with tau and sigma integrated out."""
+    """The log evidence of these terms alone under the Normal prior, with tau and sigma integrated out."""
     problem, factor = design.problem, design.factor
     if len(terms) == 0:
         return float(log_constant(design, False) - problem.dof / 2 * np.log(problem.total))

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from priorlens.complexity.coding import ROUNDING, sparse_code
-from priorlens.complexity.family import Family, can_refit_each_row, each_row_left_out
+from priorlens.complexity.family import Family, leave_one_out_splits
 from priorlens.data.folds import Splits
 from priorlens.data.rows import Rows
 from priorlens.distributions.likelihood_normal import total_log_density
@@ -27,6 +27,7 @@ from priorlens.solvers.minimisers import shortest_minimisers
 def alpha_family(
     rows: Rows, model: Gaussian, prior: PenalisedPrior, splits: Splits, alphas: Vector | None, seed: int
 ) -> Family:
+    """Penalised least squares. The Lasso's degrees of freedom are its non-zero terms (Zou and others 2007)."""
     design = model.design
     problem, intercept = design.problem, design.layout.intercept
 
@@ -47,8 +48,8 @@ def alpha_family(
         loo = _ridge_loo(rows, design, l2)
     else:
         df = np.array([_hat_trace(design, *pair) for pair in zip(penalties, w, strict=True)])
-        if can_refit_each_row(rows):
-            loo = cross_validate(model, prior, summarised(each_row_left_out(len(rows.y))), alphas).mean
+        if each_row := leave_one_out_splits(rows):
+            loo = cross_validate(model, prior, summarised(each_row), alphas).mean
         else:
             squares = (left_out_residuals(rows, design, *pair) ** 2 for pair in zip(penalties, w, strict=True))
             loo = np.array([rows.precisions @ each for each in squares]) / problem.weight
@@ -72,7 +73,7 @@ def alpha_family(
 
 
 def glm_family(model: GLM, prior: PenalisedPrior, splits: Splits, alphas: Vector | None) -> Family:
-    """Its errors are mean losses. The degrees of freedom and loo come from the quadratic model at each mode."""
+    """Penalised GLMs, whose errors are mean losses. df and loo come from the quadratic model at each mode."""
     rows, likelihood = model.rows, model.likelihood
     parts = [Split(*(replace(model, rows=rows.take(part)) for part in pair)) for pair in splits]
     curve = cross_validate(model, prior, parts, alphas)
@@ -93,11 +94,12 @@ def glm_family(model: GLM, prior: PenalisedPrior, splits: Splits, alphas: Vector
 
 
 def _hat_trace(design: Design, penalty: Penalty, w: Vector) -> float:
+    """The effective degrees of freedom, without the intercept."""
     return float(np.sum((design.problem.a[:, w != 0] @ hat_root(design, penalty, w)) ** 2))
 
 
 def _evidence(design: Design, prior: PenalisedPrior, alphas: Vector, seed: int) -> tuple[Vector, Vector, Vector]:
-    """At the tau whose mode solves each alpha, with sigma at its estimate there."""
+    """The log evidence and its error at the tau whose mode solves each alpha, and sigma's estimate there."""
     problem = design.problem
     constants, powers = np.array([prior.scale(float(alpha), problem.weight) for alpha in alphas]).T
     if not powers.any():
@@ -113,7 +115,10 @@ def _evidence(design: Design, prior: PenalisedPrior, alphas: Vector, seed: int) 
 
 
 def _ridge_loo(rows: Rows, design: Design, l2: Vector) -> Vector:
-    """Exact, for the scaling of all the rows. Sums of what is left over do not cancel as alpha goes to zero."""
+    """Ridge's leave-one-out error at each l2, which is exact for the scaling of all the rows.
+
+    Unlike in `left_out_residuals`, 1 - leverage is a sum of positive parts, which do not cancel as alpha goes to zero.
+    """
     problem = design.problem
     u, s, vt = problem.svd
     left = l2 / (s[:, None] ** 2 + l2)

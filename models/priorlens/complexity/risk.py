@@ -34,8 +34,8 @@ def vapnik_bound(risk: Any, h: Any, n: float) -> Array:
     if np.any(np.asarray(h) < 0) or not n >= 1:
         raise InputError("h must not be negative, and n must be at least 1.")
     rho = np.minimum(np.asarray(h, dtype=float) / n, 1.0)
-    room = 1 - np.sqrt(rho - xlogy(rho, rho) + np.log(n) / (2 * n))
-    return np.where(room > 0, np.asarray(risk) / np.where(room > 0, room, 1.0), np.inf)
+    denominator = 1 - np.sqrt(rho - xlogy(rho, rho) + np.log(n) / (2 * n))
+    return np.where(denominator > 0, np.asarray(risk) / np.where(denominator > 0, denominator, 1.0), np.inf)
 
 
 def structural_risk(
@@ -58,18 +58,17 @@ def structural_risk(
     """
     problem = prepare_design(X, y, standardize, intercept)[1].problem
     u, s, _ = problem.svd
-    pull = s * (u.T @ problem.b)
-    longest = float(np.linalg.norm(pull / s**2))
+    xty = s * (u.T @ problem.b)  # in the basis of the right singular vectors
+    longest = float(np.linalg.norm(xty / s**2))
     values = np.geomspace(longest / 1000, longest, 100) if radii is None else radii
     grid = np.array([positive("A radius", radius) for radius in np.ravel(values).tolist()])
 
     def l2_for(radius: float) -> float:
         if radius >= longest:
             return 0.0
-        top = float(np.linalg.norm(pull)) / radius
-        return float(
-            brentq(lambda l2: radius / np.linalg.norm(pull / (s**2 + l2)) - 1, 0, 2 * top, xtol=1e-14 * s[-1] ** 2)
-        )
+        top = float(np.linalg.norm(xty)) / radius
+        l2 = brentq(lambda l2: radius / np.linalg.norm(xty / (s**2 + l2)) - 1, 0, 2 * top, xtol=1e-14 * s[-1] ** 2)
+        return float(l2)
 
     l2 = np.array([l2_for(radius) for radius in grid])
     w = ridge_path(problem.svd, problem.b, l2)

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from priorlens.complexity.coding import BIT, checked_precision
 from priorlens.complexity.family import Family
-from priorlens.complexity.nested import degree_family, terms_family
+from priorlens.complexity.nested import Curves, degree_family, terms_family
 from priorlens.complexity.over_alpha import alpha_family, glm_family
 from priorlens.complexity.risk import vapnik_bound
 from priorlens.data.dataset import Dataset
@@ -28,7 +28,7 @@ from priorlens.fitting.glm import GLM
 from priorlens.fitting.kernels import with_pilot_parameters
 from priorlens.fitting.paths import checked_alphas
 from priorlens.fitting.training import model_of
-from priorlens.numerics.arrays import Matrix, Vector
+from priorlens.numerics.arrays import Vector
 from priorlens.numerics.design import Layout, build_design
 from priorlens.numerics.factor import Factor
 from priorlens.numerics.threads import serial_blas
@@ -44,16 +44,6 @@ _NEVER_DEFINED = {
     "bic": "it needs a residual to estimate the noise from",
     "srm": "the bound is infinite for every candidate: there are too few rows",
 }
-
-
-class Curves(NamedTuple):
-    """The data, and each polynomial along `grid`: a column for each row of the table."""
-
-    column: str
-    x: Vector
-    y: Vector
-    grid: Vector
-    fitted: Matrix
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -113,6 +103,7 @@ def select_dataset(
     precision: float | None,
     seed: int,
 ) -> Scores:
+    """Build the family that `over` names, score it by every criterion, and find each one's choice."""
     if column is not None and over != "degree":
         raise InputError('A column is chosen only when selecting over "degree".')
     likelihood = likelihood_for(asked, data.classes)
@@ -132,28 +123,18 @@ def select_dataset(
                 raise InputError("Polynomials always have an intercept.")
             name = _one_column(data, column)
             x = rows.x[:, data.encoding.terms.index(name)]
-            family, model = degree_family(x, rows, splits, grid), f"polynomials in {name}"
-            curves = family.drawn and Curves(name, x, rows.y, *family.drawn)
+            family, curves = degree_family(name, x, rows, splits, grid)
+            label = f"polynomials in {name}"
         elif over == "terms":
-            design = build_design(factor, layout)
-            family, model = terms_family(rows, design, data.encoding.terms, splits, grid), "least squares"
-        elif isinstance(whole := model_of(data, layout, likelihood), GLM):
-            family, model = (
-                glm_family(with_pilot_parameters(whole), prior.penalised(), splits, grid),
-                f"{likelihood.name} {prior.label}",
-            )
+            family = terms_family(rows, build_design(factor, layout), data.encoding.terms, splits, grid)
+            label = "least squares"
+        elif isinstance(model := model_of(data, layout, likelihood), GLM):
+            family = glm_family(with_pilot_parameters(model), prior.penalised(), splits, grid)
+            label = f"{likelihood.name} {prior.label}"
         else:
-            family, model = (
-                alpha_family(
-                    rows,
-                    Gaussian(likelihood=likelihood, layout=layout, factor=factor),
-                    prior.penalised(),
-                    splits,
-                    grid,
-                    seed,
-                ),
-                prior.label,
-            )
+            model = Gaussian(likelihood=likelihood, layout=layout, factor=factor)
+            family = alpha_family(rows, model, prior.penalised(), splits, grid, seed)
+            label = prior.label
 
     table = _scored(family, over, factor, precision, likelihood)
     undefined = dict(family.undefined)
@@ -180,20 +161,19 @@ def select_dataset(
         notes.append("Each repeated row counts once, with the precision of all its copies.")
     if data.groups is not None or data.forward or not isinstance(cv, int):
         notes.append("Only cv and cv_1se use the splits. The other criteria assume independent rows.")
-    count = len(rows.y)
     return Scores(
-        over,
-        model,
-        data.target,
-        count,
-        table,
-        chosen,
-        undefined,
-        tuple(notes),
-        precision,
-        len(splits),
-        likelihood.mean_loss,
-        curves,
+        over=over,
+        model=label,
+        target=data.target,
+        count=len(rows.y),
+        table=table,
+        chosen=chosen,
+        undefined=undefined,
+        notes=tuple(notes),
+        precision=precision,
+        splits=len(splits),
+        loss=likelihood.mean_loss,
+        curves=curves,
     )
 
 
@@ -224,6 +204,7 @@ def checked_family(over: str) -> str:
 
 
 def _scored(family: Family, over: str, factor: Factor, precision: float, likelihood: Likelihood) -> pd.DataFrame:
+    """The table of criteria. AIC has Hurvich and Tsai's (1989) correction for small samples."""
     count, error, parameters = factor.count, family.error, family.df + len(likelihood.parameters)
     if isinstance(likelihood, GLMLikelihood):
         deviance = -2 * family.fit
@@ -231,14 +212,14 @@ def _scored(family: Family, over: str, factor: Factor, precision: float, likelih
         variance = factor.precision * np.maximum(error, 1e-300)
         deviance = -2 * total_log_density(factor, count * variance, np.sqrt(variance))
     deviance = np.where(family.df < count - 1e-6, deviance, np.nan)
-    room = np.where(count - parameters > 1, count - parameters - 1, np.nan)
+    residual_df = np.where(count - parameters > 1, count - parameters - 1, np.nan)
     columns = {
         "train_error": error,
         "df": family.df,
         "cv": family.curve.mean,
         "cv_se": family.curve.standard_error,
         "loo": family.loo,
-        "aic": deviance + 2 * parameters * count / room,
+        "aic": deviance + 2 * parameters * count / residual_df,
         "bic": deviance + parameters * np.log(count),
         "evidence": family.evidence,
         "evidence_se": family.evidence_se,
@@ -248,10 +229,13 @@ def _scored(family: Family, over: str, factor: Factor, precision: float, likelih
         "srm": vapnik_bound(error, family.df, count),
     }
     index = pd.Index(family.values if over == "alpha" else family.values.astype(int), name=over)
-    return pd.DataFrame({**({"added": family.added} if family.added else {}), **columns}, index)
+    if family.added:
+        return pd.DataFrame({"added": family.added, **columns}, index)
+    return pd.DataFrame(columns, index)
 
 
 def _choice(table: pd.DataFrame, family: Family, criterion: str) -> Any:
+    """The candidate that this criterion chooses."""
     if criterion == "cv_1se":
         return table.index[family.curve.one_se_index].item()
     scores = table[criterion].to_numpy() * (-1 if criterion == "evidence" else 1)

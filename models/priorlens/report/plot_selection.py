@@ -4,7 +4,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from priorlens.complexity.selection import Curves, Scores
+from priorlens.complexity.nested import Curves
+from priorlens.complexity.selection import Scores
 from priorlens.report.plot_style import GREY, INK, PALE, PALETTE, Canvas, canvas, escaped, log_ticks, thinned
 from priorlens.wording import printable
 
