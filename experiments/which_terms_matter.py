@@ -3,9 +3,9 @@ r"""Which terms matter?
 Given only a table and a target, how often does `study` name a term that does not matter, or miss one that does?
 
 A 90% interval excludes zero for one noise term in ten, and the Lasso keeps more. Under the spike and slab each term has
-a probability $e_j$ that its sign is wrong or zero, and terms are named, surest first, while the mean of their $e_j$ is
-under 5%. Those probabilities are only as good as the model. So `study` first looks for groups, time order and another
-likelihood.
+a local false sign rate $e_j$ (Stephens 2017), the probability that its sign is wrong or zero. Terms are named, smallest
+$e_j$ first, while the mean of their $e_j$ is under 5%. Those probabilities are only as good as the model. So `study`
+first looks for groups, time order and another likelihood.
 
 Every run here is `priorlens.study(X, y)`, with no option. Noise has an sd of 1, and errors are on 1,000 new rows.
 """
@@ -47,9 +47,9 @@ def table(rng: np.random.Generator, rows: int, w: np.ndarray, draw: Draw = norma
 
 def scored(fit: priorlens.Fit, x: np.ndarray, y: np.ndarray) -> tuple[float, float]:
     found = fit.predict(x)
-    return float(np.sqrt(np.mean((found["mean"] - y) ** 2))), float(
-        np.mean((found["lower"] <= y) & (y <= found["upper"]))
-    )
+    rmse = np.sqrt(np.mean((found["mean"] - y) ** 2))
+    coverage = np.mean((found["lower"] <= y) & (y <= found["upper"]))
+    return float(rmse), float(coverage)
 
 
 def lasso(x: np.ndarray, y: np.ndarray) -> LassoCV:
@@ -98,14 +98,15 @@ page.claim(
 )
 
 wide = []
-for rng in runs(12):
+for rng in runs(12, 2):
     x, y, new_x, new_y = table(rng, 80, w := sparse(1000, 6, 1.0))
     best = studied(x, y).best
     ends, theirs = best.summary()[:6], np.sqrt(np.mean((lasso(x, y).predict(new_x) - new_y) ** 2))
     wide.append([np.mean((ends["lower"] <= w[:6]) & (w[:6] <= ends["upper"])), scored(best, new_x, new_y)[0], theirs])
 covered, ours, theirs = np.mean(wide, axis=0)
+# The quick form has only 12 intervals. If each covers with probability 0.9, under 8 do so once in 230 times.
 page.claim(
-    (covered >= 0.85 or page.quick) and ours <= 0.85 * theirs,
+    covered >= (0.65 if page.quick else 0.85) and ours <= 0.85 * theirs,
     f"With 6 real terms of 1,000 and 80 rows, their intervals cover {covered:.0%}, and the error is "
     f"{ours:.2f} against LassoCV's {theirs:.2f}.",
 )
@@ -116,8 +117,9 @@ for rows, size in ((300, 40), (50, 100)):
         x, y, *new = table(rng, rows, rng.normal(0, 2 / np.sqrt(size), size))
         dense.append([*scored(studied(x, y).best, *new), scored(short_fit(x, y, "ridge", draws=2000), *new)[0]])
     ours, covered, ridge = np.mean(dense, axis=0)
+    slack = 0.08 if page.quick else 0.05  # one run's error and coverage vary more than the mean of twelve
     page.claim(
-        (ours <= 1.05 * ridge and 0.85 <= covered <= 0.95) or page.quick,
+        ours <= (1 + slack) * ridge and abs(covered - 0.9) <= slack,
         f"When all {size} terms matter in {rows} rows, the error is {ours / ridge:.3f} times Ridge's, and "
         f"intervals cover {covered:.0%}.",
     )
@@ -130,9 +132,8 @@ def walks(rng: np.random.Generator) -> tuple[pd.DataFrame, np.ndarray]:
 
 def schools(rng: np.random.Generator, labels: np.ndarray) -> tuple[pd.DataFrame, np.ndarray]:
     school = rng.permutation(300) % 25
-    return pd.DataFrame({"noise": rng.normal(size=25)[school], "school": labels[school]}), normal(
-        rng, rng.normal(size=25)[school]
-    )
+    x = pd.DataFrame({"noise": rng.normal(size=25)[school], "school": labels[school]})
+    return x, normal(rng, rng.normal(size=25)[school])
 
 
 traps = {
