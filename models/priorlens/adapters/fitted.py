@@ -26,9 +26,10 @@ from priorlens.distributions.likelihood import Likelihood
 from priorlens.distributions.likelihood_poisson import Poisson
 from priorlens.distributions.registry import requested
 from priorlens.errors import InputError
+from priorlens.fitting.sandwich import calibrated
 from priorlens.fitting.settings import checked_sampling, checked_settings
 from priorlens.fitting.time_estimate import fit_seconds
-from priorlens.fitting.training import calibrated, fit_dataset
+from priorlens.fitting.training import fit_dataset
 from priorlens.numerics.arrays import Matrix
 from priorlens.numerics.design import Layout
 from priorlens.numerics.threads import serial_blas

@@ -12,11 +12,12 @@ from priorlens.data.frames import array_names
 from priorlens.data.from_python import factor_of_clean_arrays, prepare, warn_of, with_group
 from priorlens.data.rules import Rules, Weighting
 from priorlens.distributions.registry import prior_named, requested
+from priorlens.fitting.estimation import model_of
 from priorlens.fitting.gaussian import Gaussian
 from priorlens.fitting.paths import Path, path_of
 from priorlens.fitting.settings import Alpha, checked_sampling, checked_settings
 from priorlens.fitting.time_estimate import fit_seconds
-from priorlens.fitting.training import fit_dataset, model_of
+from priorlens.fitting.training import fit_dataset
 from priorlens.numerics.arrays import Vector
 from priorlens.numerics.design import Layout
 from priorlens.numerics.threads import serial_blas

@@ -23,11 +23,11 @@ from priorlens.distributions.likelihood_normal import total_log_density
 from priorlens.distributions.prior import Prior
 from priorlens.distributions.registry import likelihood_for, requested
 from priorlens.errors import InputError
+from priorlens.fitting.estimation import model_of
 from priorlens.fitting.gaussian import Gaussian
 from priorlens.fitting.glm import GLM
 from priorlens.fitting.kernels import with_pilot_parameters
 from priorlens.fitting.paths import checked_alphas
-from priorlens.fitting.training import model_of
 from priorlens.numerics.arrays import Vector
 from priorlens.numerics.design import Layout, build_design
 from priorlens.numerics.factor import Factor

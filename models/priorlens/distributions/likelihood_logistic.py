@@ -2,7 +2,7 @@
 
 A row of several trials has their share of events for y, and their number in its weight.
 
-The event occurs if eta plus logistic noise is positive. A row whose gap was filled has more noise, so a precision
+The event occurs if eta plus logistic noise is positive. A row with an imputed value has more noise, so a precision
 under 1, and its log odds are eta·√precision. That factor rests on the very coefficients that the row would tell of,
 so its log density also counts only in proportion to its precision.
 """

@@ -86,7 +86,7 @@ def study(
             sound[comparison.table.index[0]] if comparison else next(iter(sound.values()), reviews[0].fit), None, level
         )
     leader = found.leader
-    job("Short list")("projecting", 0.0)
+    job("Projection")("projecting", 0.0)
     projection = _attempt("projection", lambda: project(leader, level), leader.converged, skipped)
     whole = Analysis(
         **vars(replace(found, skipped=found.skipped | skipped)),

@@ -1,12 +1,18 @@
-"""From a model and settings to a posterior and its mode."""
+"""From a dataset to its model, and from that to a posterior and its mode."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from priorlens.data.dataset import Dataset
 from priorlens.distributions.dependence import Dependence
+from priorlens.distributions.dependence_ar1 import AR1
+from priorlens.distributions.dependence_groups import Groups
+from priorlens.distributions.likelihood import Likelihood
+from priorlens.distributions.likelihood_glm import GLMLikelihood
 from priorlens.distributions.prior import PenalisedPrior, Prior
+from priorlens.distributions.registry import dependence_of, likelihood_for
 from priorlens.distributions.scale_prior import FLAT, ScalePrior, Tied
 from priorlens.errors import InputError
 from priorlens.fitting.cross_validation import Split, cross_validate
@@ -17,7 +23,10 @@ from priorlens.fitting.kernels import choose_sampler, with_pilot_parameters
 from priorlens.fitting.model import Model
 from priorlens.fitting.result import Point
 from priorlens.fitting.settings import Settings
+from priorlens.fitting.streamed import Streamed
+from priorlens.limits import LARGEST_OFFSET
 from priorlens.numerics.arrays import Matrix
+from priorlens.numerics.design import Layout
 from priorlens.numerics.threads import Progress
 from priorlens.samplers.chains import latent_every
 from priorlens.samplers.posterior import Posterior, sample
@@ -33,6 +42,39 @@ class Estimate:
     posterior: Posterior
     scale_prior: ScalePrior
     notes: tuple[str, ...]
+
+
+def model_of(data: Dataset, layout: Layout, asked: Likelihood) -> Model:
+    """The one place that decides which kind of model the rows have."""
+    likelihood = likelihood_for(asked, data.classes)
+    rows = data.rows
+    kind = dependence_of(data.encoding)
+    if kind is Groups and likelihood.width_parameter and _largest_group(data) <= 1:
+        raise InputError("Every group has one row, so the groups' intercepts cannot be told from the noise.")
+    if kind is AR1 and np.any(rows.weights != 1):
+        raise InputError(
+            "ordered takes no weights, since a count of rows has no place in time. Precisions it does take."
+        )
+    if likelihood.ratio and np.ptp(rows.offset) > LARGEST_OFFSET:
+        raise InputError(
+            f"The offset runs from {rows.offset.min():g} to {rows.offset.max():g}, but it is added on the log scale. "
+            'Give the logarithm of the exposure: in the command, --offset "log(COLUMN)".'
+        )
+    if not isinstance(likelihood, GLMLikelihood):
+        return Gaussian(
+            likelihood=likelihood, layout=layout, factor=data.factor, dependent=kind(rows) if kind else None
+        )
+    if kind is AR1:
+        raise InputError(
+            f"ordered is for the normal and log-normal likelihoods only, and this fit is {likelihood.name}."
+        )
+    if not data.in_memory:
+        return Streamed.of(data, likelihood, layout)
+    return GLM(likelihood=likelihood, layout=layout, rows=rows, terms=data.encoding.terms, grouped=kind is Groups)
+
+
+def _largest_group(data: Dataset) -> float:
+    return float(np.bincount(data.rows.group, data.rows.weights if data.weights.are_counts else None).max())
 
 
 def estimate(

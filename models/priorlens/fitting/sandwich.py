@@ -18,13 +18,21 @@ import numpy as np
 
 from priorlens.data.dataset import Dataset
 from priorlens.data.rows import Rows
-from priorlens.fitting.estimation import Estimate
+from priorlens.distributions.likelihood import Likelihood
+from priorlens.distributions.prior_normal import NormalPrior
+from priorlens.fitting.estimation import Estimate, estimate, model_of
 from priorlens.fitting.model import working_rows
+from priorlens.fitting.settings import Settings
 from priorlens.numerics.arrays import Matrix, Vector
-from priorlens.samplers.posterior import Posterior
+from priorlens.numerics.design import Layout
+from priorlens.numerics.threads import silent
+from priorlens.samplers.posterior import Posterior, Sampling
 
 # A flat prior is taken as one that is this many standard errors wide.
 FLAT_WIDTH = 1e4
+PILOT = Sampling(draws=100, chains=2, max_thin=1)
+# Pilot fits end once one changes the design effect by less than this share.
+MOST_PILOTS, SETTLED = 5, 0.25
 
 
 class Basis(NamedTuple):
@@ -64,6 +72,38 @@ class Scores(NamedTuple):
     def degrees_of_freedom(self) -> float:
         """Of the sandwich variance in a typical direction, by Satterthwaite's rule."""
         return max(3 * float(np.sum(self.observed.diagonal() ** 2)) / (self.fourth or np.inf), 3.0)
+
+
+def calibrated(data: Dataset, likelihood: Likelihood, intercept: bool, least: float = 1.0) -> Dataset:
+    """With weights that are not counts divided by their design effect, or by `least` if that is greater.
+
+    It comes from short Ridge fits, so that every prior sees the same rows. With groups it is Kish's (1965), since their
+    intercepts answer for what the rows of a group share.
+    """
+    if data.weights.are_calibrated:
+        return data
+    rows, effect = data.rows, 1.0
+    if data.encoding.group or data.encoding.ordered:
+        each = rows.weights / rows.trials
+        effect = float(np.average(each**2, weights=rows.trials))
+    else:
+        for _ in range(MOST_PILOTS):
+            sample = Dataset(rows.reweighted(1 / effect), data.encoding, data.target, {}, data.account, data.precisions)
+            pilot = _pilot(replace(sample, classes=data.classes), likelihood, intercept)
+            if pilot.model.likelihood.unit(pilot.point.parameters) == 0:
+                break
+            last, effect = effect, max(effect * design_effect(sample, pilot), least)
+            if abs(effect / last - 1) < SETTLED:
+                break
+    data = data.reweighted(1 / effect)
+    return replace(data, weights=data.weights._replace(are_calibrated=True))
+
+
+def _pilot(data: Dataset, likelihood: Likelihood, intercept: bool) -> Estimate:
+    if likelihood.width_parameter:  # the design effect is measured against the noise that there is
+        likelihood = replace(likelihood, **{likelihood.width_parameter: None})
+    model = model_of(data, Layout(np.ones(len(data.encoding.terms), dtype=bool), True, intercept), likelihood)
+    return estimate(model, Settings(NormalPrior(), model.likelihood, None, None, PILOT), list, silent)
 
 
 def design_effect(data: Dataset, found: Estimate) -> float:

@@ -66,7 +66,7 @@ def to_bytes(fit: Result) -> bytes:
     content = io.BytesIO()
     # Not through xarray, which looks for a lock on the cluster whenever a Dask client is open.
     with h5netcdf.File(content, "w") as file:
-        file.attrs["priorlens"] = json.dumps(_plain(record), allow_nan=False)
+        file.attrs["priorlens"] = json.dumps(_json_ready(record), allow_nan=False)
         group = file.create_group("posterior")
         group.dimensions = dict(zip(DIMENSIONS, posterior.coef.shape, strict=True))
         for name, size in zip(DIMENSIONS[:2], posterior.scale.shape, strict=True):
@@ -212,7 +212,7 @@ def _upgraded(record: dict[str, Any]) -> dict[str, Any]:
             column |= {"shares": [1 / len(levels) for _ in levels], "baseline": levels[0] if len(levels) == 2 else None}
         record["check"] = record["check"] and {**record["check"], "ill_conditioned": []}
     if record["format_version"] <= 2:
-        # These did not record what their rows covered, and their gaps among labels are levels like any other.
+        # These did not record what their rows covered, and their missing labels are levels like any other.
         terms, has_log_link = len(record["term_sd"]), LIKELIHOODS[record["settings"]["likelihood"]["name"]].log_link
         ceiling = math.log(LARGEST_VALUE) if has_log_link else "inf"
         record["training_range"] = [["-inf"] * terms, ["inf"] * terms, "inf", ["-inf", ceiling]]
@@ -232,21 +232,21 @@ def _prior(name: str, anchor: float | None = None, weight_unit: float = 1.0, **o
     return prior if anchor is None else prior.learned().anchored(anchor)
 
 
-def _plain(value: Any) -> Any:
+def _json_ready(value: Any) -> Any:
     """As JSON can hold it: NaN is null, and an infinity is the text "inf" or "-inf"."""
     if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
+        return {key: _json_ready(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
+        return [_json_ready(item) for item in value]
     if isinstance(value, float) and not math.isfinite(value):
         return None if math.isnan(value) else str(value)
     return value
 
 
 def _with_floats[T: (Point, Origin, Verification)](kind: type[T], values: dict[str, Any]) -> T:
-    """Undoes `_plain` for the fields that are floats."""
+    """Undoes `_json_ready` for the fields that are floats."""
     floats = [field.name for field in fields(kind) if field.type is float]
     read: dict[str, Any] = {name: math.nan if values[name] is None else float(values[name]) for name in floats}
     return kind(**values | read)

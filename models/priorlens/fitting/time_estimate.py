@@ -14,7 +14,7 @@ from priorlens.samplers.split_hmc_variants import Variant
 
 # Multiplications a second, within a matrix product, on one core of an ordinary machine.
 PACE = 2.5e10
-# Of a study: its sampling over that of its plain fits, and the decompositions that its folds need.
+# Of a study: its sampling over that of its Ridge and Lasso fits, and the decompositions that its folds need.
 STUDY_SAMPLING, STUDY_DECOMPOSITIONS = 4, 45
 
 

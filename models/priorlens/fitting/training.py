@@ -8,35 +8,21 @@ import numpy as np
 
 from priorlens.data.dataset import Dataset
 from priorlens.data.rows import Rows
-from priorlens.distributions.dependence_ar1 import AR1
-from priorlens.distributions.dependence_groups import Groups
-from priorlens.distributions.likelihood import Likelihood
-from priorlens.distributions.likelihood_glm import GLMLikelihood
-from priorlens.distributions.prior_normal import NormalPrior
-from priorlens.distributions.registry import dependence_of, likelihood_for
 from priorlens.distributions.scale_prior import ScalePrior
 from priorlens.errors import InputError
 from priorlens.fitting.credible_sets import credible_sets
 from priorlens.fitting.cross_validation import Split, fold_splits
-from priorlens.fitting.estimation import Estimate, estimate
+from priorlens.fitting.estimation import estimate, model_of
 from priorlens.fitting.extrapolation import training_range
-from priorlens.fitting.gaussian import Gaussian
-from priorlens.fitting.glm import GLM
 from priorlens.fitting.model import Model
 from priorlens.fitting.result import Result
-from priorlens.fitting.sandwich import adjusted_draws, design_effect
+from priorlens.fitting.sandwich import adjusted_draws, calibrated
 from priorlens.fitting.settings import Settings
-from priorlens.fitting.streamed import Streamed
-from priorlens.limits import LARGEST_OFFSET, MAX_STORED_DRAWS
+from priorlens.limits import MAX_STORED_DRAWS
 from priorlens.numerics.arrays import Mask, Vector, is_monotone
 from priorlens.numerics.design import Design, Layout
 from priorlens.numerics.threads import Progress, serial_blas, silent
-from priorlens.samplers.posterior import Sampling
 from priorlens.wording import quoted
-
-PILOT = Sampling(draws=100, chains=2, max_thin=1)
-# Pilot fits end once one changes the design effect by less than this share.
-MOST_PILOTS, SETTLED = 5, 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,71 +67,6 @@ class Trained(Result):
         if all(np.array_equal(getattr(self.training.data, name), value) for name, value in splitting.items()):
             return self  # with the refits that it has
         return replace(self, training=replace(self.training, data=replace(self.training.data, **splitting)))
-
-
-def model_of(data: Dataset, layout: Layout, asked: Likelihood) -> Model:
-    """The one place that decides whether the rows reduce to a factor."""
-    likelihood = likelihood_for(asked, data.classes)
-    rows = data.rows
-    kind = dependence_of(data.encoding)
-    if kind is Groups and likelihood.width_parameter and _largest_group(data) <= 1:
-        raise InputError("Every group has one row, so the groups' intercepts cannot be told from the noise.")
-    if kind is AR1 and np.any(rows.weights != 1):
-        raise InputError(
-            "ordered takes no weights, since a count of rows has no place in time. Precisions it does take."
-        )
-    if likelihood.ratio and np.ptp(rows.offset) > LARGEST_OFFSET:
-        raise InputError(
-            f"The offset runs from {rows.offset.min():g} to {rows.offset.max():g}, but it is added on the log scale. "
-            'Give the logarithm of the exposure: in the command, --offset "log(COLUMN)".'
-        )
-    if not isinstance(likelihood, GLMLikelihood):
-        return Gaussian(
-            likelihood=likelihood, layout=layout, factor=data.factor, dependent=kind(rows) if kind else None
-        )
-    if kind is AR1:
-        raise InputError(
-            f"ordered is for the normal and log-normal likelihoods only, and this fit is {likelihood.name}."
-        )
-    if not data.in_memory:
-        return Streamed.of(data, likelihood, layout)
-    return GLM(likelihood=likelihood, layout=layout, rows=rows, terms=data.encoding.terms, grouped=kind is Groups)
-
-
-def _largest_group(data: Dataset) -> float:
-    return float(np.bincount(data.rows.group, data.rows.weights if data.weights.are_counts else None).max())
-
-
-def calibrated(data: Dataset, likelihood: Likelihood, intercept: bool, least: float = 1.0) -> Dataset:
-    """With weights that are not counts divided by their design effect, or by `least` if that is greater.
-
-    It comes from short Ridge fits, so that every prior sees the same rows. With groups it is Kish's (1965), since their
-    intercepts answer for what the rows of a group share.
-    """
-    if data.weights.are_calibrated:
-        return data
-    rows, effect = data.rows, 1.0
-    if data.encoding.group or data.encoding.ordered:
-        each = rows.weights / rows.trials
-        effect = float(np.average(each**2, weights=rows.trials))
-    else:
-        for _ in range(MOST_PILOTS):
-            sample = Dataset(rows.reweighted(1 / effect), data.encoding, data.target, {}, data.account, data.precisions)
-            pilot = _pilot(replace(sample, classes=data.classes), likelihood, intercept)
-            if pilot.model.likelihood.unit(pilot.point.parameters) == 0:
-                break
-            last, effect = effect, max(effect * design_effect(sample, pilot), least)
-            if abs(effect / last - 1) < SETTLED:
-                break
-    data = data.reweighted(1 / effect)
-    return replace(data, weights=data.weights._replace(are_calibrated=True))
-
-
-def _pilot(data: Dataset, likelihood: Likelihood, intercept: bool) -> Estimate:
-    if likelihood.width_parameter:  # the design effect is measured against the noise that there is
-        likelihood = replace(likelihood, **{likelihood.width_parameter: None})
-    model = model_of(data, Layout(np.ones(len(data.encoding.terms), dtype=bool), True, intercept), likelihood)
-    return estimate(model, Settings(NormalPrior(), model.likelihood, None, None, PILOT), list, silent)
 
 
 def fit_dataset(data: Dataset, layout: Layout, settings: Settings, progress: Progress = silent) -> Trained:

@@ -23,7 +23,7 @@ SAMPLERS = {
     "gibbs": "Gibbs",
     "split-hmc": "split Hamiltonian Monte Carlo",
     "subsets": "collapsed moves among subsets",
-    "importance": "a quadratic stand-in, corrected by importance resampling",
+    "importance": "a quadratic approximation, corrected by importance resampling",
     "nuts": "NUTS",
     "none": "none needed",
 }

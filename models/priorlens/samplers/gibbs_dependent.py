@@ -36,7 +36,7 @@ class Summary(NamedTuple):
 class Step(Protocol):
     """A sampler of independent rows, with the state of one chain: a NamedTuple whose methods numba can compile.
 
-    `a` has a whitened column in each row. `one` has room for one draw, and holds the present sigma and tau.
+    `a` has a whitened column in each row. `one` is a trace of one draw, and holds the present sigma and tau.
     """
 
     def advance(self, rng: np.random.Generator, a: Matrix, b: Vector, one: Trace) -> None:
