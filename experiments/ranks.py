@@ -22,9 +22,11 @@ def draw_coefficients(rng: np.random.Generator, prior: str, width: float, size: 
         return np.asarray(width / np.sqrt(max(count, 1)) * rng.normal(size=size) * (rng.permutation(size) < count))
     if prior == "lasso":
         return rng.laplace(0, width, size)
-    return np.asarray(
-        width * rng.normal(size=size) * (np.abs(rng.standard_cauchy(size)) if prior == "horseshoe" else 1)
-    )
+    if prior == "horseshoe":
+        return np.asarray(width * rng.normal(size=size) * np.abs(rng.standard_cauchy(size)))
+    if prior == "ridge":
+        return np.asarray(width * rng.normal(size=size))
+    raise ValueError(f"No draws are written for {prior}.")
 
 
 def ranks(prior: str, shape: str, count: int) -> pd.DataFrame:

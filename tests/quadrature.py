@@ -20,6 +20,7 @@ def log_prior(prior, width, learned):
         return -(POINTS**2) / (2 * width**2) - np.log(np.sqrt(2 * np.pi) * width)
     if prior == "lasso":
         return -np.abs(POINTS) / width - np.log(2 * width)
+    assert prior == "elastic-net", f"no density is written for {prior}"
     log_w = np.linspace(-25, 12, 800)
     unit = width if learned else 1.0
     energy = [(L1_RATIO * np.abs(w) + (1 - L1_RATIO) * w**2 / (2 * unit)) / width for w in (POINTS, np.exp(log_w))]

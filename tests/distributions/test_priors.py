@@ -8,7 +8,8 @@ from sklearn.linear_model import ElasticNet
 
 import priorlens
 from priorlens import InputError
-from priorlens.distributions.registry import prior_named
+from priorlens.distributions.registry import LIKELIHOODS, PRIORS, prior_named
+from priorlens.options import options_of
 from support import point_fit, simulate
 
 
@@ -93,3 +94,13 @@ def test_the_horseshoe_passes_an_effect_between_twins_on_wide_data():
 def test_bad_options_are_refused(prior, options, message):
     with pytest.raises(InputError, match=message):
         priorlens.fit(*simulate(20, 3), prior, **options)
+
+
+@pytest.mark.parametrize("name", sorted({kind.name for kind in PRIORS.values()}))
+def test_every_prior_keeps_the_rules_that_the_rest_relies_on(name, run):
+    prior = prior_named(name)
+    assert prior.has_mode or prior.no_mode
+    assert not options_of(type(prior)) & {option for kind in LIKELIHOODS.values() for option in options_of(kind)}
+    assert name in run("fit", "--help")[1] and f'"{name}"' in priorlens.fit.__doc__
+    if prior.heavy_tailed:
+        assert prior.mixture.is_scale_family() and prior.mixture.variance(3.7, 0.2) == 3.7

@@ -4,7 +4,7 @@ import pytest
 import statsmodels.formula.api as smf
 
 import priorlens
-from priorlens.findings.analysis import study
+from priorlens.findings.analysis import analyse
 from priorlens.findings.sentences import findings
 
 
@@ -22,7 +22,7 @@ def test_contrasts_are_the_classical_deviations_where_single_levels_say_nothing(
     np.testing.assert_allclose(fit.contrasts()[["lower", "upper"]], classical.conf_int(0.1), atol=0.005)
     np.testing.assert_array_equal(fit.contrasts()["rows"], counts)
     assert fit.summary()["lower"]["g[c]"] < 0
-    assert "higher with x and g[c], and lower with g[a]" in findings(study([fit.trained("study")]))[0].text
+    assert "higher with x and g[c], and lower with g[a]" in findings(analyse([fit.trained("study")]))[0].text
 
 
 def test_one_row_may_be_a_series(table):

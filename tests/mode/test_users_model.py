@@ -12,10 +12,10 @@ from priorlens.mode.interpreted import INTERPRETED
 from support import noisy, point_fit, simulate
 
 
-@pytest.mark.parametrize(("prior", "distribution"), [("ridge", pm.Normal), ("lasso", pm.Laplace)])
-def test_it_has_the_density_of_the_model_that_its_module_opens_with(prior, distribution):
+@pytest.mark.parametrize("prior", ["ridge", "lasso"])
+def test_it_has_the_density_of_the_model_that_its_module_opens_with(prior):
     x, y = simulate(40, 3)
-    names = {"pm": pm, "np": np, "Prior": distribution, "Z": (x - x.mean(axis=0)) / x.std(axis=0), "y": y, "p": 3}
+    names = {"pm": pm, "np": np, "prior": prior, "Z": (x - x.mean(axis=0)) / x.std(axis=0), "y": y, "p": 3}
     exec(textwrap.dedent(pymc_model.__doc__.split("\n\n")[1]), names)
     point = {"log_sigma": 0.3, "scale_log__": -0.2, "w": np.array([1.0, -2.0, 0.5]), "centred_intercept": 4.0}
     ours = point_fit(x, y, prior).pymc_model()

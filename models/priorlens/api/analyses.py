@@ -9,10 +9,9 @@ from priorlens.api.fit_class import Fit
 from priorlens.api.progress import progress_display
 from priorlens.complexity import coding
 from priorlens.errors import InputError
-from priorlens.evaluation import comparison as ranking
-from priorlens.evaluation import evidence as of_fits
+from priorlens.evaluation import comparison, model_checks, projection
+from priorlens.evaluation import evidence as marginal_likelihood
 from priorlens.evaluation import held_out as scoring
-from priorlens.evaluation import model_checks, projection
 from priorlens.numerics.arrays import Vector
 from priorlens.numerics.threads import Progress
 
@@ -42,7 +41,7 @@ def held_out(fit: Fit, level: float = 0.9, progress: Progress | None = None) -> 
 
 def compare(
     fits: Mapping[str, Fit], *, bayes_factors: bool = True, progress: Progress | None = None
-) -> ranking.Comparison:
+) -> comparison.Comparison:
     """Rank fits of the same data by their expected log predictive density (elpd).
 
     That comes from PSIS-LOO (Vehtari, Gelman and Gabry 2017) if every Pareto k is small enough, and otherwise from
@@ -66,7 +65,7 @@ def compare(
         raise InputError('compare needs two or more fits by name, such as {"ridge": a, "lasso": b}.')
     trained = {name: fit.trained("compare") for name, fit in fits.items()}
     with progress_display() as job:
-        return ranking.compare(trained, bayes_factors=bayes_factors, progress=progress or job("Comparison"))
+        return comparison.compare(trained, bayes_factors=bayes_factors, progress=progress or job("Comparison"))
 
 
 def project(fit: Fit, level: float = 0.9) -> projection.Projection:
@@ -107,7 +106,7 @@ def check_model(fit: Fit) -> model_checks.ModelCheck:
     return model_checks.check_model(fit.trained("check_model"))
 
 
-def evidence(fit: Fit) -> of_fits.Evidence:
+def evidence(fit: Fit) -> marginal_likelihood.Evidence:
     """Compute the log marginal likelihood of this fit's model, with whatever it learned integrated out.
 
     It is exact for the Normal prior, and path-sampled for the others.
@@ -123,7 +122,7 @@ def evidence(fit: Fit) -> of_fits.Evidence:
         >>> priorlens.evidence(priorlens.fit(X, y, "ridge")).occam < 0
         True
     """
-    return of_fits.evidence(fit.trained("The evidence"))
+    return marginal_likelihood.evidence(fit.trained("The evidence"))
 
 
 def evidence_curve(fit: Fit, scales: Sequence[float] | Vector | None = None) -> pd.DataFrame:
@@ -142,7 +141,7 @@ def evidence_curve(fit: Fit, scales: Sequence[float] | Vector | None = None) -> 
         >>> print(curve["log_evidence"].idxmax())
         0.2
     """
-    return of_fits.evidence_curve(fit.trained("The evidence"), scales)
+    return marginal_likelihood.evidence_curve(fit.trained("The evidence"), scales)
 
 
 def description_length(

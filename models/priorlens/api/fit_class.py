@@ -206,12 +206,12 @@ class Fit(Result):
             >>> fit.report().name
             'report.html'
         """
-        from priorlens.findings.analysis import study
+        from priorlens.findings.analysis import analyse
         from priorlens.report.page import report_page
 
         trained = self.trained("A report")
         with progress_display(study_seconds(trained.training.data, [self.settings])) as job:
-            analysis = study([trained], job=job)
+            analysis = analyse([trained], job=job)
         return write_file(path, report_page(analysis).encode())
 
     def save(self, path: str | Path) -> Path:

@@ -14,8 +14,8 @@ from priorlens.data.rules import Rules, Weighting
 from priorlens.data.target import TargetRule
 from priorlens.distributions.registry import is_open, requested
 from priorlens.evaluation.held_out import HeldOut
-from priorlens.findings import analysis as workflow
 from priorlens.findings import records
+from priorlens.findings.analysis import analyse, find_and_conclude
 from priorlens.findings.search import Brief
 from priorlens.fitting.settings import Alpha, checked_sampling, settings_for_each
 from priorlens.fitting.time_estimate import study_seconds
@@ -50,9 +50,7 @@ class Study:
         :meta private:
         """
         with progress_display() as job:
-            return workflow.study(
-                [fit.trained("study") for fit in self.fits.values()], self._level, job, self._conclusion
-            )
+            return analyse([fit.trained("study") for fit in self.fits.values()], self._level, job, self._conclusion)
 
     @property
     def effects(self) -> dict[str, str]:
@@ -165,7 +163,7 @@ def study(
     )
     with progress_display(study_seconds(data, each)) as job:
         fits = [fit_dataset(data, layout, settings, job(settings.prior.label)) for settings in each]
-        conclusion = workflow.search(fits, brief, level, job("Best model"))
+        conclusion = find_and_conclude(fits, brief, level, job("Best model"))
     failed = [
         f"Sampling did not converge for {fit.prior}: {fit.posterior.problems}." for fit in fits if not fit.converged
     ]

@@ -9,7 +9,7 @@ from priorlens.cli.inputs import read_for_fits, settings_for_each_prior
 from priorlens.cli.output_folder import other_fits
 from priorlens.cli.precompile import precompile, preload_figures
 from priorlens.cli.terminal import say, show
-from priorlens.findings.analysis import begin_check, search, study
+from priorlens.findings.analysis import analyse, begin_check, find_and_conclude
 from priorlens.findings.records import Analysis
 from priorlens.fitting.settings import checked_sampling
 from priorlens.fitting.storage import to_bytes
@@ -40,7 +40,7 @@ def run(arguments: FitArguments, executor: Executor) -> int:
         compiling.result()
         checks = [begin_check(fit, executor) for fit in fits]
         executor.submit(preload_figures)
-        analysis = study(fits, level, job, search(fits, brief, level, job("Best model")), checks)
+        analysis = analyse(fits, level, job, find_and_conclude(fits, brief, level, job("Best model")), checks)
         fits = analysis.fits
         job("Report")("drawing and writing", 0.0)
         page, summary = report_page(analysis, source, executor), summary_json(analysis, source)

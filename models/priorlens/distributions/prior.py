@@ -18,14 +18,14 @@ class Prior(ABC):
     """A density for each coefficient on the fitted scale, given its width: tau, times sigma if there is one.
 
     `name` is what users call it, `family` the distribution, and `statement` the density as reports print it,
-    with {width}, {sigma} and {loss} left for the likelihood to name.
+    with {width}, {sigma} and {loss} left for the likelihood to name. Unless it is a `PenalisedPrior`, `no_mode` says
+    why it has no MAP estimate.
     """
 
     name: ClassVar[str]
     family: ClassVar[str]
     colour: ClassVar[str]
     statement: ClassVar[str]
-    heavy_tailed: ClassVar[bool] = False
     # Whether its draws have exact zeros.
     sparse: ClassVar[bool] = False
     no_mode: ClassVar[str] = ""
@@ -46,6 +46,10 @@ class Prior(ABC):
     def mixture(self) -> Mixture | None:
         """The prior as a scale mixture of Normals, or None if it is Normal itself or `sparse`."""
         return None
+
+    @property
+    def heavy_tailed(self) -> bool:
+        return self.mixture is not None and self.mixture.is_heavy_tailed()
 
     def learned(self) -> "Prior":
         """The form that this prior takes when tau is learned, in which the units of y cannot matter."""

@@ -85,7 +85,6 @@ class Horseshoe(Prior):
 
     name = "horseshoe"
     family = "horseshoe"
-    heavy_tailed = True
     no_mode = "its density is infinite at zero, so it has no finite mode"
     colour = "#CC79A7"
     statement = "Normal(0, {width}·lambda[j]), with lambda[j] ~ HalfCauchy(1)"

@@ -41,7 +41,10 @@ class Mixture(Protocol):
         """Whether w/width has the same distribution at every width. It must, if tau is to be learned."""
 
     def is_heavy_tailed(self) -> bool:
-        """Whether terms switch between shrunk and free."""
+        """Whether terms switch between shrunk and free, so that the wide kernel offers them jumps.
+
+        If so, it must be a scale family, and the local variable must be the variance itself.
+        """
 
     def draw_heavy_tail(self, rng: np.random.Generator) -> float:
         """If they do, a local variable from the prior."""

@@ -12,13 +12,13 @@ class Learned:
     switches off every other term. The density is multiplied by (tau/√(tau² + cauchy²))^outsized, which cancels that.
 
     Where the likelihood can rise for ever, as it does for separable classes, a half-Cauchy leaves the posterior
-    improper. The density is then also multiplied by (1 + (tau/`reach`)²)^(-`fall`/2).
+    improper. The density is then also multiplied by (1 + (tau/`tail_scale`)²)^(-`tail_power`/2).
     """
 
     cauchy: float
     outsized: int = 0
-    reach: float = math.inf
-    fall: int = 0
+    tail_scale: float = math.inf
+    tail_power: int = 0
 
 
 @dataclass(frozen=True)

@@ -57,13 +57,13 @@ def conclude(leader: Trained, choice: Choice | None, level: float, progress: Pro
     return Conclusion(leader, choice, scored, check, effects, skipped)
 
 
-def search(fits: Sequence[Trained], brief: Brief, level: float, progress: Progress = silent) -> Conclusion:
+def find_and_conclude(fits: Sequence[Trained], brief: Brief, level: float, progress: Progress = silent) -> Conclusion:
     choice = find_best(fits, brief, progress)
     best = with_check(choice.best, verify(choice.best)) if choice.best.has_mode else choice.best
     return conclude(best, choice, level, progress)
 
 
-def study(
+def analyse(
     fits: Sequence[Trained],
     level: float = 0.9,
     job: Callable[[str], Progress] = lambda _: silent,

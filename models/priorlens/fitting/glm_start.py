@@ -44,7 +44,7 @@ def _mackay_updates(rows: Standardised, loss: GLMLoss, scale_prior: ScalePrior, 
     likelihood, tau, free = loss.likelihood, scale_prior.tau, rows.free_size
     observed, count = Observed.of(loss.rows), float(loss.rows.weights.sum())
     scale = tau.scale if isinstance(tau, Fixed) else scale
-    cauchy, reach = (tau.cauchy, tau.reach) if isinstance(tau, Learned) else (scale, np.inf)
+    cauchy, tail_scale = (tau.cauchy, tau.tail_scale) if isinstance(tau, Learned) else (scale, np.inf)
     eta = rows.eta(theta)
     dof_used, ratio, last_unit = float(free), 0.5, np.inf
     for number in range(MOST_ROUNDS):
@@ -58,7 +58,7 @@ def _mackay_updates(rows: Standardised, loss: GLMLoss, scale_prior: ScalePrior, 
         curvature = loss.derivatives(eta)[1]
         dof_used = gamma = _effective_number(curvature @ rows.z**2, scale)
         if not isinstance(tau, Fixed):
-            scale = min(float(np.sqrt((theta[free:] @ theta[free:] / unit**2 + cauchy**2) / (gamma + 1))), reach)
+            scale = min(float(np.sqrt((theta[free:] @ theta[free:] / unit**2 + cauchy**2) / (gamma + 1))), tail_scale)
         if loss.groups is not None:
             gamma = _effective_number(np.bincount(loss.groups.pooling.codes, curvature), ratio)
             ratio = float(np.sqrt((u @ u / unit**2 + 0.25) / (gamma + 1)))

@@ -11,7 +11,7 @@ from priorlens.fitting.settings import Settings
 from priorlens.numerics.design import Design
 
 # The sd of eta beyond which a learned or heavy-tailed prior falls away, so that separable classes have a posterior.
-REACH = 20.0
+LARGEST_ETA_SD = 20.0
 
 
 def learned_on(design: Design, prior: Prior) -> Learned:
@@ -76,6 +76,6 @@ def _without_sigma(design: Design, settings: Settings, alpha: float | None) -> S
     if isinstance(tau, Learned):
         # Each free coefficient has a range that grows with tau. This leaves tau a finite variance even so.
         free = design.layout.intercept + len(design.free_target)
-        tau = replace(tau, reach=REACH * settings.prior.unit_width(design), fall=free + 3)
-    damping = 1 / (design.factor.weight * REACH**2) if settings.prior.heavy_tailed else 0.0
+        tau = replace(tau, tail_scale=LARGEST_ETA_SD * settings.prior.unit_width(design), tail_power=free + 3)
+    damping = 1 / (design.factor.weight * LARGEST_ETA_SD**2) if settings.prior.heavy_tailed else 0.0
     return ScalePrior(tau, 1.0, damping)

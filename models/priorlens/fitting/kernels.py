@@ -35,7 +35,7 @@ from priorlens.samplers.split_hmc_kernel import SplitHMC
 from priorlens.solvers.minimisers import minimisers
 
 
-class Choice(NamedTuple):
+class ChosenSampler(NamedTuple):
     """A sampler, and the way from its draws to the user's units. That may overwrite them."""
 
     sampler: Sampler
@@ -44,7 +44,7 @@ class Choice(NamedTuple):
 
 def choose_sampler(
     model: Model, settings: Settings, scale_prior: ScalePrior, rngs: list[np.random.Generator], rng: np.random.Generator
-) -> Choice:
+) -> ChosenSampler:
     """Each chain has one of `rngs`. `rng` draws any unpenalised terms that the sampler integrates out."""
     prior, cores = settings.prior, settings.sampling.cores
     is_flat = scale_prior.tau == FLAT
@@ -57,7 +57,7 @@ def choose_sampler(
         case _ if settings.sampling.sampler == "nuts":
             return _nuts(model, settings, scale_prior, rngs, rng)
         case Streamed():
-            return Choice(_importance_resampler(model, settings, scale_prior, rngs, rng), Draws.as_coefficients)
+            return ChosenSampler(_importance_resampler(model, settings, scale_prior, rngs, rng), Draws.as_coefficients)
         case GLM() if prior.sparse:
             start = model.start(scale_prior)
             sampler = LogisticSpikeSlab(model.fitted, model.design.problem, scale_prior, start, rngs, cores)
@@ -66,7 +66,7 @@ def choose_sampler(
         case Gaussian(dependent=Dependence() as dependence):
             rows = standardised(dependence.rows, model.design)
             sampler = DependentGibbs(rows, dependence, model.design.problem, prior, scale_prior, rngs, cores)
-            return Choice(sampler, lambda draws: rows.to_user(draws.flat_theta))
+            return ChosenSampler(sampler, lambda draws: rows.to_user(draws.flat_theta))
         case Gaussian() if prior.sparse:
             sampler = SpikeSlabGibbs(model.whitened.problem, scale_prior, rngs, cores)
         case Gaussian() if prior.mixture is None or is_flat:
@@ -75,9 +75,9 @@ def choose_sampler(
             kernel = CoordinateGibbs if suits_coordinates(model.whitened.problem, prior.mixture) else BlockGibbs
             sampler = kernel(model.whitened.problem, scale_prior, prior.mixture, rngs, cores)
     if isinstance(model, GLM):
-        return Choice(sampler, lambda draws: model.fitted.to_user(draws.flat_theta))
+        return ChosenSampler(sampler, lambda draws: model.fitted.to_user(draws.flat_theta))
     assert isinstance(model, Gaussian)
-    return Choice(sampler, partial(_with_free_terms, model.whitened, rng))
+    return ChosenSampler(sampler, partial(_with_free_terms, model.whitened, rng))
 
 
 def with_pilot_parameters[M: Model](model: M) -> M:
@@ -103,7 +103,7 @@ def _with_free_terms(design: Design, rng: np.random.Generator, draws: Draws) -> 
 
 def _nuts(
     model: Model, settings: Settings, scale_prior: ScalePrior, rngs: list[np.random.Generator], rng: np.random.Generator
-) -> Choice:
+) -> ChosenSampler:
     from priorlens.mode.pymc_model import regression_model, summarised_model
     from priorlens.samplers.nuts import Nuts, starts_in_each_mode
 
@@ -127,13 +127,13 @@ def _nuts(
     else:
         summarised = summarised_model(problem, prior, scale_prior, centred)
         sampler = Nuts(summarised, ["w"], ["sigma"], starts_in_each_mode(problem, scale_prior), rngs, cores)
-        return Choice(sampler, partial(_with_free_terms, design, rng))
+        return ChosenSampler(sampler, partial(_with_free_terms, design, rng))
     names = list(model.likelihood.parameters)
     if model.dependence is not None:
         names.append(model.dependence.parameter)
     on_rows = regression_model(rows, design, model.likelihood, prior, scale_prior, model.dependence, centred=centred)
     sampler = Nuts(on_rows, ["coef", "intercept"], names, [{}], rngs, cores)
-    return Choice(sampler, lambda draws: design.shortest(draws.as_coefficients()))
+    return ChosenSampler(sampler, lambda draws: design.shortest(draws.as_coefficients()))
 
 
 def _importance_resampler(
@@ -145,7 +145,7 @@ def _importance_resampler(
 ) -> ImportanceResampler:
     """First the approximation is moved to the middle of the posterior."""
 
-    def proposal(approx: Gaussian, streams: list[np.random.Generator]) -> Choice:
+    def proposal(approx: Gaussian, streams: list[np.random.Generator]) -> ChosenSampler:
         return choose_sampler(approx, settings, scale_prior, streams, streams[0].spawn(1)[0])
 
     def draws_of(approx: Gaussian) -> Coefficients:

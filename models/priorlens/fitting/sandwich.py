@@ -53,7 +53,7 @@ class Basis(NamedTuple):
         return np.column_stack([np.full(len(x), intercept), (x - self.centre) @ self.back.T])
 
 
-class Scores(NamedTuple):
+class ScoreSums(NamedTuple):
     """Sums over the rows of ggᵀ times s² and times 1 - h, with g a row in the `Basis`, s its score and h its leverage.
 
     `fourth` is the sum of (g·s)⁴. Here g is multiplied by the root of the row's curvature, and s is divided by it.
@@ -150,20 +150,20 @@ def _basis(found: Estimate) -> Basis:
     return Basis(centre, float(level), (gains * vt / widths).T, vt * widths / gains, freedom)
 
 
-def _scores(data: Dataset, found: Estimate, basis: Basis) -> Scores:
+def _scores(data: Dataset, found: Estimate, basis: Basis) -> ScoreSums:
     # A row of trials was sampled and weighted as one. Without those, `Rows.trials` are a row's independent copies.
     has_copies = data.encoding.trials is None
     observations = data.account.rows_used * (data.rows.trials.mean() if has_copies else 1.0)
     usual_leverage = min(basis.degrees_of_freedom / observations, 0.999)
     likelihood, parameters, at = found.model.likelihood, found.point.parameters, found.posterior.mean
 
-    def of_rows(rows: Rows) -> Scores:
+    def of_rows(rows: Rows) -> ScoreSums:
         working = working_rows(likelihood, parameters, at, rows)
         curvature, copies = working.weights * working.precisions, rows.trials if has_copies else 1.0
         g = np.sqrt(curvature)[:, None] * basis.of_rows(rows.x)
         unexplained = np.maximum(1 - np.sum(g**2, axis=1) / copies, 1e-9)
         squares = curvature / copies * (working.y - working.eta(at)) ** 2 * (1 - usual_leverage) / unexplained
         fourth = float(squares**2 / copies @ np.sum(g**4, axis=1))
-        return Scores(g.T @ (squares[:, None] * g), g.T @ (unexplained[:, None] * g), fourth)
+        return ScoreSums(g.T @ (squares[:, None] * g), g.T @ (unexplained[:, None] * g), fourth)
 
-    return Scores._make(np.sum(each, axis=0) for each in zip(*data.over_rows(of_rows), strict=True))
+    return ScoreSums._make(np.sum(each, axis=0) for each in zip(*data.over_rows(of_rows), strict=True))

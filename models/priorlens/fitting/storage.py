@@ -158,7 +158,7 @@ def _from_record(record: dict[str, Any], draws: dict[str, Any]) -> Result:
         posterior=Posterior(
             **{name: draws[name] for name in (*DRAWN, "latent", "stats")},
             parameters=aux_params,
-            measured=mixing,
+            known_diagnostics=mixing,
             **record["run"],
         ),
         term_sd=np.array(record["term_sd"], dtype=float),

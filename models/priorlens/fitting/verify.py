@@ -1,7 +1,8 @@
 """The check: is the mode that PyMC's `find_MAP` finds the penalised fit?
 
 The two answers come from separate code. PyMC is given the prior and its width (mode/pymc_model.py), and the solver is
-given alpha (solvers/ridge_lasso.py). Neither sees the other's answer.
+given alpha (solvers/ridge_lasso.py). Neither sees the other's answer. `pm.find_MAP` itself is called in
+mode/find_map.py, which first splits each Laplace variable into two positive parts so that it can rest at zero.
 """
 
 from collections.abc import Mapping

@@ -3,14 +3,18 @@
     with pm.Model() as model:
         sigma = pm.math.exp(pm.Flat("log_sigma"))
         tau = pm.HalfCauchy("scale", 1 / np.sqrt(p))
-        w = Prior("w", 0, sigma * tau, shape=p)  # Prior is pm.Normal for Ridge, and pm.Laplace for the Lasso
+        if prior == "ridge":
+            w = pm.Normal("w", 0, sigma * tau, shape=p)
+        else:  # the Lasso
+            w = pm.Laplace("w", 0, sigma * tau, shape=p)
         pm.Normal("y", pm.Flat("centred_intercept") + Z @ w, sigma, observed=y)
 
 Given sigma and tau, the negative log density is RSS/(2·sigma²) plus ‖w‖²/(2·sigma²·tau²) or ‖w‖₁/(sigma·tau). So its
 mode is Ridge at alpha = 1/tau² (Hoerl and Kennard 1970), or the Lasso at alpha = sigma/(n·tau) (Park and Casella 2008).
 
-`regression_model` is that model with any prior and likelihood in those two places. `summarised_model` is the same
-posterior under Normal noise, written on the rows' sufficient statistics.
+`regression_model` is that model with any prior and likelihood, which each write their own line of it: see `variable` in
+distributions/prior_laplace.py. `summarised_model` is the same posterior under Normal noise, written on the rows'
+sufficient statistics.
 """
 
 from collections.abc import Mapping
@@ -95,12 +99,12 @@ def _tau(scale_prior: ScalePrior, sigma: Any) -> Any:
             return pm.Deterministic("scale", pt.as_tensor(np.float64(scale)))
         case Tied(ratio):
             return pm.Deterministic("scale", sigma / ratio)
-        case Learned(cauchy, outsized, reach, fall):
+        case Learned(cauchy, outsized, tail_scale, tail_power):
             tau = pm.HalfCauchy("scale", np.float64(cauchy))
             if outsized:
                 pm.Potential("outsized_columns", -outsized / 2 * pt.log1p((cauchy / tau) ** 2))
-            if fall:
-                pm.Potential("lighter_tail", -fall / 2 * pt.log1p((tau / reach) ** 2))
+            if tail_power:
+                pm.Potential("lighter_tail", -tail_power / 2 * pt.log1p((tau / tail_scale) ** 2))
             return tau
 
 

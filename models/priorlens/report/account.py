@@ -120,8 +120,8 @@ def _tau(fit: Trained) -> str:
         text = f"~ HalfCauchy(c), with c = {number(tau.cauchy, 6)}"
         if tau.outsized:
             text += f", times (tau/√(tau² + c²))^{tau.outsized} for the columns in outsized units"
-        if tau.fall:
-            text += f", times (1 + (tau/{number(tau.reach)})²)^−{tau.fall / 2:g} for a lighter tail"
+        if tau.tail_power:
+            text += f", times (1 + (tau/{number(tau.tail_scale)})²)^−{tau.tail_power / 2:g} for a lighter tail"
         return text
     if settings.scale is not None:
         return f"= {number(settings.scale, 6)}, as given"

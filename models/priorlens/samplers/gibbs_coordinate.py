@@ -1,6 +1,8 @@
 """Gibbs for a light-tailed Normal scale mixture, one coefficient at a time. A sweep costs p·min(n, p).
 
-The conditionals are those of Park and Casella (2008).
+Given its local variance d_j (Park and Casella 2008) and the residual r without it, with P_j = ‖A_j‖² + 1/(tau²·d_j),
+
+    w_j ~ Normal(A_jᵀr/P_j, sigma²/P_j).
 
 Given w, sigma and tau hardly move when the terms can trade against the noise. So they also take non-centred
 Metropolis steps, in which w follows by the linear map that would make those steps exact if the prior were Normal.
@@ -75,7 +77,7 @@ def prepare(problem: Problem) -> Rotated:
 
 
 def noncentred_steps(rows: int, size: int) -> int:
-    """In each sweep. With very many terms, sigma is what mixes most slowly."""
+    """The number of non-centred steps in a sweep. With very many terms, sigma is what mixes most slowly."""
     return 3 if size > 2 * rows else 1
 
 
@@ -110,17 +112,17 @@ def sweep(
         _draw_coefficients(rng, data, mixture, w, sigma, scale, workspace)
         rss = _rss(data, workspace)
         # 2. tau and sigma, given w.
-        if hyperprior.scale == 0:
+        if not hyperprior.tau_is_fixed:
             at = GivenW(hyperprior, mixture, w, local, data.dof, rss, sigma, scale)
-            sigma, scale = draw_given_w(rng, at, int(hyperprior.tie > 0), 1)
-        if hyperprior.sigma + hyperprior.tie == 0:
+            sigma, scale = draw_given_w(rng, at, int(hyperprior.is_tied), 1)
+        if hyperprior.sigma_is_free:
             at = GivenW(hyperprior, mixture, w, local, data.dof, rss, sigma, scale)
-            sigma, scale = draw_given_w(rng, at, 1, -int(hyperprior.cauchy > 0))
+            sigma, scale = draw_given_w(rng, at, 1, -int(hyperprior.tau_is_learned))
         # 3. The `noncentred` steps, of sigma (kind 0) or of tau (kind 1). Each kind keeps its heading until a step is
         # rejected (Gustafson 1998), and has a slowly turning threshold of acceptance (Neal 2020).
-        if hyperprior.sigma == 0 or hyperprior.scale == 0:
+        if hyperprior.sigma_is_free or not hyperprior.tau_is_fixed:
             for turn in range(step * noncentred, (step + 1) * noncentred):
-                kind = int(hyperprior.cauchy > 0 and (hyperprior.sigma > 0 or turn % OF_SIGMA > 0))
+                kind = int(hyperprior.tau_is_learned and (not hyperprior.sigma_is_free or turn % OF_SIGMA > 0))
                 at = GivenW(hyperprior, mixture, w, local, data.dof, rss, sigma, scale)
                 new_sigma, new_scale, log_ratio = _propose(rng, data, at, kind == 1, headings[kind], workspace)
                 thresholds[kind] = (thresholds[kind] + 1.05) % 2 - 1
@@ -246,14 +248,14 @@ def _propose(
     forth = heading * (1 + JITTER * rng.standard_normal())
     factor = math.exp(STRIDE * forth * (reach if of_scale else 1 / math.sqrt(dof)))
     new_sigma = sigma if of_scale else sigma * factor
-    new_scale = scale * factor if of_scale or hyperprior.tie > 0 else scale
+    new_scale = scale * factor if of_scale or hyperprior.is_tied else scale
     new_ratio = spread(mixture, new_sigma * new_scale) / new_sigma
     new_least, new_reach = _as_ridge(data, new_ratio, workspace.shares[1])
     log_ratio = 0.0
     if of_scale:
         back = forth * reach / new_reach
         log_ratio = math.log(reach / new_reach) + ((forth - heading) ** 2 - (back - heading) ** 2) / (2 * JITTER**2)
-        if hyperprior.sigma == 0:
+        if hyperprior.sigma_is_free:
             new_sigma *= math.sqrt(new_least / least)
     stretch = new_ratio * new_sigma / sd
     new_rss = _noncentred_map(data, w, stretch, sd / sigma, new_ratio, workspace)

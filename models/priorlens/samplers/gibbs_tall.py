@@ -1,12 +1,17 @@
 """Block Gibbs for a Normal scale mixture with more rows than terms: the Bayesian Lasso of Park and Casella (2008).
 
-Given local variances D, the prior is w ~ Normal(0, sigma²·tau²·D). With P = AᵀA + D⁻¹/tau², the conditionals are
+Given local variances D, the prior is w ~ Normal(0, sigma²·tau²·D); the paper's lambda is 1/tau. With P = AᵀA + D⁻¹/tau²
+and dof the rows less the unpenalised terms, the conditionals are
 
     w ~ Normal(P⁻¹Aᵀb, sigma²·P⁻¹),    sigma² ~ InverseGamma(dof/2, (least penalised RSS)/2),
 
-and the prior's own for each local variance: under the Laplace prior, its reciprocal is inverse Gaussian. Unlike in that
-paper, sigma is drawn with w integrated out (Rajaratnam, Sparks, Khare and Zhang 2019). A sweep costs p³/3, for the
-Cholesky factor of P.
+and the prior's own for each local variance: under the Laplace prior, its reciprocal is inverse Gaussian. A sweep costs
+p³/3, for the Cholesky factor of P. It departs from the paper in four ways:
+
+- sigma is drawn with w integrated out (Rajaratnam, Sparks, Khare and Zhang 2019);
+- w is over-relaxed;
+- tau is half-Cauchy, where lambda² was Gamma, and takes two interwoven slice steps;
+- tau may jump between the modes of its posterior.
 """
 
 import math
@@ -127,15 +132,15 @@ def _sweep(
             w[j] = mean[j] + sigma * (spare[j] - relaxation * (w[j] - mean[j]) / old_sigma)
         has_w = True
         rss, cross, square = _fit(data, w)
-        if not is_scale_family(mixture) and hyperprior.sigma + hyperprior.tie == 0:
+        if not is_scale_family(mixture) and hyperprior.sigma_is_free:
             # This prior changes shape with sigma, so step 3 has no closed form, and sigma is drawn given w.
             sigma, scale = draw_given_w(rng, GivenW(hyperprior, mixture, w, local, data.dof, rss, sigma, scale), 1, 0)
 
         # 5. tau twice (Yu and Meng 2011): given w, which mixes well when the data are strong; and given w/tau, which
         # mixes well when they are weak.
-        if hyperprior.scale == 0:
+        if not hyperprior.tau_is_fixed:
             at = GivenW(hyperprior, mixture, w, local, data.dof, rss, sigma, scale)
-            sigma, scale = draw_given_w(rng, at, int(hyperprior.tie > 0), 1)
+            sigma, scale = draw_given_w(rng, at, int(hyperprior.is_tied), 1)
             at = GivenW(hyperprior, mixture, w, local, data.dof, rss, sigma, scale)
             scale = math.exp(slice_step(rng, _scale_given_shape, math.log(scale), 1.0, (at, cross, square, spare)))
             sigma = _sigma_at(hyperprior, sigma, scale)
@@ -160,7 +165,7 @@ def _condition(
     lower: Matrix,
     w: Vector,
 ) -> float:
-    """Write the prior precisions P, the factor of AᵀA + P, and w's conditional mean. Gives the least penalised RSS."""
+    """Write the prior's precisions, the factor of P, and w's conditional mean. Gives the least penalised RSS."""
     for j in range(len(w)):
         precision[j] = 1 / (scale * scale * variance(mixture, local[j], sigma * scale))
     factor_precision(data.a, data.gram, precision, lower)
@@ -211,7 +216,7 @@ def _fit(data: Tall, w: Vector) -> tuple[float, float, float]:
 
 @lean
 def _sigma_at(hyperprior: Hyperprior, sigma: float, scale: float) -> float:
-    return hyperprior.tie * scale if hyperprior.tie > 0 else sigma
+    return hyperprior.tie * scale if hyperprior.is_tied else sigma
 
 
 @lean

@@ -1,6 +1,10 @@
 """Collapsed Gibbs for a Normal scale mixture, with more terms than rows (Bhattacharya and others 2016).
 
-A sweep costs n²p.
+With local variances Λ and M = I + tau²·AΛAᵀ, which is only n × n, w has its conditional distribution if
+
+    u ~ Normal(0, sigma²·tau²·Λ),    z ~ Normal(0, I),    w = u + tau²·ΛAᵀM⁻¹(b - Au - sigma·z).
+
+The same M gives b ~ Normal(0, sigma²·M), from which tau and sigma are drawn with w integrated out. A sweep costs n²p.
 """
 
 import math
@@ -78,7 +82,7 @@ def sweep(
         at = _reduced(data, variances, gram)
         # 2. tau and sigma, with w integrated out.
         if is_scale_family(mixture):
-            if hyperprior.scale == 0:
+            if not hyperprior.tau_is_fixed:
                 given = (hyperprior, at.spectrum)
                 new_scale, log_ratio = propose(
                     rng, peaks, scale
@@ -137,7 +141,7 @@ def _move_width(
     if rng.random() < peaks.chance / 2:
         distant, log_ratio = propose(rng, peaks, scale)
         factor = distant / scale
-    new_sigma, new_scale = sigma * factor, scale if hyperprior.scale > 0 else scale * factor
+    new_sigma, new_scale = sigma * factor, scale if hyperprior.tau_is_fixed else scale * factor
     variances, gram = prior_gram(data.columns, data.norms, mixture, local, new_sigma * new_scale, new_scale**2)
     proposed = _reduced(data, variances, gram)
     log_ratio += log_joint(hyperprior, proposed.spectrum, new_sigma, new_scale) - log_joint(

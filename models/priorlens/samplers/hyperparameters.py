@@ -13,44 +13,53 @@ from priorlens.numerics.jit import inlined, lean
 
 
 class Hyperprior(NamedTuple):
-    """A `ScalePrior` as compiled code takes it. What does not apply is 0.
+    """A `ScalePrior` as compiled code takes it.
 
-    Tau is half-Cauchy with the scale `cauchy`, or is fixed at `scale`, or is sigma/`tie`. Sigma may be fixed at
-    `sigma`. The rest are as in `Learned`.
+    Tau is learned, with the prior that `Learned` describes; or is fixed; or else is tied, as sigma/`tie`. Sigma is
+    free, or tied, or else is fixed at `sigma`. A number that does not apply is 0.
     """
 
-    cauchy: float
-    scale: float
-    tie: float
+    tau_is_learned: bool
+    tau_is_fixed: bool
+    is_tied: bool
+    sigma_is_free: bool
     sigma: float
+    tie: float
+    cauchy: float
     outsized: float
-    reach: float
-    fall: float
+    tail_scale: float
+    tail_power: float
 
     @staticmethod
     def of(scale_prior: ScalePrior) -> "Hyperprior":
-        sigma = float(scale_prior.sigma or 0)
-        match scale_prior.tau:
-            case Learned(cauchy, outsized, reach, fall):
-                return Hyperprior(float(cauchy), 0.0, 0.0, sigma, float(outsized), float(reach), float(fall))
-            case Fixed(scale):
-                return Hyperprior(0.0, float(scale), 0.0, sigma, 0.0, 0.0, 0.0)
-            case Tied(ratio):
-                return Hyperprior(0.0, 0.0, float(ratio), sigma, 0.0, 0.0, 0.0)
+        tau = scale_prior.tau
+        learned = tau if isinstance(tau, Learned) else Learned(0.0, tail_scale=0.0)
+        return Hyperprior(
+            tau_is_learned=isinstance(tau, Learned),
+            tau_is_fixed=isinstance(tau, Fixed),
+            is_tied=isinstance(tau, Tied),
+            sigma_is_free=scale_prior.sigma_is_free,
+            sigma=float(scale_prior.sigma or 0),
+            tie=float(tau.ratio) if isinstance(tau, Tied) else 0.0,
+            cauchy=float(learned.cauchy),
+            outsized=float(learned.outsized),
+            tail_scale=float(learned.tail_scale),
+            tail_power=float(learned.tail_power),
+        )
 
 
 @lean
 def log_hyperprior(hyperprior: Hyperprior, scale: float) -> float:
     """The density of log tau. When tau is tied to sigma it is flat, as that of log sigma is."""
-    if hyperprior.cauchy == 0:
+    if not hyperprior.tau_is_learned:
         return 0.0
     density = math.log(2 / math.pi / (scale / hyperprior.cauchy + hyperprior.cauchy / scale))
     k = hyperprior.outsized
     if k > 0:
         density += math.lgamma(k / 2 + 1) - math.lgamma(k / 2 + 0.5) + math.log(math.pi) / 2
         density -= k * math.log(math.hypot(1, hyperprior.cauchy / scale))
-    if hyperprior.fall > 0:  # not normalised, since no evidence is computed with it
-        density -= hyperprior.fall * math.log(math.hypot(1, scale / hyperprior.reach))
+    if hyperprior.tail_power > 0:  # not normalised, since no evidence is computed with it
+        density -= hyperprior.tail_power * math.log(math.hypot(1, scale / hyperprior.tail_scale))
     return density
 
 
@@ -63,9 +72,20 @@ def log_likelihood(dof: float, rss: float, sigma: float) -> float:
 
 
 @lean
+def log_likelihood_ratio(dof: float, sigma: float, growth: float, rss: float, fall: float) -> float:
+    """The change in the log likelihood with w integrated out, when det(I + tau²·AΛAᵀ) is multiplied by `growth`.
+
+    The least penalised `rss` then drops by `fall`. Sigma is integrated out if it is given as 0. Where rounding has made
+    either negative the result is NaN, which fails every Metropolis test.
+    """
+    misfit = -fall / sigma**2 if sigma > 0 else dof * math.log1p(-fall / rss)
+    return -(math.log(growth) + misfit) / 2
+
+
+@lean
 def draw_sigma(rng: np.random.Generator, hyperprior: Hyperprior, scale: float, dof: float, rss: float) -> float:
     """Sigma given tau, with w integrated out, where `rss` is the least penalised RSS."""
-    if hyperprior.sigma + hyperprior.tie > 0:
+    if not hyperprior.sigma_is_free:
         return hyperprior.sigma + hyperprior.tie * scale
     return math.sqrt(rss / (2 * rng.standard_gamma(dof / 2)))
 

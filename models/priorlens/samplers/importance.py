@@ -1,4 +1,8 @@
-"""Draws from a quadratic approximation for a likelihood, and their correction by importance resampling."""
+"""Draws from a quadratic approximation of a likelihood, and their correction by importance resampling (Rubin 1988).
+
+The prior is the same in both, so a draw's weight is its true likelihood over its approximate one. The weights are
+Pareto-smoothed (Vehtari and others 2024), and refused if their tail is too heavy.
+"""
 
 import math
 from collections.abc import Callable
@@ -63,7 +67,7 @@ def parameter_grid(
 
 @dataclass
 class ImportanceResampler(Sampler):
-    """Sampling importance resampling (Rubin 1988) with Pareto-smoothed weights. Its θ is in the user's units.
+    """Its θ is in the user's units.
 
     The `proposal` samples the Gaussian model of the `working` factor, made at the auxiliary parameters `held`.
     `exact` gives the true log likelihood at each of some draws, in one pass over the rows.

@@ -15,7 +15,7 @@ from priorlens.numerics.arrays import Indices, Matrix, Vector
 from priorlens.numerics.jit import compiled, vectorised
 from priorlens.numerics.lapack import invert
 from priorlens.numerics.linalg import add_multiple, dot, largest
-from priorlens.samplers.hyperparameters import Hyperprior
+from priorlens.samplers.hyperparameters import Hyperprior, log_likelihood_ratio
 
 # A term is free if its prior variance exceeds its sampling variance. The log of that ratio is proposed from
 # an Exponential of mean REACH. Past LARGEST, taking the variance back out would cancel too many digits.
@@ -93,7 +93,8 @@ def _enter_and_leave(
         growth = 1 + change * information
         new_rss = rss - change * dot(solved, data.b) ** 2 / growth
         odds = log_local(mixture, large, 1.0) + math.log(REACH) + math.log(large * unit) / REACH
-        log_ratio = _log_likelihood_ratio(data, hyperprior, growth, rss, new_rss) + (odds if entering else -odds)
+        log_ratio = log_likelihood_ratio(data.dof, hyperprior.sigma, growth, rss, rss - new_rss)
+        log_ratio += odds if entering else -odds
         if (
             log_ratio + math.log(_chance_of_offer(square * proposal, data.norms[j]) / chance)
             > -rng.standard_exponential()
@@ -133,7 +134,8 @@ def _swap(
         if added > LARGEST or removed < 1 / LARGEST:
             continue
         new_rss = rss - change * (dot(coming, data.b) ** 2 / added - dot(leaving, data.b) ** 2 / removed)
-        if _log_likelihood_ratio(data, hyperprior, added * removed, rss, new_rss) > -rng.standard_exponential():
+        log_ratio = log_likelihood_ratio(data.dof, hyperprior.sigma, added * removed, rss, rss - new_rss)
+        if log_ratio > -rng.standard_exponential():
             _add_outer(inverse, -change / added, coming)
             _add_outer(inverse, change / removed, leaving)
             _add_outer(gram, local[j] - local[k], data.columns[k])
@@ -144,13 +146,6 @@ def _swap(
 @compiled
 def _chance_of_offer(variance: float, norm: float) -> float:
     return 1.0 if variance * norm * norm >= 1 else OFFERED
-
-
-@compiled
-def _log_likelihood_ratio(data: Wide, hyperprior: Hyperprior, growth: float, rss: float, new_rss: float) -> float:
-    """The change in the log likelihood when det M grows by this factor."""
-    misfit = (new_rss - rss) / hyperprior.sigma**2 if hyperprior.sigma > 0 else data.dof * math.log(new_rss / rss)
-    return -(math.log(growth) + misfit) / 2
 
 
 @compiled

@@ -41,7 +41,7 @@ class Sampling:
 class Posterior:
     """Draws in the user's units, by chain and draw, and how far they can be trusted.
 
-    Independent draws need no diagnosis, so theirs is not `measured` until it is asked for.
+    Independent draws need no diagnosis, so they have no `known_diagnostics` until those are asked for.
     `latent` has the groups' intercepts or the last residual, for one draw in `latent_every`.
     """
 
@@ -49,7 +49,7 @@ class Posterior:
     intercept: Array
     scale: Array
     parameters: dict[str, Array]
-    measured: Diagnostics | None
+    known_diagnostics: Diagnostics | None
     method: str
     thin: int = 1
     divergences: int = 0
@@ -60,7 +60,7 @@ class Posterior:
     @cached_property
     def diagnostics(self) -> Diagnostics:
         """A value for each term, then for the intercept, the likelihood's own `parameters` and the scale."""
-        return self.diagnosed(None, None) if self.measured is None else self.measured
+        return self.diagnosed(None, None) if self.known_diagnostics is None else self.known_diagnostics
 
     def diagnosed(self, watched: Matrix | None, cores: int | None) -> Diagnostics:
         """With eta at any `watched` rows in place of the terms. A term that is nearly always zero has NaN."""
@@ -199,7 +199,7 @@ def sample(
         del draws
         if sampler.method not in ("exact", "none"):
             progress("checking convergence", 0.0)
-            posterior = replace(posterior, measured=posterior.diagnosed(watched, sampling.cores))
+            posterior = replace(posterior, known_diagnostics=posterior.diagnosed(watched, sampling.cores))
         if not posterior.problems or thin >= max_thin or posterior.scale.size < posterior.limits[1]:
             return posterior
         thinner = thin * min(max(math.ceil(posterior.shortfall), 2), 8)

@@ -149,7 +149,7 @@ def empty_gaussian(columns: Columns) -> GaussianFactor:
 
 @lean
 def fill_gaussian(columns: Columns, precision: Vector, k: float, group_sd: float, out: GaussianFactor) -> bool:
-    """Given the prior's precisions. Says whether there is a factor."""
+    """Factor LLᵀ = k·gram + diag(`precision`), with any groups eliminated. Says whether there is a factor."""
     gram, size = columns.gram, len(precision)
     for j in range(size):
         out.centre[j] = k * columns.xty[j]
@@ -230,7 +230,7 @@ def standard_gradient(
     slope: Vector,
     out: Vector,
 ) -> None:
-    """Of the log posterior in q, from the likelihood's `slope` in eta."""
+    """Write the log posterior's gradient in q, from the likelihood's `slope` in eta."""
     size, sums = len(columns.x), gaussian.spare
     product(columns.x, slope, out[:size])
     for j in range(size):

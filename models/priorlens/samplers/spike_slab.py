@@ -27,7 +27,14 @@ from priorlens.numerics.linalg import (
     solve_lower_transposed,
 )
 from priorlens.samplers.chains import Trace, record
-from priorlens.samplers.hyperparameters import Hyperprior, draw_sigma, log_hyperprior, log_likelihood, slice_step
+from priorlens.samplers.hyperparameters import (
+    Hyperprior,
+    draw_sigma,
+    log_hyperprior,
+    log_likelihood,
+    log_likelihood_ratio,
+    slice_step,
+)
 from priorlens.samplers.prior_gram import weighted_gram
 from priorlens.samplers.sweep_operator import Cross, Subset, Tableau, flip, list_members, offer, rebuild
 
@@ -111,12 +118,6 @@ def odds(hyperprior: Hyperprior, size: int, terms: int, scale: float) -> tuple[f
 
 
 @lean
-def _log_likelihood_ratio(dof: float, sigma: float, growth: float, rss: float, fall: float) -> float:
-    """In the log likelihood, if det M grows by this factor and the RSS falls so. NaN where rounding has won."""
-    return -(math.log(growth) + (-fall / sigma**2 if sigma > 0 else dof * math.log1p(-fall / rss))) / 2
-
-
-@lean
 def _flip_each(
     rng: np.random.Generator,
     data: Cross,
@@ -136,7 +137,7 @@ def _flip_each(
         bonus = -math.log(chance[offered[j]]) if chance[offered[j]] < 1 else 0.0
         if slot[j] >= 0:
             log_ratio = (
-                leaving - bonus + _log_likelihood_ratio(data.dof, hyperprior.sigma, -diagonal[j] / square, rss, fall)
+                leaving - bonus + log_likelihood_ratio(data.dof, hyperprior.sigma, -diagonal[j] / square, rss, fall)
             )
         elif (
             entering + bonus + fall / 2 * (hyperprior.sigma**-2 if hyperprior.sigma > 0 else data.dof / (rss - fall))
@@ -147,7 +148,7 @@ def _flip_each(
             log_ratio = (
                 entering
                 + bonus
-                + _log_likelihood_ratio(data.dof, hyperprior.sigma, max(diagonal[j] * square, 1.0), rss, fall)
+                + log_likelihood_ratio(data.dof, hyperprior.sigma, max(diagonal[j] * square, 1.0), rss, fall)
             )
         if log_ratio > needed and (
             slot[j] >= 0 or (size < len(data.b) and diagonal[j] > 1e-13 * data.squares[offered[j]])
@@ -182,7 +183,7 @@ def _flip_many(rng: np.random.Generator, data: Cross, hyperprior: Hyperprior, su
             change = -square if is_member else square
             growth = 1 + change * dot(v, block[i])
             fall = change * dot(v, data.b) ** 2 / growth
-            log_ratio = (leaving if is_member else entering) + _log_likelihood_ratio(
+            log_ratio = (leaving if is_member else entering) + log_likelihood_ratio(
                 data.dof, hyperprior.sigma, growth, rss, fall
             )
             if log_ratio > -rng.standard_exponential() and not (is_member and size == len(data.b)):
@@ -214,7 +215,7 @@ def _swap_some(
                 weights[old] * chance[tableau.offered[old]] / (weights[new] * chance[tableau.offered[new]])
             )
             for sign, j in ((1.0, new), (-1.0, old)):
-                log_ratio += sign * _log_likelihood_ratio(
+                log_ratio += sign * log_likelihood_ratio(
                     data.dof, hyperprior.sigma, tableau.diagonal[j], rss, tableau.border[j] ** 2 / tableau.diagonal[j]
                 )
             is_taken = (
@@ -269,7 +270,7 @@ def _jump(
             other = int((i + 1) * rng.random())
             order[i], order[other] = order[other], order[i]
         new_scale = scale
-        if hyperprior.cauchy > 0:
+        if hyperprior.tau_is_learned:
             new_scale *= math.sqrt(max(size, 1) / max(new_size, 1)) * math.exp(
                 2 * rng.random() ** 2 * rng.standard_normal()
             )
@@ -356,7 +357,7 @@ def draw_coefficients(
 
 @compiled
 def draw_scale(rng: np.random.Generator, hyperprior: Hyperprior, w: Vector, sigma: float, scale: float) -> float:
-    if hyperprior.cauchy == 0:
+    if not hyperprior.tau_is_learned:
         return scale
     given = (hyperprior, count_nonzero(w), dot(w, w) / sigma**2)
     return math.exp(slice_step(rng, _scale_given_w, math.log(scale), 4 / math.sqrt(1 + given[1]), given))

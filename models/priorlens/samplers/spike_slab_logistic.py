@@ -3,7 +3,7 @@
 Given Pólya-Gamma weights (Polson, Scott and Windle 2013) the rows are a least-squares problem, on which the collapsed
 sampler takes an exact sweep. Those weights overstate what rare events say, and then mix slowly. So, with many rows, the
 weights are mostly those of a fixed quadratic approximation, and a Metropolis test on the true likelihood makes that
-exact.
+exact. The weights themselves come from a truncated series, whose remainder has the right mean and variance.
 """
 
 import math
@@ -36,10 +36,13 @@ class WeightedProblem(NamedTuple):
 
 
 class Moves(NamedTuple):
-    """Of θ, so many are `free`. This share of the sweeps use the approximation, and the others offer so many `jumps`.
+    """How a sweep is made up.
 
-    They also make so many `tries` on the true likelihood. For those, each term has a `chance` of being picked, which
-    accumulate to `below`, and the `sign` of its correlation with y.
+    free: how many of θ, at its start, are unpenalised.
+    share: the share of the sweeps that use the quadratic approximation. The rest draw Pólya-Gamma weights.
+    jumps, tries: how many jumps in size those offer, and how many moves of one term on the true likelihood.
+    chance, cumulative: each term's probability of being picked for such a move, and their running sum.
+    sign: the sign of each term's correlation with y, by which one term's coefficient passes to another.
     """
 
     free: int
@@ -47,7 +50,7 @@ class Moves(NamedTuple):
     jumps: int
     tries: int
     chance: Vector
-    below: Vector
+    cumulative: Vector
     sign: Vector
 
 
@@ -157,7 +160,7 @@ def sweep(
             logp = _try_terms(
                 rng, likelihood, target, x, hyperprior, moves, subset, at, new.eta, aux_params, logp, scale
             )
-            if hyperprior.cauchy > 0:
+            if hyperprior.tau_is_learned:
                 for _ in range(RESCALINGS):
                     logp, scale = _rescale(
                         rng, likelihood, target, hyperprior, free, at, new.eta, aux_params, logp, scale
@@ -233,7 +236,7 @@ def _try_terms(
     size = list_members(subset)
     entering, leaving = spike_slab.odds(hyperprior, size, len(w), scale)
     for _ in range(moves.tries):
-        j, old = min(int(np.searchsorted(moves.below, rng.random())), len(w) - 1), -1
+        j, old = min(int(np.searchsorted(moves.cumulative, rng.random())), len(w) - 1), -1
         value, log_ratio = (0.0, leaving) if slot[j] >= 0 else (scale * rng.standard_normal(), entering)
         copy(new_eta, at.eta)
         if rng.random() < 0.5:

@@ -69,7 +69,7 @@ class LogisticSpikeSlab(Kernel[LogisticState]):
             jumps=jumps_for(terms, count),
             tries=min(2 * terms, TRIED_ROWS // count),
             chance=chance,
-            below=np.cumsum(chance),
+            cumulative=np.cumsum(chance),
             sign=np.where(z < 0, -1.0, 1.0),
         )
         self._may_approximate = start.loss.groups is None and count > 2 * terms

@@ -1,8 +1,12 @@
 """Split Hamiltonian Monte Carlo around a Gaussian (Shahbaba, Lan, Johnson and Neal 2014), for any GLM.
 
-Given the prior's variances, a fixed quadratic approximation for the log likelihood and the prior make a Gaussian, under
-which θ moves exactly, by rotation. What the posterior differs from it by gives kicks between rotations, in the order of
-Casas, Sanz-Serna and Shaw (2022), and a Metropolis test makes it exact.
+Given the prior's variances, it and a fixed quadratic approximation of the log likelihood make a Gaussian. In that
+Gaussian's standard coordinates q, with momentum v, the Hamiltonian splits as
+
+    H = (‖q‖² + ‖v‖²)/2 + R(q),    R(q) = -log posterior - ‖q‖²/2.
+
+The first part moves (q, v) exactly, by a rotation. The remainder gives kicks, v ← v - angle·∇R, between rotations, in
+the order of Casas, Sanz-Serna and Shaw (2022). A Metropolis test on H makes the whole exact.
 """
 
 import math
@@ -132,7 +136,7 @@ def sweep_tall(
                 logp, scale = move_aux_params(rng, likelihood, target, columns, hyperprior, mixture, proposal, *current)
                 unit = unit_of(proposal, aux_params)
         # 3. tau given w, and then tau with w/tau held (Yu and Meng 2011).
-        if hyperprior.cauchy > 0:
+        if hyperprior.tau_is_learned:
             given = (hyperprior, mixture, w, local, unit, scale)
             scale = math.exp(slice_step(rng, _scale_given_w, math.log(scale), 4 / math.sqrt(len(w)), given))
             for _ in range(int(tuning.rescalings + rng.random())):

@@ -112,8 +112,8 @@ def move_aux_params(
         if log_ratio == -np.inf:
             continue
         unit = unit_of(proposal, proposed)
-        if proposal.has_sigma and hyperprior.scale == 0:  # a learned tau moves so as to hold the prior's width
-            new_scale = scale * aux_params[0] / unit if hyperprior.cauchy > 0 else unit / hyperprior.tie
+        if proposal.has_sigma and not hyperprior.tau_is_fixed:  # a learned tau moves so as to hold the prior's width
+            new_scale = scale * aux_params[0] / unit if hyperprior.tau_is_learned else unit / hyperprior.tie
         then = log_prior(likelihood, proposed)
         if noncentred:
             fill_precision(mixture, local, unit * new_scale, precision)
@@ -175,7 +175,7 @@ def _log_rest(
     for j in range(len(precision)):
         gaussian.gram[0, j] = gaussian.lower[j, j]
     total -= log_product(gaussian.gram[0])
-    if proposal.has_sigma and hyperprior.cauchy == 0 and scale < np.inf:
+    if proposal.has_sigma and not hyperprior.tau_is_learned and scale < np.inf:
         total += log_product(precision[len(precision) - len(local) :]) / 2 + log_locals(mixture, local, unit * scale)
     if len(at.u) > 0:
         total += log_group_prior(aux_params[-1] * math.sqrt(proposal.precision) / unit, proposal.has_sigma)

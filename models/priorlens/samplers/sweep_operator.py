@@ -100,7 +100,7 @@ def offer(rng: np.random.Generator, subset: Subset, capacity: int) -> Tableau:
 
 @lean
 def _products(data: Cross, term: int, offered: Indices, out: Vector) -> None:
-    """Of this term's column with each of those offered."""
+    """Write the inner product of this term's column with each of those offered."""
     if len(data.gram):
         row = data.gram[term]
         for j in range(len(offered)):
@@ -114,7 +114,7 @@ def _products(data: Cross, term: int, offered: Indices, out: Vector) -> None:
 
 @vectorised
 def rebuild(data: Cross, tableau: Tableau, size: int, scale: float) -> bool:
-    """For the members as they are listed. Says whether it could."""
+    """Sweep the tableau afresh on its first `size` terms. Says whether their matrix could be inverted."""
     offered, terms, ridge = tableau.offered, tableau.terms[:size], scale**-2
     diagonal, border, xty = tableau.diagonal, tableau.border, tableau.spare
     for j in range(len(offered)):
