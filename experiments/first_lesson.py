@@ -49,23 +49,18 @@ for name, title, size in (
     plt.close(figure)
 
 modes, ridge, lasso = lesson["modes"], lesson["ridge"], lesson["lasso"]
-columns = {
-    "Normal, find_MAP": modes["Normal"],
-    "Ridge": ridge,
-    "Laplace, find_MAP": modes["LaplacePrior"],
-    "Lasso": lasso,
-}
+columns = {"Normal, find_MAP": modes["Normal"], "Ridge": ridge, "Laplace, find_MAP": modes["Laplace"], "Lasso": lasso}
 page.table(pd.DataFrame(columns, lesson["names"]) + 0.0, "{:.3f}")
 gaps = [np.abs(modes[name] - w).max() / np.abs(w).max() for name, w in (("Normal", ridge), ("Laplace", lasso))]
 page.claim(gaps[0] < 1e-3, f"Under the Normal prior `find_MAP` is Ridge, to {gaps[0]:.0e} of the largest coefficient.")
-zeros, found = int(np.sum(lasso == 0)), int(np.sum(modes["LaplacePrior"] == 0))
+zeros, found = int(np.sum(lasso == 0)), int(np.sum(modes["Laplace"] == 0))
 page.claim(
     gaps[1] < 0.2 and zeros > found,
     f"Under the Laplace prior it is the Lasso only to {gaps[1]:.0e}, with {found} of its {zeros} exact zeros: "
     f"an optimiser "
     "for smooth functions cannot rest on a corner. `priorlens.find_map` can.",
 )
-sds = lesson["draws"]["LaplacePrior"].posterior["w"].std(("chain", "draw")).values[lasso == 0]
+sds = lesson["draws"]["Laplace"].posterior["w"].std(("chain", "draw")).values[lasso == 0]
 page.claim(
     sds.min() > 1,
     f"Where the Lasso says exactly 0, the posterior has a standard deviation of {sds.min():.1f} to {sds.max():.1f}.",

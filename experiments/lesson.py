@@ -15,7 +15,7 @@ sigma, b = 54.0, 3.0
 # Two models, which differ in one word. `find_MAP` gives the most probable point, and `sample` the whole posterior.
 # %%
 modes, draws = {}, {}
-for name, family in {"Normal": pm.Normal, "LaplacePrior": pm.Laplace}.items():
+for name, family in {"Normal": pm.Normal, "Laplace": pm.Laplace}.items():
     with pm.Model(coords={"term": names}):
         w = family("w", 0, b, dims="term")
         pm.Normal("y", X @ w, sigma, observed=y)
@@ -33,10 +33,10 @@ for _ in range(1000):
     for j in range(10):
         z = X[:, j] @ (y - X @ lasso) + len(y) * lasso[j]
         lasso[j] = np.sign(z) * max(abs(z) - sigma**2 / b, 0) / len(y)
-print(np.column_stack([modes["Normal"], ridge, modes["LaplacePrior"], lasso]).round(3))
+print(np.column_stack([modes["Normal"], ridge, modes["Laplace"], lasso]).round(3))
 
 # %% [markdown]
 # Each point is the peak of a posterior. Here is the rest of it.
 # %%
 forest = az.plot_forest(draws, var_names=["w"], combined=True)
-densities = az.plot_dist(draws["LaplacePrior"], var_names=["w"], coords={"term": ["age", "s2", "bmi"]})
+densities = az.plot_dist(draws["Laplace"], var_names=["w"], coords={"term": ["age", "s2", "bmi"]})

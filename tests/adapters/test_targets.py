@@ -69,6 +69,7 @@ def exposed(rows=600, seed=0):
     ],
     ids=["plain", "per 1,000", "in days", "rounded", "whole per 100,000", "tiny"],
 )
+@pytest.mark.slow
 def test_rates_have_the_posterior_of_their_counts_in_any_unit(spelling):
     x, events, years = exposed()
     rates, weights = spelling(events, years)

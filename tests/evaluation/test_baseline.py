@@ -9,6 +9,7 @@ from support import simulate
 
 
 @pytest.mark.parametrize("prior", ["ridge", "lasso", "elastic-net"])
+@pytest.mark.slow
 def test_no_prediction_depends_on_the_targets_of_its_own_fold(prior):
     x, y = simulate(60, 6)
     moved = np.where(assign_folds(60, 0) == 0, 30 * y, y)

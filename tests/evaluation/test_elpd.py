@@ -26,6 +26,7 @@ def test_one_wild_row_neither_hides_a_clear_gain_nor_makes_one():
     assert not clear(np.append(noise, 1000.0)) and not clear(np.append(noise + 0.21, -1000.0))
 
 
+@pytest.mark.slow
 def test_given_its_group_a_row_has_the_density_of_the_multivariate_normal():
     x, y, group = noisy("normal", rows=400, groups=20)
     fit = priorlens.fit(x, y, "ridge", group=group, seed=0)

@@ -42,6 +42,7 @@ def test_shared_residuals_are_found_in_any_column(column):
     assert not checked(frame.drop(columns="y"), frame["y"], group="school").problems
 
 
+@pytest.mark.slow
 def test_overdispersion_is_found_and_compare_prefers_its_remedy():
     x, y, _ = noisy("negative-binomial", rows=300)
     fits = {name: priorlens.fit(x, y, "ridge", likelihood=name) for name in ("poisson", "negative-binomial", "normal")}

@@ -19,7 +19,9 @@ def assert_agrees(fit):
 
 
 @pytest.mark.parametrize("share", [1, 0.5, 0.05, 0.005])
-@pytest.mark.parametrize("name", ["diabetes", "hitters", "gasoline", "riboflavin"])
+@pytest.mark.parametrize(
+    "name", ["diabetes", "hitters", "gasoline", pytest.param("riboflavin", marks=pytest.mark.slow)]
+)
 def test_find_map_gives_the_lasso_along_the_path(name, share, diabetes, request):
     x, y = diabetes if name == "diabetes" else request.getfixturevalue("reference").xy(name)
     top = priorlens.path(x, y).alphas[0]

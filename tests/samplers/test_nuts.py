@@ -11,10 +11,10 @@ from support import point_fit, simulate, z_between
     ("prior", "shape", "strength"),
     [
         ("lasso", (60, 6), {}),
-        ("lasso", (12, 20), {"alpha": 0.4}),
-        ("ridge", (12, 20), {"scale": 0.3}),
-        ("elastic-net", (30, 6), {}),
-        ("horseshoe", (10, 14), {"sigma": 2.0}),
+        pytest.param("lasso", (12, 20), {"alpha": 0.4}, marks=pytest.mark.slow),
+        pytest.param("ridge", (12, 20), {"scale": 0.3}, marks=pytest.mark.slow),
+        pytest.param("elastic-net", (30, 6), {}, marks=pytest.mark.slow),
+        pytest.param("horseshoe", (10, 14), {"sigma": 2.0}, marks=pytest.mark.slow),
     ],
 )
 def test_the_fast_samplers_agree_with_nuts(prior, shape, strength):

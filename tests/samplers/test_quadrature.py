@@ -66,7 +66,10 @@ def test_quadrature_tells_a_slightly_wrong_prior_apart():
     assert worst_z(x, y, "lasso", {"scale": 0.44}, expected) > 5
 
 
-@pytest.mark.parametrize(("prior", "strength"), MODELS)
+@pytest.mark.parametrize(
+    ("prior", "strength"),
+    [pytest.param(*model, marks=() if model[0] in ("ridge", "lasso") else pytest.mark.slow) for model in MODELS],
+)
 def test_the_evidence_matches_quadrature(prior, strength):
     x, y = simulate(14, 2, seed=3, correlation=0.6, noise=1.5)
     found = priorlens.evidence(fitted(x, y, prior, **strength))
