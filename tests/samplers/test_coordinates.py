@@ -6,7 +6,7 @@ from arviz_stats.base import array_stats
 
 import priorlens
 from priorlens.samplers import gibbs_coordinate, gibbs_coordinate_kernel, gibbs_kernel
-from priorlens.samplers.gibbs_coordinate_kernel import CoordinateGibbs
+from priorlens.samplers.gibbs_coordinate_kernel import CoordinateGibbs, Schedule
 from quadrature import L1_RATIO, on_grid
 from ranks import p_values, ranks
 from support import simulate, z_score
@@ -14,11 +14,11 @@ from support import simulate, z_score
 STRENGTHS = [{}, {"sigma": 1.3}, {"scale": 0.4}, {"alpha": 0.3}, {"alpha": 0.3, "sigma": 1.3}]
 
 
-def force(monkeypatch):
+def force(monkeypatch, mixed=False):
     monkeypatch.setattr(gibbs_kernel, "block_cost", lambda *shape: 1e6)
     monkeypatch.setattr(gibbs_coordinate_kernel, "block_cost", lambda *shape: 1e6)
     monkeypatch.setattr(gibbs_coordinate_kernel, "coordinate_cost", lambda *shape: 1e3)
-    monkeypatch.setattr(CoordinateGibbs, "_repeats_needed", lambda self, progress: 2)
+    monkeypatch.setattr(CoordinateGibbs, "_cheapest_schedule", lambda self, progress: Schedule(2, mixed))
 
 
 @pytest.mark.parametrize("strength", STRENGTHS, ids=str)
@@ -44,11 +44,12 @@ def wide_moments():
 
 
 @pytest.mark.filterwarnings("ignore:Sampling did not converge")
-def test_on_wide_data_it_agrees_with_block_draws(monkeypatch):
+@pytest.mark.parametrize("mixed", [False, True])
+def test_on_wide_data_it_agrees_with_block_draws(mixed, monkeypatch):
     monkeypatch.setattr(gibbs_coordinate_kernel, "LEAST_SAVING", np.inf)
     blocks, their_error = wide_moments()
     monkeypatch.undo()
-    force(monkeypatch)
+    force(monkeypatch, mixed)
     ours, our_error = wide_moments()
     assert not np.array_equal(ours, blocks)
     assert np.max(np.abs(ours - blocks) / np.hypot(our_error, their_error)) < 4

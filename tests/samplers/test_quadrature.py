@@ -68,7 +68,7 @@ def test_quadrature_tells_a_slightly_wrong_prior_apart():
 
 @pytest.mark.parametrize(
     ("prior", "strength"),
-    [pytest.param(*model, marks=() if model[0] in ("ridge", "lasso") else pytest.mark.slow) for model in MODELS],
+    [each if each.values[0] in ("ridge", "lasso") else each._replace(marks=[pytest.mark.slow]) for each in MODELS],
 )
 def test_the_evidence_matches_quadrature(prior, strength):
     x, y = simulate(14, 2, seed=3, correlation=0.6, noise=1.5)

@@ -120,6 +120,15 @@ def test_the_full_gaussian_has_all_of_max_thin_when_it_takes_over():
     assert priorlens.fit(x, 1.5 * x[:, 0] + rng.logistic(size=150) > 0, max_thin=8).converged
 
 
+@pytest.mark.filterwarnings("ignore:Sampling did not converge")
+def test_columns_in_single_precision_give_the_same_posterior(monkeypatch):
+    x, y = two_classes(200, 6)
+    double = moments(x, y, "lasso")
+    monkeypatch.setattr(split_hmc_kernel, "SINGLE_VALUES", 0)
+    single = moments(x, y, "lasso")
+    assert not np.array_equal(single, double) and z_between(single, double) < 4
+
+
 def test_ranks_are_not_uniform_if_every_row_counts_thrice(monkeypatch):
     honest = split_hmc_kernel.Target
     monkeypatch.setattr(

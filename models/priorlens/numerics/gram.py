@@ -7,12 +7,12 @@ import numpy as np
 
 from priorlens.numerics.arrays import Matrix, Vector
 from priorlens.numerics.jit import compiled
-from priorlens.numerics.linalg import CACHED_ROWS, add_cross_product
+from priorlens.numerics.lapack import add_cross_product, cross_product_buffer
 from priorlens.numerics.threads import blocks, in_threads
 
 
 class Gram(NamedTuple):
-    """The weighted cross-products of [1, [X y] - shift]. NaN in the rows shows only there."""
+    """The weighted cross-products of [1, [X y] - shift], as a lower triangle. NaN in the rows shows only there."""
 
     products: Matrix
     shift: Vector
@@ -43,7 +43,7 @@ def gram_of(x: Matrix, y: Vector, weights: Vector, cores: int | None) -> Gram:
 def _add_rows(gram: Gram, x: Matrix, y: Vector, weights: Vector, start: int, stop: int) -> None:
     products, shift, lowest, highest = gram
     size = len(shift)
-    buffer = np.empty((CACHED_ROWS, size + 1))
+    buffer = cross_product_buffer(products)
     for first in range(start, stop, len(buffer)):
         tile = x[first : min(first + len(buffer), stop)]
         for j in range(size - 1):  # down the columns, which suits either order of x

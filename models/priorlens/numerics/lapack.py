@@ -1,4 +1,4 @@
-"""LAPACK routines for compiled code, which numba's own np.linalg does not offer.
+"""BLAS and LAPACK routines for compiled code, which numba's own np.linalg does not offer.
 
 They are SciPy's, bound by name so that their callers can be cached. Arrays are C-ordered, so what Fortran
 calls the upper triangle is the lower one here.
@@ -11,21 +11,60 @@ import numpy as np
 from numba import types
 from numba.extending import get_cython_function_address
 
-from priorlens.numerics.arrays import Matrix, Vector
+from priorlens.numerics.arrays import Matrix, Single, Vector
 from priorlens.numerics.jit import compiled
 
 
-def _bind(name: str, arguments: int) -> Any:
-    address = get_cython_function_address("scipy.linalg.cython_lapack", name)
+def _bind(library: str, name: str, arguments: int) -> Any:
+    address = get_cython_function_address(f"scipy.linalg.cython_{library}", name)
     llvmlite.binding.add_symbol(f"priorlens_{name}", address)
     return types.ExternalFunction(f"priorlens_{name}", types.void(*[types.voidptr] * arguments))
 
 
-_dgeqrt = _bind("dgeqrt", 9)
-_dpotrf = _bind("dpotrf", 5)
-_dpotri = _bind("dpotri", 5)
-_dsytrd = _bind("dsytrd", 10)
-_UPPER = np.array([ord("U")], np.uint8)
+_dgemm = _bind("blas", "dgemm", 13)
+_sgemm = _bind("blas", "sgemm", 13)
+_dgeqrt = _bind("lapack", "dgeqrt", 9)
+_dpotrf = _bind("lapack", "dpotrf", 5)
+_dpotri = _bind("lapack", "dpotri", 5)
+_dsytrd = _bind("lapack", "dsytrd", 10)
+_UPPER, _PLAIN, _TRANSPOSED = (np.array([ord(letter)], np.uint8) for letter in "UNT")
+_ONE, _SINGLE_ONE = np.ones(1), np.ones(1, np.float32)
+
+
+@compiled
+def cross_product_buffer(gram: Matrix | Single) -> Any:
+    """A buffer of as many rows as suit `add_cross_product` with this `gram`, each padded to start on a cache line."""
+    line = 64 // gram.itemsize
+    rows, width = 4 * _strip(len(gram)), (len(gram) + line - 1) // line * line
+    storage = np.zeros(rows * width + line, gram.dtype)
+    skip = line - np.int64(storage.ctypes.data) // gram.itemsize % line
+    return storage[skip : skip + rows * width].reshape(rows, width)
+
+
+@compiled
+def _strip(size: int) -> int:
+    return 16 * (1 + size // 256)
+
+
+@compiled
+def add_cross_product(gram: Matrix | Single, rows: Matrix | Single) -> None:
+    """Add rowsᵀ rows to the lower triangle of `gram`. `rows` are the first of a `cross_product_buffer`.
+
+    It goes in strips because OpenBLAS multiplies small matrices in place. That makes a Lasso fit at 150 × 5,000 from
+    1.3 to 1.6 times as fast as one product does.
+    """
+    sizes = np.array((0, 0, len(rows), rows.shape[1], len(gram)), np.int32)
+    m, n, k, stride, order = sizes.ctypes, sizes[1:].ctypes, sizes[2:].ctypes, sizes[3:].ctypes, sizes[4:].ctypes
+    plain, transposed, strip = _PLAIN.ctypes, _TRANSPOSED.ctypes, _strip(len(gram))
+    for start in range(0, len(gram), strip):
+        sizes[0] = min(start + strip, len(gram))
+        sizes[1] = sizes[0] - start
+        part, out = rows[0, start:].ctypes, gram[start].ctypes
+        if gram.itemsize == 8:
+            _dgemm(plain, transposed, m, n, k, _ONE.ctypes, rows.ctypes, stride, part, stride, _ONE.ctypes, out, order)
+        else:
+            one = _SINGLE_ONE.ctypes
+            _sgemm(plain, transposed, m, n, k, one, rows.ctypes, stride, part, stride, one, out, order)
 
 
 @compiled

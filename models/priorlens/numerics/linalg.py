@@ -7,9 +7,6 @@ import numpy as np
 from priorlens.numerics.arrays import Array, Indices, Matrix, Single, Vector
 from priorlens.numerics.jit import compiled, vectorised
 
-# So many rows at a time stay in the processor's cache while their cross-products are added up.
-CACHED_ROWS = 256
-
 
 @vectorised
 def dot(x: Vector, y: Vector) -> float:
@@ -74,15 +71,6 @@ def solve_lower_transposed(lower: Matrix, x: Vector) -> None:
 def product(left: Array | Single, right: Array | Single, out: Array | Single) -> None:
     """By BLAS. A `lean` function cannot call np.dot itself, and numba compiles each other spelling of it anew."""
     np.dot(left, right, out)
-
-
-@vectorised
-def add_cross_product(gram: Matrix | Single, rows: Matrix | Single) -> None:
-    """gram += rowsᵀ rows."""
-    products = np.dot(rows.T, rows)
-    for i in range(len(gram)):
-        for k in range(len(gram)):
-            gram[i, k] += products[i, k]
 
 
 @compiled

@@ -76,6 +76,11 @@ class Chain[State]:
     aux_params: Vector
     state: State
 
+    def resume_from(self, trace: "Trace") -> None:
+        """Take tau and the auxiliary parameters from the last of these draws."""
+        self.scale = float(trace.scale[-1])
+        self.aux_params[:] = trace.aux_params[-1]
+
 
 class Trace(NamedTuple):
     """Where compiled code stores some of one chain's draws, which are numbered from `first`.
@@ -89,6 +94,12 @@ class Trace(NamedTuple):
     latent: Matrix
     first: int
     latent_every: int
+
+    def part(self, start: int, stop: int) -> "Trace":
+        rows = slice(start, stop)
+        return self._replace(
+            theta=self.theta[rows], scale=self.scale[rows], aux_params=self.aux_params[rows], first=self.first + start
+        )
 
 
 class Kernel[State](Sampler):
@@ -122,10 +133,9 @@ class Kernel[State](Sampler):
 
         def advance(chunk: slice, k: int) -> None:
             chain = self.chains[k]
-            trace = Trace(theta[k, chunk], scale[k, chunk], aux_params[k, chunk], latent[k], chunk.start, every)
+            trace = Trace(theta[k], scale[k], aux_params[k], latent[k], 0, every).part(chunk.start, chunk.stop)
             self.advance(chain, thin, trace)
-            chain.scale = float(trace.scale[-1])
-            chain.aux_params[:] = trace.aux_params[-1]
+            chain.resume_from(trace)
 
         progress("sampling", 0.0)
         for chunk in blocks(draws, int(CHUNK_COST / self.sweep_cost()) // thin):

@@ -2,11 +2,12 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from priorlens.distributions.scale_prior import FLAT, Fixed, ScalePrior
-from priorlens.numerics.arrays import Matrix, Vector
+from priorlens.numerics.arrays import Matrix, Single, Vector
 from priorlens.numerics.jit import lean
 from priorlens.numerics.problem import Problem
 from priorlens.numerics.threads import Progress, blocks
@@ -17,6 +18,9 @@ from priorlens.samplers.spectrum import spectrum_of
 BLOCK_VALUES = 100_000
 # With fewer terms than this, one thread is the faster: 1.6 times, on diabetes.
 THREADED_TERMS = 25
+# On wide data two products are most of the work. They take single precision unless the fit is this far above the noise.
+# That makes a fit at 150 × 5,000 1.5 times as fast.
+SINGLE_SIGNAL = 1e3
 
 
 class ExactSampler(Kernel[None]):
@@ -35,6 +39,7 @@ class ExactSampler(Kernel[None]):
         self.chains = [Chain(rng, math.nan, np.empty(1), None) for rng in rngs]
         self.cores = cores if problem.size > THREADED_TERMS else 1
         self._spectrum = spectrum_of(problem)
+        self._single_vt = problem.svd.vt.astype(np.float32) if problem.wide and scale_prior.tau != FLAT else None
         if not isinstance(scale_prior.tau, Fixed):
             self._grid, log_density = scale_posterior(self._spectrum, scale_prior)
             density = np.exp(log_density - log_density.max())
@@ -69,11 +74,17 @@ class ExactSampler(Kernel[None]):
         precision = s**2 + scale**-2.0
         # In directions that the data do not see, the prior is all there is. A flat one is left at zero.
         width = np.zeros_like(scale) if self.scale_prior.tau == FLAT or len(s) == self.size else scale
-        _fill_normal(rng, out)
-        along = s * self._spectrum.b / precision / sigma + (precision**-0.5 - width) * (out @ vt.T)
-        out *= width
-        out += along @ vt
-        out *= sigma
+        mean = s * self._spectrum.b / precision / sigma
+        signal = max(scale.max() * s.max(initial=1e-9), np.abs(mean * s).max(initial=0))
+        basis: Any = vt
+        if self._single_vt is not None and scale.min() > 1e-12 and signal < SINGLE_SIGNAL:
+            basis = self._single_vt
+        z = np.empty(out.shape, basis.dtype)
+        _fill_normal(rng, z)
+        along = mean + (precision**-0.5 - width) * (z @ basis.T)
+        z *= width.astype(basis.dtype)
+        z += along.astype(basis.dtype) @ basis
+        np.multiply(z, sigma, out=out)
 
 
 def exact_cost(rows: int, size: int) -> float:
@@ -82,7 +93,7 @@ def exact_cost(rows: int, size: int) -> float:
 
 
 @lean
-def _fill_normal(rng: np.random.Generator, out: Matrix) -> None:
+def _fill_normal(rng: np.random.Generator, out: Matrix | Single) -> None:
     """Standard Normal values, three times as fast as by the generator's own method."""
     for i in range(out.shape[0]):
         for j in range(out.shape[1]):

@@ -1,14 +1,13 @@
 """A Λ Aᵀ, the covariance that the prior gives the fit. With more terms than rows, it is most of a sweep's work."""
 
 import math
-from typing import Any
 
 import numpy as np
 
 from priorlens.distributions.scale_mixture import Mixture, is_heavy_tailed, variance
 from priorlens.numerics.arrays import Matrix, Single, Vector
 from priorlens.numerics.jit import compiled, vectorised
-from priorlens.numerics.linalg import CACHED_ROWS, add_cross_product
+from priorlens.numerics.lapack import add_cross_product, cross_product_buffer
 
 # While its trace is below this many times the noise's variance, single precision's rounding is lost in the noise.
 # Single precision makes a fit at 150 × 5,000 twice as fast.
@@ -17,9 +16,8 @@ SINGLE_TRACE = 3e4
 
 @vectorised
 def weighted_gram(columns: Matrix, weights: Vector, gram: Matrix | Single) -> None:
-    """Overwrite `gram` with A diag(weights) Aᵀ."""
-    scaled: Any = np.empty((CACHED_ROWS, len(gram)), gram.dtype)
-    count = 0
+    """The lower triangle of A diag(weights) Aᵀ, in blocks that stay in the processor's cache."""
+    scaled, count = cross_product_buffer(gram), 0
     gram.fill(0.0)
     for j in range(len(columns)):
         if weights[j] != 0:
@@ -36,7 +34,7 @@ def weighted_gram(columns: Matrix, weights: Vector, gram: Matrix | Single) -> No
 def prior_gram(
     columns: Matrix, norms: Vector, mixture: Mixture, local: Vector, width: float, sharpness: float
 ) -> tuple[Vector, Matrix]:
-    """Λ, and A Λ Aᵀ. `sharpness` is width² over the noise's variance."""
+    """Λ, and the lower triangle of A Λ Aᵀ. `sharpness` is width² over the noise's variance."""
     size, rows = columns.shape
     variances, gram, trace = np.empty(size), np.empty((rows, rows)), 0.0
     for j in range(size):

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from priorlens.distributions.likelihood_glm import Observed
-from priorlens.numerics.arrays import Indices, Matrix, Vector
+from priorlens.numerics.arrays import Indices, Matrix, Single, Vector
 from priorlens.numerics.jit import compiled, lean, vectorised
 from priorlens.numerics.lapack import cholesky
 from priorlens.numerics.linalg import add_multiple, copy, dot, product, solve_lower, solve_lower_transposed
@@ -44,7 +44,7 @@ class Columns(NamedTuple):
     groups. Each group has its `means` of x, its total curvature and its total xty.
 
     `follow` gives the change in the free coefficients that best undoes a change in the others. If `diagonal`, `gram`
-    is one row, and there are no groups.
+    is one row, and there are no groups. `single` is x in single precision, or is empty.
     """
 
     x: Matrix
@@ -55,10 +55,11 @@ class Columns(NamedTuple):
     totals: Vector
     group_xty: Vector
     diagonal: bool
+    single: Single
 
 
 class GaussianFactor(NamedTuple):
-    """`gram` and `spare` are workspace, of θ's size squared and of u's."""
+    """`gram` and `spare` are workspace, of θ's size squared and of u's; and so are the last two."""
 
     lower: Matrix
     centre: Vector
@@ -67,6 +68,8 @@ class GaussianFactor(NamedTuple):
     shift: Vector
     gram: Matrix
     spare: Vector
+    by_term: Single
+    by_row: Single
 
 
 class Position(NamedTuple):
@@ -116,7 +119,7 @@ def columns_of(x: Matrix, free: int, target: Target, diagonal: bool) -> Columns:
             gram[0, j] = dot(scaled[j], scaled[j])
     else:
         product(scaled, scaled.T, gram)
-    return Columns(x, gram, within, follow, means, totals, group_xty, diagonal)
+    return Columns(x, gram, within, follow, means, totals, group_xty, diagonal, np.empty((0, 0), np.float32))
 
 
 @compiled
@@ -144,7 +147,10 @@ def _follow(scaled: Matrix, free: int) -> Matrix:
 def empty_gaussian(columns: Columns) -> GaussianFactor:
     lower, gram = np.zeros(columns.gram.shape), np.zeros(columns.gram.shape)
     by_group = np.empty((4, len(columns.totals)))
-    return GaussianFactor(lower, np.empty(len(columns.x)), by_group[0], by_group[1], by_group[2], gram, by_group[3])
+    centre = np.empty(len(columns.x))
+    by_term = np.empty(columns.single.shape[0], np.float32)
+    by_row = np.empty(columns.single.shape[1], np.float32)
+    return GaussianFactor(lower, centre, by_group[0], by_group[1], by_group[2], gram, by_group[3], by_term, by_row)
 
 
 @lean
@@ -210,8 +216,14 @@ def from_standard(target: Target, columns: Columns, gaussian: GaussianFactor, q:
     for i in range(len(theta)):
         theta[i] = q[i] + gaussian.centre[i]
     _solve(columns, gaussian.lower, theta, True)
-    product(theta, columns.x, eta)
-    add_multiple(eta, 1.0, target.offset)
+    if len(columns.single):
+        copy(gaussian.by_term, theta)
+        product(gaussian.by_term, columns.single, gaussian.by_row)
+        for i in range(len(eta)):
+            eta[i] = gaussian.by_row[i] + target.offset[i]
+    else:
+        product(theta, columns.x, eta)
+        add_multiple(eta, 1.0, target.offset)
     if len(u) > 0:
         product(columns.means, theta, u)
         for g in range(len(u)):
@@ -232,7 +244,12 @@ def standard_gradient(
 ) -> None:
     """Write the log posterior's gradient in q, from the likelihood's `slope` in eta."""
     size, sums = len(columns.x), gaussian.spare
-    product(columns.x, slope, out[:size])
+    if len(columns.single):
+        copy(gaussian.by_row, slope)
+        product(columns.single, gaussian.by_row, gaussian.by_term)
+        copy(out, gaussian.by_term)
+    else:
+        product(columns.x, slope, out[:size])
     for j in range(size):
         out[j] -= prior.theta[j] * at.theta[j]
     for g in range(len(sums)):

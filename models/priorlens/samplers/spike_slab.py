@@ -286,7 +286,7 @@ def _jump(
 
 @compiled
 def _covariance(data: Cross, terms: Indices, scale: float) -> Matrix:
-    """M = I + tau²·A_γA_γᵀ."""
+    """The lower triangle of M = I + tau²·A_γA_γᵀ."""
     matrix, variances = np.empty((len(data.b), len(data.b))), np.zeros(len(data.columns))
     for j in terms:
         variances[j] = scale * scale

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from priorlens.distributions.prior import Prior
 from priorlens.distributions.prior_normal import NoMixture
 from priorlens.distributions.scale_mixture import Mixture
 from priorlens.distributions.scale_prior import FLAT, Fixed, ScalePrior, Tied
-from priorlens.numerics.arrays import Matrix, Vector
+from priorlens.numerics.arrays import Matrix, Single, Vector
 from priorlens.numerics.threads import Progress, in_threads
 from priorlens.samplers.chains import Chain, Draws, Kernel, Trace
 from priorlens.samplers.hyperparameters import Hyperprior
@@ -28,6 +29,9 @@ MOST_STEPS = 48
 ACCEPTANCE = 0.8
 # If one kick leaves fewer rejections than this, it is tried with none: 1.8 times as fast at 100,000 × 20.
 KICKLESS = 0.08
+# Columns of more values than this are read in single precision, while eta's parts are within so many sds of the noise.
+# That makes a logistic fit at 100,000 × 20 1.5 times as fast.
+SINGLE_VALUES, SINGLE_SIZE = 50_000, 5000.0
 
 
 class Start(NamedTuple):
@@ -190,6 +194,21 @@ class SplitHMC(Kernel[HMCState]):
         self._columns = columns_of(self._x, self._rows.free_size, self._target, self._variant.diagonal)
         if self._variant.diagonal:
             self._columns.xty[:] = self._x @ self._target.slope + self._columns.gram[0] * theta
+        if self._x.size > SINGLE_VALUES and self._single_is_safe(theta):
+            self._columns = self._columns._replace(single=self._single)
+
+    def _single_is_safe(self, theta: Vector) -> bool:
+        """Rounding moves the log likelihood by about 1e-7 times the size of eta's parts, in units of the noise."""
+        layout, gram = self._rows.layout, self._columns.gram
+        if not layout.standardize or layout.scales is not None or self._scale_prior.tau == FLAT or self.latent_size:
+            return False
+        squares = gram[0] if self._variant.diagonal else gram.diagonal()
+        unit = float(self.chains[0].aux_params[0]) if self._proposal.has_sigma else 1.0
+        return bool(squares @ theta**2 < (SINGLE_SIZE * unit) ** 2 and 1e-12 < unit < 1e12)
+
+    @cached_property
+    def _single(self) -> Single:
+        return self._x.astype(np.float32)
 
     def _start_tallies(self, rows: int) -> None:
         for chain in self.chains:
