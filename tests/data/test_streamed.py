@@ -118,3 +118,12 @@ def test_the_command_reports_on_a_folder_of_classes(client, run):
     assert status == 0, error
     summary = json.loads(Path("out/summary.json").read_text(encoding="utf-8"))
     assert summary["effects"] == {"far": "higher", "near": "lower", "rare": "lower"}
+
+
+def test_held_out_refits_of_a_negative_binomial_keep_its_theta():
+    table, keywords = table_of("negative-binomial"), {"prior": "ridge", "likelihood": "negative-binomial"}
+    streamed = priorlens.fit(dd.from_pandas(table, npartitions=3), "y", **keywords)
+    in_memory = priorlens.fit(table.drop(columns="y"), table["y"], draws=200, **keywords)
+    assert streamed.posterior.method == "importance"
+    ours, theirs = (priorlens.held_out(fit).scores["posterior"]["log_score"].mean() for fit in (streamed, in_memory))
+    assert ours == pytest.approx(theirs, abs=0.002)

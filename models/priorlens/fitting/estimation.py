@@ -105,6 +105,10 @@ def estimate(
     posterior = sample(sampler, to_user, sampling, progress, watched)
     if isinstance(model, Gaussian) and model.dependence is not None:
         posterior = _with_latent(posterior, model.dependence, rng)
+    if isinstance(model, Gaussian) and model.working_factor is not None:
+        # A GLM's approximation has no sigma of its own, and holds the parameters that it was made at.
+        held = {name: np.full(posterior.scale.shape, value) for name, value in model.parameters.items()}
+        posterior = replace(posterior, parameters=held)
 
     # The mode holds tau and the auxiliary parameters at their posterior medians.
     parameters = {name: float(np.median(draws)) for name, draws in posterior.parameters.items()}

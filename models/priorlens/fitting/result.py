@@ -154,7 +154,7 @@ class Result:
 
     @property
     def has_mode(self) -> bool:
-        """False for the horseshoe and the spike and slab, whose `map` and `alpha` are then NaN."""
+        """False for a prior such as the horseshoe, whose `map` and `alpha` are then NaN."""
         return self.settings.prior.has_mode
 
     @property
