@@ -37,6 +37,7 @@ def anchors_in(page):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if code_in(page, "python")], ids=lambda page: page.name)
+@pytest.mark.slow
 def test_python_examples_run(page, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     exec(code_in(page, "python"), {})

@@ -23,6 +23,7 @@ MODELS = [
 
 
 @pytest.mark.parametrize("model", MODELS, ids=lambda model: " ".join(repr(model).split())[:80])
+@pytest.mark.slow
 def test_the_map_is_the_users_classifier(model):
     x, y = two_classes(150, 4)
     labels = np.array(["yes", "zero"])[y]  # scikit-learn's event is the one that sorts last

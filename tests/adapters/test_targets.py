@@ -80,6 +80,7 @@ def test_rates_have_the_posterior_of_their_counts_in_any_unit(spelling):
     np.testing.assert_allclose(fit.predict(x)["map"], model.predict(x), rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_rates_are_verified_scored_and_predicted_in_their_own_unit(tmp_path):
     x, events, years = exposed()
     rates = 1000 * events / years

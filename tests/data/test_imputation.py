@@ -221,6 +221,7 @@ def test_a_folds_imputer_of_labels_never_sees_the_folds_targets():
 
 
 @pytest.mark.parametrize("likelihood", ["logistic", "poisson", "negative-binomial"])
+@pytest.mark.slow
 def test_a_fit_of_classes_or_counts_with_imputed_values_is_verified(likelihood):
     x, y, _ = noisy(likelihood)
     x[::4, 0] = np.nan

@@ -46,6 +46,7 @@ def test_the_leukemia_lasso_is_glmnets(reference):
 
 @pytest.mark.parametrize(("share", "event"), [(0.5, 1), (0.02, 0), (0.001, 0), (0.001, 1)])
 @pytest.mark.parametrize("prior", ["ridge", "lasso", "elastic-net"])
+@pytest.mark.slow
 def test_find_map_agrees_along_the_path_of_the_breast_cancer_data(prior, share, event):
     x, y = load_breast_cancer(return_X_y=True)
     assert_agrees(point_fit(x, y, prior, alpha=share * (100 if prior == "ridge" else 0.4), event=event))
@@ -71,6 +72,7 @@ def test_the_path_is_scikit_learns(prior, ratio, shape):
     "layout", [{"intercept": False}, {"standardize": False}, {"unpenalized": [1]}, {"alpha": "cv"}], ids=str
 )
 @pytest.mark.parametrize("shape", [(120, 6), (40, 60)])
+@pytest.mark.slow
 def test_every_layout_is_verified(shape, layout):
     assert_agrees(point_fit(*two_classes(*shape), "lasso", **layout))
 
@@ -128,6 +130,7 @@ def test_sigma_the_name_or_a_regressor_keep_two_values_normal():
 
 
 @pytest.mark.parametrize("prior", ["ridge", "lasso", "elastic-net", "horseshoe"])
+@pytest.mark.slow
 def test_separable_classes_have_a_posterior_under_a_proper_prior(prior):
     x = np.random.default_rng(0).normal(size=(60, 3))
     fit = priorlens.fit(x, x[:, 1] > 0.3, prior)

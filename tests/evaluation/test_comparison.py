@@ -81,6 +81,7 @@ def test_fits_of_different_data_are_refused():
     assert compare({"all": first, "one": priorlens.fit(x[:, :1], y, "ridge")}).best == "all"
 
 
+@pytest.mark.slow
 def test_the_projection_finds_the_terms_that_matter():
     x, y = simulate(100, 40, correlation=0.3, noise=0.3)
     found = priorlens.project(priorlens.fit(x, y, "horseshoe"))

@@ -30,6 +30,7 @@ def with_a_large_idle_column(diabetes, size):
     ("prior", "alpha"),
     [*((prior, None) for prior in ("ridge", "lasso", "elastic-net", "horseshoe")), ("ridge", "cv"), ("lasso", "cv")],
 )
+@pytest.mark.slow
 def test_a_large_idle_column_does_not_switch_off_the_others(diabetes, prior, alpha, size):
     x, y = with_a_large_idle_column(diabetes, size)
     fit = priorlens.fit(x, y, prior, alpha=alpha, standardize=False)

@@ -76,6 +76,7 @@ def test_a_fault_in_a_shared_step_fails_the_check(plant, prior, alpha, held_in, 
 @pytest.mark.parametrize(
     "layout", [{}, {"standardize": False}, {"intercept": False}, {"unpenalized": [1]}, {"alpha": 0.1}], ids=str
 )
+@pytest.mark.slow
 def test_a_sound_fit_passes_on_its_rows(prior, shape, layout):
     x, y = simulate(*shape)
     counts, precisions = np.random.default_rng(0).uniform(1, 3, (2, len(y)))

@@ -55,6 +55,7 @@ def test_a_failure_to_converge_comes_first_and_nothing_is_concluded(tmp_path):
         ((20, 45), 1, {"prior": "ridge"}, "All 45 terms"),
     ],
 )
+@pytest.mark.slow
 def test_unusual_fits_get_a_report_that_says_what_is_different(tmp_path, shape, noise, keywords, said):
     text = page_of(priorlens.fit(*simulate(*shape, noise=noise), seed=0, **keywords), tmp_path).text
     assert said in text and "nan" not in text.split()

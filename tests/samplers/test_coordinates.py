@@ -78,6 +78,7 @@ def test_nearly_equal_columns_converge_too_on_any_number_of_cores(twin):
 
 @pytest.mark.parametrize("noise", [1e-4, 1e-6, 1e-8])
 @pytest.mark.parametrize("is_given", [False, True])
+@pytest.mark.slow
 def test_single_precision_adds_nothing_to_a_very_narrow_posterior(noise, is_given):
     rng = np.random.default_rng(0)
     x = rng.normal(size=(700, 300))

@@ -78,6 +78,7 @@ def test_the_evidence_matches_quadrature(prior, strength):
 
 
 @pytest.mark.parametrize("wide", [False, True])
+@pytest.mark.slow
 def test_the_laplace_evidence_curve_matches_quadrature(wide, monkeypatch):
     monkeypatch.setattr(Problem, "wide", wide)
     x, y = simulate(14, 2, seed=3, correlation=0.6, noise=1.5)
