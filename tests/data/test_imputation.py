@@ -124,6 +124,7 @@ def test_only_a_row_without_a_target_is_lost_and_a_column_of_missing_values_is_n
 
 
 @pytest.mark.slow
+@pytest.mark.experiment
 def test_ames_goes_in_whole_and_every_other_house_gets_an_interval(reference, run):
     table = pd.read_csv(reference.folder / "as-saved/ames.csv", dtype=str, keep_default_na=False)
     train, test = train_test_split(table, test_size=0.2, random_state=0)

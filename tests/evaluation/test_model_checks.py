@@ -116,6 +116,7 @@ def test_each_check_of_the_rows_is_a_false_alarm_in_at_most_one_run_of_a_hundred
 
 
 @pytest.mark.slow
+@pytest.mark.experiment
 def test_poisson_counts_are_called_overdispersed_in_at_most_one_run_of_a_hundred():
     found = [checked(*noisy("poisson", seed=seed)[:2], likelihood="poisson").problems for seed in range(100)]
     print([each for each in found if each])

@@ -131,6 +131,7 @@ def test_findings_trust_whole_weights_of_classes_only_in_a_frequency_table():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", ["class weights", "survey weights", "rates"])
+@pytest.mark.experiment
 def test_noise_terms_intervals_exclude_zero_about_one_time_in_ten(kind):
     excluded = []
     for seed in range(60):

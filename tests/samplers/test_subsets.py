@@ -148,6 +148,7 @@ def test_ranks_are_uniform(likelihood, shape, dependence):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("name", "target"), [("riboflavin", "log_riboflavin"), ("leukemia", "aml")])
+@pytest.mark.experiment
 def test_wide_tables_converge_with_defaults_and_two_seeds_agree(reference, name, target):
     table = reference.csv(f"wide/{name}.csv")
     fits = [priorlens.fit(table.drop(columns=target), table[target], "spike-slab", seed=seed) for seed in (0, 1)]
