@@ -127,3 +127,9 @@ def test_held_out_refits_of_a_negative_binomial_keep_its_theta():
     assert streamed.posterior.method == "importance"
     ours, theirs = (priorlens.held_out(fit).scores["posterior"]["log_score"].mean() for fit in (streamed, in_memory))
     assert ours == pytest.approx(theirs, abs=0.002)
+
+
+def test_some_of_the_rows_cannot_be_fitted_without_them_in_memory():
+    training = priorlens.fit(dd.from_pandas(table_of("logistic"), npartitions=3), "y", "ridge").training
+    with pytest.raises(InputError, match="needs the rows in memory"):
+        training.model.part(training.data, np.arange(100))

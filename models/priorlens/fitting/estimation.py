@@ -62,7 +62,7 @@ def model_of(data: Dataset, layout: Layout, asked: Likelihood) -> Model:
         )
     if not isinstance(likelihood, GLMLikelihood):
         return Gaussian(
-            likelihood=likelihood, layout=layout, factor=data.factor, dependent=kind(rows) if kind else None
+            likelihood=likelihood, layout=layout, factor=data.factor, dependence=kind(rows) if kind else None
         )
     if kind is AR1:
         raise InputError(

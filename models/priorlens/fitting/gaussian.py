@@ -27,17 +27,13 @@ from priorlens.solvers.minimisers import alpha_grid, minimisers, shortest_minimi
 class Gaussian(Model):
     """Least squares. `factor` summarises the rows as they are, and sets the scales and the prior's width.
 
-    The loss is that of the `weighted` factor, which differs in two cases. With `dependent` rows it is that of
-    generalised least squares. And given a `working_factor`, the model is the quadratic approximation of a GLM.
+    The loss is that of the `weighted` factor, which differs in two cases. With a `dependence` among the rows it is that
+    of generalised least squares. And given a `working_factor`, the model is the quadratic approximation of a GLM.
     """
 
     factor: Factor
-    dependent: Dependence | None = None
+    dependence: Dependence | None = None
     working_factor: Factor | None = None
-
-    @property
-    def dependence(self) -> Dependence | None:
-        return self.dependent
 
     @property
     def weight(self) -> float:
@@ -49,8 +45,8 @@ class Gaussian(Model):
 
     @cached_property
     def weighted(self) -> Factor:
-        if self.dependent is not None:
-            return self.dependent.factor(self.factor, self.parameters)
+        if self.dependence is not None:
+            return self.dependence.factor(self.factor, self.parameters)
         return self.working_factor or self.factor
 
     @cached_property
@@ -65,15 +61,15 @@ class Gaussian(Model):
         return self.weighted.mean_squared_error(*points) * (self.weighted.weight / self.weight)
 
     def row_losses(self, rows: Rows, eta: Matrix) -> Matrix:
-        if self.dependent is None:
+        if self.dependence is None:
             return super().row_losses(rows, eta)
         order = np.argsort(rows.place)
         residuals = (rows.response + rows.offset - eta).T[order]
-        whitened = replace(self.dependent, rows=rows.take(order)).whiten(residuals, self.parameters)
+        whitened = replace(self.dependence, rows=rows.take(order)).whiten(residuals, self.parameters)
         return np.asarray(whitened[np.argsort(order)].T ** 2 / rows.weights)
 
     def latent(self, points: Coefficients) -> Matrix | None:
-        return None if self.dependent is None else self.dependent.latent(points, self.parameters)
+        return None if self.dependence is None else self.dependence.latent(points, self.parameters)
 
     def duality_gap(self, penalty: Penalty, at: Coefficients) -> float:
         return duality_gap(self.whitened.problem, penalty, self.design.to_fitted(at.coef[0]))
@@ -95,37 +91,37 @@ class Gaussian(Model):
         return self.whitened.to_user(w)
 
     def part(self, data: Dataset, which: Indices) -> "Gaussian":
-        if self.dependent is None:
+        if self.dependence is None:
             return replace(self, factor=data.factor_of(which))
         return self._of_dependent(data.rows.take(np.sort(which)))
 
     def folds(self, data: Dataset, seed: int) -> list[Fold[Model]]:
-        if self.dependent is None:
+        if self.dependence is None:
             return [fold.map(lambda factor: replace(self, factor=factor)) for fold in data.folds(seed)]
         return [fold.map(self._of_dependent) for fold in data.row_folds(seed)]
 
     def joined(self, parts: Sequence[Model]) -> "Gaussian":
         models = cast(Sequence[Gaussian], parts)
         factor = merge([each.factor for each in models])
-        if self.dependent is not None:
-            rows = Rows.joined([each.dependent.rows for each in models if each.dependent])
-            return replace(self, factor=factor, dependent=replace(self.dependent, rows=rows), parameters={})
+        if self.dependence is not None:
+            rows = Rows.joined([each.dependence.rows for each in models if each.dependence])
+            return replace(self, factor=factor, dependence=replace(self.dependence, rows=rows), parameters={})
         if self.working_factor is not None:
             return replace(self, factor=factor, working_factor=merge([each.weighted for each in models]))
         return replace(self, factor=factor)
 
     def projection_target(self, draws: Coefficients) -> "Gaussian":
         coef, intercept = draws.mean.coef[0], float(draws.mean.intercept[0])
-        if self.dependent is not None:
-            rows = self.dependent.rows
+        if self.dependence is not None:
+            rows = self.dependence.rows
             return self._of_dependent(rows.fitting(rows.x @ coef + intercept)).at(self.parameters)
         if self.working_factor is not None:
             return replace(self, working_factor=self.working_factor.fitted_by(coef, intercept))
         return replace(self, factor=self.factor.fitted_by(coef, intercept))
 
     def _of_dependent(self, rows: Rows) -> "Gaussian":
-        assert self.dependent is not None
-        return replace(self, factor=rows.factor(), dependent=replace(self.dependent, rows=rows), parameters={})
+        assert self.dependence is not None
+        return replace(self, factor=rows.factor(), dependence=replace(self.dependence, rows=rows), parameters={})
 
 
 def normal_design(model: Model, purpose: str) -> Design:

@@ -52,7 +52,7 @@ def choose_sampler(
         model.require_bounded()
     sampler: Sampler
     match model:
-        case Gaussian(dependent=None) if scale_prior == ScalePrior(FLAT) and is_noiseless(model.design):
+        case Gaussian(dependence=None) if scale_prior == ScalePrior(FLAT) and is_noiseless(model.design):
             sampler = PointMass(minimisers(model.design.problem, [Penalty(0.0, 0.0)])[0], len(rngs))
         case _ if settings.sampling.sampler == "nuts":
             return _nuts(model, settings, scale_prior, rngs, rng)
@@ -63,7 +63,7 @@ def choose_sampler(
             sampler = LogisticSpikeSlab(model.fitted, model.design.problem, scale_prior, start, rngs, cores)
         case GLM():
             sampler = SplitHMC(model.fitted, prior, scale_prior, model.start(scale_prior), rngs, cores)
-        case Gaussian(dependent=Dependence() as dependence):
+        case Gaussian(dependence=Dependence() as dependence):
             rows = standardised(dependence.rows, model.design)
             sampler = DependentGibbs(rows, dependence, model.design.problem, prior, scale_prior, rngs, cores)
             return ChosenSampler(sampler, lambda draws: rows.to_user(draws.flat_theta))

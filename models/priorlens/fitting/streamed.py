@@ -111,10 +111,8 @@ class Streamed(Model):
     def nested(self, order: Sequence[int], sizes: Sequence[int]) -> Coefficients:
         return self.approx.nested(order, sizes)
 
-    def part(self, data: Dataset, which: Indices) -> GLM:
-        """The rows of `data` are the table's sample, which is in memory."""
-        rows = data.rows.take(which)
-        return GLM(likelihood=self.likelihood, layout=self.layout, rows=rows, terms=data.encoding.terms)
+    def part(self, data: Dataset, which: Indices) -> Model:
+        raise InputError("That needs the rows in memory.")
 
     def folds(self, data: Dataset, seed: int) -> list[Fold[Model]]:
         def approximation(factor: Factor, working_factor: Factor) -> Model:

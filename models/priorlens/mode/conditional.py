@@ -43,7 +43,7 @@ def conditional_gaussian(problem: Problem, prior: PenalisedPrior, sigma: float, 
     model = summarised_model(problem, prior, ScalePrior(Fixed(scale), sigma))
     # Each variable is measured in the amount that moves the fit by one sigma. That changes no mode, and
     # spares the optimiser the columns' units.
-    units = {"w": np.where(problem.column_norms > 0, problem.column_norms, 1.0) / sigma}
+    units = {"w": _or_one(problem.column_norms) / sigma}
     size = float(np.linalg.norm(problem.b)) / sigma
     return _conditional(model, {}, units, {}, prior, len(problem.b), size)
 
@@ -67,13 +67,13 @@ def conditional_glm(
     steepness = 1 / unit
     if likelihood.convex:
         steepness *= np.sqrt(np.mean(likelihood.curvature(data.y, data.offset + level, parameters, data.precisions)))
-    columns = (data.x - rows.centre) / rows.scales
-    norms = np.sqrt((data.weights * data.precisions) @ columns**2)
-    norms[norms == 0] = 1.0
+    exempt = ~layout.penalised
+    exempt_columns = (data.x[:, exempt] - rows.centre[exempt]) / rows.scales[exempt]
+    exempt_norms = np.sqrt((data.weights * data.precisions) @ exempt_columns**2)
     units = {
         "centred_intercept": steepness * np.sqrt(data.weight),
-        "w": steepness * norms[layout.penalised],
-        "w_exempt": steepness * norms[~layout.penalised],
+        "w": steepness * _or_one(rows.column_norms),
+        "w_exempt": steepness * _or_one(exempt_norms),
     }
     start: dict[str, Any] = {"centred_intercept": level}
     if groups is not None:
@@ -83,7 +83,7 @@ def conditional_glm(
         (coef,), (intercept,) = rows.to_user(near[0][None])
         fitted = coef * np.nan_to_num(rows.scales, posinf=0.0)
         start = {"centred_intercept": intercept + coef @ rows.centre}
-        start |= {"w": fitted[layout.penalised], "w_exempt": fitted[~layout.penalised]}
+        start |= {"w": fitted[layout.penalised], "w_exempt": fitted[exempt]}
         if groups is not None:
             start["group_unit"] = near[1] / parameters["group_sd"]
     size = float(np.sqrt(data.weight) + np.abs(units["w"] * start.get("w", 0.0)).max())
@@ -113,3 +113,8 @@ def _conditional(
         # would ruin its condition there, so they are scaled down.
         metric = joined / np.maximum(joined / (10 * np.median(joined)), 1.0)
     return Conditional(parts, Guide(point, size, rows, prior.penalty(1.0, 1.0).l2 == 0, metric))
+
+
+def _or_one(norms: Vector) -> Vector:
+    """A column of zeros has no norm to measure its coefficient by."""
+    return np.where(norms > 0, norms, 1.0)
