@@ -14,6 +14,7 @@ from priorlens.fitting.verify import unaided_map
 from priorlens.report.plot_check import draw_check
 from priorlens.report.plot_coefficient import draw_coefficients
 from priorlens.report.plot_comparison import comparison, draw_projection
+from priorlens.report.plot_effects import draw_dependence
 from priorlens.report.plot_explorer import draw_explorer
 from priorlens.report.plot_held_out import draw_held_out
 from priorlens.report.plot_model_check import draw_model_check
@@ -32,6 +33,7 @@ __all__ = [
     "held_out",
     "model_check",
     "pair",
+    "partial_dependence",
     "penalty",
     "projection",
     "selection",
@@ -56,6 +58,25 @@ def coefficients(fit: Fit, terms: Sequence[str] | None = None, level: float = 0.
     """
     zeros = discarded.zeros(fit.trained("Judging zeros") if fit.training else fit, level)
     return draw_coefficients([(fit, zeros)], terms, level)
+
+
+def partial_dependence(fit: Fit, *columns: str, level: float = 0.9, X: Any = None) -> Canvas:
+    """Draw the expected y against each of some columns, with its interval.
+
+    Args:
+        fit: Any fit.
+        *columns: Their names. By default, the six that make most difference.
+        level: The probability inside each interval.
+        X: As in `Fit.partial_dependence`.
+
+    Returns:
+        A matplotlib figure.
+
+    Example:
+        >>> priorlens.plots.partial_dependence(fit, "bmi", "bp").savefig("dependence.png")
+    """
+    names = columns or fit.column_effects().index[:6]
+    return draw_dependence(fit, {name: fit.partial_dependence(name, level=level, X=X) for name in names}, level)
 
 
 def pair(fit: Fit) -> Canvas:
@@ -161,6 +182,8 @@ def explorer(fit: Fit, level: float = 0.9) -> Any:
 
     own = fit.trained("The explorer")
     discarded.require_spread(own)
+    if own.basis is not None:
+        own.settings.prior.penalised()
 
     def under(name: str) -> Trained:
         settings = replace(own.training.settings, prior=prior_named(name), alpha=None, scale=None)

@@ -11,8 +11,8 @@ import pytest
 import statsmodels.api as sm
 
 import priorlens
+from priorlens.findings.choice import honest_scores
 from priorlens.findings.collinearity import exact_relations
-from priorlens.findings.search import honest_scores
 from support import noisy, random_walks, schools
 
 pytestmark = pytest.mark.filterwarnings("ignore:Left out")

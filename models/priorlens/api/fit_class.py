@@ -14,8 +14,9 @@ from priorlens.api.progress import progress_display
 from priorlens.data.frames import as_vector, place_in, require_aligned
 from priorlens.data.from_python import warn_of
 from priorlens.data.new_rows import NewRows, new_rows, sentences_of, with_roles
+from priorlens.data.rows import Rows
 from priorlens.errors import InputError, PriorlensWarning
-from priorlens.fitting import export
+from priorlens.fitting import export, marginal
 from priorlens.fitting.prediction import predict_rows
 from priorlens.fitting.result import Result
 from priorlens.fitting.time_estimate import study_seconds
@@ -23,6 +24,7 @@ from priorlens.fitting.training import Trained, Training
 from priorlens.fitting.verify import verify, with_check
 from priorlens.mode.verdict import Verification
 from priorlens.numerics.arrays import Vector
+from priorlens.numerics.threads import serial_blas
 from priorlens.options import checked_level
 from priorlens.wording import share
 from priorlens.writing import write_file
@@ -115,6 +117,76 @@ class Fit(Result):
         for sentence in sentences_of(rows.remarks):
             warnings.warn(sentence, PriorlensWarning, stacklevel=3)
         return frame.index, rows, own
+
+    def partial_dependence(
+        self, column: str, values: Sequence[Any] | None = None, level: float = 0.9, *, X: Any = None
+    ) -> pd.DataFrame:
+        """Give the expected y with one column set to each of some values, averaged over the rows.
+
+        Args:
+            column: Its name.
+            values: By default its levels; its values, if it has at most 30; or 30 from its 1st to its 99th percentile.
+            level: The probability inside each interval.
+            X: The rows to average over. By default the training rows, which a loaded fit does not have.
+
+        Returns:
+            A frame indexed by value or level, of `mean`, `lower` and `upper`. For two classes y is the probability.
+
+        Example:
+            >>> fit.partial_dependence("bmi", [20, 30])["mean"].round(-1).tolist()
+            [120.0, 170.0]
+        """
+        index, level = marginal.column_named(self, column), checked_level(level)
+        with serial_blas():
+            return marginal.partial_dependence(self, self._rows_to_average(X), index, values, level)
+
+    def difference(
+        self,
+        column: str,
+        first: Any,
+        second: Any,
+        level: float = 0.9,
+        *,
+        ratio: bool = False,
+        draws: bool = False,
+        X: Any = None,
+    ) -> pd.Series | Vector:
+        """Give the expected y with a column at `second`, less that with it at `first`, averaged over the rows.
+
+        Args:
+            column: Its name.
+            first, second: Two of its levels or values.
+            level: The probability inside the interval.
+            ratio: Whether to divide, and not subtract.
+            draws: Whether to give the posterior's draws, and not their summary.
+            X: As in `partial_dependence`.
+
+        Returns:
+            A Series of `mean`, `lower`, `upper` and `p_positive`, the probability that y is greater at `second`.
+
+        Example:
+            >>> print(fit.difference("bmi", 20, 30)["mean"].round(-1))
+            60.0
+        """
+        index, tail = marginal.column_named(self, column), (1 - checked_level(level)) / 2
+        with serial_blas():
+            found = marginal.difference_draws(self, self._rows_to_average(X), index, first, second, ratio)
+        if draws:
+            return found
+        lower, upper = np.quantile(found, [tail, 1 - tail])
+        summary = {"mean": found.mean(), "lower": lower, "upper": upper, "p_positive": np.mean(found > int(ratio))}
+        return pd.Series(summary, name=self.encoding.columns[index].name)
+
+    def _rows_to_average(self, X: Any) -> Rows:
+        if X is None:
+            if self.training is None:
+                raise InputError("A saved fit holds no rows to average over. Give some as X=.")
+            return self.training.data.sample(self.training.seed)
+        new = self._new_rows(X, None, None, None, None)[1]
+        if len(new.x) == 0:
+            raise InputError("X has no rows to average over.")
+        rows = Rows.plain(new.x, np.zeros(len(new.x)))
+        return rows._replace(offset=new.offset, group=new.group, precisions=np.full(len(new.x), self.precision))
 
     def verify(self) -> Verification:
         """Run `find_MAP` on the PyMC model, and check that its mode is the solver's penalised fit.
@@ -260,6 +332,8 @@ class Fit(Result):
             "terms": len(self.terms),
             "alpha": f"{self.alpha:.4g}",
         }
+        if self.basis is not None:
+            del shown["alpha"]
         if 0 < self.l1_ratio < 1:
             shown["l1_ratio"] = share(self.l1_ratio)
         if self.likelihood != "normal":

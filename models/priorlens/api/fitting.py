@@ -1,6 +1,7 @@
 """`fit`, `path` and `load`: the ways in to the library."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path as FilePath
 from typing import Any
 
@@ -63,6 +64,7 @@ def fit(
         prior: With "ridge" (or "normal"), w_j ~ Normal(0, sigma·tau), and the mode minimises RSS + alpha ‖w‖².
             With "lasso" (or "laplace"), w_j ~ Laplace(0, sigma·tau), and it minimises RSS/(2n) + alpha ‖w‖₁.
             "elastic-net" has scikit-learn's ElasticNet as its mode. "horseshoe" and "spike-slab" have no mode.
+            "additive" gives columns curves, levels, trends, seasons and pairs, and learns which of them are there.
         likelihood: "normal", "log-normal", "student-t", "logistic", "poisson", "negative-binomial", or "auto",
             which is logistic if y has two values, an event or trials, and otherwise Normal. A count with an offset
             needs its likelihood named.
@@ -111,7 +113,7 @@ def fit(
     settings = checked_settings(prior_named(prior, **options), asked, alpha, scale, sampling)
     weighting = Weighting(weights, precisions, settings.scale_free, offset, trials, counts)
     x, rules = with_group(X, group, Rules.given(missing, intercept, rule, keep, unpenalized), ordered)
-    data = prepare(x, y, weighting, rules, seed=sampling.seed)
+    data = prepare(x, y, weighting, replace(rules, additive=settings.prior.has_blocks), seed=sampling.seed)
     layout = Layout(data.penalised(unpenalized), standardize, intercept)
     with progress_display(fit_seconds(data, settings)) as job:
         trained = fit_dataset(data, layout, settings, job(settings.prior.label))

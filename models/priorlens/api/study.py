@@ -15,8 +15,9 @@ from priorlens.data.target import TargetRule
 from priorlens.distributions.registry import is_open, requested
 from priorlens.evaluation.held_out import HeldOut
 from priorlens.findings import records
-from priorlens.findings.analysis import analyse, find_and_conclude
-from priorlens.findings.search import Brief
+from priorlens.findings.analysis import analyse, conclude, drivers_of
+from priorlens.findings.choice import Brief, Choice, find_best, requested_priors
+from priorlens.findings.drivers import Drivers
 from priorlens.fitting.settings import Alpha, checked_sampling, settings_for_each
 from priorlens.fitting.time_estimate import study_seconds
 from priorlens.fitting.training import Trained, fit_dataset
@@ -27,7 +28,7 @@ from priorlens.writing import write_file
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Study:
-    """The result of `priorlens.study`. What concerns only the Ridge and Lasso fits is computed on first use.
+    """The result of `priorlens.study`. All but `best` is computed on first use.
 
     Attributes:
         best: The `Fit` that the findings rest on.
@@ -35,8 +36,17 @@ class Study:
 
     best: Fit
     _trained: list[Trained]
-    _conclusion: records.Conclusion
+    _choice: Choice | None
     _level: float
+
+    @cached_property
+    def _drivers(self) -> Drivers:
+        return drivers_of(self.best.trained("study"))
+
+    @cached_property
+    def _conclusion(self) -> records.Conclusion:
+        with progress_display() as job:
+            return conclude(self.best.trained("study"), self._choice, self._drivers, self._level, job("Best model"))
 
     @cached_property
     def fits(self) -> dict[str, Fit]:
@@ -53,9 +63,14 @@ class Study:
             return analyse([fit.trained("study") for fit in self.fits.values()], self._level, job, self._conclusion)
 
     @property
+    def drivers(self) -> dict[str, str]:
+        """Exactly the columns that the findings name, largest first: "higher", "lower", "curved" or "differs"."""
+        return dict(self._drivers.named)
+
+    @property
     def effects(self) -> dict[str, str]:
-        """Exactly the terms that the findings name, largest first, each "higher" or "lower"."""
-        return dict(self._conclusion.effects.named)
+        """The drivers that are "higher" or "lower", and the clear levels of those that differ, each with its sign."""
+        return dict(self._drivers.effects)
 
     @property
     def findings(self) -> list[str]:
@@ -64,7 +79,7 @@ class Study:
 
     @property
     def held_out(self) -> HeldOut | None:
-        """The scores of `best`, as from `priorlens.held_out`. Each fold's model was chosen without its scores."""
+        """The scores of `best`, as from `priorlens.held_out`. Each fold has its own knots, pairs and likelihood."""
         return self._conclusion.scores
 
     def report(self, path: str | Path = "report.html") -> Path:
@@ -93,9 +108,10 @@ def study(
     y: Any,
     priors: Sequence[str] | str = ("ridge", "lasso"),
     *,
+    best: str = "additive",
     likelihood: str = "auto",
     group: Any = None,
-    ordered: bool | None = None,
+    ordered: bool | None = False,
     offset: Any = None,
     alpha: Alpha = None,
     scale: float | None = None,
@@ -117,14 +133,15 @@ def study(
     cores: int | None = None,
     **options: float | str | None,
 ) -> Study:
-    """Fit and verify each of `priors`, find the model that the data support, and draw conclusions from that one.
+    """Fit and verify each of `priors`, and draw conclusions from an additive model of the same table.
 
     Args:
         X, y: As in `fit`.
         priors: The priors to fit as they are, beside the best model.
-        likelihood, group, ordered: As in `fit`. What is given is kept, and what is not is searched for, so that
-            `ordered=False` rules out an order.
-        alpha, scale: As in `fit`. They apply to the fits of `priors`, and not to the best model.
+        best: The prior that the findings rest on. Any other than "additive" is fitted as those of `priors` are.
+        likelihood: As in `fit`. For the additive model, "auto" chooses among all that the target's values allow.
+        group, ordered: As in `fit`. Neither is ever chosen for you.
+        alpha, scale: As in `fit`. They apply to the fits of `priors`, and not to the additive model.
         offset, standardize, intercept, trials, weights, counts, precisions, unpenalized, missing, keep: As in `fit`.
         level: The probability inside each interval.
         sampler, draws, chains, seed, max_thin, cores: As in `fit`.
@@ -134,37 +151,32 @@ def study(
         A `Study`.
 
     Example:
-        >>> priorlens.study(X, y).effects["bmi"]
+        >>> priorlens.study(X, y).drivers["bmi"]
         'higher'
     """
     sampling, level = checked_sampling(sampler, draws, chains, seed, max_thin, cores), checked_level(level)
-    exempt, priors = unpenalized, [priors] if isinstance(priors, str) else priors
+    priors, best = requested_priors([priors] if isinstance(priors, str) else priors, best)
 
-    def read(rule: TargetRule, column: str | None, is_ordered: bool, relative: bool) -> tuple[Dataset, Layout]:
-        rules = Rules.given(missing, intercept, rule, keep, unpenalized)
-        x, rules = with_group(X, column if group is None else group, rules, is_ordered)
-        data = prepare(
-            x, y, Weighting(weights, precisions, relative, offset, trials, counts), rules, seed=sampling.seed
-        )
-        return data, Layout(data.penalised(exempt), standardize, intercept)
+    def read(rule: TargetRule, relative: bool, additive: bool) -> tuple[Dataset, Layout]:
+        rules = replace(Rules.given(missing, intercept, rule, keep, unpenalized), additive=additive)
+        x, rules = with_group(X, group, rules, False if ordered is None else ordered)
+        weighting = Weighting(weights, precisions, relative, offset, trials, counts)
+        data = prepare(x, y, weighting, rules, seed=sampling.seed)
+        return data, Layout(data.penalised(unpenalized), standardize, intercept)
 
     asked, rule = requested(likelihood, options, trials is not None)
     each = settings_for_each(priors, asked, alpha, scale, sampling, options)
-    data, layout = read(rule._replace(may_imply=True), None, ordered is not None and ordered, each[0].scale_free)
+    data, layout = read(rule._replace(may_imply=True), each[0].scale_free, each[0].prior.has_blocks)
     if data.implied_likelihood:
         each = [replace(settings, likelihood=requested(data.implied_likelihood, options)[0]) for settings in each]
-    owners = data.encoding.column_of_term[~layout.penalised]
-    exempt = list(dict.fromkeys(data.encoding.columns[owner].name for owner in owners))  # a group would shift positions
-    brief = Brief(
-        partial(read, relative=not each[0].likelihood.fixed),
-        is_open(likelihood, options),
-        ordered is None,
-        frozenset(map(str, exempt)),
-    )
     with progress_display(study_seconds(data, each)) as job:
-        fits = [fit_dataset(data, layout, settings, job(settings.prior.label)) for settings in each]
-        conclusion = find_and_conclude(fits, brief, level, job("Best model"))
+        fits = [fit_dataset(data, layout, one, job(one.prior.label)) for one in each if not one.prior.has_blocks]
+        choice, leader = None, next((fit for fit in fits if fit.prior == best), None)
+        if leader is None:
+            again = partial(read, relative=not each[0].likelihood.fixed, additive=True)
+            choice = find_best(Brief(again, data, each[0], is_open(likelihood, options)), job("Best model"))
+            leader = choice.best
     failed = [
         f"Sampling did not converge for {fit.prior}: {fit.posterior.problems}." for fit in fits if not fit.converged
     ]
-    return Study(announced(conclusion.leader, failed), fits, conclusion, level)
+    return Study(announced(leader, failed), fits or [leader], choice, level)

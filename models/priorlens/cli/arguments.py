@@ -12,6 +12,7 @@ from priorlens.options import OPTIONS, Options
 
 Level = Annotated[float, typer.Option(help="The probability inside each interval.")]
 Folder = Annotated[Path, typer.Option("--out", help="The folder to write into.", metavar="DIR")]
+USUAL_PRIORS = ("ridge", "lasso")
 CONVENTIONS = "scale, sklearn, C, glmnet, glmnet-binomial, statsmodels, textbook, weight-decay or pytorch."
 
 
@@ -76,7 +77,7 @@ class VerifyArguments(TableArguments):
         list[str] | None,
         _option(
             "Model",
-            "ridge, lasso, elastic-net, horseshoe or spike-slab. Repeatable. Default: the first two.",
+            "ridge, lasso, elastic-net, horseshoe, spike-slab or additive. Repeatable. Default: the first two.",
             "--prior",
             metavar="NAME",
         ),
@@ -97,15 +98,16 @@ class VerifyArguments(TableArguments):
     unpenalized: Annotated[list[str] | None, _column("Exempt this column from the penalty. Repeatable.")] = None
     group: Annotated[str | None, _column("An intercept for each level of this column, whose rows share a fold.")] = None
     ordered: Annotated[
-        bool | None,
+        bool,
         _option("Model", "The rows are in time order, with AR(1) noise; or they are not.", "--ordered/--unordered"),
-    ] = None
+    ] = False
 
 
 @dataclass(frozen=True, kw_only=True)
 class FitArguments(VerifyArguments):
-    """Fit and verify each prior, find the best model, and write report.html, summary.json and the saved fits."""
+    """Fit and verify each prior, fit the best model, and write report.html, summary.json and the saved fits."""
 
+    best: Annotated[str, _option("Model", "The prior that the findings rest on.", metavar="NAME")] = "additive"
     out: Folder = Path("priorlens-out")
     level: Level = 0.9
     scheduler: Annotated[str | None, _option("File", "For a folder: a running Dask scheduler.", metavar="ADDRESS")] = (

@@ -4,12 +4,13 @@ from itertools import batched
 
 from priorlens.api.progress import progress_display
 from priorlens.background import Executor
-from priorlens.cli.arguments import FitArguments
+from priorlens.cli.arguments import USUAL_PRIORS, FitArguments
 from priorlens.cli.inputs import read_for_fits, settings_for_each_prior
 from priorlens.cli.output_folder import other_fits
 from priorlens.cli.precompile import precompile, preload_figures
 from priorlens.cli.terminal import say, show
-from priorlens.findings.analysis import analyse, begin_check, find_and_conclude
+from priorlens.findings.analysis import analyse, begin_check, conclude, drivers_of
+from priorlens.findings.choice import find_best, requested_priors
 from priorlens.findings.records import Analysis
 from priorlens.fitting.settings import checked_sampling
 from priorlens.fitting.storage import to_bytes
@@ -30,17 +31,26 @@ def run(arguments: FitArguments, executor: Executor) -> int:
     sampling = checked_sampling(
         arguments.sampler, arguments.draws, arguments.chains, arguments.seed, arguments.max_thin, None
     )
-    all_settings = settings_for_each_prior(arguments, sampling)
+    priors, best = requested_priors(arguments.priors or USUAL_PRIORS, arguments.best)
+    all_settings = settings_for_each_prior(arguments, priors, sampling)
     require_writable(out)
     all_settings, data, layout, source, brief = read_for_fits(arguments, all_settings, bool(arguments.scheduler))
 
     with progress_display(study_seconds(data, all_settings)) as job:
-        compiling = precompile(data, all_settings[0].likelihood.takes_subsets, executor)
-        fits = [fit_dataset(data, layout, settings, job(settings.prior.label)) for settings in all_settings]
+        compiling = precompile(data, executor)
+        fits = [
+            fit_dataset(data, layout, each, job(each.prior.label)) for each in all_settings if not each.prior.has_blocks
+        ]
         compiling.result()
         checks = [begin_check(fit, executor) for fit in fits]
         executor.submit(preload_figures)
-        analysis = analyse(fits, level, job, find_and_conclude(fits, brief, level, job("Best model")), checks)
+        choice, leader = None, next((fit for fit in fits if fit.prior == best), None)
+        if leader is None:
+            choice = find_best(brief, job("Best model"))
+            leader = choice.best
+            checks.append(begin_check(leader, executor))
+        found = conclude(leader, choice, drivers_of(leader), level, job("Best model"))
+        analysis = analyse(fits or [leader], level, job, found, checks)
         fits = analysis.fits
         job("Report")("drawing and writing", 0.0)
         page, summary = report_page(analysis, source, executor), summary_json(analysis, source)
@@ -63,19 +73,19 @@ def run(arguments: FitArguments, executor: Executor) -> int:
 
 
 def _show_results(analysis: Analysis, level: float) -> None:
-    fits, encoding = analysis.fits, analysis.fits[0].encoding
+    fits = analysis.fits
     say()
     for finding in analysis.findings:
         say(f"- {finding.text}", "bold red" if finding.alarm else "")
-    show(tables.best_table(analysis, MOST_ROWS))
+    show(tables.column_table(analysis, MOST_ROWS))
     terms = tables.leading_terms(fits, MOST_ROWS)
     for pair in batched(fits, 2):
         if fits[0].settings.likelihood.ratio:
             show(tables.ratio_table(pair, terms, level))
         show(tables.coefficient_table(pair, terms, level, brief=True))
-    if len(terms) < len(encoding.terms):
-        say(f"These are the {len(terms)} largest effects of {len(encoding.terms):,}.")
-    if encoding.categories:
+    if len(terms) < len(fits[0].terms):
+        say(f"These are the {len(terms)} largest effects of {len(fits[0].terms):,}.")
+    if fits[0].categories:
         for pair in batched(fits, 2):
             show(tables.contrast_table(pair, MOST_ROWS, level, brief=True))
     show(tables.hyper_table(fits, level))

@@ -1,5 +1,6 @@
 """From a command's arguments to its data and settings."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -7,14 +8,14 @@ from functools import partial
 from priorlens.cli.arguments import FileArguments, TableArguments, VerifyArguments
 from priorlens.cli.terminal import say
 from priorlens.data.dataset import Dataset
-from priorlens.data.from_files import DROPPED, NOT_ASKED_FOR, Reader, Roles, Source, reader_of, training_data
+from priorlens.data.from_files import Reader, Roles, Source, reader_of, training_data
 from priorlens.data.names import Names
 from priorlens.data.read import FileOptions
 from priorlens.data.read_layout import FileTable
 from priorlens.data.target import TargetRule
 from priorlens.distributions.registry import is_open, requested
 from priorlens.errors import InputError
-from priorlens.findings.search import Brief
+from priorlens.findings.choice import Brief
 from priorlens.fitting.settings import Settings, settings_for_each
 from priorlens.numerics.design import Layout
 from priorlens.options import checked_seed
@@ -71,7 +72,8 @@ def read_for_fits(
         relative=settings.scale_free,
         keep=[*roles.keep, *exempt],
         group=arguments.group,
-        ordered=bool(arguments.ordered),
+        ordered=arguments.ordered,
+        additive=settings.prior.has_blocks,
     )
     reader = reader_for(arguments, roles.target, on_cluster)
     rule = requested(arguments.likelihood, arguments.options, arguments.trials is not None)[1]
@@ -85,24 +87,20 @@ def read_for_fits(
     def layout_of(data: Dataset) -> Layout:
         return Layout(data.penalised(exempt), arguments.standardize, arguments.intercept)
 
-    def again(rule: TargetRule, group: str | None, ordered: bool) -> tuple[Dataset, Layout]:
-        relative = not settings.likelihood.fixed
-        other, _ = reader(replace(roles, target_rule=rule, group=group, ordered=ordered, relative=relative))
+    def again(rule: TargetRule) -> tuple[Dataset, Layout]:
+        other, _ = reader(replace(roles, target_rule=rule, relative=not settings.likelihood.fixed, additive=True))
         return other, layout_of(other)
 
-    fixed = frozenset([*exempt, *(name for name, why in data.left_out.items() if why in (DROPPED, NOT_ASKED_FOR))])
-    brief = Brief(again, is_open(arguments.likelihood, arguments.options), arguments.ordered is None, fixed)
+    brief = Brief(again, data, all_settings[0], is_open(arguments.likelihood, arguments.options))
     return all_settings, data, layout_of(data), source, brief
 
 
-def settings_for_each_prior(arguments: VerifyArguments, sampling: Sampling) -> list[Settings]:
+def settings_for_each_prior(arguments: VerifyArguments, priors: Sequence[str], sampling: Sampling) -> list[Settings]:
     alpha: float | str | None = arguments.alpha and arguments.alpha.strip().lower()
     with suppress(TypeError, ValueError):
         alpha = float(alpha)  # type: ignore[arg-type]
     likelihood = requested(arguments.likelihood, arguments.options, arguments.trials is not None)[0]
-    return settings_for_each(
-        arguments.priors or ["ridge", "lasso"], likelihood, alpha, arguments.scale, sampling, arguments.options
-    )
+    return settings_for_each(priors, likelihood, alpha, arguments.scale, sampling, arguments.options)
 
 
 def _diabetes(options: FileOptions, intercept: bool, roles: Roles) -> tuple[Dataset, Source]:

@@ -3,9 +3,10 @@
 import numpy as np
 
 from priorlens.api.progress import progress_display
-from priorlens.cli.arguments import VerifyArguments
+from priorlens.cli.arguments import USUAL_PRIORS, VerifyArguments
 from priorlens.cli.inputs import read_for_fits, settings_for_each_prior
 from priorlens.cli.terminal import say, show
+from priorlens.errors import InputError
 from priorlens.fitting.result import Result
 from priorlens.fitting.time_estimate import fit_seconds
 from priorlens.fitting.training import fit_dataset
@@ -23,9 +24,12 @@ def run(arguments: VerifyArguments) -> int:
     seed = checked_seed(arguments.seed)
     # With alpha given the mode is the same for every sigma, so a handful of draws is enough to pick one.
     sampling = Sampling(seed=seed) if arguments.alpha is None else Sampling(draws=10, chains=1, seed=seed)
-    all_settings = settings_for_each_prior(arguments, sampling)
+    all_settings = settings_for_each_prior(arguments, arguments.priors or USUAL_PRIORS, sampling)
     for settings in all_settings:
-        settings.prior.penalised()
+        if not settings.prior.has_mode:
+            settings.prior.penalised()
+    if len({settings.prior.has_blocks for settings in all_settings}) > 1:
+        raise InputError("The additive prior reads the table in its own way. Verify it alone.")
     all_settings, data, layout, *_ = read_for_fits(arguments, all_settings)
     fits, checks = [], []
     with progress_display(sum(fit_seconds(data, each) for each in all_settings)) as job:

@@ -21,6 +21,7 @@ from priorlens.numerics.arrays import is_constant
 from priorlens.wording import counted, listed, quoted
 
 MIN_ROWS = 3
+DATES = "it holds dates"
 # With missing="auto", incomplete rows are left out up to this share.
 FEW = 0.05
 # A column that is missing more than this is left out. Labels need no imputation, so they stay if this many rows have
@@ -85,7 +86,8 @@ def cleaned(parts: Parts[Part], survey: Survey, rules: Rules) -> CleanTable:
     left_out = {name: left_out[name] for name in survey.kinds if name in left_out}
     if rules.group is not None and rules.group in left_out:
         raise InputError(f'"{rules.group}" cannot be the group: {left_out[rules.group]}.')
-    if not survey.kinds.keys() - left_out.keys() - {rules.group}:
+    will_have_dates = rules.additive and DATES in left_out.values()
+    if not (survey.kinds.keys() - left_out.keys() - {rules.group} or will_have_dates):
         reasons = "".join(f' "{name}" is left out: {why}.' for name, why in list(left_out.items())[:5])
         raise InputError(f"No column is left to predict from.{reasons}")
 
@@ -156,7 +158,7 @@ def _complete_rows(blanks: dict[str, set[str] | None], part: Part) -> Part:
 
 def require_time_order(unused: pd.DataFrame, left_out: dict[str, str]) -> None:
     """If the table has columns of dates, one of them must run forwards."""
-    names = [name for name, why in left_out.items() if why == "it holds dates"]
+    names = [name for name, why in left_out.items() if why == DATES]
     if names and not any(_runs_forwards(unused[name].dropna()) for name in names):
         raise InputError(
             f'The rows must be in time order, oldest first, but the dates in "{names[0]}" are not. Sort by them '

@@ -1,7 +1,7 @@
 """Stage 5, the training data: checked, encoded, summarised, and divided into folds."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -118,6 +118,17 @@ class Dataset:
 
     def sample(self, seed: int) -> Rows:
         return self.rows.take(sampled_positions(len(self.rows.y), seed))
+
+    def sampled(self, seed: int, most: int) -> "Dataset":
+        """A table in memory of the first so many rows of the sample, in their own order. A smaller table is itself."""
+        if self.in_memory and len(self.rows.y) <= most:
+            return self
+        order = np.argsort(
+            sampled_positions(self.account.rows_used if not self.in_memory else len(self.rows.y), seed)[:most]
+        )
+        rows = self.sample(seed).take(order)
+        given = {each.name: getattr(self, each.name) for each in fields(Dataset) if each.init}
+        return replace(Dataset(**given), rows=rows, kept=None, groups=rows.group if self.encoding.group else None)
 
     def leading(self, once: bool) -> Rows:
         """The first rows of the table, in its order. If `once`, without those that repeat an earlier one."""

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from priorlens.data.basis import MOST_DENSE_LEVELS
 from priorlens.data.clean import MIN_ROWS, CleanTable
 from priorlens.data.clean_profile import Profile
 from priorlens.data.encoding import Column, Encoding
@@ -24,7 +25,9 @@ from priorlens.wording import counted, quoted
 USUAL_COUNT = 10
 
 
-def encoding_of(table: CleanTable, survey: Survey, rules: Rules, weights: WeightScale) -> Encoding:
+def encoding_of(
+    table: CleanTable, survey: Survey, rules: Rules, weights: WeightScale, dates: Mapping[str, str]
+) -> Encoding:
     profile, columns = table.profile, {}
     is_flat = is_constant(profile.lowest, profile.highest)
     for name, flat, value, missing in zip(
@@ -33,11 +36,13 @@ def encoding_of(table: CleanTable, survey: Survey, rules: Rules, weights: Weight
         if flat and missing:  # a box that is ticked or left empty
             columns[name] = _category(name, {EMPTY: missing, label(value): sum(profile.rows) - missing}, rules)
         else:
-            columns[name] = Column(name, flagged=missing > 0)
+            columns[name] = Column(name, flagged=missing > 0, dates=dates.get(name, ""))
     for name, counts in profile.level_counts.items():
         column = columns[name] = _category(name, profile.level_weights[name], rules)
         if name != rules.group and ("trials" in rules.names or not weights.are_counts):  # shares are not of the rows
             columns[name] = replace(column, rows=tuple(counts[level] for level in column.levels))
+        if rules.additive and name != rules.group and len(column.levels) > MOST_DENSE_LEVELS:
+            columns[name] = Column(name, category=columns[name])
     inputs = tuple(name for name in survey.kinds if name != rules.group)
     marks = [rules.notation.decimal] if rules.notation.decimal else [style.mark for style in survey.styles.values()]
     encoding = Encoding(

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from priorlens.data.frames import as_frame, has_names
+from priorlens.data.frames import as_frame, has_names, with_columns
 from priorlens.data.impute_numbers import Imputer
 from priorlens.data.labels import EMPTY
 from priorlens.data.names import label
@@ -23,6 +23,8 @@ class Column:
     Every level has an indicator but the `baseline`. `aliases` are other labels that stand for a level. A numeric
     column that is `flagged` has a second term, its missing indicator. Missing values become `fill`, if given.
     If the shares are of trials, or of weights that are not counts, each level had so many `rows`.
+
+    For the additive prior a numeric column may hold the codes of a `category`, or days from `dates` in that form.
     """
 
     name: str
@@ -33,6 +35,8 @@ class Column:
     flagged: bool = False
     fill: float | None = None
     rows: tuple[int, ...] = ()
+    category: "Column | None" = None
+    dates: str = ""
 
     def rows_by_level(self, count: float) -> Vector:
         """How many rows have each level, in a table of `count` rows."""
@@ -150,6 +154,8 @@ class Encoding:
 
     def matrix(self, frame: pd.DataFrame) -> Matrix:
         """A new array of the terms, from numbers and levels. NaN stays; an unknown level is the average."""
+        coded = {each.name: each.category.codes(frame[each.name]) for each in self.columns if each.category}
+        frame = with_columns(frame, coded)
         numeric = [column.name for column in self.columns if not column.levels]
         chosen = frame if numeric == frame.columns.tolist() else frame.take(frame.columns.get_indexer(numeric), axis=1)
         matrix: Matrix = chosen.to_numpy(dtype=float, na_value=np.nan, copy=len(numeric) == len(self.terms))

@@ -49,6 +49,7 @@ class Roles:
     relative: bool = False
     counts: bool | None = None
     complete_rows: bool = False
+    additive: bool = False
     target_rule: TargetRule = TargetRule()  # noqa: RUF009  (a NamedTuple cannot change)
 
 
@@ -134,6 +135,7 @@ def training_data(
         names=reserved,
         relative=roles.relative,
         counts=roles.counts,
+        additive=roles.additive,
     )
     parts = (frames or Parts([table.frame])).map(partial(_split, predictors, reserved))
     data = dataset_of(parts, rules, seed)
@@ -143,7 +145,8 @@ def training_data(
     )
     account = replace(data.account, notes=(*table.notes, *data.account.notes))
     left_out |= data.left_out
-    unused = None if frames else table.frame.loc[:, table.frame.columns.isin(left_out)]
+    judged = [column for column, why in left_out.items() if why not in (DROPPED, NOT_ASKED_FOR)]
+    unused = None if frames else table.frame.loc[:, table.frame.columns.isin(judged)]
     data = replace(data, left_out=left_out, account=account, unused=unused)
     return data, Source(name, table.form, account)
 

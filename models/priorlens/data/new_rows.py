@@ -19,6 +19,7 @@ from priorlens.data.cells import (
     styles_of,
     text_counts,
 )
+from priorlens.data.dates import days_in
 from priorlens.data.encoding import Column, Encoding
 from priorlens.data.frames import as_vector, missing_value, one_for_each_row, place_in, too_large, with_columns
 from priorlens.data.labels import EMPTY, NAN, missing_levels, spelled
@@ -201,7 +202,7 @@ def _terms(encoding: Encoding, frame: pd.DataFrame, notation: Notation) -> NewRo
     texts = {
         each.name: Cells.sampled(text_counts(frame[each.name]), notation.missing)
         for each in encoding.columns
-        if not each.levels and kinds[each.name] != "number"
+        if not (each.levels or each.category or each.dates) and kinds[each.name] != "number"
     }
     styles = styles_of(texts, notation)
     typed, remarks, averaged, errors = {}, [], {}, []
@@ -213,6 +214,19 @@ def _terms(encoding: Encoding, frame: pd.DataFrame, notation: Notation) -> NewRo
             if found:
                 averaged[index] = np.concatenate([remark.rows for remark in found])
             remarks += found
+        elif column.category:
+            typed[name], found = known_levels(column.category, frame[name], notation)
+            remarks += found
+        elif column.dates:
+            typed[name] = days_in(frame[name], column.dates)
+            cells = frame[name].astype(str).fillna("").map(spelled)
+            is_blank = cells.isin(missing_levels(set(cells), notation.missing)).to_numpy()
+            if len(rows := np.flatnonzero(np.isnan(typed[name]) & ~is_blank)):
+                remarks.append(Remark("stray", name, rows, cells.iloc[rows].tolist()))
+                errors.append(
+                    InputError(f'Column "{name}" holds dates, but has "{cells.iloc[rows[0]]}" in {place(rows[0])}.')
+                )
+                unusable[rows] = True
         elif notation.missing or dtype.kind not in "biuf" or encoding.units.get(name) == "%":
             style = styles.get(name, NumberStyle())
             trained = encoding.units.get(name, "")

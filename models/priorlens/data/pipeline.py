@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from priorlens.data.clean import CleanTable, cleaned, require_time_order
-from priorlens.data.dataset import Dataset
+from priorlens.data.clean import DATES, CleanTable, cleaned, require_time_order
+from priorlens.data.dataset import LEADING_ROWS, Dataset
+from priorlens.data.dates import are_months, days_in, form_of
 from priorlens.data.duplicates import spread_out
 from priorlens.data.encode import encoded, encoding_of, precision_scale, weight_scale
 from priorlens.data.folds import SAMPLED_ROWS, checked_groups, sampled_by_part
-from priorlens.data.frames import place_in
+from priorlens.data.frames import place_in, with_columns
 from priorlens.data.impute import fit_imputer, imputed
 from priorlens.data.impute_numbers import Link
 from priorlens.data.partitions import Part, Parts
@@ -34,12 +35,17 @@ def dataset_of(given: Parts[Part], rules: Rules, seed: int = 0) -> Dataset:
 
     # 3. Clean
     table = cleaned(parts, survey, rules)
+    dates = _forms_of_dates(parts, table, rules) if rules.additive else {}
+    if dates:
+        parts, rules = parts.map(partial(_with_days, dates)), replace(rules, keep={*rules.keep, *dates})
+        survey = survey_of(parts, rules)
+        table = cleaned(parts, survey, rules)
     target, values = rules.names["target"], table.profile.target
 
     # 4. Encode
     weights, weight_notes = weight_scale(table.profile, rules.counts, "precision" in rules.names)
     precisions = precision_scale(table.profile, rules)
-    encoding = encoding_of(table, survey, rules, weights)
+    encoding = encoding_of(table, survey, rules, weights, dates)
     classes, event = classes_of(target, values, survey.labelled, rules.target)
     rule = rules.target if classes else _rule_beside_offset(table, rules)
     has_noise = not classes and not rule.counts
@@ -89,6 +95,26 @@ def dataset_of(given: Parts[Part], rules: Rules, seed: int = 0) -> Dataset:
     return data
 
 
+def _forms_of_dates(parts: Parts[Part], table: CleanTable, rules: Rules) -> dict[str, str]:
+    """How each column of dates is written. They are those that other priors leave out, and those of yyyymm."""
+    dated = [name for name, why in table.left_out.items() if why == DATES]
+    in_range = (table.profile.lowest > 180_000) & (table.profile.highest < 220_000)
+    names = [*dated, *filter(rules.judges, compress(table.profile.numeric, in_range))]
+    if not names:
+        return {}
+    found = parts.collect(lambda part: {name: part.x[name].dropna().drop_duplicates()[:LEADING_ROWS] for name in names})
+    forms = {}
+    for name in names:
+        values = pd.concat([each[name] for each in found]).drop_duplicates()
+        if name in dated or are_months(pd.to_numeric(values, errors="coerce").to_numpy(float)):
+            forms[name] = "year first" if values.dtype.kind == "M" else form_of(values)
+    return forms
+
+
+def _with_days(forms: dict[str, str], part: Part) -> Part:
+    return part._replace(x=with_columns(part.x, {name: days_in(part.x[name], form) for name, form in forms.items()}))
+
+
 def _rule_beside_offset(table: CleanTable, rules: Rules) -> TargetRule:
     """The target's rule: the user's or, if they left the likelihood open, the one that an offset implies."""
     if "offset" not in rules.names or rules.target.reads != "either":
@@ -115,7 +141,8 @@ def _beside_given(data: Dataset, given: Part, clean: Part) -> Dataset:
     """Add what only a table in memory keeps: the unused columns, each given row's place, and its groups for folds."""
     unused = given.x[list(data.left_out)] if data.left_out else pd.DataFrame(index=given.x.index)
     if data.forward:
-        require_time_order(unused, data.left_out)
+        dated = {column.name: DATES for column in data.encoding.columns if column.dates}
+        require_time_order(given.x, data.left_out | dated)
     kept = groups = None
     if len(clean.x) < len(given.x):
         kept = np.full(len(given.x), -1)

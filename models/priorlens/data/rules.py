@@ -15,6 +15,7 @@ class Rules:
 
     Codes in `keep` are read as numbers, unless they are also in `use`: only chosen as predictors.
     The column `group` is read as labels, and is not a term. If `ordered`, the rows are in time order.
+    For the `additive` prior, dates are numbers, and a category of many levels is one term that holds its code.
     `names` has what messages call the column in each reserved role. `relative` and `counts` are as in `Weighting`.
     """
 
@@ -33,6 +34,7 @@ class Rules:
     named: bool = True
     relative: bool = False
     counts: bool | None = None
+    additive: bool = False
 
     def __post_init__(self) -> None:
         if self.group is not None:

@@ -28,6 +28,8 @@ class Prior(ABC):
     statement: ClassVar[str]
     # Whether its draws have exact zeros.
     sparse: ClassVar[bool] = False
+    # Whether it adds blocks of terms to the table's own.
+    has_blocks: ClassVar[bool] = False
     no_mode: ClassVar[str] = ""
 
     @property

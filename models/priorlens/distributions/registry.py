@@ -13,6 +13,7 @@ from priorlens.distributions.likelihood_normal import Normal
 from priorlens.distributions.likelihood_poisson import Poisson
 from priorlens.distributions.likelihood_student_t import StudentT
 from priorlens.distributions.prior import Prior
+from priorlens.distributions.prior_additive import Additive
 from priorlens.distributions.prior_elastic_net import ElasticNet
 from priorlens.distributions.prior_horseshoe import Horseshoe
 from priorlens.distributions.prior_laplace import LaplacePrior
@@ -29,6 +30,7 @@ PRIORS: dict[str, type[Prior]] = {
     "elastic-net": ElasticNet,
     "horseshoe": Horseshoe,
     "spike-slab": SpikeSlab,
+    "additive": Additive,
 }
 
 

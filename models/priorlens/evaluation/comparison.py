@@ -54,7 +54,7 @@ def compare(fits: Mapping[str, Trained], *, bayes_factors: bool = True, progress
         owners = {name: name for name in fits}
         is_one_model = len({(fit.likelihood, fit.group, fit.ordered) for fit in fits.values()}) == 1
         for name, fit in reversed(list(fits.items())):
-            if fit.has_mode:
+            if fit.has_alpha:
                 owners[f"{fit.prior if is_one_model else name}, cross-validated point"] = name
 
         sample, log_density, squared_errors = first.training.data.sample(seed), elpd.log_density.copy(), {}
@@ -90,7 +90,7 @@ def _require_comparable(fits: Mapping[str, Trained]) -> None:
     for name, fit in fits.items():
         theirs = fit.training.data.rows
         fit.training.data.require_no_leak()
-        _, here, there = np.intersect1d(first.terms, fit.terms, return_indices=True)
+        _, here, there = np.intersect1d(first.encoding.terms, fit.encoding.terms, return_indices=True)
         same = fit.count == first.count and np.array_equal(ours.y, theirs.y)
         # Weights that are not counts have a total that depends on the likelihood.
         same = same and np.allclose(ours.weights / ours.weights.sum(), theirs.weights / theirs.weights.sum(), atol=0)

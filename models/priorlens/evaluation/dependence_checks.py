@@ -12,7 +12,8 @@ import pandas as pd
 from scipy.special import chdtrc, ndtr
 
 from priorlens.data.rows import Rows
-from priorlens.evaluation.discarded import by_importance
+from priorlens.distributions.registry import dependence_of
+from priorlens.evaluation.discarded import columns_by_importance
 from priorlens.fitting.training import Trained
 from priorlens.numerics.arrays import Indices, Matrix, Vector, is_monotone
 
@@ -42,16 +43,16 @@ class Shared(NamedTuple):
 
 def residuals_of(fit: Trained) -> Residuals:
     """The whitened training residuals at the posterior mean. Of a row that is repeated, there is one."""
-    model = fit.training.model
-    rows = fit.training.data.leading(once=model.dependence is None)
+    kind = dependence_of(fit.encoding)
+    rows = fit.training.data.leading(once=kind is None)
     working = fit.residual_rows(rows)
     values = working.y
-    if model.dependence is None:
+    if kind is None:
         values = values * working.precisions / np.sqrt(rows.precisions)
     else:
-        values = type(model.dependence)(working).whiten(values[:, None], model.parameters)[:, 0]
+        values = kind(working).whiten(values[:, None], fit.point.parameters)[:, 0]
         values *= np.sqrt(working.precisions / rows.precisions / rows.weights)
-    return Residuals(rows, values, min(len(fit.terms), len(values) / 2))
+    return Residuals(rows, values, min(len(fit.encoding.terms), len(values) / 2))
 
 
 def serial_correlation(found: Residuals) -> float | None:
@@ -78,7 +79,7 @@ def serial_correlation(found: Residuals) -> float | None:
 def in_time_order(fit: Trained, found: Residuals) -> tuple[str, Residuals] | None:
     """A column, used or left out, that tells each row's time, and the residuals sorted by it; if they were not."""
     data, rows = fit.training.data, found.rows
-    times = {term: rows.x[:, k] for k, term in enumerate(fit.terms) if _NAMES_A_TIME.fullmatch(term)}
+    times = {term: rows.x[:, k] for k, term in enumerate(fit.encoding.terms) if _NAMES_A_TIME.fullmatch(term)}
     for name, cells in [] if data.unused is None else data.unused.items():
         if data.left_out.get(str(name)) == "it holds dates" or _NAMES_A_TIME.fullmatch(str(name)):
             cells = cells.iloc[rows.place]
@@ -170,9 +171,10 @@ def repeating_columns(fit: Trained, rows: Rows) -> Iterator[tuple[str, Indices, 
         codes = np.where(codes < 0, codes.max() + np.cumsum(codes < 0), codes)  # no two missing values are alike
         if repeats(codes, 3):
             yield str(name), codes, None
-    for index in list(dict.fromkeys(encoding.column_of_term[by_importance(fit)].tolist()))[:MOST_COLUMNS]:
+    for index in columns_by_importance(fit)[:MOST_COLUMNS]:
         column, x = encoding.columns[index], rows.x[:, encoding.spans[index]]
         numbers = None if column.levels else x[:, 0]
         codes = pd.factorize((x == 1) @ np.arange(1.0, x.shape[1] + 1) if numbers is None else numbers)[0]
+        numbers = None if column.category else numbers
         if repeats(codes, 3 if numbers is None else FEWEST_NUMBERS):
             yield column.name, codes, numbers

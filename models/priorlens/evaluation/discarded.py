@@ -30,7 +30,15 @@ def by_importance(fit: Result) -> Indices:
     return np.argsort(-table[["map", "mean"]].abs().max(axis=1).to_numpy() * effect_units(fit), kind="stable")
 
 
-@dataclass(frozen=True)
+def columns_by_importance(fit: Result) -> list[int]:
+    """Columns from the largest effect down."""
+    names = pd.Index([column.name for column in fit.encoding.columns])
+    if fit.basis is None:
+        return list(dict.fromkeys(fit.encoding.column_of_term[by_importance(fit)].tolist()))
+    return list(names.get_indexer(fit.column_effects().index))
+
+
+@dataclass(frozen=True, eq=False)
 class Zeros:
     """The mode's exact zeros, least supported first. A level is judged by its contrast with the average row.
 
@@ -51,7 +59,7 @@ class Zeros:
 
 def zeros(fit: Result, level: float = 0.9) -> Zeros:
     """Judge each of the mode's exact zeros by the posterior."""
-    units, is_zero = effect_units(fit), fit.point.coef == 0
+    units, is_zero = effect_units(fit), (fit.point.coef == 0) & fit.has_alpha
     judge, leaks = fit, isinstance(fit, Trained) and fit.training.data.leak
     if isinstance(fit, Trained) and is_zero.any() and not (fit.settings.learned and fit.layout.standardize):
         judge = fit.training.learned

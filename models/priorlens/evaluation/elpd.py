@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from priorlens.data.folds import SAMPLED_ROWS
 from priorlens.evaluation.held_out import HeldOut, any_held_out
 from priorlens.evaluation.psis import leave_one_out
 from priorlens.fitting.training import Trained
@@ -26,11 +25,13 @@ SMALLEST_DIFFERENCE = 4.0
 class PointwiseElpd:
     """`log_density` has a column for each fit, and a row for each scored row, indexed by its position in the sample.
 
-    The rows have these `weights`, and stand for `count` rows. Those with one number in `clusters` are not independent.
-    `psis` has each fit's `leave_one_out`, where it was tried. `folds` has the refits, and is empty if PSIS served.
+    `residuals` are laid out alike. The rows have these `weights`, and stand for `count` rows. Those with one number in
+    `clusters` are not independent. `psis` has each fit's `leave_one_out`, where it was tried. `folds` has the refits,
+    and is empty if PSIS served.
     """
 
     log_density: pd.DataFrame
+    residuals: pd.DataFrame
     weights: Vector
     count: float
     clusters: Indices | None
@@ -55,6 +56,7 @@ class PointwiseElpd:
         return replace(
             self,
             log_density=self.log_density[kept],
+            residuals=self.residuals[kept],
             weights=self.weights[kept],
             count=self.count * float(self.weights[kept].sum() / self.weights.sum()),
             clusters=None if self.clusters is None else self.clusters[kept],
@@ -80,7 +82,6 @@ def pointwise_elpd(
     *,
     conditional: bool = False,
     tolerated: float = 0.0,
-    most_rows: int = SAMPLED_ROWS,
     progress: Progress = silent,
 ) -> PointwiseElpd:
     """Score fits of the same rows by PSIS-LOO where that is reliable, and otherwise by refits without five folds.
@@ -93,15 +94,14 @@ def pointwise_elpd(
         conditional: let a row be predicted from the rest of its group, or from the row before it. That tells fits
             with the same dependence apart most sharply.
         tolerated: the share of the rows whose Pareto k may be too high.
-        most_rows: of a larger table, PSIS scores this many random rows.
     """
     first = next(iter(fits.values()))
     data, seed = first.training.data, first.training.seed
     psis = {}
     with serial_blas():
         for name, fit in fits.items():
-            if conditional or fit.training.model.dependence is None:
-                psis[name] = leave_one_out(fit, fit.training.data.sample(seed).take(slice(most_rows)), discretised)
+            if conditional or not (fit.group or fit.ordered):
+                psis[name] = leave_one_out(fit, fit.training.data.sample(seed), discretised)
     if conditional:
         needs_folds = data.copies is not None
         fits = {name: fit.held_out_by(groups=data.copies) if fit.group else fit for name, fit in fits.items()}
@@ -111,10 +111,12 @@ def pointwise_elpd(
     folds, clusters = {}, None
     if needs_folds or any(each["unreliable"].mean() > tolerated for each in psis.values()):
         folds = {name: any_held_out(fit, progress, seed, discretised) for name, fit in fits.items()}
-        columns = {name: each.scores["posterior"]["log_score"].set_axis(each.sampled) for name, each in folds.items()}
+        scores = {name: each.scores["posterior"].set_axis(each.sampled) for name, each in folds.items()}
         clusters = next(iter(folds.values())).clusters
     else:
-        columns = {name: each["log_score"] for name, each in psis.items()}
-    log_density = pd.concat(columns, axis=1)
+        scores = psis
+    log_density, residuals = (
+        pd.concat({name: each[key] for name, each in scores.items()}, axis=1) for key in ("log_score", "residual")
+    )
     weights = data.sample(seed).weights[log_density.index]
-    return PointwiseElpd(log_density, weights, float(weights.sum()), clusters, psis, folds)
+    return PointwiseElpd(log_density, residuals, weights, float(weights.sum()), clusters, psis, folds)

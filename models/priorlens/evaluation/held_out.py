@@ -2,20 +2,25 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from priorlens.data.folds import Fold, sampled_positions
+from priorlens.data.clean import Account
+from priorlens.data.dataset import Dataset
+from priorlens.data.folds import SAMPLED_ROWS, Fold, sampled_positions
 from priorlens.data.rows import Rows
+from priorlens.distributions.dependence_ar1 import AR1
 from priorlens.distributions.likelihood import Likelihood, Query
 from priorlens.errors import InputError
 from priorlens.evaluation.baseline import baseline
+from priorlens.fitting.additive import fitted, model_of_dataset
 from priorlens.fitting.cross_validation import Split, inner_splits
 from priorlens.fitting.estimation import Estimate, estimate
+from priorlens.fitting.extrapolation import EtaLimits, eta_limits, extremes
 from priorlens.fitting.model import Model
 from priorlens.fitting.prediction import Predictor, typical_eta
 from priorlens.fitting.training import Trained, Training
@@ -24,6 +29,7 @@ from priorlens.numerics.design import Coefficients
 from priorlens.numerics.measured import Measured, weighted_mean
 from priorlens.numerics.threads import Progress, serial_blas, silent
 from priorlens.options import checked_level
+from priorlens.samplers.posterior import Sampling
 
 MIN_ROWS = 15
 REFIT_DRAWS = 250
@@ -36,7 +42,7 @@ class Refit(NamedTuple):
     `guess` is the mean target of the rows that it has seen. `sampled` are its own in the table's sample.
     """
 
-    projection_target: Model
+    projection_target: Model | None
     mean: Coefficients
     rows: Rows
     scores: dict[str, pd.DataFrame]
@@ -54,7 +60,7 @@ class HeldOut:
     cv: the likelihood at the cross-validated point estimate; a Normal has the sd of its training residuals.
     cv_error: a Normal with its cross-validated error as the sd.
 
-    A prior without a mode has only the first. `scores[method]` has a row for each scored row: mean, lower, upper,
+    A prior without an alpha has only the first. `scores[method]` has a row for each scored row: mean, lower, upper,
     residual, log_score, loss and squared_error. If the interval is for a new observation, it also has covered, width
     and pit, the probability below the target. A loss or a squared error is weighted by its row's precision, over the
     average one. Rows with one number in `clusters` are not independent: they share a group, or a run of time.
@@ -157,7 +163,12 @@ def held_out(
     seed, known = training.seed if seed is None else seed, _KNOWN.setdefault(training, {})
     if (seed, level, discretised) in known:
         return known[seed, level, discretised]
-    folds = training.model.folds(training.data, seed)
+    data = training.data
+    if training.additive is None:
+        folds: Sequence[Fold[Any]] = training.model.folds(data, seed)
+    else:  # of a table in Dask, only the sample is refitted
+        folds = (data if data.in_memory else data.sampled(seed, SAMPLED_ROWS)).row_folds(seed)
+    refit = _refit if training.additive is None else _refit_additive
     if sum(len(fold.scored.y) for fold in folds) < MIN_ROWS:
         raise InputError(f"Scoring on held-out rows needs at least {MIN_ROWS} rows.")
     if fit.unit == 0:
@@ -166,11 +177,11 @@ def held_out(
     for k, fold in enumerate(folds):
         progress("refitting without each fold", k / len(folds))
         with serial_blas():
-            refits.append(_refit(fit, seed, k, fold, Query(level, fold.scored.y, discretised)))
+            refits.append(refit(fit, seed, k, fold, Query(level, fold.scored.y, discretised)))
     scores = {
         method: pd.concat([refit.scores[method] for refit in refits], ignore_index=True) for method in refits[0].scores
     }
-    data, clusters = training.data, None
+    clusters = None
     if data.forward:
         clusters = np.repeat(np.arange(len(folds)), [len(fold.scored.y) for fold in folds])
     elif data.groups is not None:
@@ -191,8 +202,44 @@ def any_held_out(
 
 def quick_estimate(fit: Trained, model: Model, splits: Callable[[], Sequence[Split]], watched: Matrix) -> Estimate:
     """The fit's own model on other rows, sampled only as well as its predictions at the `watched` rows need."""
-    sampling = replace(fit.settings.sampling, sampler="auto", draws=REFIT_DRAWS, chains=4)
-    return estimate(model, replace(fit.settings, sampling=sampling), splits, silent, watched[:WATCHED_ROWS])
+    return estimate(model, replace(fit.settings, sampling=_quick(fit)), splits, silent, watched[:WATCHED_ROWS])
+
+
+def _quick(fit: Trained) -> Sampling:
+    return replace(fit.settings.sampling, sampler="auto", draws=REFIT_DRAWS, chains=4)
+
+
+def _refit_additive(fit: Trained, seed: int, k: int, fold: Fold[Rows], query: Query) -> Refit:
+    """Fit without fold number k, with knots and pairs of its own, and score the posterior's predictions."""
+    seen, rows, likelihood = Rows.joined(fold.others), fold.scored, fit.settings.likelihood
+    data = Dataset(seen, fit.encoding, fit.target, {}, Account(len(seen.y), len(seen.y)), fit.training.data.precisions)
+    model = model_of_dataset(data, fit.layout, likelihood, seed)
+    model, posterior = fitted(data, model, _quick(fit), silent, rows.x[:WATCHED_ROWS])
+    limits = eta_limits([extremes(seen)], likelihood, has_plateau=True) if likelihood.log_link else EtaLimits()
+    predictor = Predictor.of(fit, posterior)._replace(basis=model.basis, limits=limits)
+    where = np.where(np.isin(rows.group, seen.group), rows.group, -1) if fit.group else None
+    if fit.ordered:
+        where = AR1(seen).locate(rows)
+    scores = {"posterior": _scored(fit, predictor, rows, query, where, [seed, k])}
+    guess = float(np.average(seen.y, weights=seen.weights * seen.precisions))
+    return Refit(None, posterior.mean, rows, scores, not posterior.problems, guess, fold.sampled)
+
+
+def _scored(
+    fit: Trained, predictor: Predictor, rows: Rows, query: Query, where: Indices | None, seed: list[int]
+) -> pd.DataFrame:
+    likelihood = fit.settings.likelihood
+    table = pd.DataFrame(predictor.predict(rows, query, where)).rename(columns={"log_density": "log_score"})
+    table = table.drop(columns="limited", errors="ignore")
+    table["residual"] = rows.y - table["mean"]
+    table["squared_error"] = likelihood.squared_error(rows.y, table["residual"], rows.precisions / fit.precision)
+    if likelihood.predicts_observations:
+        table["covered"] = ((table["lower"] <= rows.y) & (rows.y <= table["upper"])).astype(float)
+        table["width"] = table["upper"] - table["lower"]
+    if "pit_below" in table:  # a count has a range of them, and one drawn from it is uniform under the model
+        below = table.pop("pit_below")
+        table["pit"] = below + np.random.default_rng(seed).random(len(table)) * (table["pit"] - below)
+    return table
 
 
 def _refit(fit: Trained, seed: int, k: int, fold: Fold[Model], query: Query) -> Refit:
@@ -207,22 +254,14 @@ def _refit(fit: Trained, seed: int, k: int, fold: Fold[Model], query: Query) -> 
     where = None if model.dependence is None else model.dependence.locate(rows)
 
     def scored(predictor: Predictor) -> pd.DataFrame:
-        table = pd.DataFrame(predictor.predict(rows, query, where)).rename(columns={"log_density": "log_score"})
-        table = table.drop(columns="limited", errors="ignore")
-        table["residual"] = rows.y - table["mean"]
-        table["squared_error"] = likelihood.squared_error(rows.y, table["residual"], rows.precisions / fit.precision)
-        eta = typical_eta(likelihood, predictor.points, rows)
-        table["loss"] = found.model.row_losses(rows, eta[None])[0] / fit.precision
-        if likelihood.predicts_observations:
-            table["covered"] = ((table["lower"] <= rows.y) & (rows.y <= table["upper"])).astype(float)
-            table["width"] = table["upper"] - table["lower"]
-        if "pit_below" in table:  # a count has a range of them, and one drawn from it is uniform under the model
-            below = table.pop("pit_below")
-            table["pit"] = below + np.random.default_rng([seed, k]).random(len(table)) * (table["pit"] - below)
-        return table
+        table, eta = (
+            _scored(fit, predictor, rows, query, where, [seed, k]),
+            typical_eta(likelihood, predictor.points, rows),
+        )
+        return table.assign(loss=found.model.row_losses(rows, eta[None])[0] / fit.precision)
 
     scores = {"posterior": scored(Predictor.of(fit, found.posterior))}
-    if fit.has_mode:
+    if fit.has_alpha:
         scores["map"] = scored(Predictor.at(fit, point.points, point.parameters, point.latents))
         tuned = baseline(fit.training, seed, k, fold)
         for method, parameters in tuned.plug_in_parameters.items():

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from priorlens.data.rows import Rows
+from priorlens.distributions.likelihood_glm import GLMLikelihood
 from priorlens.evaluation.calibration import calibration
 from priorlens.evaluation.dependence_checks import (
     Residuals,
@@ -18,7 +19,6 @@ from priorlens.evaluation.dependence_checks import (
 from priorlens.evaluation.held_out import any_held_out
 from priorlens.evaluation.influence import Decided, deciding_rows, effect_without
 from priorlens.evaluation.residual_checks import noise_problems, probability_problems
-from priorlens.fitting.gaussian import Gaussian
 from priorlens.fitting.prediction import Predictor, simulate_targets
 from priorlens.fitting.training import Trained
 from priorlens.numerics.arrays import Indices, Matrix, Vector
@@ -65,13 +65,14 @@ class ModelCheck:
 
 def check_model(fit: Trained) -> ModelCheck:
     """Test the likelihood's assumptions. Held-out residuals stay honest where training ones would be fitted away."""
-    data, model = fit.training.data, fit.training.model
+    data = fit.training.data
     # The rows of a held-out group share its intercept. So the groups stay in, or the residuals are whitened.
-    is_whitened = isinstance(model, Gaussian) and model.dependence is not None
+    is_whitened = bool(fit.group or fit.ordered) and not isinstance(fit.settings.likelihood, GLMLikelihood)
     scores = any_held_out(fit.held_out_by(groups=None) if fit.group and not is_whitened else fit)
     rows, predicted, rng = scores.rows, scores.scores["posterior"], np.random.default_rng(fit.settings.sampling.seed)
     with serial_blas():
-        training, decided = residuals_of(fit), deciding_rows(fit)
+        # An additive model bends to a few far rows, and leaves the others' effect as it was.
+        training, decided = residuals_of(fit), deciding_rows(fit) if fit.basis is None else []
         serial, clock = serial_correlation(training), ""
         timed = None if serial or fit.ordered else in_time_order(fit, training)
         if timed and (serial := serial_correlation(timed[1])):

@@ -44,11 +44,12 @@ def project(fit: Trained, level: float = 0.9) -> Projection:
     search is repeated inside each fold. Unpenalised terms are always kept.
     """
     level = checked_level(level)
-    training, scores = fit.training, any_held_out(fit)
+    training, model = fit.training, fit.training.model
+    scores = any_held_out(fit)
     if not (fit.converged and scores.converged):
         raise InputError("Sampling did not converge, so there is no posterior to project.")
     with serial_blas():
-        projection_target, mean = training.model.projection_target(fit.posterior.points), fit.posterior.mean
+        projection_target, mean = model.projection_target(fit.posterior.points), fit.posterior.mean
         design = projection_target.quadratic(mean)
         order = forward_search(design.problem, MOST_TERMS)
         full = scores.scores["posterior"]["loss"].to_numpy()
@@ -65,7 +66,7 @@ def project(fit: Trained, level: float = 0.9) -> Projection:
         projected_mean = projection_target.nested(chosen, [len(chosen)]).coef[0, places]
         draws = projected_mean + fit.coef_draws @ onto.T - mean.coef @ onto.T
         laplace = prior_named("lasso").penalised()
-        lasso = training.model.modes(laplace, [baseline_curve(training.model, laplace, training.splits()).best])
+        lasso = model.modes(laplace, [baseline_curve(model, laplace, training.splits()).best])
         kept = np.union1d(exempt, np.flatnonzero(lasso.coef[0]))
     terms = [fit.terms[place] for place in places]
     lower, upper = np.quantile(draws, [(1 - level) / 2, (1 + level) / 2], axis=0)
@@ -77,6 +78,7 @@ def project(fit: Trained, level: float = 0.9) -> Projection:
 def _losses_by_size(refit: Refit, longest: int) -> Matrix:
     """Repeat the search without one fold, and give the loss of each of that fold's rows at each size."""
     model, rows = refit.projection_target, refit.rows
+    assert model is not None
     order = forward_search(model.quadratic(refit.mean).problem, MOST_TERMS)
     coef, intercept = model.nested(order, np.minimum(np.arange(longest + 1), len(order)).tolist())
     return model.row_losses(rows, coef @ rows.x.T + intercept[:, None] + rows.offset)

@@ -28,6 +28,8 @@ def leave_one_out(fit: Trained, rows: Rows, discretised: bool = False) -> pd.Dat
         every = max(min(count // FEWEST_DRAWS, len(rows.y) * count // ENOUGH_VALUES), 1)
         draws = Predictor.at(fit, *fit.posterior.thinned(every), None)
         count = len(draws.points.coef)
+    # A plateau is set by the greatest target, which would then predict itself.
+    draws = draws._replace(limits=draws.limits._replace(plateau=np.inf))
     left_out = fit.training.data.observation_weights(rows) * likelihood.power(rows.precisions)
 
     def of_block(part: slice) -> Matrix:

@@ -9,13 +9,14 @@ from scipy.special import chdtr, chdtrc, logit, ndtr, ndtri
 
 from priorlens.data.rows import Rows
 from priorlens.evaluation.dependence_checks import SURPRISE, Residuals
-from priorlens.evaluation.discarded import by_importance
+from priorlens.evaluation.discarded import columns_by_importance
 from priorlens.evaluation.held_out import HeldOut
 from priorlens.fitting.training import Trained
 from priorlens.numerics.arrays import Indices, Matrix, Vector
 from priorlens.wording import number, percent
 
-TERMS_TRIED = 10
+COLUMNS_TRIED = 100
+PREDICTION = "the prediction"
 SIMULATIONS = 2000
 
 
@@ -35,7 +36,7 @@ def noise_problems(
     level = predicted["mean"].to_numpy()
     if whitened is not None:
         rows, residual = whitened.rows, whitened.values
-        level = rows.x @ fit.coef_draws.mean(axis=0) + rows.offset
+        level = fit.mean_eta(rows)
     elif "sd" in predicted:  # divided by its interval's width, each residual has the same spread under the model
         residual = (predicted["residual"] / predicted["width"]).to_numpy()
     else:  # randomised quantile residuals (Dunn and Smyth 1996)
@@ -65,8 +66,18 @@ def probability_problems(fit: Trained, rows: Rows, predicted: pd.DataFrame) -> d
 
 
 def _covariates(fit: Trained, rows: Rows, prediction: Vector) -> dict[str, Vector]:
-    """What residuals are tested against: the prediction, and the terms with the largest effects."""
-    return {"the prediction": prediction} | {fit.terms[j]: rows.x[:, j] for j in by_importance(fit)[:TERMS_TRIED]}
+    """What residuals are tested against: the prediction, and the columns with the largest effects.
+
+    A category of many levels stands there as its levels' effects.
+    """
+    found, coef = {PREDICTION: prediction}, fit.posterior.mean.coef[0]
+    for index in columns_by_importance(fit)[:COLUMNS_TRIED]:
+        column, x = fit.encoding.columns[index], rows.x[:, fit.encoding.spans[index]]
+        if len(column.levels) > 2:
+            found[f"the effect of {column.name}"] = x @ coef[fit.own_terms[index][1]]
+        elif not column.category:
+            found[column.terms[0]] = x[:, 0]
+    return found
 
 
 def _dispersion(fit: Trained, scores: Vector) -> str:
@@ -79,7 +90,7 @@ def _dispersion(fit: Trained, scores: Vector) -> str:
             f"The counts are clearly overdispersed: they vary at least {total / count:.1f} times as much as the "
             f"{fit.settings.likelihood.fit_name} likelihood allows, so every interval is too narrow.{way_out}"
         )
-    if total < 0.6 * count and chdtr(count, total) < SURPRISE / 2 and count > 5 * len(fit.terms):
+    if total < 0.6 * count and chdtr(count, total) < SURPRISE / 2 and count > 5 * len(fit.encoding.terms):
         share = percent(total / count)
         return f"The counts vary only {share} as much as the likelihood expects, so intervals are too wide."
     return ""
@@ -180,9 +191,14 @@ def _calibration(y: Vector, p: Vector, weights: Vector) -> str:
 
 
 def _strongest(values: Vector, candidates: dict[str, Vector]) -> tuple[str, float]:
-    """The candidate most correlated with `values`, if that is a surprise even among so many; otherwise ""."""
+    """The candidate most correlated with `values`, if that is a surprise even among so many; otherwise "".
+
+    The prediction is named only if no column can be.
+    """
     best, strongest, least = "", 0.0, SURPRISE / max(len(candidates), 1)
-    for name, x in candidates.items():
+    for name, x in sorted(candidates.items(), key=lambda each: each[0].endswith(PREDICTION)):
+        if best and name.endswith(PREDICTION):
+            break
         products = (x - x.mean()) * (values - values.mean())
         if products.any():
             # The variance is estimated from the products themselves, so it allows for unequal noise.

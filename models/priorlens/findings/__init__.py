@@ -1,1 +1,1 @@
-"""The choice of `best`, the effects that may be named, and all the analyses of a run."""
+"""The likelihood of `best`, the columns that may be named, and all the analyses of a run."""

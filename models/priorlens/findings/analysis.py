@@ -4,8 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-import numpy as np
-
 from priorlens.background import SERIAL, Executor
 from priorlens.errors import InputError
 from priorlens.evaluation import discarded
@@ -13,9 +11,9 @@ from priorlens.evaluation.comparison import compare
 from priorlens.evaluation.held_out import HeldOut, held_out
 from priorlens.evaluation.model_checks import check_model
 from priorlens.evaluation.projection import project
-from priorlens.findings.effects import Effects, name_effects
+from priorlens.findings.choice import Choice, honest_scores
+from priorlens.findings.drivers import NONE, Drivers, name_drivers
 from priorlens.findings.records import Analysis, Conclusion, Review
-from priorlens.findings.search import Brief, Choice, find_best, honest_scores
 from priorlens.findings.sentences import findings
 from priorlens.fitting.training import Trained
 from priorlens.fitting.verify import unaided_map, verify, with_check
@@ -38,11 +36,22 @@ class Checking(NamedTuple):
 def begin_check(fit: Trained, executor: Executor) -> Checking:
     data, posterior = fit.training.data, fit.posterior
     executor = executor if fit.has_mode and data.in_memory and data.rows.x.size <= MOST_COPIED else SERIAL
-    without_draws = replace(fit, posterior=replace(posterior, coef=posterior.coef[:, :0], latent=None))
+    mean = posterior.coef.mean(axis=(0, 1), keepdims=True)
+    without_draws = replace(fit, posterior=replace(posterior, coef=mean))
     return Checking(executor.submit(verify, without_draws).result, executor.submit(unaided_map, without_draws).result)
 
 
-def conclude(leader: Trained, choice: Choice | None, level: float, progress: Progress = silent) -> Conclusion:
+def drivers_of(fit: Trained) -> Drivers:
+    """None are named from a fit that cannot be trusted."""
+    if not fit.converged or fit.unit == 0 or fit.training.data.leak:
+        return NONE
+    with serial_blas():
+        return name_drivers(fit)
+
+
+def conclude(
+    leader: Trained, choice: Choice | None, drivers: Drivers, level: float, progress: Progress = silent
+) -> Conclusion:
     skipped: dict[str, str] = {}
 
     def scores() -> HeldOut:
@@ -51,16 +60,7 @@ def conclude(leader: Trained, choice: Choice | None, level: float, progress: Pro
     scored = _attempt("scores", scores, leader.converged, skipped)
     progress("checking the model", 0.0)
     check = _attempt("model_check", lambda: check_model(leader), leader.converged, skipped)
-    is_sound = leader.converged and leader.unit > 0 and not leader.training.data.leak
-    with serial_blas():
-        effects = name_effects(leader, check) if is_sound else Effects({}, 0.0, {})
-    return Conclusion(leader, choice, scored, check, effects, skipped)
-
-
-def find_and_conclude(fits: Sequence[Trained], brief: Brief, level: float, progress: Progress = silent) -> Conclusion:
-    choice = find_best(fits, brief, progress)
-    best = with_check(choice.best, verify(choice.best)) if choice.best.has_mode else choice.best
-    return conclude(best, choice, level, progress)
+    return Conclusion(leader, choice, scored, check, drivers, skipped)
 
 
 def analyse(
@@ -70,45 +70,44 @@ def analyse(
     found: Conclusion | None = None,
     checks: Sequence[Checking] = (),
 ) -> Analysis:
-    """`job` gives the `Progress` for each named part of the work. Unless one was `found`, the best of `fits` leads."""
-    level, checks = checked_level(level), checks or [begin_check(fit, SERIAL) for fit in fits]
-    fits = [_split_like(fit, found.leader) if found else fit for fit in fits]
+    """`job` gives the `Progress` for each named part of the work. Unless one was `found`, the best of `fits` leads.
+
+    `checks` are those of `fits`, and then that of any leader that is not among them.
+    """
+    level = checked_level(level)
+    checks = checks or [begin_check(fit, SERIAL) for fit in (*fits, *([found.leader] if found else []))]
     reviews = [
-        _review(fit, check, level, job(fit.settings.prior.label)) for fit, check in zip(fits, checks, strict=True)
+        _review(fit, check, level, job(fit.settings.prior.label)) for fit, check in zip(fits, checks, strict=False)
     ]
     sound = {review.fit.prior: review.fit for review in reviews if review.fit.converged}
     skipped: dict[str, str] = {}
     comparison = None
     if len(fits) > 1:
         comparison = _attempt("comparison", lambda: compare(sound, progress=job("Comparison")), len(sound) > 1, skipped)
-    if found is None:
-        found = conclude(
-            sound[comparison.table.index[0]] if comparison else next(iter(sound.values()), reviews[0].fit), None, level
-        )
-    leader = found.leader
+    ahead = sound[comparison.table.index[0]] if comparison else next(iter(sound.values()), reviews[0].fit)
+    found = found or conclude(ahead, None, drivers_of(ahead), level)
+    leader = next((review.fit for review in reviews if review.fit.posterior is found.leader.posterior), None)
     job("Projection")("projecting", 0.0)
-    projection = _attempt("projection", lambda: project(leader, level), leader.converged, skipped)
     whole = Analysis(
-        **vars(replace(found, skipped=found.skipped | skipped)),
+        **vars(replace(found, leader=leader or _checked(found.leader, checks[-1]), skipped=found.skipped | skipped)),
         reviews=reviews,
         comparison=comparison,
-        projection=projection,
+        projected=ahead,
+        projection=_attempt("projection", lambda: project(ahead, level), ahead.converged, skipped),
     )
-    return replace(whole, findings=findings(whole))
+    return replace(whole, findings=findings(whole), skipped=whole.skipped | skipped)
 
 
-def _split_like(fit: Trained, best: Trained) -> Trained:
-    """If the rows turn out to be grouped or ordered, shuffled folds would flatter the Ridge and Lasso fits too."""
-    ours, theirs = fit.training.data, best.training.data
-    if (fit.group, fit.ordered) == (best.group, best.ordered) or not np.array_equal(ours.rows.place, theirs.rows.place):
-        return fit
-    return fit.held_out_by(groups=theirs.groups, forward=theirs.forward)
+def _checked(fit: Trained, checking: Checking) -> Trained:
+    """With its check, if it has a mode. That of an additive fit needs the rows in memory."""
+    if fit.has_alpha or (fit.has_mode and fit.training.data.in_memory):
+        return with_check(fit, fit.check or checking.verification())
+    return fit
 
 
 def _review(fit: Trained, checking: Checking, level: float, progress: Progress) -> Review:
-    if fit.has_mode:
-        progress("running find_MAP", 0.0)
-        fit = with_check(fit, fit.check or checking.verification())
+    progress("running find_MAP", 0.0)
+    fit = _checked(fit, checking)
     skipped: dict[str, str] = {}
     progress("measuring what the point leaves out", 0.0)
     return Review(

@@ -12,6 +12,7 @@ MOST_TERMS, MOST_IN_ONE = 1000, 8
 def exact_relations(fit: Trained) -> list[tuple[list[str], str]]:
     """The columns of each, and its equation. With as many columns as rows, none is more than chance."""
     factor, terms = fit.training.data.factor, fit.encoding.numeric_terms
+    terms = terms[[not fit.encoding.columns[k].category for k in fit.encoding.column_of_term[terms]]]
     terms = terms[~factor.constant[terms]]
     if not 1 < len(terms) <= min(MOST_TERMS, factor.distinct - 3):
         return []
@@ -29,7 +30,7 @@ def exact_relations(fit: Trained) -> list[tuple[list[str], str]]:
             # A sum is the one whose sign no other has; and otherwise the last column is taken to be derived.
             alone = np.where(weights > 0, np.sum(weights > 0), np.sum(weights < 0)) == 1
             left = int(np.flatnonzero(alone | ~alone.any())[-1])
-            weights, names = -weights / weights[left], [fit.terms[term] for term in involved]
+            weights, names = -weights / weights[left], [fit.encoding.terms[term] for term in involved]
             parts = [
                 _signed(weight, name) for j, (weight, name) in enumerate(zip(weights, names, strict=True)) if j != left
             ]

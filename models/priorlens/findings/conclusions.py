@@ -3,14 +3,16 @@
 import shlex
 
 import numpy as np
+import pandas as pd
 
 from priorlens.findings.collinearity import exact_relations
-from priorlens.findings.effects import WHY
+from priorlens.findings.drivers import WHY
 from priorlens.findings.records import Analysis, Review
 from priorlens.fitting.training import Trained
 from priorlens.wording import counted, level_name, listed, number, percent
 
 MOST_NAMED = 8
+SHAPES = {"higher": "is higher with", "lower": "is lower with", "curved": "curves with", "differs": "differs by"}
 
 
 def scored_rows(fit: Trained) -> str:
@@ -19,45 +21,37 @@ def scored_rows(fit: Trained) -> str:
 
 
 def effects(study: Analysis) -> str:
-    fit, (named, wrong, withheld) = study.leader, study.effects
+    fit, drivers = study.leader, study.drivers
     if not fit.converged or fit.unit == 0 or fit.training.data.leak:
         return ""
-    if not named:
-        return f"No single term has a sign that {'can be trusted' if withheld else 'the data make clear'}."
-    parts = {
-        direction: [term for term, each in named.items() if each == direction] for direction in ("higher", "lower")
-    }
-    said = ", and ".join(f"{direction} with {listed(terms, MOST_NAMED)}" for direction, terms in parts.items() if terms)
-    related = {name for names, _ in exact_relations(fit) for name in names} & named.keys()
-    held = (
-        ""
-        if len(fit.terms) == 1
-        else "With the other terms held equal as far as they can be, "
-        if related
-        else "With the other terms held equal, "
-    )
-    text = f"{held}{fit.settings.likelihood.mean_name(fit.target)} is {said}."
-    text = text if held or not text.startswith("the prob") else f"T{text[1:]}"
-    doubt = "under 1%" if wrong < 0.01 else f"about {percent(wrong)}"
-    if study.model_check and study.model_check.problems.keys() & {"shared", "serial"}:
-        text += " The rows are not independent, so the chance that this is wrong cannot be stated."
-    elif len(named) == 1:
-        text += f" The chance that this is wrong is {doubt}."
-    else:
-        text += f" Of these signs, {doubt} can be expected to be wrong."
-    levels = {term for column, _ in fit.encoding.categories for term in column.terms}
-    return text + " A level is measured from the average row." * bool(levels & named.keys())
+    if not drivers.named:
+        return f"No single column has an effect that {'can be trusted' if drivers.withheld else 'the data make clear'}."
+    parts = []
+    for shape, verb in SHAPES.items():
+        if names := [name for name, each in drivers.named.items() if each == shape]:
+            parts.append(f"{verb} {listed(names, MOST_NAMED)}")
+    said = f"{', '.join(parts[:-1])}, and {parts[-1]}" if len(parts) > 1 else parts[0]
+    if set(drivers.named.values()) == {"higher", "lower"}:
+        said = said.replace(", and is lower with", ", and lower with")
+    text = f"{fit.settings.likelihood.mean_name(fit.target)} {said}."
+    if len(fit.encoding.columns) > 1:
+        is_related = any(drivers.named.keys() & set(names) for names, _ in exact_relations(fit))
+        text = f"With the other columns held equal{' as far as they can be' if is_related else ''}, {text}"
+    elif text.startswith("the prob"):
+        text = f"T{text[1:]}"
+    if not drivers.probability:
+        return text
+    doubt = "under 1%" if drivers.wrong < 0.01 else f"about {percent(drivers.wrong)}"
+    if len(drivers.named) == 1:
+        return f"{text} Under the model, the chance that it does not matter is {doubt}."
+    return f"{text} Under the model, {doubt} of these can be expected not to matter."
 
 
 def withheld(study: Analysis) -> str:
-    by_fault = {key: [term for term, each in study.effects.withheld.items() if each == key] for key in WHY}
-    parts = [
-        f"{listed(terms, 5)}: {WHY[key]}{' it' if len(terms) == 1 else ' each'}"
-        if key == "rows"
-        else f"{listed(terms, 5)}: {WHY[key] if len(terms) == 1 else WHY[key].replace('it ', 'each ', 1)}"
-        for key, terms in by_fault.items()
-        if terms
-    ]
+    parts = []
+    for key, why in WHY.items():
+        if names := [name for name, each in study.drivers.withheld.items() if each == key]:
+            parts.append(f"{listed(names, 5)}: {why if len(names) == 1 else why.replace('it ', 'each ', 1)}")
     return f"No conclusion is drawn for {'; nor for '.join(parts)}." if parts else ""
 
 
@@ -74,13 +68,14 @@ def relations(study: Analysis) -> str:
 
 
 def credible_sets(study: Analysis) -> str:
-    fit = study.leader
-    if not (fit.converged and fit.settings.prior.sparse) or study.effects.withheld.keys() - _rest_on_rows(study):
-        return ""
-    spoken = study.effects.named.keys() | study.effects.withheld.keys()
-    sets = [each for each in fit.credible_sets() if len(each) > 1 and not spoken & set(each)]
+    fit, check = study.leader, study.model_check
     # A fault that makes every interval too narrow would make these too sure as well.
-    if not sets or (study.model_check and study.model_check.problems.keys() & {"shared", "serial"}):
+    if not (fit.converged and fit.settings.prior.sparse) or (check and check.problems.keys() & {"shared", "serial"}):
+        return ""
+    spoken = study.drivers.named.keys() | study.drivers.withheld.keys()
+    spoken = {term for column, _ in fit.own_terms if column.name in spoken for term in column.terms}
+    sets = [each for each in fit.credible_sets() if len(each) > 1 and not spoken & set(each)]
+    if not sets:
         return ""
     first, *others = (listed(each, 6) for each in sets[:3])
     named = f"{first} matters, but they are too alike to say which." + "".join(
@@ -90,23 +85,11 @@ def credible_sets(study: Analysis) -> str:
     return f"At least one of {named}{more}"
 
 
-def _rest_on_rows(study: Analysis) -> set[str]:
-    return {term for term, key in study.effects.withheld.items() if key in ("rows", "curve")}
-
-
 def columns(study: Analysis) -> str:
-    fit = study.leader
-    if not (fit.encoding.categories and study.effects.named):
+    ranked = list(study.drivers.named)
+    if len(ranked) < 3:
         return ""
-    named, doubted = (
-        {fit.encoding.columns[fit.encoding.column_of_term[fit.terms.index(term)]].name for term in terms}
-        for terms in (study.effects.named, study.effects.withheld)
-    )
-    ranked = [name for name in fit.column_effects().index if name in named - doubted][:5]
-    return (
-        f"Taken whole, of the columns with clear effects, those that make most difference are "
-        f"{listed(ranked)}, in that order." * (len(ranked) > 1)
-    )
+    return f"Those that make most difference are {listed(ranked[:5])}, in that order."
 
 
 def prediction(study: Analysis) -> str:
@@ -143,36 +126,44 @@ def is_flattered(study: Analysis) -> bool:
 
 
 def choice(study: Analysis) -> str:
-    if study.choice is None or (study.leader.unit == 0 and not study.choice.reasons):
+    if study.choice is None:
         return ""
-    fit, reasons = study.leader, study.choice.reasons
-
-    def because(key: str, usual: str = "") -> str:
-        return f" ({reasons.get(key, usual)})" * bool(reasons.get(key, usual))
-
-    parts = [f"the {'Normal' if fit.likelihood == 'normal' else fit.likelihood} likelihood{because('likelihood')}"]
-    if fit.group:
-        parts.append(f'an intercept for each level of "{fit.group}"{because("group")}')
-    if fit.ordered:
-        parts.append(f"AR(1) noise in the order of the rows{because('ordered')}")
-    usual = "" if fit.settings.prior.sparse else "the sparse one for this likelihood"
-    parts.append(f"the {fit.settings.prior.family} prior{because('prior', usual)}")
-    text = f"These findings rest on {listed(parts)}. To fit that model alone: {options(fit)}."
-    return text + "".join(f" Not tried: {each}." for each in study.choice.untried)
+    fit, reason = study.leader, study.choice.reasons.get("likelihood")
+    text = (
+        "These findings rest on the additive prior, under which a column may have a line, a curve, levels or a pair, "
+        f"and on the {'Normal' if fit.likelihood == 'normal' else fit.likelihood} likelihood"
+    )
+    text += f" ({reason})." if reason else "."
+    return f"{text} To fit that model alone: {options(fit)}." + "".join(
+        f" Not tried: {each}." for each in study.choice.untried
+    )
 
 
 def options(fit: Trained) -> str:
-    """Beside those that the user gave."""
-    words = ["--prior", fit.prior, "--likelihood", fit.likelihood, *(["--group", fit.group] if fit.group else [])]
-    return shlex.join(words + ["--ordered"] * fit.ordered)
+    """Beside those that the user gave for the table's columns."""
+    words = ["--prior", fit.prior, "--likelihood", fit.likelihood]
+    if fit.group:
+        words += ["--group", fit.group]
+    if fit.ordered:
+        words.append("--ordered")
+    for name in dict.fromkeys(fit.encoding.columns[k].name for k in fit.encoding.column_of_term[~fit.layout.penalised]):
+        words += ["--unpenalized", name]
+    return shlex.join(words)
+
+
+def probability_by_term(study: Analysis, fit: Trained) -> pd.Series:
+    """For each of this fit's terms, the leader's probability that its column matters. NaN if it has none."""
+    names = [fit.encoding.columns[k].name for k in fit.encoding.column_of_term]
+    found = pd.Series(study.drivers.probability, dtype=float).reindex(names).set_axis(fit.terms)
+    return found.where(fit.layout.penalised)
 
 
 def kept_against_inclusion(study: Analysis, found: Review) -> str:
     """A sparse mode's kept terms and zeros, against the probabilities that they matter."""
-    sparse, fit = study.choice and study.choice.sparse, found.fit
-    if not (sparse and sparse.settings.prior.sparse and sparse.converged and fit.has_mode and fit.l1_ratio > 0):
+    fit = found.fit
+    if not (study.drivers.probability and fit.has_alpha and fit.l1_ratio > 0):
         return ""
-    inclusion = sparse.inclusion().reindex(fit.terms)
+    inclusion = probability_by_term(study, fit)
     kept, zeros = (inclusion[which].dropna() for which in (fit.point.coef != 0, fit.point.coef == 0))
     text = (
         f"{fit.settings.prior.label} keeps {np.count_nonzero(fit.point.coef):,} of {counted(len(fit.terms), 'term')}."
@@ -180,7 +171,7 @@ def kept_against_inclusion(study: Analysis, found: Review) -> str:
     if len(kept):
         sure, doubtful = int(np.sum(kept > 0.9)), int(np.sum(kept < 0.5))
         text += (
-            f" The spike and slab is over 90% sure of {sure or 'none'} of them, and finds {doubtful or 'none'} "
+            f" The best model is over 90% sure of {sure or 'none'} of them, and finds {doubtful or 'none'} "
             f"more likely zero than not."
         )
     if len(likely := zeros[zeros > 0.5].sort_values(ascending=False)):

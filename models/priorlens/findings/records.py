@@ -9,8 +9,8 @@ from priorlens.evaluation.comparison import Comparison
 from priorlens.evaluation.held_out import HeldOut
 from priorlens.evaluation.model_checks import ModelCheck
 from priorlens.evaluation.projection import Projection
-from priorlens.findings.effects import Effects
-from priorlens.findings.search import Choice
+from priorlens.findings.choice import Choice
+from priorlens.findings.drivers import Drivers
 from priorlens.fitting.training import Trained
 from priorlens.numerics.arrays import Vector
 
@@ -40,22 +40,23 @@ class Review:
 
 @dataclass(frozen=True)
 class Conclusion:
-    """The `leader` is the `choice` of a search or, without one, the fit that predicts best. All else is of that fit."""
+    """The findings rest on the `leader`. If that is an additive fit of a study, `choice` is that of its likelihood."""
 
     leader: Trained
     choice: Choice | None
     scores: HeldOut | None
     model_check: ModelCheck | None
-    effects: Effects
+    drivers: Drivers
     skipped: dict[str, str]
 
 
 @dataclass(frozen=True)
 class Analysis(Conclusion):
-    """With the Ridge and Lasso fits, and a projection of the leader."""
+    """With the Ridge and Lasso fits, and a projection of the one that predicts best."""
 
     reviews: list[Review]
     comparison: Comparison | None
+    projected: Trained
     projection: Projection | None
     findings: Sequence[Finding] = ()
 
@@ -65,6 +66,4 @@ class Analysis(Conclusion):
 
     @property
     def passed(self) -> bool:
-        return self.leader.converged and all(
-            fit.converged and (fit.check is None or fit.check.agrees) for fit in self.fits
-        )
+        return all(fit.converged and (fit.check is None or fit.check.agrees) for fit in (self.leader, *self.fits))

@@ -35,6 +35,8 @@ def findings(study: Analysis) -> list[Finding]:
             f"Sampling did not converge for the best model: {leader.posterior.problems}. So no effects are named. Ask "
             "for more draws, or more thinning."
         )
+    if leader.check and not leader.check.agrees and all(found.fit is not leader for found in reviews):
+        alarms.append(f"The check failed for the best model: {leader.check.failures}. Its MAP is not confirmed.")
     sound = [found for found in reviews if found.fit.converged]
     noisy = [found for found in sound if found.fit.unit > 0]
     scored = {_name(found): found.held_out for found in noisy if found.held_out and found.held_out.converged}
@@ -52,7 +54,12 @@ def findings(study: Analysis) -> list[Finding]:
         conclusions.relations(study) if leader.converged else "",
         *(study.model_check.problems.values() if study.model_check else ()),
     ]
-    check = [_check([found for found in sound if found.fit.check and found.fit.check.agrees])]
+    check = [_check([found for found in sound if found.fit.has_alpha and found.fit.check and found.fit.check.agrees])]
+    if leader.basis is not None and leader.check and leader.check.agrees:
+        check.append(
+            "The additive model's MAP is generalised Ridge, with a strength for each block: PyMC and an independent "
+            f"solver agree to {number(max(leader.check.max_error, 1e-16), 1)} of the largest coefficient."
+        )
     plain = [
         *(
             f"{_name(found)} has no MAP estimate to check: {found.fit.settings.prior.no_mode}."
@@ -60,7 +67,7 @@ def findings(study: Analysis) -> list[Finding]:
             if not found.fit.has_mode
         ),
         *(conclusions.kept_against_inclusion(study, found) or _zeros(found) for found in noisy),
-        *map(_outside, noisy),
+        *(_outside(found) for found in noisy if found.fit.has_alpha),
         _penalties(noisy),
         "" if conclusions.is_flattered(study) else _coverage(conclusions.scored_rows(reviews[0].fit), scored),
         _winner(study),
@@ -197,7 +204,7 @@ def _winner(study: Analysis) -> str:
     """The comparison's verdict, and any point estimate that beats its own posterior."""
     verdicts = [study.comparison.verdict] if study.comparison else []
     for found in study.reviews:
-        if found.held_out and found.held_out.converged and found.fit.has_mode:
+        if found.held_out and found.held_out.converged and found.fit.has_alpha:
             verdict = held_out_verdict(found.held_out)
             if len(study.reviews) == 1 or "than the posterior" in verdict:
                 verdicts.append(f"For {_name(found)}, {verdict[0].lower()}{verdict[1:]}")

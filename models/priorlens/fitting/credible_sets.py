@@ -4,24 +4,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from priorlens.numerics.arrays import Indices, Mask, Matrix, Vector
-from priorlens.numerics.design import Design
+from priorlens.numerics.design import Layout
+from priorlens.numerics.factor import Factor
 
 LEVEL = 0.95
 LEAST_CORRELATION = 0.5
 MOST_TERMS, MOST_CANDIDATES, SELDOM = 30, 500, 0.002
 
 
-def credible_sets(coef: Matrix, design: Design, column_of_term: Indices) -> tuple[tuple[int, ...], ...]:
+def credible_sets(coef: Matrix, factor: Factor, layout: Layout, column_of_term: Indices) -> tuple[tuple[int, ...], ...]:
     """From the likeliest term down, each set gains the term that covers most of the draws that it lacks.
 
     Its terms are all correlated with each other, or are levels of one column: any large set of unrelated terms would
     also hold one that matters.
     """
-    inclusion = np.count_nonzero(coef, axis=0) / len(coef) * design.layout.penalised
+    inclusion = np.count_nonzero(coef, axis=0) / len(coef) * layout.penalised
     terms = np.argsort(-inclusion, kind="stable")[
         : min(np.sum(inclusion >= SELDOM), MOST_CANDIDATES + np.sum(inclusion >= LEVEL))
     ]
-    root, included = design.factor.root[:, terms], _as_bits(coef[:, terms] != 0)
+    root, included = factor.root[:, terms], _as_bits(coef[:, terms] != 0)
     root = root / np.maximum(np.linalg.norm(root, axis=0), 1e-300)
     are_similar = (np.abs(root.T @ root) >= LEAST_CORRELATION) | (column_of_term[terms, None] == column_of_term[terms])
     unused, sets = np.ones(len(terms), dtype=bool), []

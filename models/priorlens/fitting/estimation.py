@@ -45,10 +45,20 @@ class Estimate:
 
 
 def model_of(data: Dataset, layout: Layout, asked: Likelihood) -> Model:
-    """The one place that decides which kind of model the rows have."""
-    likelihood = likelihood_for(asked, data.classes)
-    rows = data.rows
-    kind = dependence_of(data.encoding)
+    """The one place that decides which kind of model the table's own terms have."""
+    likelihood, rows, kind = checked_likelihood(data, asked), data.rows, dependence_of(data.encoding)
+    if not isinstance(likelihood, GLMLikelihood):
+        return Gaussian(
+            likelihood=likelihood, layout=layout, factor=data.factor, dependence=kind(rows) if kind else None
+        )
+    if not data.in_memory:
+        return Streamed.of(data, likelihood, layout)
+    return GLM(likelihood=likelihood, layout=layout, rows=rows, terms=data.encoding.terms, grouped=kind is Groups)
+
+
+def checked_likelihood(data: Dataset, asked: Likelihood) -> Likelihood:
+    """With any classes that the target has. It must suit the rows' groups, order and offset."""
+    likelihood, rows, kind = likelihood_for(asked, data.classes), data.rows, dependence_of(data.encoding)
     if kind is Groups and likelihood.width_parameter and _largest_group(data) <= 1:
         raise InputError("Every group has one row, so the groups' intercepts cannot be told from the noise.")
     if kind is AR1 and np.any(rows.weights != 1):
@@ -60,17 +70,11 @@ def model_of(data: Dataset, layout: Layout, asked: Likelihood) -> Model:
             f"The offset runs from {rows.offset.min():g} to {rows.offset.max():g}, but it is added on the log scale. "
             'Give the logarithm of the exposure: in the command, --offset "log(COLUMN)".'
         )
-    if not isinstance(likelihood, GLMLikelihood):
-        return Gaussian(
-            likelihood=likelihood, layout=layout, factor=data.factor, dependence=kind(rows) if kind else None
-        )
-    if kind is AR1:
+    if kind is AR1 and isinstance(likelihood, GLMLikelihood):
         raise InputError(
             f"ordered is for the normal and log-normal likelihoods only, and this fit is {likelihood.name}."
         )
-    if not data.in_memory:
-        return Streamed.of(data, likelihood, layout)
-    return GLM(likelihood=likelihood, layout=layout, rows=rows, terms=data.encoding.terms, grouped=kind is Groups)
+    return likelihood
 
 
 def _largest_group(data: Dataset) -> float:

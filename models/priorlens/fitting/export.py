@@ -6,14 +6,17 @@ import numpy as np
 from scipy.special import betaln
 
 from priorlens.data.new_rows import NewRows
+from priorlens.distributions.dependence import Dependence
 from priorlens.distributions.likelihood_glm import GLMLikelihood
+from priorlens.distributions.prior_additive import KINDS, absent_blocks
 from priorlens.distributions.registry import dependence_of
 from priorlens.distributions.scale_prior import FLAT
 from priorlens.errors import InputError
+from priorlens.fitting.additive_model import AdditiveModel
 from priorlens.fitting.prediction import simulate_targets
 from priorlens.fitting.result import Result
 from priorlens.fitting.training import Trained
-from priorlens.numerics.arrays import Array
+from priorlens.numerics.arrays import Array, Indices
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -25,6 +28,8 @@ DIMENSIONS = {
     "y": "row",
     "w_exempt": "exempt_term",
     **dict.fromkeys(("w", "w_unit", "lambda", "included"), "penalised_term"),
+    **dict.fromkeys(("block_included", "log_slab", "block_scale"), "block"),
+    **dict.fromkeys(("share", "typical"), "kind"),
     **dict.fromkeys(("group_unit", "group_effect"), "group"),
 }
 
@@ -54,11 +59,16 @@ def whole_tree(fit: Trained, draws: int | None) -> "xr.DataTree":
         )
     kept = available[np.arange(count) * len(available) // count]
     groups, rng = _drawn(fit, kept), np.random.default_rng(fit.settings.sampling.seed)
-    drawn, dependence = groups["posterior"], fit.training.model.dependence
+    drawn, dependence, additive = groups["posterior"], _dependence(fit), fit.training.additive
     aux_params = {name: drawn[name] for name in posterior.parameters}
     by_row = {name: values[..., None] for name, values in aux_params.items()}
-    eta, precisions = drawn["coef"] @ rows.x.T + drawn["intercept"][..., None] + rows.offset, rows.precisions
-    drawn |= _free_values(fit, drawn, rng) | likelihood.free_values(aux_params)
+    eta = fit.expand(rows.x).times(drawn["coef"].reshape(chains * count, -1)).T.reshape(chains, count, -1)
+    eta, precisions = eta + drawn["intercept"][..., None] + rows.offset, rows.precisions
+    if additive is None:
+        drawn |= _free_values(fit, drawn, rng)
+    else:
+        drawn |= _free_values_of_blocks(fit, additive, drawn, kept, rng)
+    drawn |= likelihood.free_values(aux_params)
     if dependence is not None and posterior.latent is not None:
         latent = posterior.latent[:, kept // every]
         drawn |= dependence.free_values(latent, aux_params)
@@ -73,21 +83,32 @@ def whole_tree(fit: Trained, draws: int | None) -> "xr.DataTree":
     kind = int if likelihood.discrete and likelihood.target_rule.integers else float
     groups["posterior_predictive"] = {"y": simulated.astype(kind)}
     groups["observed_data"] = {"y": observed.astype(kind)}
+    coords: dict[str, Any] = {"row": rows.place, "group": fit.encoding.group.levels if fit.encoding.group else ()}
+    if additive is not None:
+        return _tree(groups, coords | additive.coords)
     terms, penalised = np.array(fit.terms, dtype=object), fit.layout.penalised
-    coords = {"term": terms, "penalised_term": terms[penalised], "exempt_term": terms[~penalised], "row": rows.place}
-    return _tree(groups, coords | {"group": fit.encoding.group.levels if fit.encoding.group else ()})
+    return _tree(groups, coords | {"term": terms, "penalised_term": terms[penalised], "exempt_term": terms[~penalised]})
+
+
+def _dependence(fit: Trained) -> Dependence | None:
+    kind = dependence_of(fit.encoding)
+    return kind(fit.training.data.rows) if kind else None
 
 
 def pymc_model(fit: Trained) -> Any:
     """The fit's posterior as a new `pm.Model`."""
+    from priorlens.mode.pymc_additive import Blocks, additive_model
     from priorlens.mode.pymc_model import regression_model, summarised_model
 
-    data, design, scale_prior = fit.training.data, fit.training.model.design, fit.training.scale_prior
-    likelihood, prior = fit.settings.likelihood, fit.settings.prior
+    data, likelihood, prior = fit.training.data, fit.settings.likelihood, fit.settings.prior
+    if (model := fit.training.additive) is not None:
+        if not data.in_memory:
+            raise InputError("The PyMC model of an additive fit needs its rows in memory.")
+        blocks = Blocks(model.basis, model.is_flat, model.scaling.centre, model.scaling.widths, model.coords)
+        return additive_model(data.rows, blocks, data.encoding, likelihood, _dependence(fit), fit.layout.intercept)
+    design, scale_prior = fit.training.model.design, fit.training.scale_prior
     if data.in_memory:
-        kind = dependence_of(data.encoding)
-        dependence = kind(data.rows) if kind else None
-        return regression_model(data.rows, design, likelihood, prior, scale_prior, dependence, data.encoding)
+        return regression_model(data.rows, design, likelihood, prior, scale_prior, _dependence(fit), data.encoding)
     if isinstance(likelihood, GLMLikelihood):
         raise InputError(f"The PyMC model of a {likelihood.name} fit needs its rows in memory.")
     return summarised_model(design.problem, prior, scale_prior)
@@ -108,6 +129,10 @@ def pymc_data(fit: Result, rows: NewRows, precisions: Array | None, names: set[s
         raise InputError("This fit had no trials, so its PyMC model takes none. Use predict.")
     values: dict[str, Any] = {"X": rows.x, "offset": rows.offset, "group_index": rows.group, "precisions": relative}
     values["trials"] = np.ones(len(rows.x), np.int64) if rows.trials is None else rows.trials.astype(np.int64)
+    if fit.basis is not None:
+        from priorlens.mode.pymc_additive import term_data
+
+        values |= term_data(fit.basis, rows.x)
     return {name: each for name, each in values.items() if name in names}
 
 
@@ -128,6 +153,36 @@ def _free_values(fit: Trained, drawn: dict[str, Array], rng: np.random.Generator
     if layout.intercept:
         values["centred_intercept"] = drawn["intercept"] + drawn["coef"] @ design.factor.mean[:-1]
     if "sigma" in drawn and scale_prior.sigma is None:
+        values["log_sigma"] = np.log(sigma)
+    return values
+
+
+def _free_values_of_blocks(
+    fit: Trained, model: AdditiveModel, drawn: dict[str, Array], kept: Indices, rng: np.random.Generator
+) -> dict[str, Array]:
+    """What the sampler integrates out, such as the slab of a block that is zero, is drawn from its conditional."""
+    assert fit.posterior.blocks is not None
+    scales, typical = np.split(fit.posterior.blocks[:, kept], [-len(KINDS)], axis=-1)
+    kinds, live, sigma = model.partition.kinds[: scales.shape[-1]], scales > 0, drawn.get("sigma", np.ones(()))
+    of_kind = (kinds[:, None] == np.arange(len(KINDS))).astype(float)
+    absent = [absent_blocks(*each, model.count) for each in zip(KINDS, of_kind.sum(axis=0), strict=True)]
+    is_flat, widths = model.is_flat[model.basis.block_of_term], model.scaling.widths
+    w = drawn["coef"] / np.where(widths > 0, widths, np.inf)
+    sds = sigma[..., None] * np.repeat(scales, np.diff(model.basis.starts)[~model.is_flat], axis=-1)
+    is_known = (sds > 0) & (widths[~is_flat] > 0)
+    values = {
+        "share": rng.beta(1 + live @ of_kind, absent + ~live @ of_kind),
+        "typical": typical,
+        "block_included": live.astype(int),
+        "log_slab": np.where(live, np.log(scales + ~live), rng.logistic(np.log(typical[..., kinds]), 0.5)),
+        "block_scale": scales,
+        "w_unit": np.where(is_known, w[..., ~is_flat] / np.where(is_known, sds, 1.0), rng.standard_normal(sds.shape)),
+    }
+    if is_flat.any():
+        values["w_exempt"] = w[..., is_flat]
+    if fit.layout.intercept:
+        values["centred_intercept"] = drawn["intercept"] + drawn["coef"] @ model.scaling.centre
+    if "sigma" in drawn and "sigma" not in model.likelihood.fixed:
         values["log_sigma"] = np.log(sigma)
     return values
 

@@ -20,10 +20,15 @@ GROWTH = 10
 
 
 class EtaLimits(NamedTuple):
-    """The least and the greatest eta that a prediction may have, before its offset is added."""
+    """The least and the greatest eta that a prediction may have, before its offset is added.
+
+    Effects multiply under a log link, so a row with many high ones can pass every row that was seen. Within the
+    columns' ranges an additive model's eta stops at `plateau`, that of the greatest target, and no remark is made.
+    """
 
     floor: float = -math.inf
     ceiling: float = math.inf
+    plateau: float = math.inf
 
     def clip(self, eta: Array, offset: Array) -> Array:
         if self.ceiling == math.inf:
@@ -54,18 +59,23 @@ class TrainingRange(NamedTuple):
         return found
 
 
-def training_range(data: Dataset, likelihood: Likelihood) -> TrainingRange:
+def training_range(data: Dataset, likelihood: Likelihood, has_plateau: bool) -> TrainingRange:
     lowest, highest = data.factor.lowest[:-1], data.factor.highest[:-1]
     if not likelihood.log_link:
         return TrainingRange(lowest, highest, math.inf, EtaLimits())
-    least, greatest, offsets = np.transpose(data.over_rows(_extremes))
+    found = data.over_rows(extremes)
+    return TrainingRange(lowest, highest, max(each[2] for each in found), eta_limits(found, likelihood, has_plateau))
+
+
+def eta_limits(found: list[tuple[float, float, float]], likelihood: Likelihood, has_plateau: bool) -> EtaLimits:
+    """Under a log link, given the `extremes` of each part of the rows."""
+    least, greatest = min(each[0] for each in found), max(each[1] for each in found)
     # A count of zero is no sign that a rate cannot be lower still.
-    floor = -math.inf if likelihood.discrete else float(least.min()) - math.log(GROWTH)
-    limits = EtaLimits(floor, float(greatest.max()) + math.log(GROWTH))
-    return TrainingRange(lowest, highest, float(offsets.max()), limits)
+    floor = -math.inf if likelihood.discrete else least - math.log(GROWTH)
+    return EtaLimits(floor, greatest + math.log(GROWTH), greatest if has_plateau else math.inf)
 
 
-def _extremes(rows: Rows) -> tuple[float, float, float]:
+def extremes(rows: Rows) -> tuple[float, float, float]:
     """The least and the greatest log target for a unit of exposure, and the greatest offset."""
     with np.errstate(divide="ignore"):
         logs = np.log(rows.y + (rows.log_shift or 0.0)) - rows.offset

@@ -65,6 +65,10 @@ class GLM(Model):
     def fitted(self) -> Standardised:
         if np.ptp(self.rows.y) == 0:
             raise InputError("Too few rows differ in the target to hold any out: without some folds it is constant.")
+        return self.require_exempt_bounded()
+
+    def require_exempt_bounded(self) -> Standardised:
+        """Refuse rows on which the unpenalised terms have no finite mode. Gives them on the fitted scale."""
         rows = standardised(self.distinct, self.design)
         if not self.layout.penalised.all():
             self._refuse_separation(rows, ~self.layout.penalised, "are unpenalised")

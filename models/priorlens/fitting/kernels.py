@@ -170,4 +170,8 @@ def _importance_resampler(
         model.converge(centre, tolerance, {name: float(grid.quantile(0.5))})
     approx = model.anchor.approx
     sampler, to_user = proposal(approx, rngs)
-    return ImportanceResampler(sampler, to_user, approx.weighted, approx.parameters, grid, model.log_likelihoods, rng)
+
+    def approximate(points: Coefficients) -> Vector:
+        return -approx.weighted.mean_squared_error(*points) * approx.weighted.weight / 2
+
+    return ImportanceResampler(sampler, to_user, approximate, approx.parameters, grid, model.log_likelihoods, rng)

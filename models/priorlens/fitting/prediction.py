@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import logsumexp
 
+from priorlens.data.basis import Basis
+from priorlens.data.dates import dates_at
 from priorlens.data.new_rows import NewRows, Remark
 from priorlens.data.rows import Rows
 from priorlens.distributions.dependence import Dependence
@@ -35,7 +37,7 @@ class ImputedCells(NamedTuple):
 
 def imputed_cells(rows: NewRows, fit: Result, coef: Matrix) -> ImputedCells | None:
     """An imputed value adds its squared effect times its variance; an unknown level, the spread of the known ones."""
-    encoding, sources = fit.encoding, []
+    encoding, coef, sources = fit.encoding, fit.of_inputs(coef), []
     for term, (where, variance) in rows.imputed.items():
         assert encoding.imputer is not None
         sources.append((where, variance, np.zeros(len(coef)), encoding.imputer.squared_effect(term, coef)))
@@ -44,10 +46,27 @@ def imputed_cells(rows: NewRows, fit: Result, coef: Matrix) -> ImputedCells | No
         effects, shares = column.by_level(coef[:, encoding.spans[index]]), np.array(column.shares)
         contrasts = effects - (effects @ shares)[:, None]
         sources.append((where, np.ones(len(where)), *_new_level(contrasts, shares, fit.settings.likelihood)))
+    return _cells(sources, len(rows.x))
+
+
+def _new_levels(basis: Basis, x: Matrix, coef: Matrix, likelihood: Likelihood) -> ImputedCells | None:
+    """For the rows that have none of a block's levels, an effect like those of the known ones."""
+    sources = []
+    for block, span in zip(basis.blocks, basis.spans, strict=True):
+        if block.has_levels and len(where := np.flatnonzero(block.factors[0].codes(x) < 0)):
+            shares = np.full(len(block.terms), 1 / len(block.terms))
+            if len(block.factors) == 1:
+                sources.append((where, np.ones(len(where)), *_new_level(coef[:, span], shares, likelihood)))
+            else:
+                sources.append((where, block.amounts(x[where]) ** 2, np.zeros(len(coef)), coef[:, span] ** 2 @ shares))
+    return _cells(sources, len(x))
+
+
+def _cells(sources: list[tuple[Indices, Vector, Vector, Vector]], count: int) -> ImputedCells | None:
     if not sources:
         return None
     places, sizes, means, variances = zip(*sources, strict=True)
-    amounts = np.zeros((len(rows.x), len(sources)))
+    amounts = np.zeros((count, len(sources)))
     for k, (where, size) in enumerate(zip(places, sizes, strict=True)):
         amounts[where, k] = size
     return ImputedCells(amounts, np.array(means), np.array(variances))
@@ -75,6 +94,7 @@ class Predictor(NamedTuple):
     dependence: type[Dependence] | None = None
     latent: Matrix | None = None
     limits: EtaLimits = EtaLimits()
+    basis: Basis | None = None
 
     @staticmethod
     def of(fit: Result, posterior: Posterior | None = None) -> "Predictor":
@@ -87,7 +107,9 @@ class Predictor(NamedTuple):
     def at(fit: Result, points: Coefficients, parameters: Parameters, latent: Matrix | None) -> "Predictor":
         """Predict from the fit's model at these points."""
         limits = fit.training_range.eta_limits
-        return Predictor(fit.settings.likelihood, points, parameters, dependence_of(fit.encoding), latent, limits)
+        return Predictor(
+            fit.settings.likelihood, points, parameters, dependence_of(fit.encoding), latent, limits, fit.basis
+        )
 
     def take(self, draws: Indices) -> "Predictor":
         return self._replace(
@@ -98,7 +120,18 @@ class Predictor(NamedTuple):
 
     def eta(self, rows: Rows, where: Indices | None) -> tuple[Matrix, Matrix | None]:
         """Unlimited eta by row and draw, and any further variance in it. `where` is as in `Dependence.ahead`."""
-        eta = rows.x @ self.points.coef.T + self.points.intercept
+        eta = rows.x @ self.points.coef.T if self.basis is None else self.basis.expand(rows.x).times(self.points.coef)
+        eta += self.points.intercept
+        if self.basis is not None and self.limits.plateau < math.inf:
+            inside = self.basis.within_range(rows.x)
+            beyond, excess = np.any(inside != rows.x, axis=1), eta - self.limits.plateau
+            if beyond.any():
+                excess[beyond] = (
+                    self.basis.expand(inside[beyond]).times(self.points.coef)
+                    + self.points.intercept
+                    - self.limits.plateau
+                )
+            eta -= np.maximum(excess, 0.0)
         eta += rows.offset[:, None]
         if self.dependence is None or self.latent is None or where is None:
             return eta, None
@@ -116,14 +149,17 @@ class Predictor(NamedTuple):
         self, rows: Rows, query: Query, where: Indices | None = None, imputed: ImputedCells | None = None
     ) -> dict[str, Vector]:
         """`Likelihood.predictive`, a block of rows at a time. Under a log link it also says which are `limited`."""
+        new = None if self.basis is None else _new_levels(self.basis, rows.x, self.points.coef, self.likelihood)
+        guessed = [cells for cells in (imputed, new) if cells is not None]
 
         def of_block(part: slice) -> dict[str, Vector]:
             block, places = rows.take(part), None if where is None else where[part]
             eta, variance = self.eta(block, places)
             of_cells: Matrix | float = 0.0
-            if imputed is not None:
-                eta += imputed.amounts[part] @ imputed.means
-                of_cells = imputed.amounts[part] @ imputed.variances
+            for cells in guessed:
+                eta += cells.amounts[part] @ cells.means
+                of_cells = of_cells + cells.amounts[part] @ cells.variances
+            if guessed:
                 variance = np.asarray(of_cells if variance is None else variance + of_cells)
             held, variance = self.limited(eta, variance, block)
             found = self.likelihood.predictive(held, self.parameters, block.precisions, variance, query.take(part))
@@ -200,10 +236,21 @@ def predict_rows(
 def far_rows(fit: Result, x: Matrix) -> list[Remark]:
     """A remark for each numeric column that has values far outside its training range."""
     known, remarks = fit.training_range, []
-    for term, rows in known.far_outside(x, fit.encoding.numeric_terms, fit.coef_draws, fit.target_sd).items():
+    for term, rows in known.far_outside(x, fit.encoding.numeric_terms, _slopes(fit), fit.target_sd).items():
         ends = f"{number(known.lowest[term])} to {number(known.highest[term])}"
-        remarks.append(Remark("outside", fit.terms[term], rows, [ends] * len(rows)))
+        if fit.encoding.columns[fit.encoding.column_of_term[term]].dates:
+            ends = " to ".join(dates_at(np.array([known.lowest[term], known.highest[term]])).strftime("%Y-%m-%d"))
+        remarks.append(Remark("outside", fit.encoding.terms[term], rows, [ends] * len(rows)))
     return remarks
+
+
+def _slopes(fit: Result) -> Matrix:
+    """By draw and input, how fast eta changes. For a curve, that is the size of its column over the column's sd."""
+    if fit.basis is None:
+        return fit.coef_draws
+    sd, sizes = fit.of_inputs(fit.term_sd), fit.column_effects()["upper"]
+    sizes = sizes[[column.name for column in fit.encoding.columns]].to_numpy()[fit.encoding.column_of_term]
+    return np.asarray(sizes / np.where(sd > 0, sd, np.inf))[None]
 
 
 def _extrapolations(fit: Result, new: NewRows, limited: Mask) -> list[Remark]:

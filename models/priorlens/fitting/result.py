@@ -1,17 +1,21 @@
 """A fit as a plain record: its posterior, its mode, and tables of them."""
 
 from dataclasses import dataclass, field, fields
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from priorlens.data.encoding import Encoding
+from priorlens.data.basis import Basis
+from priorlens.data.encoding import Column, Encoding
+from priorlens.distributions.prior import PenalisedPrior
 from priorlens.errors import InputError
 from priorlens.fitting.extrapolation import TrainingRange
 from priorlens.fitting.settings import Settings
 from priorlens.mode.verdict import Verification
-from priorlens.numerics.arrays import Array, Indices, Matrix, Vector
+from priorlens.numerics.arrays import Array, Indices, Mask, Matrix, Vector
+from priorlens.numerics.block_matrix import BlockMatrix
 from priorlens.numerics.design import Coefficients, Layout
 from priorlens.numerics.threads import blocks, in_threads
 from priorlens.options import checked_level
@@ -73,7 +77,9 @@ class Result:
 
     The user's precisions were divided by `precision_unit`, after which the average row has `precision`.
     `count` is the number of rows, in which a frequency weight of 3 is three. `weight` is the n of the Lasso's
-    objective. `credible_set_terms` are the credible sets, as positions among the terms.
+    objective. `credible_set_terms` are the credible sets, as positions among the terms. Under the additive prior the
+    terms are those of the `basis`, and otherwise the encoding's own. `layout` and `training_range` are always of the
+    latter, which are called the inputs.
     """
 
     settings: Settings
@@ -92,6 +98,7 @@ class Result:
     posterior: Posterior
     notes: tuple[str, ...]
     credible_set_terms: tuple[tuple[int, ...], ...] = ()
+    basis: Basis | None = None
     check: Verification | None = None
     origin: Origin | None = None
     _summaries: dict[float, pd.DataFrame] = field(default_factory=dict, init=False)
@@ -134,8 +141,77 @@ class Result:
 
     @property
     def terms(self) -> list[str]:
-        """The names of the coefficients. A numeric column has its own, and a level's is "column[level]"."""
-        return self.encoding.terms
+        """The names of the coefficients. A numeric column has its own, and a level's is "column[level]".
+
+        The additive prior has more, such as "age[curve 1]". Its "age" is then the straight part of that column's
+        effect.
+        """
+        return self.encoding.terms if self.basis is None else self.basis.terms
+
+    def expand(self, x: Matrix) -> BlockMatrix:
+        """The terms of encoded rows.
+
+        :meta private:
+        """
+        return BlockMatrix.of(x) if self.basis is None else self.basis.expand(x)
+
+    @cached_property
+    def places_of_inputs(self) -> Indices:
+        """Each input's position among the terms. For a large category's code, that is its first level's.
+
+        :meta private:
+        """
+        places = np.arange(len(self.encoding.terms))
+        if self.basis is not None:
+            places[self.basis.inputs] = np.arange(len(self.basis.inputs))
+            for block, span in zip(self.basis.blocks, self.basis.spans, strict=True):
+                if block.kind == "levels" and self.encoding.columns[block.columns[0]].category:
+                    places[block.factors[0].start] = span.start
+        return places
+
+    def of_inputs(self, coef: Array) -> Array:
+        """From the terms' coefficients, on the last axis, to those of the inputs. A category's code has 0.
+
+        :meta private:
+        """
+        if self.basis is None:
+            return coef
+        found = np.zeros((*coef.shape[:-1], len(self.encoding.terms)))
+        found[..., self.basis.inputs] = coef[..., : len(self.basis.inputs)]
+        return found
+
+    def terms_of(self, column: int, with_pairs: bool = True) -> Mask:
+        """Which terms are functions of this column.
+
+        :meta private:
+        """
+        return self.encoding.column_of_term == column if self.basis is None else self.basis.terms_of(column, with_pairs)
+
+    @cached_property
+    def own_terms(self) -> list[tuple[Column, slice]]:
+        """Each column, and the terms that it has under any prior: its value, or its indicators.
+
+        :meta private:
+        """
+        starts = self.places_of_inputs[[span.start for span in self.encoding.spans]].tolist()
+        columns = [column.category or column for column in self.encoding.columns]
+        return [(each, slice(start, start + len(each.terms))) for each, start in zip(columns, starts, strict=True)]
+
+    @cached_property
+    def categories(self) -> list[tuple[Column, slice]]:
+        """The categorical columns that have several terms, and those terms.
+
+        :meta private:
+        """
+        return [(column, span) for column, span in self.own_terms if column.levels and span.stop - span.start > 1]
+
+    @property
+    def has_alpha(self) -> bool:
+        """Whether the mode solves one of scikit-learn's objectives.
+
+        :meta private:
+        """
+        return isinstance(self.settings.prior, PenalisedPrior)
 
     @property
     def alpha(self) -> float:
@@ -145,7 +221,7 @@ class Result:
     @property
     def l1_ratio(self) -> float:
         """The l1_ratio that the mode solves, with `alpha`: 0 for Ridge and 1 for the Lasso."""
-        return self.settings.prior.penalised().penalty(1.0, 1.0).l1 if self.has_mode else np.nan
+        return self.settings.prior.penalised().penalty(1.0, 1.0).l1 if self.has_alpha else np.nan
 
     @property
     def scale(self) -> float:
@@ -267,7 +343,7 @@ class Result:
         return 100 * (self.ratios(level) - 1)
 
     def inclusion(self) -> pd.Series:
-        """Give each term's posterior probability of not being zero, under the spike and slab.
+        """Give each term's posterior probability of not being zero, under the spike and slab or the additive prior.
 
         Returns:
             A Series, by term.
@@ -283,7 +359,7 @@ class Result:
         """Give sets of correlated terms, in each of which at least one matters with probability 0.95.
 
         Returns:
-            The names of each set's terms. The prior must be the spike and slab.
+            The names of each set's terms. The prior must be the spike and slab, or the additive one.
 
         Example:
             >>> ["bmi"] in priorlens.fit(X, y, "spike-slab").credible_sets()
@@ -343,7 +419,7 @@ class Result:
         :meta private:
         """
         effects = coef.copy()
-        for column, span in self.encoding.categories:
+        for column, span in self.categories:
             effects[..., span] -= (column.by_level(coef[..., span]) @ column.shares)[..., None]
         return effects
 
@@ -353,7 +429,7 @@ class Result:
         :meta private:
         """
         draws = self.coef_draws[:, terms]
-        for column, span in self.encoding.categories:
+        for column, span in self.categories:
             if (is_level := (span.start <= terms) & (terms < span.stop)).any():
                 draws[:, is_level] -= (column.by_level(self.coef_draws[:, span]) @ column.shares)[:, None]
         return draws
@@ -373,12 +449,17 @@ class Result:
         """
         encoding, tail = self.encoding, (1 - checked_level(level)) / 2
         lines = []
-        for column, span in zip(encoding.columns, encoding.spans, strict=True):
+        for index, (column, span) in enumerate(self.own_terms):
             if column.levels:
                 effects = column.by_level(self.coef_draws[:, span])
-                sizes = np.sqrt((effects - (effects @ column.shares)[:, None]) ** 2 @ column.shares)
+                squares = (effects - (effects @ column.shares)[:, None]) ** 2 @ column.shares
             else:
-                sizes = np.abs(self.coef_draws[:, span.start]) * self.term_sd[span.start]
+                squares = (self.coef_draws[:, span.start] * self.term_sd[span.start]) ** 2
+            if self.basis is not None:  # whose other terms are taken as uncorrelated, as a curve's are
+                others = self.terms_of(index, with_pairs=False)
+                others[span] = False
+                squares += self.coef_draws[:, others] ** 2 @ self.term_sd[others] ** 2
+            sizes = np.sqrt(squares)
             lines.append(np.sort(sizes)[(np.array([0.5, tail, 1 - tail]) * (len(sizes) - 1)).round().astype(np.intp)])
         table = pd.DataFrame(
             lines, pd.Index([each.name for each in encoding.columns], name="column"), ["median", "lower", "upper"]
@@ -388,13 +469,13 @@ class Result:
     def _contrasts_at(self, level: float) -> pd.DataFrame:
         parts = []
         columns = ["map", *_DESCRIBED, "rows"]
-        for column, span in self.encoding.categories:
+        for column, span in self.categories:
             draws = column.by_level(self.coef_draws[:, span])
             mode = column.by_level(self.point.coef[span])
             described = _describe(draws - (draws @ column.shares)[:, None], level)
             rows = column.rows_by_level(self.count)
             parts.append(np.column_stack([mode - mode @ column.shares, described, rows.round(6)]))
-        names = [f"{column.name}[{name}]" for column, _ in self.encoding.categories for name in column.levels]
+        names = [f"{column.name}[{name}]" for column, _ in self.categories for name in column.levels]
         table = pd.DataFrame(np.vstack([np.empty((0, len(columns))), *parts]), pd.Index(names, name="term"), columns)
         return table if self.encoding.counted else table.drop(columns="rows")
 

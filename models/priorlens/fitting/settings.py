@@ -44,7 +44,7 @@ def checked_settings(
 ) -> Settings:
     if alpha is not None and scale is not None:
         raise InputError("Give alpha or scale, not both: each sets the prior's strength.")
-    if alpha is not None:
+    if alpha is not None or (scale is not None and prior.has_blocks):
         prior.penalised()
     if prior.sparse and sampling.sampler == "nuts":
         raise InputError(f"NUTS cannot sample the exact zeros of the {prior.name} prior. Use the default sampler.")

@@ -12,6 +12,8 @@ import h5py
 import numpy as np
 import pandas as pd
 
+from priorlens.data.basis import Basis, Block, Feature
+from priorlens.data.blocks import CYCLES
 from priorlens.data.encoding import Column, Encoding
 from priorlens.data.impute_numbers import CategoryModel, Correction, Imputer, Neighbourhood
 from priorlens.distributions.prior import Prior
@@ -56,12 +58,19 @@ def to_bytes(fit: Result) -> bytes:
         "layout": asdict(fit.layout),
         "encoding": encoding,
         "point": asdict(fit.point),
-        "run": {"method": posterior.method, "thin": posterior.thin, "divergences": posterior.divergences},
+        "run": {
+            "method": posterior.method,
+            "thin": posterior.thin,
+            "divergences": posterior.divergences,
+            "column_error": posterior.column_error,
+        },
+        "judged": posterior.judged and posterior.judged._asdict(),
         "mixing": posterior.diagnostics._asdict(),
         "origin": fit.origin and asdict(fit.origin),
         "check": None if check is None else vars(check),
         **{name: getattr(fit, name) for name in (*_SCALARS, "term_sd", "training_range", "notes")},
         "rivals": fit.credible_set_terms,
+        "basis": fit.basis and asdict(fit.basis),
     }
     content = io.BytesIO()
     # Not through xarray, which looks for a lock on the cluster whenever a Dask client is open.
@@ -85,6 +94,10 @@ def to_bytes(fit: Result) -> bytes:
             group, names = file.create_group("latent"), ("chain", "kept_draw", "level")
             group.dimensions = dict(zip(names, posterior.latent.shape, strict=True))
             group.create_variable("latent", names, data=posterior.latent, fletcher32=True)
+        if posterior.blocks is not None:
+            group, names = file.create_group("blocks"), ("chain", "draw", "block_or_kind")
+            group.dimensions = dict(zip(names, posterior.blocks.shape, strict=True))
+            group.create_variable("blocks", names, data=posterior.blocks, fletcher32=True)
     return content.getvalue()
 
 
@@ -96,7 +109,7 @@ def load(path: str | Path) -> Result:
         with h5py.File(path) as file:
             text = file.attrs.get("priorlens")
             draws = {} if text is None else {name: values[...] for name, values in file["posterior"].items()}
-            draws["latent"] = file["latent/latent"][...] if "latent" in file else None
+            draws |= {name: file[name][name][...] if name in file else None for name in ("latent", "blocks")}
             stats = file.get("sample_stats", {}).items()
             draws["stats"] = {
                 name: each[...].astype(bool if "dtype" in each.attrs else each.dtype)
@@ -124,8 +137,9 @@ def load(path: str | Path) -> Result:
 
 def _from_record(record: dict[str, Any], draws: dict[str, Any]) -> Result:
     settings, layout, point, coded = (record[name] for name in ("settings", "layout", "point", "encoding"))
-    encoding = _encoding(coded)
-    if not len(encoding.terms) == len(point["coef"]) == draws["coef"].shape[-1]:
+    encoding, basis = _encoding(coded), record.get("basis") and _basis(**record["basis"])
+    terms = basis.terms if basis else encoding.terms
+    if not len(terms) == len(point["coef"]) == draws["coef"].shape[-1]:
         raise ValueError("the draws and the encoding have different terms")
     likelihood = LIKELIHOODS[settings["likelihood"].pop("name")](**settings["likelihood"])
     kind = dependence_of(encoding)
@@ -135,14 +149,13 @@ def _from_record(record: dict[str, Any], draws: dict[str, Any]) -> Result:
     point["latent"] = point["latent"] and np.array(point["latent"], dtype=float)
     check = record["check"]
     if check is not None:
-        index = [*encoding.terms, encoding.intercept_label][: len(check["pymc"])]
+        index = [*terms, encoding.intercept_label][: len(check["pymc"])]
         answers = {name: pd.Series(np.array(check[name], dtype=float), index, name=name) for name in ("pymc", "solver")}
         names = {name: tuple(check[name]) for name in ("undetermined", "ill_conditioned")}
         check = _with_floats(Verification, {**check, **answers, **names})
     origin = record["origin"]
     origin = origin and _with_floats(Origin, {**origin, "sentences": tuple(origin["sentences"])})
     scales = layout["scales"] and np.array(layout["scales"], dtype=float)
-    mixing = Diagnostics(**{name: np.array(values, dtype=float) for name, values in record["mixing"].items()})
     return Result(
         settings=Settings(
             **{
@@ -156,19 +169,25 @@ def _from_record(record: dict[str, Any], draws: dict[str, Any]) -> Result:
         encoding=encoding,
         point=_with_floats(Point, {**point, "coef": np.array(point["coef"], dtype=float)}),
         posterior=Posterior(
-            **{name: draws[name] for name in (*DRAWN, "latent", "stats")},
+            **{name: draws[name] for name in (*DRAWN, "latent", "stats", "blocks")},
             parameters=aux_params,
-            known_diagnostics=mixing,
+            known_diagnostics=_diagnostics(record["mixing"]),
+            judged=record.get("judged") and _diagnostics(record["judged"]),
             **record["run"],
         ),
         term_sd=np.array(record["term_sd"], dtype=float),
         training_range=_training_range(*record["training_range"]),
         notes=tuple(record["notes"]),
         credible_set_terms=tuple(map(tuple, record["rivals"])),
+        basis=basis,
         check=check,
         origin=origin,
         **{name: record[name] for name in _SCALARS},
     )
+
+
+def _diagnostics(stored: dict[str, list[float | None]]) -> Diagnostics:
+    return Diagnostics(**{name: np.array(values, dtype=float) for name, values in stored.items()})
 
 
 def _encoding(coded: dict[str, Any]) -> Encoding:
@@ -179,6 +198,7 @@ def _encoding(coded: dict[str, Any]) -> Encoding:
                 "levels": tuple(each["levels"]),
                 "shares": tuple(each["shares"]),
                 "rows": tuple(each.get("rows", ())),
+                "category": each.get("category") and column(each["category"]),
             }
         )
 
@@ -197,6 +217,22 @@ def _encoding(coded: dict[str, Any]) -> Encoding:
     return Encoding(
         **{**coded, "columns": columns, "imputer": imputer, **{k: tuple(coded[k]) for k in ("inputs", "missing")}}
     )
+
+
+def _basis(blocks: list[dict[str, Any]], inputs: list[int], lowest: list[Any], highest: list[Any]) -> Basis:
+    def feature(each: dict[str, Any]) -> Feature:
+        if each["cycle"] and each["cycle"] not in CYCLES:
+            raise ValueError("an unknown part of a date")
+        arrays: dict[str, Any] = {
+            name: np.array(each[name], float) for name in ("knots", "heights", "mixing") if each[name] is not None
+        }
+        return Feature(**each | arrays)
+
+    found = tuple(
+        Block(each["kind"], tuple(each["columns"]), tuple(each["terms"]), tuple(map(feature, each["factors"])))
+        for each in blocks
+    )
+    return Basis(found, np.array(inputs, np.intp), np.array(lowest, float), np.array(highest, float))
 
 
 def _upgraded(record: dict[str, Any]) -> dict[str, Any]:

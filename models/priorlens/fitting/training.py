@@ -8,31 +8,53 @@ import numpy as np
 
 from priorlens.data.dataset import Dataset
 from priorlens.data.rows import Rows
+from priorlens.distributions.dependence_groups import Groups
+from priorlens.distributions.likelihood_glm import GLMLikelihood
 from priorlens.distributions.scale_prior import ScalePrior
 from priorlens.errors import InputError
+from priorlens.fitting.additive import fitted, mode_of, model_of_dataset
+from priorlens.fitting.additive_model import AdditiveModel
 from priorlens.fitting.credible_sets import credible_sets
 from priorlens.fitting.cross_validation import Split, fold_splits
-from priorlens.fitting.estimation import estimate, model_of
+from priorlens.fitting.estimation import checked_likelihood, estimate, model_of
 from priorlens.fitting.extrapolation import training_range
+from priorlens.fitting.glm import GLM
 from priorlens.fitting.model import Model
 from priorlens.fitting.result import Result
 from priorlens.fitting.sandwich import adjusted_draws, calibrated
 from priorlens.fitting.settings import Settings
 from priorlens.limits import MAX_STORED_DRAWS
 from priorlens.numerics.arrays import Mask, Vector, is_monotone
-from priorlens.numerics.design import Design, Layout
+from priorlens.numerics.design import Coefficients, Design, Layout
 from priorlens.numerics.threads import Progress, serial_blas, silent
+from priorlens.solvers.glm_loss import GLMLoss
 from priorlens.wording import quoted
 
 
 @dataclass(frozen=True, eq=False)
 class Training:
-    """What a fit knows of its rows. None of it is saved."""
+    """What a fit knows of its rows. None of it is saved. Its model is `linear` in the inputs, or `additive`."""
 
     data: Dataset
-    model: Model
-    scale_prior: ScalePrior
     settings: Settings
+    linear: tuple[Model, ScalePrior] | None = None
+    additive: AdditiveModel | None = None
+
+    @property
+    def model(self) -> Model:
+        return self._linear[0]
+
+    @property
+    def scale_prior(self) -> ScalePrior:
+        return self._linear[1]
+
+    @property
+    def _linear(self) -> tuple[Model, ScalePrior]:
+        if self.linear is None:
+            raise InputError(
+                "That is for a prior on the table's own terms, such as the Lasso's, and not for the additive prior."
+            )
+        return self.linear
 
     @property
     def seed(self) -> int:
@@ -55,12 +77,16 @@ class Trained(Result):
 
     def mean_eta(self, rows: Rows) -> Vector:
         """At the posterior mean, without any group's intercept."""
-        return rows.eta(self.posterior.mean)
+        mean = self.posterior.mean
+        return np.asarray(rows.offset + self.expand(rows.x).times(mean.coef[0]) + mean.intercept[0])
 
     def residual_rows(self, rows: Rows) -> Rows:
         """As they stand in the least-squares problem at the posterior mean, with their residuals for a target."""
-        working = self.training.model.working(rows, self.posterior.mean)
-        return working._replace(y=working.y - self.mean_eta(working))
+        likelihood, rows = self.settings.likelihood, rows._replace(offset=self.mean_eta(rows))
+        if not isinstance(likelihood, GLMLikelihood):
+            return rows.fitting(rows.response)
+        loss = GLMLoss(rows, likelihood, self.point.parameters, Groups(rows) if self.group else None)
+        return loss.working(Coefficients(np.zeros((1, rows.x.shape[1])), np.zeros(1)))
 
     def held_out_by(self, **splitting: Any) -> "Trained":
         """The same fit, with these fields of its `Dataset` changed."""
@@ -78,43 +104,75 @@ def fit_dataset(data: Dataset, layout: Layout, settings: Settings, progress: Pro
         )
     with serial_blas():
         data = calibrated(data, settings.likelihood, layout.intercept)
-        model, factor = model_of(data, layout, settings.likelihood), data.factor
-        settings = replace(settings, likelihood=model.likelihood, prior=settings.prior.on_weights(data.weights.unit))
-        found = estimate(model, settings, lambda: fold_splits(model, data, sampling.seed), progress)
-        if not data.weights.are_counts and model.dependence is None and found.posterior.method != "none":
-            found = replace(found, posterior=adjusted_draws(data, found))
-        undetermined = _undetermined_by_flat_prior(model.design, found.point.alpha == 0)
-    notes = list(found.notes)
+        likelihood = checked_likelihood(data, settings.likelihood)
+        settings = replace(settings, likelihood=likelihood, prior=settings.prior.on_weights(data.weights.unit))
+        fit = (_fit_additive if settings.prior.has_blocks else _fit_linear)(data, layout, settings, progress)
     if data.encoding.ordered and is_monotone(data.rows.y):
-        notes.append(
-            "The target never turns. If the rows were sorted by it, and not by time, do not call them ordered."
-        )
-    if undetermined.any():
-        notes.append(
-            f"The data do not determine {quoted(np.array(terms)[undetermined])} separately, and they have no "
-            "prior. They are shown at their shortest solution: only their joint effect is an estimate."
+        note = "The target never turns. If the rows were sorted by it, and not by time, do not call them ordered."
+        fit = replace(fit, notes=(*fit.notes, note))
+    if settings.prior.sparse:
+        sets = credible_sets(fit.of_inputs(fit.coef_draws), data.factor, layout, data.encoding.column_of_term)
+        places = fit.places_of_inputs.tolist()
+        fit = replace(fit, credible_set_terms=tuple(tuple(places[term] for term in each) for each in sets))
+    return fit
+
+
+def _fit_linear(data: Dataset, layout: Layout, settings: Settings, progress: Progress) -> Trained:
+    model = model_of(data, layout, settings.likelihood)
+    found = estimate(model, settings, lambda: fold_splits(model, data, settings.sampling.seed), progress)
+    if not data.weights.are_counts and model.dependence is None and found.posterior.method != "none":
+        found = replace(found, posterior=adjusted_draws(data, found))
+    notes = found.notes
+    if (undetermined := _undetermined_by_flat_prior(model.design, found.point.alpha == 0)).any():
+        notes += (
+            f"The data do not determine {quoted(np.array(data.encoding.terms)[undetermined])} separately, and they "
+            "have no prior. They are shown at their shortest solution: only their joint effect is an estimate.",
         )
     return Trained(
+        **_of_rows(data, settings),
         settings=replace(settings, prior=found.prior),
         layout=layout,
-        encoding=data.encoding,
-        target=data.target,
-        count=data.row_count,
-        weight=factor.weight,
-        precision=data.precisions.average,
-        precision_unit=data.precisions.unit,
-        term_sd=factor.sd[:-1],
-        target_sd=model.likelihood.eta_sd(data.rows, float(factor.sd[-1])),
-        training_range=training_range(data, model.likelihood),
-        left_out=data.left_out,
+        term_sd=data.factor.sd[:-1],
         point=found.point,
         posterior=found.posterior,
-        notes=tuple(notes),
-        credible_set_terms=credible_sets(found.posterior.points.coef, model.design, data.encoding.column_of_term)
-        if settings.prior.sparse
-        else (),
-        training=Training(data, found.model, found.scale_prior, settings),
+        notes=notes,
+        training=Training(data, settings, linear=(found.model, found.scale_prior)),
     )
+
+
+def _fit_additive(data: Dataset, layout: Layout, settings: Settings, progress: Progress) -> Trained:
+    likelihood = settings.likelihood
+    if isinstance(likelihood, GLMLikelihood) and not layout.penalised.all():
+        GLM(likelihood=likelihood, layout=layout, rows=data.rows, terms=data.encoding.terms).require_exempt_bounded()
+    progress("choosing curves and pairs", 0.0)
+    model = model_of_dataset(data, layout, likelihood, settings.sampling.seed)
+    model, posterior = fitted(data, model, settings.sampling, progress, None)
+    return Trained(
+        **_of_rows(data, settings),
+        settings=settings,
+        layout=layout,
+        basis=model.basis,
+        term_sd=model.scaling.sd,
+        point=mode_of(model, posterior),
+        posterior=posterior,
+        notes=(),
+        training=Training(data, settings, additive=model),
+    )
+
+
+def _of_rows(data: Dataset, settings: Settings) -> dict[str, Any]:
+    """The fields of a `Result` that need no draws."""
+    return {
+        "encoding": data.encoding,
+        "target": data.target,
+        "count": data.row_count,
+        "weight": data.factor.weight,
+        "precision": data.precisions.average,
+        "precision_unit": data.precisions.unit,
+        "target_sd": settings.likelihood.eta_sd(data.rows, float(data.factor.sd[-1])),
+        "training_range": training_range(data, settings.likelihood, settings.prior.has_blocks),
+        "left_out": data.left_out,
+    }
 
 
 def _undetermined_by_flat_prior(design: Design, all_flat: bool) -> Mask:

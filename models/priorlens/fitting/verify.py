@@ -16,6 +16,7 @@ from priorlens.fitting.export import pymc_model
 from priorlens.fitting.glm import GLM
 from priorlens.fitting.result import Result
 from priorlens.fitting.training import Trained
+from priorlens.fitting.verify_additive import verify_additive
 from priorlens.mode.kkt_on_rows import Held, breach_on_rows
 from priorlens.mode.verdict import Verification, difference, ill_conditioning, judge
 from priorlens.numerics.arrays import Array, Vector
@@ -29,6 +30,9 @@ if TYPE_CHECKING:
 
 def verify(fit: Trained) -> Verification:
     """Find the mode both ways, and judge the answers against each other and against the optimality conditions."""
+    if fit.training.additive is not None:
+        with serial_blas():
+            return verify_additive(fit, fit.training.additive)
     model, prior, point = fit.training.model, fit.settings.prior.penalised(), fit.point
     penalty = prior.penalty(point.alpha, model.weight)
     with serial_blas():

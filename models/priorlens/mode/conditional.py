@@ -14,6 +14,8 @@ from priorlens.distributions.dependence_groups import Groups
 from priorlens.distributions.likelihood import Parameters
 from priorlens.distributions.likelihood_glm import GLMLikelihood
 from priorlens.distributions.prior import PenalisedPrior
+from priorlens.distributions.prior_additive import KINDS
+from priorlens.distributions.prior_normal import NormalPrior
 from priorlens.distributions.scale_prior import Fixed, ScalePrior
 from priorlens.mode.find_map import MAX_ITERATIONS, Found, Guide, exact_mode, run_find_map
 from priorlens.mode.positive_parts import PositiveParts
@@ -91,6 +93,15 @@ def conditional_glm(
     return _conditional(freeze_dims_and_data(model), fixed, units, start, prior, len(data.y), size)
 
 
+def conditional_additive(
+    model: Any, fixed: Mapping[str, Any], units: Mapping[str, Any], start: Mapping[str, Any], rows: int
+) -> Conditional:
+    """An `additive_model` at these scales and parameters. Given the scales, their own priors play no part."""
+    fixed = {**fixed, "share": np.full(len(KINDS), 0.5), "typical": np.ones(len(KINDS))}
+    units = {name: _or_one(each) for name, each in units.items()}
+    return _conditional(freeze_dims_and_data(model), fixed, units, start, NormalPrior(), rows, float(np.sqrt(rows)))
+
+
 def _conditional(
     model: Any,
     fixed: Mapping[str, Any],
@@ -101,14 +112,14 @@ def _conditional(
     size: float,
 ) -> Conditional:
     """The mappings are by variable, and may name some that the model lacks. One that has no `start` starts at zero."""
-    shapes = {model.rvs_to_values[rv].name: np.shape(units.get(rv.name, 0.0)) for rv in model.free_RVs}
+    shapes = {model.rvs_to_values[rv].name: np.shape({**fixed, **units}[rv.name]) for rv in model.free_RVs}
     parts = PositiveParts(model, shapes, {rv.name: fixed[rv.name] for rv in model.free_RVs if rv.name not in units})
     names = [rv.name for rv in parts.order]
     joined = np.hstack([units[name] for name in names])
     parts.units.set_value(joined)
     point = np.hstack([units[name] * start.get(name, 0.0) for name in names])
     metric = None
-    if len(units["w"]) > rows:
+    if len(units.get("w", ())) > rows:
         # The Hessian is then a multiple of I plus low rank in the coefficients' own units. Columns in outsized units
         # would ruin its condition there, so they are scaled down.
         metric = joined / np.maximum(joined / (10 * np.median(joined)), 1.0)

@@ -54,7 +54,7 @@ def regression_model(
         if not layout.penalised.all():
             w = _with_exempt(w, design, likelihood)
         coef = pm.Deterministic("coef", w / design.scales, dims="term")
-        level = _flat("centred_intercept", likelihood.level(rows)) if layout.intercept else 0.0
+        level = flat("centred_intercept", likelihood.level(rows)) if layout.intercept else 0.0
         pm.Deterministic("intercept", level - pt.dot(centre, coef))
 
         eta = level + pt.dot(pm.Data("X", rows.x) - centre, coef)
@@ -63,7 +63,7 @@ def regression_model(
         noise = sigma
         if dependence is not None:
             eta, noise = dependence.variable(eta, sigma, likelihood.width_parameter is not None)
-        _observe(rows, likelihood, eta, likelihood.variables() | {"sigma": noise})
+        observe(rows, likelihood, eta, likelihood.variables() | {"sigma": noise})
 
         if scale_prior.damping:
             pm.Potential("damping", -scale_prior.damping / 2 * pt.sum(rows.weights * eta**2))
@@ -90,7 +90,7 @@ def _sigma(scale_prior: ScalePrior, problem: Problem) -> Any:
     if scale_prior.sigma is not None:
         return pm.Deterministic("sigma", pt.as_tensor(np.float64(scale_prior.sigma)))
     # A flat prior on log sigma is p(sigma) ∝ 1/sigma.
-    return pm.Deterministic("sigma", pt.exp(_flat("log_sigma", np.log(problem.total / problem.dof) / 2)))
+    return pm.Deterministic("sigma", pt.exp(flat("log_sigma", np.log(problem.total / problem.dof) / 2)))
 
 
 def _tau(scale_prior: ScalePrior, sigma: Any) -> Any:
@@ -125,7 +125,7 @@ def _with_exempt(w: Any, design: Design, likelihood: Likelihood) -> Any:
     return pt.concatenate([w, exempt])[np.argsort(np.argsort(~design.layout.penalised, kind="stable"))]
 
 
-def _observe(rows: Rows, likelihood: Likelihood, eta: Any, parameters: Mapping[str, Any]) -> None:
+def observe(rows: Rows, likelihood: Likelihood, eta: Any, parameters: Mapping[str, Any]) -> None:
     """y is observed once, so that it can be simulated. A Potential adds what its weights add."""
     precisions = np.ones(()) if np.all(rows.precisions == 1) else pm.Data("precisions", rows.precisions)
     distribution, arguments = likelihood.distribution(eta, parameters, precisions)
@@ -143,7 +143,7 @@ def _observe(rows: Rows, likelihood: Likelihood, eta: Any, parameters: Mapping[s
         pm.Potential("weights", pt.sum((counts - 1) * pm.logp(distribution.dist(**arguments), y)))
 
 
-def _flat(name: str, start: float) -> Any:
+def flat(name: str, start: float) -> Any:
     """`pm.Flat`, with a place to start. An `initval` would break `pm.do`, `pm.observe` and `copy`."""
     return pm.CustomDist(
         name, np.float64(start), logp=lambda value, _: pt.zeros_like(value), support_point=lambda rv, size, at: at

@@ -1,12 +1,15 @@
 """In words: what was read, and exactly which model was fitted."""
 
+from collections import Counter
 from dataclasses import asdict
 
 import numpy as np
 
-from priorlens.data.clean import left_out_lines, missing_value_lines
+from priorlens.data.basis import Basis
+from priorlens.data.clean import DATES, left_out_lines, missing_value_lines
 from priorlens.data.dataset import Dataset
 from priorlens.data.from_files import Source
+from priorlens.distributions.prior_additive import TYPICAL_SCALE, TYPICAL_SPREAD
 from priorlens.distributions.scale_prior import FLAT, Learned
 from priorlens.fitting.training import Trained
 from priorlens.options import options_of
@@ -17,8 +20,9 @@ def what_was_read(source: Source | None, data: Dataset) -> list[str]:
     encoding, account = data.encoding, data.account
     lines = [f"Read {counted(account.rows_read, 'row')} from {source.name} ({source.form})."] if source else []
     lines += [*account.notes, *missing_value_lines(account)]
-    numeric = [column.name for column in encoding.columns if not column.levels]
-    categorical = [f'"{column.name}" ({len(column.levels)} levels)' for column in encoding.columns if column.levels]
+    columns = [column.category or column for column in encoding.columns]
+    numeric = [column.name for column in columns if not column.levels]
+    categorical = [f'"{column.name}" ({len(column.levels)} levels)' for column in columns if column.levels]
     if encoding.trials is not None:
         trials = f'"{encoding.trials}"' if encoding.trials else "those given"
         lines.append(f'Target: "{data.target}", which counts the successes in the trials, {trials}.')
@@ -37,12 +41,15 @@ def what_was_read(source: Source | None, data: Dataset) -> list[str]:
         lines.append(f"{counted(len(numeric), 'numeric column')}: {quoted(numeric, 20)}.")
     if categorical:
         lines.append(f"{counted(len(categorical), 'categorical column')}: {listed(categorical, 20)}.")
-    return lines + left_out_lines(data.left_out)
+    lines += left_out_lines(data.left_out)
+    if DATES in data.left_out.values():
+        lines.append("Only the additive prior uses dates.")
+    return lines
 
 
 def model_lines(fit: Trained) -> list[tuple[str, str]]:
     """The model as pairs of a quantity and what it is."""
-    settings, layout, rows, scale_prior = fit.settings, fit.layout, fit.training.data.rows, fit.training.scale_prior
+    settings, layout, rows = fit.settings, fit.layout, fit.training.data.rows
     prior, likelihood = settings.prior, settings.likelihood
     steps = {
         "centred": layout.intercept,
@@ -50,6 +57,8 @@ def model_lines(fit: Trained) -> list[tuple[str, str]]:
         "scaled as in the pipeline": layout.scales is not None,
     }
     scaling = listed([step for step, taken in steps.items() if taken]) or "as given"
+    if fit.basis is not None:
+        scaling = "are blocks of terms, centred" if layout.intercept else "are blocks of terms"
     parts = {
         "intercept": layout.intercept,
         "offset": fit.encoding.offset is not None,
@@ -88,6 +97,9 @@ def model_lines(fit: Trained) -> list[tuple[str, str]]:
     for name, own in likelihood.parameters.items():
         given = likelihood.fixed.get(name)
         lines.append((name, f"~ {own.prior}" if given is None else f"= {number(given, 6)}, as given"))
+    if fit.basis is not None:
+        return [*lines, *_block_lines(fit, fit.basis)]
+    scale_prior = fit.training.scale_prior
     lines.append(("w[j]", "~ flat" if scale_prior.tau == FLAT else f"~ {likelihood.formula(prior.statement)}"))
     if exempt := [term for term, penalised in zip(fit.terms, layout.penalised, strict=True) if not penalised]:
         lines.append(("", f"except for {listed(exempt)}: flat"))
@@ -112,6 +124,23 @@ def model_lines(fit: Trained) -> list[tuple[str, str]]:
     if 0 < fit.l1_ratio < 1:
         solved += f" and l1_ratio = {share(fit.l1_ratio)}"
     return [*lines, ("MAP", f"the mode in w at {held}"), ("", solved)]
+
+
+def _block_lines(fit: Trained, basis: Basis) -> list[tuple[str, str]]:
+    likelihood, counts = fit.settings.likelihood, Counter(block.kind for block in basis.blocks)
+    live = Counter(
+        block.kind for block, start in zip(basis.blocks, basis.starts, strict=False) if fit.point.coef[start]
+    )
+    lines = [("w[j]", f"~ {likelihood.formula(fit.settings.prior.statement)}")]
+    if exempt := [fit.terms[term] for term in fit.places_of_inputs[~fit.layout.penalised]]:
+        lines.append(("", f"except for {listed(exempt)}: flat"))
+    return [
+        *lines,
+        ("s[b]", "= 0 with probability 1 − share; otherwise log s[b] ~ Logistic(log typical, 1/2)"),
+        ("share, typical", f"for each kind of block: ~ Beta, and LogNormal(log {TYPICAL_SCALE}, {TYPICAL_SPREAD})"),
+        ("blocks", "; ".join(f"{kind}: {live[kind]:,} of {count:,} in the MAP" for kind, count in counts.items())),
+        ("MAP", f"minimises {likelihood.total_loss} + Σ ‖w[b]‖²/s[b]², with each s[b] at its posterior median"),
+    ]
 
 
 def _tau(fit: Trained) -> str:

@@ -8,12 +8,13 @@ from markupsafe import Markup
 
 from priorlens.background import SERIAL, Executor
 from priorlens.findings.records import Analysis
+from priorlens.fitting.marginal import column_named, partial_dependence
 from priorlens.numerics.threads import serial_blas
 from priorlens.report.html import inline_svg
 from priorlens.report.plot_check import draw_check
 from priorlens.report.plot_coefficient import draw_coefficients
 from priorlens.report.plot_comparison import comparison, draw_projection
-from priorlens.report.plot_effects import draw_effects
+from priorlens.report.plot_effects import draw_dependence
 from priorlens.report.plot_explorer import draw_explorer
 from priorlens.report.plot_held_out import draw_held_out
 from priorlens.report.plot_model_check import draw_model_check
@@ -21,6 +22,8 @@ from priorlens.report.plot_pair import draw_pair
 from priorlens.report.plot_penalty import draw_penalty
 from priorlens.report.plot_style import Canvas
 from priorlens.report.plot_typicality import draw_typicality
+
+MOST_PANELS = 4
 
 
 def svg_figures(analysis: Analysis, level: float, executor: Executor) -> dict[str, list[Markup]]:
@@ -36,9 +39,11 @@ def svg_figures(analysis: Analysis, level: float, executor: Executor) -> dict[st
         for review in reviews
         if review.fit.check is not None and review.unaided_map is not None
     ]
-    is_sound = leader.converged and leader.unit > 0 and not leader.training.data.leak
+    rows, names = leader.training.data.sample(leader.training.seed), list(analysis.drivers.named)[:MOST_PANELS]
+    with serial_blas():
+        curves = {name: partial_dependence(leader, rows, column_named(leader, name), None, level) for name in names}
     figures: dict[str, Iterable[Canvas]] = {
-        "effects": [draw_effects(leader, analysis.effects, level)] if is_sound else [],
+        "effects": [draw_dependence(leader, curves, level, 2)] if curves else [],
         "check": map(draw_check, batched(checked, 2)),
         "zeros": shared("zeros", lambda some: draw_coefficients(some, None, level)),
         "pair": shared("pair", draw_pair),
@@ -46,7 +51,7 @@ def svg_figures(analysis: Analysis, level: float, executor: Executor) -> dict[st
         "held_out": shared("held_out", draw_held_out),
         "drops": shared("drops", draw_typicality),
         "comparison": [comparison(analysis.comparison)] if analysis.comparison else [],
-        "projection": [draw_projection(leader, analysis.projection)] if analysis.projection else [],
+        "projection": [draw_projection(analysis.projected, analysis.projection)] if analysis.projection else [],
         "model_check": [draw_model_check(leader, analysis.model_check)] if analysis.model_check else [],
     }
     # Most of the time goes in laying a figure out. The first half are handed over while the rest are still being built.

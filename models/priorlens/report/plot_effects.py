@@ -1,42 +1,46 @@
-"""The effects that the findings name, and the largest of the others."""
+"""How the expected target goes with each of some columns."""
+
+from collections.abc import Mapping
 
 import numpy as np
+import pandas as pd
 
-from priorlens.evaluation.discarded import by_importance
-from priorlens.findings.effects import Effects
 from priorlens.fitting.result import Result
-from priorlens.report.plot_style import GREY, PALETTE, Canvas, canvas, effect_label, legend_below, name_rows
-from priorlens.wording import counted, level_name
+from priorlens.report.plot_style import WIDTH, Canvas, canvas, escaped
+from priorlens.wording import level_name, listed, number
 
-MOST_TERMS, WIDTH = 12, 5.6
+MOST_LEVELS, ACROSS = 10, 3
 
 
-def draw_effects(fit: Result, effects: Effects, level: float) -> Canvas:
-    places = {term: place for place, term in enumerate(fit.terms)}
-    others = [
-        term for term in by_importance(fit)[: 10 * MOST_TERMS].tolist() if fit.terms[term] not in effects.withheld
-    ]
-    shown = list(dict.fromkeys([*map(places.__getitem__, effects.named), *others]))[:MOST_TERMS]
-    count = len(effects.named)
-    title = f"{counted(count, 'term')} of {len(places):,} {'has' if count == 1 else 'have'} a clear sign"
-    if count > MOST_TERMS:
-        title += f": the {MOST_TERMS} largest"
-    elif not count:
-        title = "No single term has a clear sign"
-    table = fit.effects(level).iloc[shown][["mean", "lower", "upper"]].mul(fit.term_sd[shown], axis=0)
-    with canvas(title, 1.5 + 0.24 * len(shown)) as figure:
-        figure.set_figwidth(WIDTH)
-        axes = figure.subplots()
-        for row, line in enumerate(table.itertuples()):
-            sign = effects.named.get(str(line.Index), "not clear")
-            colour = {"higher": PALETTE[2], "lower": "#5D3A9B"}.get(sign, GREY)
-            axes.hlines(-row, line.lower, line.upper, color=colour, lw=2)
-            axes.plot(line.mean, -row, "o", color=colour, mfc="white" if colour == GREY else colour, label=sign)
-        name_rows(axes, -np.arange(len(shown)), table.index, 28)
-        axes.set_ylim(0.4 - max(len(shown), 1), 0.6)
-        axes.spines["left"].set_visible(False)
-        axes.locator_params(axis="x", nbins=5)
-        axes.set_xlabel(f"{effect_label(fit)}, with a {level_name(level)} interval")
-        if shown:
-            legend_below(figure, 3)
+def draw_dependence(fit: Result, curves: Mapping[str, pd.DataFrame], level: float, across: int = ACROSS) -> Canvas:
+    """A panel for each column's partial dependence. Of many levels it has the highest and the lowest."""
+    name, curve = max(curves.items(), key=lambda each: np.ptp(each[1]["mean"]))
+    target = fit.settings.likelihood.mean_name(fit.target)
+    ends = listed([number(curve["mean"].min()), number(curve["mean"].max())])
+    across = min(across, len(curves))
+    down = -(-len(curves) // across)
+    title = f"With {name}, {target} moves between {ends}"
+    with canvas(title, 0.7 + (2.1 if len(curves) > 1 else 2.9) * down) as figure:
+        figure.set_figwidth(WIDTH if across > 2 else 5.8)
+        panels, colour = figure.subplots(down, across, squeeze=False, sharey=True).ravel(), fit.settings.prior.colour
+        for axes, (name, curve) in zip(panels, curves.items(), strict=False):
+            axes.set_xlabel(escaped(name))
+            if curve.index.dtype.kind in "fiM" and len(curve) > 2:
+                axes.fill_between(curve.index, curve["lower"], curve["upper"], color=colour, alpha=0.2, lw=0)
+                axes.plot(curve.index, curve["mean"], color=colour, lw=2)
+                axes.tick_params(axis="x", rotation=30 if curve.index.dtype.kind == "M" else 0)
+                continue
+            if len(curve) > MOST_LEVELS:
+                axes.set_xlabel(f"{escaped(name, 20)}: {MOST_LEVELS} extremes of {len(curve):,}")
+                curve = curve.sort_values("mean").iloc[np.r_[: MOST_LEVELS // 2, -MOST_LEVELS // 2 : 0]]
+            places = np.arange(len(curve))
+            axes.vlines(places, curve["lower"], curve["upper"], color=colour, lw=2, alpha=0.5)
+            axes.plot(places, curve["mean"], "o", color=colour, ms=4)
+            labels = [escaped(each if isinstance(each, str) else f"{each:g}", 14) for each in curve.index]
+            is_crowded = sum(map(len, labels)) > 20
+            axes.set_xticks(places, labels, rotation=45 if is_crowded else 0, ha="right" if is_crowded else "center")
+            axes.set_xlim(-0.6, len(curve) - 0.4)
+        for axes in panels[len(curves) :]:
+            axes.set_visible(False)
+        figure.supylabel(f"expected {escaped(fit.target, 24)}, with a {level_name(level)} interval", fontsize=9)
     return figure

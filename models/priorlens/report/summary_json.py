@@ -24,8 +24,9 @@ def summary_json(analysis: Analysis, source: Source) -> str:
         "version": version("priorlens"),
         "level": reviews[0].level,
         "findings": [finding.text for finding in analysis.findings],
-        "effects": analysis.effects.named,
-        "withheld": analysis.effects.withheld,
+        "drivers": analysis.drivers.named,
+        "effects": analysis.drivers.effects,
+        "withheld": analysis.drivers.withheld,
         "best": _of_best(analysis),
         "data": {
             "source": source.name,
@@ -34,7 +35,7 @@ def summary_json(analysis: Analysis, source: Source) -> str:
             "rows_used": source.account.rows_used,
             "event": (first.training.data.classes or [None])[-1],
             "terms": first.terms,
-            "categorical": {column.name: column.levels for column in first.encoding.columns if column.levels},
+            "categorical": {column.name: column.levels for column, _ in first.own_terms if column.levels},
             "missing": source.account.lost | source.account.missing,
             "filled": source.account.imputed,
             "left_out": first.left_out,
@@ -51,7 +52,7 @@ def summary_json(analysis: Analysis, source: Source) -> str:
         },
         "projection": projection
         and {
-            "prior": analysis.leader.prior,
+            "prior": analysis.projected.prior,
             "terms": projection.terms,
             "enough": projection.enough,
             "lasso_terms": projection.lasso_terms,

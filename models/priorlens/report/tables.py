@@ -13,8 +13,10 @@ from priorlens.evaluation.comparison import Comparison
 from priorlens.evaluation.discarded import NEGLIGIBLE_EFFECT, Zeros, by_importance
 from priorlens.evaluation.held_out import HeldOut
 from priorlens.evaluation.projection import Projection
+from priorlens.findings.conclusions import probability_by_term
 from priorlens.findings.records import Analysis
 from priorlens.fitting.result import Result
+from priorlens.fitting.training import Trained
 from priorlens.wording import counted, level_name, number, percent, probability, share, to_precision
 
 ERRORS = {"rmse": ("RMSE", "MSE"), "brier": ("Brier score", "Brier")}
@@ -23,6 +25,7 @@ SAMPLERS = {
     "gibbs": "Gibbs",
     "split-hmc": "split Hamiltonian Monte Carlo",
     "subsets": "collapsed moves among subsets",
+    "blocks": "collapsed moves of blocks, and joint draws",
     "importance": "a quadratic approximation, corrected by importance resampling",
     "nuts": "NUTS",
     "none": "none needed",
@@ -97,7 +100,7 @@ def hyper_table(fits: Sequence[Result], level: float) -> TextTable:
         return f"{number(point)} ({number(lower)} to {number(upper)})"
 
     def penalty(fit: Result) -> str:
-        if not fit.has_mode:
+        if not fit.has_alpha:
             return "none"
         alpha = described(fit.alpha, fit.alpha_draws)
         return f"{alpha} at l1_ratio {share(fit.l1_ratio)}" if 0 < fit.l1_ratio < 1 else alpha
@@ -123,7 +126,7 @@ def _ratio_step(fit: Result, term: int) -> tuple[float, str]:
     Where one unit is absurd, the change is the power of ten nearest the term's sd.
     """
     power = round(math.log10(max(fit.term_sd[term], 1e-300)))
-    if abs(power) > 1 and term in fit.encoding.numeric_terms:
+    if abs(power) > 1 and any(span.start == term and not column.levels for column, span in fit.own_terms):
         return 10.0**power, f"{fit.terms[term]}, per {10.0**power:,g}"
     return 1.0, fit.terms[term]
 
@@ -156,38 +159,43 @@ def ratio_table(fits: Sequence[Result], terms: Sequence[int], level: float) -> T
 
 
 def best_table(analysis: Analysis, most: int) -> TextTable:
-    """The leading model's effects, in their natural form: first those that the findings name, and then the largest."""
-    fit, level, named = analysis.leader, analysis.reviews[0].level, analysis.effects.named
-    ratio, sparse = fit.settings.likelihood.ratio, fit.settings.prior.sparse
+    """The leader's lines and levels, in their natural form: first those that are named, and then the largest."""
+    fit, level, named = analysis.leader, analysis.reviews[0].level, analysis.drivers.effects
+    ratio, own = fit.settings.likelihood.ratio, {term for column, _ in fit.own_terms for term in column.terms}
     places = {term: place for place, term in enumerate(fit.terms)}
-    chosen = list(dict.fromkeys([*(places[name] for name in named), *by_importance(fit).tolist()]))[:most]
-    head = ["term", ratio or "effect", _interval_name(level), *(["P(not 0)"] if sparse else []), "finding"]
+    largest = [term for term in by_importance(fit).tolist() if fit.terms[term] in own]
+    chosen = list(dict.fromkeys([*(places[name] for name in named), *largest]))[:most]
     rows = []
     for term, effect in zip(chosen, fit.effects(level).iloc[chosen].itertuples(), strict=True):
-        name = fit.terms[term]
         if ratio:
             step, label = _ratio_step(fit, term)
             row = [label, *_ratio_cells(fit, effect, step)[1:]]
         else:
-            row = [name, *_estimate(effect.mean, effect.lower, effect.upper, effect.sd)]
-        if sparse:
-            row.append(probability(fit.posterior.inclusion[term]))
-        rows.append([*row, named.get(name, "withheld" if name in analysis.effects.withheld else "")])
-    strong = frozenset((index, len(head) - 1) for index, term in enumerate(chosen) if fit.terms[term] in named)
+            row = [fit.terms[term], *_estimate(effect.mean, effect.lower, effect.upper, effect.sd)]
+        rows.append([*row, named.get(fit.terms[term], "")])
+    strong = frozenset((index, 3) for index, row in enumerate(rows) if row[3])
+    return TextTable(["term", ratio or "effect", _interval_name(level), "finding"], rows, strong=strong)
+
+
+def column_table(analysis: Analysis, most: int) -> TextTable:
+    """The leader's columns: first those that are named, and then the largest."""
+    fit, level, drivers = analysis.leader, analysis.reviews[0].level, analysis.drivers
+    sizes, rows = fit.column_effects(level), []
+    exempt = {fit.encoding.columns[k].name for k in fit.encoding.column_of_term[~fit.layout.penalised]}
+    for name in list(dict.fromkeys([*drivers.named, *sizes.index]))[:most]:
+        median, lower, upper = map(number, sizes.loc[name])
+        row = [name, median, f"{lower} to {upper}"]
+        if drivers.probability:
+            row.append("" if name in exempt else probability(drivers.probability[name]))
+        rows.append([*row, drivers.named.get(name, "withheld" if name in drivers.withheld else "")])
+    head = ["column", "size", _interval_name(level), *(["P(matters)"] if drivers.probability else []), "finding"]
+    strong = frozenset((index, len(head) - 1) for index, row in enumerate(rows) if row[0] in drivers.named)
     return TextTable(head, rows, strong=strong)
 
 
-def column_table(fit: Result, most: int, level: float) -> TextTable:
-    rows = [
-        [str(line.Index), number(line.median), f"{number(line.lower)} to {number(line.upper)}"]
-        for line in fit.column_effects(level).head(most).itertuples()
-    ]
-    return TextTable(["column", "size", _interval_name(level)], rows)
-
-
-def inclusion_table(sparse: Result, fit: Result, most: int) -> TextTable:
-    """What `fit`'s mode keeps, beside the probability that each term matters. Sharp disagreements are sure of a row."""
-    inclusion = sparse.inclusion().reindex(fit.terms).to_numpy()
+def inclusion_table(analysis: Analysis, fit: Trained, most: int) -> TextTable:
+    """What `fit`'s mode keeps, beside the probability that each term's column matters. Disagreements come first."""
+    inclusion = probability_by_term(analysis, fit).to_numpy()
     kept = fit.point.coef != 0
     at_odds = np.where(kept, inclusion < 0.5, inclusion > 0.5)
     shown = np.flatnonzero(~np.isnan(inclusion))
@@ -196,7 +204,7 @@ def inclusion_table(sparse: Result, fit: Result, most: int) -> TextTable:
     shown = shown[np.lexsort((-inclusion[shown], ~np.isin(shown, odd)))][:most]
     shown = shown[np.argsort(-inclusion[shown], kind="stable")]
     return TextTable(
-        ["term", fit.settings.prior.label, "P(not 0)"],
+        ["term", fit.settings.prior.label, "P(matters)"],
         [[fit.terms[term], "kept" if kept[term] else "zero", probability(inclusion[term])] for term in shown],
         strong=frozenset((int(row), 1) for row in np.flatnonzero(at_odds[shown])),
     )
@@ -281,7 +289,7 @@ def _check_cells(fit: Result) -> dict[str, str]:
     zeros = int((check.solver.iloc[: len(fit.terms)] == 0).sum())
     shared_zeros = f"{zeros:,}, the same" if zeros else "none"
     return {
-        "alpha": number(fit.alpha, 6),
+        "alpha": number(fit.alpha, 6) if fit.has_alpha else "one for each block",
         "difference after find_MAP": number(check.find_map_error, 2),
         "find_MAP iterations": f"{check.find_map_iterations:,}",
         "Newton steps to finish": f"{check.newton_steps:,}",

@@ -26,6 +26,7 @@ class Draws(NamedTuple):
     """Arrays by chain and draw: the coefficients θ, tau, and the auxiliary `parameters`, such as sigma or rho.
 
     `latent` has the groups' intercepts, if the sampler drew them, for one draw in `latent_every`. `stats` are NUTS's.
+    Under the additive prior, `blocks` has each block's scale, and then each kind's typical one.
     """
 
     theta: Array
@@ -34,6 +35,7 @@ class Draws(NamedTuple):
     latent: Array | None = None
     divergences: int = 0
     stats: dict[str, Array] | None = None
+    blocks: Array | None = None
 
     @property
     def flat_theta(self) -> Matrix:

@@ -18,7 +18,6 @@ from priorlens.distributions.likelihood_glm import CompiledLikelihood, GLMLikeli
 from priorlens.errors import InputError
 from priorlens.numerics.arrays import Matrix, Vector
 from priorlens.numerics.design import Coefficients
-from priorlens.numerics.factor import Factor
 from priorlens.numerics.jit import compiled
 from priorlens.numerics.pareto import pareto_limit, smoothed
 from priorlens.numerics.threads import Progress, blocks
@@ -69,20 +68,20 @@ def parameter_grid(
 class ImportanceResampler(Sampler):
     """Its θ is in the user's units.
 
-    The `proposal` samples the Gaussian model of the `working` factor, made at the auxiliary parameters `held`.
+    The `proposal` samples under the `approximate` log likelihood, which was made at the auxiliary parameters `held`.
     `exact` gives the true log likelihood at each of some draws, in one pass over the rows.
     """
 
     proposal: Sampler
     to_user: Callable[[Draws], Coefficients]
-    working: Factor
+    approximate: Callable[[Coefficients], Vector]
     held: Parameters
     grid: ParameterGrid | None
     exact: Callable[[Coefficients, Parameters], Vector]
     rng: np.random.Generator
 
     def __post_init__(self) -> None:
-        self.method = "subsets" if self.proposal.method == "subsets" else "importance"
+        self.method = self.proposal.method if self.proposal.method in ("subsets", "blocks") else "importance"
         self.max_thin = self.proposal.max_thin
 
     def warm_up(self, progress: Progress) -> None:
@@ -93,10 +92,10 @@ class ImportanceResampler(Sampler):
 
     def run_chains(self, draws: int, thin: int, progress: Progress) -> Draws:
         """Each chain is resampled in its own order, so that repeats show in the effective sample size."""
-        proposed = self.proposal.run_chains(draws, thin, progress)
+        proposed = self.proposal.finish(self.proposal.run_chains(draws, thin, progress))
         points, shape = self.to_user(proposed), proposed.scale.shape
         parameters = {name: np.full(proposed.scale.size, value) for name, value in self.held.items()}
-        log_proposal = -self.working.mean_squared_error(*points) * self.working.weight / 2
+        log_proposal = self.approximate(points)
         if self.grid is not None:
             values = parameters[self.grid.name] = self.grid.quantile(self.rng.random(proposed.scale.size))
             log_proposal += np.interp(np.log(values), self.grid.logs, self.grid.log_likelihood)
@@ -114,7 +113,8 @@ class ImportanceResampler(Sampler):
             systematic = (np.arange(draws) + self.rng.random()) / draws
             kept[chain] = chain * draws + np.searchsorted(cumulative, systematic * cumulative[-1])
         parameters = {name: values[kept] for name, values in parameters.items()}
-        return Draws(np.column_stack(points)[kept], proposed.scale.ravel()[kept], parameters)
+        scales = None if proposed.blocks is None else proposed.blocks.reshape(kept.size, -1)[kept]
+        return Draws(np.column_stack(points)[kept], proposed.scale.ravel()[kept], parameters, blocks=scales)
 
 
 def log_likelihoods(likelihood: GLMLikelihood, points: Coefficients, parameters: Parameters, rows: Rows) -> Vector:

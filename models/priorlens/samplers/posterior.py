@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from priorlens.numerics.arrays import Array, Mask, Matrix, Vector
+from priorlens.numerics.arrays import Array, Matrix, Vector
 from priorlens.numerics.design import Coefficients
 from priorlens.numerics.threads import Progress
 from priorlens.samplers.chains import Draws, Sampler, latent_every
@@ -23,6 +23,8 @@ ROUGH_R_HAT, ROUGH_ESS = 1.05, 100
 # A term that is mostly exactly zero is judged by the Monte Carlo error of its probability, and not at all if that is
 # tiny.
 INCLUSION_ERROR, SELDOM, MOSTLY = 0.0125, 0.02, 0.9
+# That of a probability of a half, from MIN_ESS draws.
+COLUMN_ERROR = 0.025
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,10 @@ class Posterior:
     """Draws in the user's units, by chain and draw, and how far they can be trusted.
 
     Independent draws need no diagnosis, so they have no `known_diagnostics` until those are asked for.
-    `latent` has the groups' intercepts or the last residual, for one draw in `latent_every`.
+    `latent` has the groups' intercepts or the last residual, for one draw in `latent_every`. `blocks` is as in `Draws`.
+
+    An additive model's blocks can stand in for each other, so not every term is judged. It has the diagnostics of what
+    is `judged`, and the largest Monte Carlo `column_error` of the probability that a column matters.
     """
 
     coef: Array
@@ -56,6 +61,9 @@ class Posterior:
     rough: bool = False
     latent: Array | None = None
     stats: dict[str, Array] | None = None
+    blocks: Array | None = None
+    judged: Diagnostics | None = None
+    column_error: float = 0.0
 
     @cached_property
     def diagnostics(self) -> Diagnostics:
@@ -66,7 +74,7 @@ class Posterior:
         """With eta at any `watched` rows in place of the terms. A term that is nearly always zero has NaN."""
         judged = self.coef if watched is None else self.coef @ watched.T + self.intercept[..., None]
         scale, seen = self.scale, np.ones(judged.shape[-1], dtype=bool)
-        if self.method == "subsets" and watched is None:
+        if self.has_zeros and watched is None:
             seen = self.inclusion >= SELDOM
         if self.method == "subsets" and np.ptp(scale) > 0:
             # There tau swings with the number of terms, which matters only through their probabilities.
@@ -75,6 +83,10 @@ class Posterior:
         terms[:, seen] = diagnose(judged if seen.all() else judged[..., seen], cores)
         others = diagnose(np.dstack([self.intercept, *self.parameters.values(), scale]))
         return Diagnostics(*np.hstack([terms, others]))
+
+    @property
+    def has_zeros(self) -> bool:
+        return self.method in ("subsets", "blocks")
 
     @property
     def points(self) -> Coefficients:
@@ -109,30 +121,36 @@ class Posterior:
         return np.asarray(np.count_nonzero(self.coef, axis=(0, 1)) / self.scale.size)
 
     @cached_property
-    def _continuous(self) -> Mask:
-        """Which of the quantities in `diagnostics` the usual limits suit."""
+    def _deciding(self) -> Diagnostics:
+        """Those of the quantities that the usual limits suit."""
+        if self.judged is not None:
+            return self.judged
         usual = np.ones(len(self.diagnostics.ess), dtype=bool)
-        if self.method == "subsets" and not self.rough:
+        if self.has_zeros and not self.rough:
             usual[: len(self.inclusion)] = self.inclusion > MOSTLY
-        return usual
+        return Diagnostics(*(each[usual] for each in self.diagnostics))
 
     @property
     def inclusion_error(self) -> float:
         """The largest Monte Carlo error of the probability that a term is not zero."""
         if self.method != "subsets" or self.rough:
-            return 0.0
+            return self.column_error
         variances = self.inclusion * (1 - self.inclusion) / self.diagnostics.ess[: len(self.inclusion)]
         return float(np.sqrt(np.fmax.reduce(variances, initial=0.0)))
 
     @property
+    def _inclusion_limit(self) -> float:
+        return INCLUSION_ERROR if self.judged is None else COLUMN_ERROR
+
+    @property
     def largest_r_hat(self) -> float:
-        return float(np.fmax.reduce(self.diagnostics.r_hat[self._continuous]))
+        return float(np.fmax.reduce(self._deciding.r_hat))
 
     @property
     def smallest_ess(self) -> float:
         """Over the bulk of every quantity and, unless the draws are only to be averaged, both its 5% tails."""
-        _, bulk, tails = self.diagnostics
-        return float(np.fmin.reduce((bulk if self.rough else np.fmin(bulk, tails))[self._continuous]))
+        _, bulk, tails = self._deciding
+        return float(np.fmin.reduce(bulk if self.rough else np.fmin(bulk, tails)))
 
     @property
     def shortfall(self) -> float:
@@ -141,7 +159,7 @@ class Posterior:
         of_each = (
             1.5 * least / np.fmax(self.smallest_ess, 1.0),
             1.4 * (self.largest_r_hat - 1) / (most - 1),
-            1.2 * (self.inclusion_error / INCLUSION_ERROR) ** 2,
+            1.2 * (self.inclusion_error / self._inclusion_limit) ** 2,
         )
         return float(np.nan_to_num(np.fmax.reduce(of_each), posinf=least))
 
@@ -162,9 +180,9 @@ class Posterior:
                 found.append(f"R-hat reaches {self.largest_r_hat:.3f} (limit {most})")
             if not self.smallest_ess >= least:
                 found.append(f"the effective sample size falls to {self.smallest_ess:.0f} ({least} needed)")
-            if self.inclusion_error > (allowed := INCLUSION_ERROR * max(4000 / self.scale.size, 1) ** 0.5):
+            if self.inclusion_error > (allowed := self._inclusion_limit * max(4000 / self.scale.size, 1) ** 0.5):
                 found.append(
-                    f"a term's probability has a Monte Carlo error of {self.inclusion_error:.3f} (limit {allowed:.3g})"
+                    f"a probability has a Monte Carlo error of {self.inclusion_error:.3f} (limit {allowed:.3g})"
                 )
         if self.divergences:
             found.append(f"there were {counted(self.divergences, 'divergent transition')}")
@@ -177,11 +195,13 @@ def sample(
     sampling: Sampling,
     progress: Progress,
     watched: Matrix | None,
+    judge: Callable[[Posterior], Posterior] | None = None,
 ) -> Posterior:
     """Run the chains until they converge. A failed run is followed by one that is thinned more, in the same memory.
 
     If it nearly passed, it is thinned too and becomes the start of the next. Otherwise it was only warm-up.
     If only predictions are wanted, those at the rows `watched` are diagnosed, roughly, in place of the coefficients.
+    Otherwise a `judge`, if given, diagnoses the draws.
     """
 
     def warming_up(stage: str, done: float) -> None:
@@ -197,7 +217,10 @@ def sample(
         draws = sampler.finish(sampler.run_chains(needed, thin, progress))
         posterior = _posterior(draws, to_user(draws), earlier, sampler.method, thin, rough=watched is not None)
         del draws
-        if sampler.method not in ("exact", "none"):
+        if judge is not None and watched is None:
+            progress("checking convergence", 0.0)
+            posterior = judge(posterior)
+        elif sampler.method not in ("exact", "none"):
             progress("checking convergence", 0.0)
             posterior = replace(posterior, known_diagnostics=posterior.diagnosed(watched, sampling.cores))
         if not posterior.problems or thin >= max_thin or posterior.scale.size < posterior.limits[1]:
@@ -217,12 +240,26 @@ def _posterior(
     shape = draws.scale.shape
     arrays = [coefficients.coef.reshape(*shape, -1), coefficients.intercept.reshape(shape), draws.scale]
     arrays += draws.parameters.values()
+    if draws.blocks is not None:
+        arrays.append(draws.blocks)
     if earlier:
         arrays = [np.hstack(pair) for pair in zip(earlier, arrays, strict=True)]
+    blocks = None if draws.blocks is None else arrays.pop()
     coef, intercept, scale, *aux_params = arrays
     parameters = dict(zip(draws.parameters, aux_params, strict=True))
     return Posterior(
-        coef, intercept, scale, parameters, None, method, thin, draws.divergences, rough, draws.latent, draws.stats
+        coef,
+        intercept,
+        scale,
+        parameters,
+        None,
+        method,
+        thin,
+        draws.divergences,
+        rough,
+        draws.latent,
+        draws.stats,
+        blocks,
     )
 
 
@@ -232,5 +269,7 @@ def _worth_keeping(posterior: Posterior, thin: int) -> list[Array]:
     if every > KEPT_SHORTFALL or remainder or posterior.latent is not None or posterior.stats is not None:
         return []
     arrays = [posterior.coef, posterior.intercept, posterior.scale, *posterior.parameters.values()]
+    if posterior.blocks is not None:
+        arrays.append(posterior.blocks)
     # Counted back from the last draw, which the chains go on from.
     return [each[:, ::-every][:, ::-1].copy() for each in arrays]

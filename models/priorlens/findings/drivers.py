@@ -1,0 +1,211 @@
+"""Which columns are named, and how the mean of y goes with each.
+
+A column is named if the posterior is sure that it matters, and its effect is still clear under a sandwich variance.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import chdtrc
+from scipy.stats import false_discovery_control
+
+from priorlens.data.blocks import MANY_LEVELS
+from priorlens.data.rows import Rows
+from priorlens.findings.jackknife import Regression, Score, by_level, regression_of
+from priorlens.findings.wandering import Steps, wandering_steps
+from priorlens.fitting.training import Trained
+from priorlens.numerics.arrays import Mask, Vector
+
+# The greatest probability that a named column does not matter, and the greatest mean of those.
+LARGEST_DOUBT, FALSE_SHARE = 0.1, 0.05
+CLEAR_Z = 3.0
+FEWEST_ROWS = 5
+# A curve turns if, with this probability, it also goes against its main direction, by this share of it on average.
+TURN_PROBABILITY, TURN_SHARE = 0.9, 0.1
+# A number's pairs hide its direction if they are so many times the size of its own effect.
+PAIR_DOMINATES = 2
+GRID = 25
+WHY = {
+    "rows": "it is not clear once the noise may be unequal, or a few rows may decide it",
+    "copies": "it is not clear once identical rows count as one",
+    "shared": "it is not clear once the rows of one level of a large category count as one",
+    "serial": "it wanders as the target does, and their changes are not clearly related",
+    "median": "it moves the typical row one way, but not the mean",
+    "others": "it cannot be told from the other columns",
+}
+
+
+class Drivers(NamedTuple):
+    """The `named` columns, largest first, each "higher", "lower", "curved" or "differs".
+
+    `effects` has those that are higher or lower, and the clear levels of those that differ. `wrong` is the expected
+    share of the named that do not matter. `withheld` has the columns that only the sandwich variance keeps from being
+    named, by their key in `WHY`. `probability` has that of each column's mattering, if the prior has exact zeros.
+    """
+
+    named: dict[str, str]
+    effects: dict[str, str]
+    wrong: float
+    withheld: dict[str, str]
+    probability: dict[str, float]
+
+
+NONE = Drivers({}, {}, 0.0, {}, {})
+
+
+def name_drivers(fit: Trained) -> Drivers:
+    data, names = fit.training.data, [column.name for column in fit.encoding.columns]
+    rows = data.rows if data.in_memory else data.rows.take(np.argsort(data.rows.place))
+    doubts = _doubts(fit)
+    regression, passed, withheld = regression_of(fit, rows), {}, {}
+    orders = wandering_steps(fit, rows, regression)
+    for index in np.flatnonzero(doubts < LARGEST_DOUBT).tolist():
+        terms = _terms_that_count(fit, index)
+        shape = _shape(fit, rows, regression, index, terms)
+        why = _objection(fit, rows, regression, orders, index, terms, shape)
+        line = np.arange(len(terms)) == fit.own_terms[index][1].start
+        # A line's direction is not fitted, so its test can be the sharper one.
+        if why and len(fit.own_terms[index][0].levels) < 3 and np.any(terms != line):
+            why = why if _objection(fit, rows, regression, orders, index, line, shape) else ""
+        if why:
+            withheld[names[index]] = why
+        else:
+            passed[index] = shape, terms
+
+    surest = sorted(passed, key=doubts.__getitem__)
+    surest = surest[: int(np.sum(np.cumsum(doubts[surest]) < FALSE_SHARE * np.arange(1, len(surest) + 1)))]
+    largest = sorted(surest, key=lambda index: -regression.size(passed[index][1]))
+    named, effects = {names[index]: passed[index][0] for index in largest}, {}
+    for index in largest:
+        if passed[index][0] in ("higher", "lower"):
+            effects[names[index]] = passed[index][0]
+        elif passed[index][0] == "differs":
+            effects |= _clear_levels(fit, index)
+    probability = dict(zip(names, (1 - doubts).tolist(), strict=True)) if fit.settings.prior.sparse else {}
+    return Drivers(named, effects, float(doubts[surest].mean()) if surest else 0.0, withheld, probability)
+
+
+def _labels_of(fit: Trained, index: int) -> Mask:
+    """Those of a column's own terms that are indicators: of a level, of a season or of a missing value."""
+    column, span = fit.own_terms[index]
+    labels = np.zeros(len(fit.terms), dtype=bool)
+    labels[span.start + (not column.levels) : span.stop] = True
+    if fit.basis is not None:
+        labels |= np.array([block.has_levels for block in fit.basis.blocks])[fit.basis.block_of_term]
+    return labels & fit.terms_of(index, with_pairs=False)
+
+
+def _terms_that_count(fit: Trained, index: int) -> Mask:
+    """A column's terms, with its pairs. Slopes that vary about zero among many levels are noise, and do not count."""
+    terms = fit.terms_of(index)
+    if fit.basis is not None:
+        for block, span in zip(fit.basis.blocks, fit.basis.spans, strict=True):
+            if block.columns[1:] == (index,) and block.factors[0].size >= MANY_LEVELS:
+                terms[span] = False
+    return terms
+
+
+def _doubts(fit: Trained) -> Vector:
+    """For each column, the probability that all its terms are zero.
+
+    Where a prior has no zeros, the q-value of a Wald test stands for it (Benjamini and Hochberg 1995).
+    """
+    coef, doubts = fit.coef_draws, np.ones(len(fit.encoding.columns))
+    is_flat = ~fit.layout.penalised[[span.start for span in fit.encoding.spans]]
+    is_tested = is_flat | (not fit.settings.prior.sparse)
+    for index, (column, span) in enumerate(fit.own_terms):
+        if is_tested[index]:
+            draws = np.diff(column.by_level(coef[:, span])) if column.levels else coef[:, span]
+            mean, covariance = draws.mean(axis=0), np.atleast_2d(np.cov(draws.T))
+            sd = np.sqrt(covariance.diagonal()) + 1e-300
+            wald = (
+                mean / sd @ np.linalg.lstsq(covariance / np.outer(sd, sd), mean / sd)[0] if sd.min() > 1e-150 else 0.0
+            )
+            doubts[index] = chdtrc(len(mean), wald)
+        else:
+            doubts[index] = 1 - np.mean(coef[:, _terms_that_count(fit, index)].any(axis=1))
+    if is_tested.any():
+        doubts[is_tested] = false_discovery_control(doubts[is_tested])
+    return doubts
+
+
+def _objection(
+    fit: Trained, rows: Rows, regression: Regression, orders: list[Steps], index: int, terms: Mask, shape: str
+) -> str:
+    """The key in `WHY` of what keeps the effect of these terms from being clear, or "".
+
+    If a column's effect is smooth, rows with one value of it may share much else, so that is a grouping too.
+    """
+    column = _terms_that_count(fit, index)
+    groupings = [each for each in regression.groupings if each.column != index]
+    if shape != "differs":
+        groupings += by_level(rows.x[:, fit.encoding.spans[index].start], index)
+    score = regression.score(terms, column, groupings)
+    if not score.z > CLEAR_Z:
+        return score.why
+    for steps in orders:
+        if steps.clock != index and steps.wanders(regression.part(terms), rows.y, score.residuals):
+            changes = regression.differenced(steps.earlier, steps.later)
+            if not changes.score(terms, column, changes.groupings).z > CLEAR_Z:
+                return "serial"
+    return "median" if _mean_disagrees(fit, rows, score) else ""
+
+
+def _mean_disagrees(fit: Trained, rows: Rows, score: Score) -> bool:
+    """A log-normal or a Student-t follows the typical row. Does the mean clearly move less, and perhaps not at all?"""
+    likelihood = fit.settings.likelihood
+    if likelihood.width_parameter is None or (likelihood.convex and not likelihood.log_link) or fit.ordered:
+        return False
+    working, weights = fit.residual_rows(rows), rows.weights * rows.precisions
+    roots = np.sqrt(working.weights * working.precisions)
+    residuals = rows.y - fit.mean_eta(rows)
+    if likelihood.log_link:
+        residuals = np.exp(np.minimum(score.residuals / roots, 50.0))
+        residuals /= np.average(residuals, weights=weights)
+    left = score.left / roots - np.average(score.left / roots, weights=weights)
+    scores = weights * left * (residuals - np.average(residuals, weights=weights)) / (weights @ left**2)
+    change, se = scores.sum(), np.linalg.norm(scores)
+    return bool(change < -2 * se and 1 + change < se)
+
+
+def _shape(fit: Trained, rows: Rows, regression: Regression, index: int, terms: Mask) -> str:
+    """A column "differs" if its levels or pairs matter most. Otherwise it is "higher" or "lower", unless it turns."""
+    column, start = fit.encoding.columns[index], fit.encoding.spans[index].start
+    if column.levels or column.category:
+        return "differs"
+    main = fit.terms_of(index, with_pairs=False)
+    smooth = main & ~_labels_of(fit, index)
+    if regression.size(terms & ~main) > PAIR_DOMINATES * regression.size(main):
+        return "differs"
+    if regression.size(main & ~smooth) > regression.size(smooth):
+        correlation = np.corrcoef(regression.part(main), rows.x[:, start])[0, 1]
+        if correlation**2 < 0.5:
+            return "differs"
+        return "higher" if correlation > 0 else "lower"
+    x = np.repeat(rows.x[:1], GRID, axis=0)
+    x[:, start] = np.quantile(rows.x[:, start], np.linspace(0.01, 0.99, GRID))
+    if x[0, start] == x[-1, start]:
+        x[[0, -1], start] = rows.x[:, start].min(), rows.x[:, start].max()
+    curves = fit.expand(x).columns(smooth).times(fit.coef_draws[:, smooth])
+    mean = curves.mean(axis=1)
+    changes = np.triu(mean - mean[:, None])
+    rise, fall = (curves[np.argmax(each) % GRID] - curves[np.argmax(each) // GRID] for each in (changes, -changes))
+    lesser, greater = sorted([rise, -fall], key=np.mean)
+    if np.mean(lesser > 0) > TURN_PROBABILITY and lesser.mean() > TURN_SHARE * greater.mean():
+        return "curved"
+    return "higher" if greater is rise else "lower"
+
+
+def _clear_levels(fit: Trained, index: int) -> dict[str, str]:
+    """Those of its levels, or its missing indicator, that have enough rows and clearly differ from the average row."""
+    column, span = fit.own_terms[index]
+    terms = np.arange(span.start, span.stop)
+    if column.levels:
+        terms = terms[column.rows_by_level(fit.count)[column.indicated] > FEWEST_ROWS - 1e-6]
+    else:
+        terms = terms[1:]
+    draws = fit.effect_draws(terms)
+    mean = draws.mean(axis=0)
+    is_clear = np.abs(mean) > (1 if len(column.levels) == 2 else CLEAR_Z) * draws.std(axis=0)
+    order = np.argsort(-np.abs(mean))
+    return {fit.terms[terms[k]]: "higher" if mean[k] > 0 else "lower" for k in order[is_clear[order]]}

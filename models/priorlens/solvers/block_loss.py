@@ -1,0 +1,120 @@
+"""The loss of an additive model under any likelihood, its quadratic approximation, and its penalised minimum."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from priorlens.data.rows import Rows
+from priorlens.distributions.dependence_ar1 import AR1
+from priorlens.distributions.likelihood import Likelihood, Parameters
+from priorlens.distributions.likelihood_glm import GLMLikelihood
+from priorlens.numerics.arrays import Mask, Matrix, Vector
+from priorlens.numerics.block_matrix import BlockMatrix
+from priorlens.solvers.generalised_ridge import LeastSquares, Tall, least_squares
+from priorlens.solvers.glm_loss import GLMLoss
+
+MOST_STEPS = 300
+
+
+@dataclass(frozen=True, eq=False)
+class BlockLoss:
+    """eta = offset + `level` + Zθ, where `design` gives Z for any rows.
+
+    Given `over_rows`, which visits all the rows a part at a time, `rows` are only a sample and Z is never held whole.
+    """
+
+    rows: Rows
+    design: Callable[[Rows], BlockMatrix]
+    likelihood: Likelihood
+    level: float
+    ordered: bool = False
+    over_rows: Callable[[Callable[[Rows], Any]], list[Any]] | None = None
+
+    @property
+    def is_quadratic(self) -> bool:
+        return not (self.ordered or isinstance(self.likelihood, GLMLikelihood))
+
+    @cached_property
+    def z(self) -> BlockMatrix:
+        return self.design(self.rows)
+
+    def total[T](self, function: Callable[[Rows, BlockMatrix], T]) -> list[T]:
+        """`function` of each part's rows and their Z."""
+        if self.over_rows is None:
+            return [function(self.rows, self.z)]
+        design = self.design
+        return self.over_rows(lambda rows: function(rows, design(rows)))
+
+    def quadratic(self, thetas: Matrix, parameters: Parameters) -> LeastSquares:
+        """The least-squares problem that has the loss's mean gradient and curvature at these points."""
+        if self.is_quadratic:
+            return self._exact
+        return self._reduced(thetas, parameters)
+
+    @cached_property
+    def _exact(self) -> LeastSquares:
+        return self._reduced(np.zeros((1, self.z.size)), {})
+
+    def _reduced(self, thetas: Matrix, parameters: Parameters) -> LeastSquares:
+        likelihood, level = self.likelihood, self.level
+        if self.ordered:
+            columns = np.column_stack([self.z.to_dense(), self.rows.response - level])
+            whitened = AR1(self.rows).whiten(columns, parameters)
+            return least_squares(BlockMatrix.of(whitened[:, :-1]), whitened[:, -1].copy())
+
+        def weighted(rows: Rows, z: BlockMatrix) -> tuple[BlockMatrix, Vector]:
+            weights, response = rows.weights * rows.precisions, rows.response - level
+            if isinstance(likelihood, GLMLikelihood):
+                loss, fitted = GLMLoss(rows, likelihood, parameters, None), z.times(thetas).T
+                slope, weights = np.mean([loss.derivatives(rows.offset + level + each) for each in fitted], axis=0)
+                response = fitted.mean(axis=0) + slope / weights
+            return z.scaled_rows(np.sqrt(weights)), np.sqrt(weights) * response
+
+        if self.over_rows is None:
+            return least_squares(*weighted(self.rows, self.z))
+        return Tall.summed(self.total(lambda rows, z: Tall.of(*weighted(rows, z))))
+
+    def value(self, theta: Vector, parameters: Parameters) -> float:
+        """The deviance of a GLM."""
+        likelihood, level = self.likelihood, self.level
+
+        def of_part(rows: Rows, z: BlockMatrix) -> float:
+            eta = rows.offset + level + z.times(theta)
+            return float(rows.weights @ likelihood.loss(rows.y, eta, parameters, rows.precisions))
+
+        return sum(self.total(of_part))
+
+    def newton(self, theta: Vector, precision: Vector, parameters: Parameters) -> tuple[Vector, LeastSquares]:
+        """One step towards the minimum of the loss plus Σ precision·θ², halved until that falls; and its problem."""
+        problem, penalty = self.quadratic(theta[None], parameters), np.nan_to_num(precision, posinf=0.0)
+        step = problem.solver(precision)(problem.xty - problem.times(theta) - penalty * theta)
+        if isinstance(self.likelihood, GLMLikelihood):
+            before = self.value(theta, parameters) + penalty @ theta**2
+            for _ in range(40):
+                if self.value(theta + step, parameters) + penalty @ (theta + step) ** 2 <= before + 1e-12 * abs(before):
+                    break
+                step /= 2
+        return theta + step, problem
+
+    def minimiser(self, start: Vector, precision: Vector, parameters: Parameters, tolerance: float = 1e-11) -> Vector:
+        """Under a loss that is not convex, it is the local one that `start` leads to."""
+        live = np.isfinite(precision)
+        if not (self.is_quadratic or live.all()):
+            theta = np.zeros(len(start))
+            theta[live] = self._of_terms(live).minimiser(start[live], precision[live], parameters, tolerance)
+            return theta
+        theta = np.where(live, start, 0.0)
+        changes: Sequence[float] = [np.inf, np.inf]
+        for _ in range(MOST_STEPS):
+            last, (theta, _) = theta, self.newton(theta, precision, parameters)
+            changes = [changes[-1], float(np.abs(theta - last).max() / (np.abs(theta).max() or 1.0))]
+            if changes[1] < tolerance or changes[0] <= changes[1] < 1e-8:  # the latter is rounding
+                break
+        return theta
+
+    def _of_terms(self, which: Mask) -> "BlockLoss":
+        design = self.design
+        return replace(self, design=lambda rows: design(rows).columns(which))
