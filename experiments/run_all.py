@@ -23,7 +23,9 @@ COURSE = [
     "calibration",
     "sparse_or_dense",
     "real_wide_data",
+    "curve_as_penalty",
     "which_terms_matter",
+    "false_findings",
 ]
 
 

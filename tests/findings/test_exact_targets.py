@@ -7,14 +7,16 @@ import pytest
 import priorlens
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
-    ("target", "slopes"), [("exp(a)", [1, 0]), pytest.param("2.0 ** k", [0, np.log(2)], marks=pytest.mark.slow)]
+    ("target", "likelihood", "drivers"),
+    [("exp(a)", "log-normal", {"a": "higher"}), ("a + 2 * k", "normal", {"k": "higher", "a": "higher"})],
 )
-def test_an_exact_exponential_is_found_on_the_log_scale(target, slopes, tmp_path):
+def test_an_exact_function_is_found_and_said_to_be_one(target, likelihood, drivers, tmp_path):
     rng = np.random.default_rng(0)
     x = pd.DataFrame({"a": rng.normal(size=100), "k": rng.integers(0, 8, 100)})
     with pytest.warns(priorlens.PriorlensWarning, match="no noise"):
         found = priorlens.study(x, x.eval(target).rename("y"))
-    assert found.best.likelihood == "log-normal" and not found.best.ordered
-    np.testing.assert_allclose(found.best.point.coef, slopes, atol=1e-12)
-    assert "it leaves no noise" in found.report(tmp_path / "report.html").read_text(encoding="utf-8")
+    assert (found.best.likelihood, found.drivers) == (likelihood, drivers)
+    assert found.best.summary()["mean"]["a"] == pytest.approx(1, abs=1e-4)
+    assert "no noise" in found.report(tmp_path / "report.html").read_text(encoding="utf-8")

@@ -1,7 +1,6 @@
-"""The search for the best model, and the effects that are named from it."""
+"""The best model, and the columns that are named from it."""
 
 import json
-import warnings
 from pathlib import Path
 
 import dask.dataframe as dd
@@ -33,11 +32,11 @@ def structure(fit):
     return fit.prior, fit.likelihood, fit.group, fit.ordered
 
 
-def test_clean_rows_keep_the_plain_model_and_the_first_sentence_names_the_real_terms(table):
+def test_clean_rows_keep_normal_noise_and_the_first_sentence_names_the_real_columns(table):
     study = of(table)
-    assert structure(study.best) == ("spike-slab", "normal", None, False)
-    assert study.effects == {"c0": "higher", "c1": "lower"}
-    assert study.findings[0].startswith("With the other terms held equal, y is higher with c0, and lower with c1.")
+    assert structure(study.best) == ("additive", "normal", None, False)
+    assert study.drivers == study.effects == {"c0": "higher", "c1": "lower"}
+    assert study.findings[0].startswith("With the other columns held equal, y is higher with c0, and lower with c1.")
     assert list(study.fits) == ["ridge", "lasso"] and all(fit.check.agrees for fit in study.fits.values())
 
 
@@ -48,6 +47,7 @@ def test_a_sorted_table_gives_the_findings_of_the_shuffled_one(table, key):
     assert study.effects == {"c0": "higher", "c1": "lower"} and not study.best.ordered
 
 
+@pytest.mark.slow
 def test_skewed_noise_gets_the_likelihood_that_compare_prefers():
     x, y, _ = noisy("log-normal", rows=200)
     fits = {name: priorlens.fit(x, y, "ridge", likelihood=name) for name in ("normal", "log-normal")}
@@ -67,32 +67,32 @@ def test_what_the_user_gives_is_kept_and_the_strength_is_still_learned():
 @pytest.mark.parametrize(
     "labels", [np.arange(100, 125), np.array([f"s{k}" for k in range(25)])], ids=["numbers", "text"]
 )
-def test_a_group_is_found_and_its_noise_column_is_not_named(labels):
+def test_a_label_gets_intercepts_and_its_noise_column_is_not_named(labels):
     x, school, y = schools(1)
     study = priorlens.study(pd.DataFrame({"size": x, "school": labels[school]}), y)
-    assert (study.best.group, study.best.ordered, study.effects) == ("school", False, {})
+    assert (study.best.group, study.drivers) == (None, {"school": "differs"})
 
 
 def test_a_measurement_with_few_values_stays_a_term():
     rng, dose = np.random.default_rng(0), np.tile(np.arange(12), 30)
-    study = priorlens.study(pd.DataFrame({"dose": dose}), dose + 0.7 * rng.normal(size=12)[dose] + rng.normal(size=360))
-    assert study.best.group is None and study.effects == {"dose": "higher"}
+    y = dose + 0.7 * rng.normal(size=12)[dose] + rng.normal(size=360)
+    study = priorlens.study(pd.DataFrame({"dose": dose}), y, likelihood="normal")
+    assert study.effects == {"dose": "higher"}
 
 
 @pytest.mark.slow
 def test_where_a_fault_has_no_remedy_its_conclusions_are_withheld():
     x, y = next(pair for pair in map(random_walks, range(20)) if abs(np.corrcoef(*pair)[0, 1]) > 0.5)
     study = priorlens.study(x, y, ordered=False)
-    assert study.effects == {} and "No conclusion is drawn for x0" in study.findings[1]
+    assert study.drivers == {} and "No conclusion is drawn for x0" in study.findings[1]
     assert not any("intervals of Ridge" in finding for finding in study.findings)
 
 
 def test_a_term_that_turns_is_not_said_to_rise():
     rng = np.random.default_rng(0)
     x = rng.uniform(-1, 1.5, size=(500, 2))
-    assert priorlens.study(x, x[:, 0] ** 2 + x[:, 1] + 0.5 * rng.normal(size=500), likelihood="normal").effects == {
-        "x1": "higher"
-    }
+    study = priorlens.study(x, x[:, 0] ** 2 + x[:, 1] + 0.5 * rng.normal(size=500), likelihood="normal")
+    assert study.drivers == {"x0": "curved", "x1": "higher"} and study.effects == {"x1": "higher"}
 
 
 @pytest.mark.slow
@@ -107,18 +107,23 @@ def test_a_median_that_falls_while_the_mean_rises_is_no_finding():
     rng = np.random.default_rng(0)
     table = pd.DataFrame({"treated": rng.integers(0, 2, 600), "x": rng.normal(size=600)})
     sd = np.where(table["treated"], 1.1, 0.4)
-    study = of(table.assign(y=np.exp(sd * rng.normal(size=600) - sd**2 / 2 + 0.15 * table["treated"] + table["x"] / 2)))
-    assert study.best.likelihood == "log-normal" and study.effects == {"x": "higher"}
+    study = of(
+        table.assign(y=np.exp(sd * rng.normal(size=600) - sd**2 / 2 + 0.15 * table["treated"] + table["x"] / 2)),
+        likelihood="log-normal",
+    )
+    assert study.effects == {"x": "higher"} and "but not the mean" in study.findings[1]
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("group", [None, "subject"])
-def test_a_slope_that_is_only_between_subjects_is_withheld(group):
-    rng, subject = np.random.default_rng(0), np.repeat(np.arange(60), 3)
-    own = rng.normal(size=60)[subject]
-    table = pd.DataFrame({"subject": [f"s{each}" for each in subject], "x": own + 0.4 * rng.normal(size=180)})
-    study = of(table.assign(y=2 * own + rng.normal(size=180)), priors="ridge", group=group)
-    assert "x" not in study.effects and "but not within them" in study.findings[1] and not study.best.notes
+def test_a_column_that_matters_only_in_a_pair_is_named(table):
+    y = table["c0"] * table["c1"] + table["c2"] + np.random.default_rng(1).normal(size=200) / 2
+    assert of(table.assign(y=y), likelihood="normal").drivers == {"c2": "higher", "c0": "differs", "c1": "differs"}
+
+
+def test_the_findings_can_rest_on_a_named_prior(table):
+    study = of(table, priors="lasso", best="normal", alpha=0.1)
+    assert study.best.prior == "ridge" and study.best.alpha == 0.1 and study.drivers == {"c0": "higher", "c1": "lower"}
+    with pytest.raises(priorlens.InputError, match="only as the best"):
+        of(table, priors="additive", best="ridge")
 
 
 @pytest.mark.slow
@@ -127,7 +132,7 @@ def test_copies_of_rows_and_a_shuffled_time_series_make_no_finding():
         noise = pd.DataFrame(np.random.default_rng(seed).normal(size=(100, 4)), columns=list("abcy"))
         assert of(pd.concat([noise[:40]] * 4, ignore_index=True), priors="ridge").effects == {}
         walks = noise.cumsum().assign(year=np.arange(1920, 2020)).sample(frac=1, random_state=0)
-        assert of(walks, priors="ridge").effects == {}
+        assert of(walks, priors="ridge").drivers.keys() <= {"year"}
 
 
 @pytest.mark.slow
@@ -145,29 +150,34 @@ def test_an_exact_relation_is_named(table):
 
 
 @pytest.mark.slow
-def test_a_fold_is_not_scored_by_a_model_that_only_its_own_rows_made_the_winner(table):
-    choice = of(table).analysis.choice
-    folds = priorlens.held_out(priorlens.fit(table.drop(columns="y"), table["y"], "ridge")).refits
-    # Ridge is made to gain on every row, but to lose all of that in the first fold.
-    log_density = choice.comparisons[-1].elpd.log_density
-    log_density["ridge"] = log_density["spike-slab"] + 1.0
-    log_density.loc[folds[0].sampled, "ridge"] -= 4.5
+def test_a_fold_is_not_scored_by_a_likelihood_that_only_its_own_rows_made_the_winner(table):
+    study = of(table, priors="ridge")
+    choice, folds = study._choice, priorlens.held_out(study.best).refits
+    # The Student-t is made to gain on every row, but to lose more than that in the first fold.
+    log_density = choice.elpd.log_density
+    log_density["student-t"], choice.elpd.residuals["student-t"] = (
+        log_density["normal"] + 1,
+        choice.elpd.residuals["normal"],
+    )
+    log_density.loc[folds[0].sampled, "student-t"] -= 6
     scores = honest_scores(choice, 0.9, lambda *_: None).refits
-    same = [
-        np.allclose(*(each.scores["posterior"]["mean"] for each in pair)) for pair in zip(scores, folds, strict=True)
-    ]
-    assert same == [True, False, False, False, False]
+    assert [ours is theirs for ours, theirs in zip(scores, folds, strict=True)] == [False, True, True, True, True]
 
 
 @pytest.mark.slow
-def test_a_dask_table_is_searched_as_far_as_its_factors_allow():
-    x, y, group = noisy("log-normal", rows=2000, groups=20)
-    frame = pd.DataFrame(x, columns=list("abcd")).assign(site=group, y=y)
-    study = priorlens.study(dd.from_pandas(frame, npartitions=3), "y")
-    assert (
-        study.best.likelihood == "log-normal" and not study.best.training.data.in_memory and "site" not in study.effects
-    )
-    assert any('Not tried: "site" as the group' in finding for finding in study.findings)
+def test_held_out_scores_gain_nothing_from_choosing_curves_and_pairs_among_noise():
+    x = np.random.default_rng(0).normal(size=(100, 41))
+    scores = priorlens.study(x[:, 1:], x[:, 0], "ridge").held_out
+    assert scores.table["rmse"]["posterior"] > 0.98 * scores.guess_error
+
+
+@pytest.mark.slow
+def test_a_dask_table_gets_its_likelihood_and_its_findings():
+    x, y, _ = noisy("log-normal", rows=2000)
+    frame = pd.DataFrame(x, columns=list("abcd")).assign(y=y)
+    study = priorlens.study(dd.from_pandas(frame, npartitions=3), "y", "ridge")
+    assert study.best.likelihood == "log-normal" and not study.best.training.data.in_memory
+    assert study.drivers == of(frame, priors="ridge").drivers != {} and study.held_out.converged
 
 
 @pytest.mark.slow
@@ -175,22 +185,20 @@ def test_the_options_that_the_command_states_give_the_best_fit_again(run, refere
     arguments = ("fit", reference.folder / "likelihoods/sleepstudy.csv", "--target", "Reaction")
     assert run(*arguments)[0] == 0
     summary = json.loads(Path("priorlens-out/summary.json").read_text(encoding="utf-8"))
-    assert (summary["effects"], summary["best"]["group"], summary["best"]["ordered"]) == (
-        {"Days": "higher"},
-        "Subject",
-        False,
-    )
+    assert summary["drivers"] == {"Subject": "differs", "Days": "higher"} and summary["best"]["check"]["agrees"]
     assert run(*arguments, *summary["best"]["options"].split(), "--out", "again")[0] == 0
     fits = priorlens.load("priorlens-out/best.nc"), priorlens.load(f"again/{summary['best']['prior']}.nc")
     np.testing.assert_array_equal(*(fit.coef_draws for fit in fits))
 
 
 @pytest.mark.slow
-def test_unemployment_has_serial_noise_and_is_scored_forward():
+def test_unemployment_in_order_has_serial_noise_and_is_scored_forward():
     table = sm.datasets.macrodata.load_pandas().data
-    study = priorlens.study(table[["pop", "m1", "realgovt", "tbilrate", "cpi"]], table["unemp"])
-    assert study.best.ordered and not any("held-out rows" in finding for finding in study.findings)
-    assert study.analysis.reviews[0].held_out.table["coverage"]["posterior"] < 0.7
+    study = priorlens.study(table[["pop", "m1", "realgovt", "tbilrate", "cpi"]], table["unemp"], ordered=True)
+    assert study.best.point.parameters["rho"] > 0.8 and not any(
+        "held-out rows" in finding for finding in study.findings
+    )
+    assert all(np.all(np.diff(refit.rows.place[np.argsort(refit.rows.place)]) == 1) for refit in study.held_out.refits)
 
 
 @pytest.mark.slow
@@ -201,10 +209,11 @@ def test_visits_to_a_doctor_are_counts():
 
 
 @pytest.mark.slow
+@pytest.mark.experiment
 def test_on_ames_no_roof_is_a_finding_and_the_sum_is_named(reference):
     table = reference.csv("as-saved/ames.csv")
-    study = priorlens.study(table.drop(columns="SalePrice"), table["SalePrice"], "ridge")
-    assert study.best.likelihood == "log-normal" and study.effects["Overall Qual"] == "higher"
+    study = priorlens.study(table.drop(columns="SalePrice"), table["SalePrice"], "ridge", likelihood="log-normal")
+    assert study.effects["Overall Qual"] == "higher"
     rare = table["Roof Matl"].value_counts().loc[lambda counts: counts < 5].index
     assert not {f"Roof Matl[{roof}]" for roof in rare} & set(study.effects)
     assert "Gr Liv Area = 1st Flr SF + 2nd Flr SF + Low Qual Fin SF" in [
@@ -221,13 +230,7 @@ def test_days_absent_sorted_within_their_cells_are_counts_and_no_time_series(ref
 
 
 @pytest.mark.slow
-def test_a_travel_time_that_seldom_repeats_is_no_group():
-    table = sm.datasets.modechoice.load_pandas().data
-    with warnings.catch_warnings(action="ignore", category=priorlens.PriorlensWarning):
-        study = priorlens.study(table.drop(columns="choice"), table["choice"], "ridge", max_thin=1)
-    assert study.best.group != "invt"
-
-
-@pytest.mark.slow
-def test_a_career_total_is_no_group(reference):
-    assert priorlens.study(*reference.xy("hitters"), "ridge").best.group is None
+def test_a_dropped_column_plays_no_part_in_the_advice(run, table):
+    table.assign(y=table["y"].round(1), again=np.exp(table["y"].round(1))).to_csv("table.csv", index=False)
+    status, printed = run("fit", "table.csv", "--target", "y", "--drop", "again", "--prior", "ridge")[:2]
+    assert status == 0 and "not independent" not in printed

@@ -22,7 +22,9 @@ def test_contrasts_are_the_classical_deviations_where_single_levels_say_nothing(
     np.testing.assert_allclose(fit.contrasts()[["lower", "upper"]], classical.conf_int(0.1), atol=0.005)
     np.testing.assert_array_equal(fit.contrasts()["rows"], counts)
     assert fit.summary()["lower"]["g[c]"] < 0
-    assert "higher with x and g[c], and lower with g[a]" in findings(analyse([fit.trained("study")]))[0].text
+    analysis = analyse([fit.trained("study")])
+    assert "higher with x, and differs by g" in findings(analysis)[0].text
+    assert analysis.drivers.effects == {"x": "higher", "g[c]": "higher", "g[a]": "lower"}
 
 
 def test_one_row_may_be_a_series(table):

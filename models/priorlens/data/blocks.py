@@ -1,6 +1,6 @@
 """Which blocks a column gives. Each is Ridge on some basis: see Wood (2017), sections 5.4 and 5.8.
 
-They are made from the different rows of x alone, so neither the target nor the rows' order or weights play a part.
+They are made from the different rows of x alone, so neither the target nor the rows' order plays a part.
 """
 
 from collections.abc import Iterable, Iterator
@@ -52,11 +52,11 @@ def basis_of(encoding: Encoding, x: Matrix, more: Iterable[Block], log_link: boo
     return Basis(tuple(blocks), np.array(inputs, np.intp), lowest, highest)
 
 
-def beyond_line(encoding: Encoding, index: int, x: Matrix, log_link: bool) -> Iterator[Block]:
-    """A number's curve, and any levels or logarithm; or a date's trend and seasons."""
+def beyond_line(encoding: Encoding, index: int, x: Matrix, repeats: Vector, log_link: bool) -> Iterator[Block]:
+    """A number's curve, levels and logarithm; or a date's trend and seasons. Each row of x has so many `repeats`."""
     column, start = encoding.columns[index], encoding.spans[index].start
-    observed = x[x[:, start + 1] == 0] if column.flagged else x
-    values, counts = np.unique(observed[:, start], return_counts=True)
+    observed = x[:, start + 1] == 0 if column.flagged else np.ones(len(x), dtype=bool)
+    values, which, counts = np.unique(x[observed, start], return_inverse=True, return_counts=True)
     if column.levels or column.category or len(values) < 3:
         return
 
@@ -85,7 +85,7 @@ def beyond_line(encoding: Encoding, index: int, x: Matrix, log_link: bool) -> It
     if len(values) > 3 or not has_log:
         curve = _curve(_spline(start, values, counts), x, has_log)
         yield block("curve", (f"curve {k + 1}" for k in range(curve.size)), curve)
-    if _may_be_labels(values, counts):
+    if _may_be_labels(values, np.bincount(which, repeats[observed])):
         yield block("labels", map(label, values), Feature("levels", start, start + 1, values))
 
 
@@ -173,12 +173,12 @@ def _centred(feature: Feature, x: Matrix) -> Feature:
     return replace(feature, mixing=np.vstack([np.eye(len(mean)), -mean]))
 
 
-def _may_be_labels(values: Vector, counts: Indices) -> bool:
+def _may_be_labels(values: Vector, counts: Vector) -> bool:
     """A measurement's values repeat too, by chance. But then many occur only once, and there are gaps between them."""
     if len(values) < FEWEST_LEVELS or counts.mean() < ROWS_A_LEVEL or not _are_whole(values):
         return False
     is_filled = len(values) > (1 - MOST_SINGLE) * np.ptp(values) / np.diff(values).min()
-    return bool(is_filled or np.mean(counts == 1) <= MOST_SINGLE)
+    return bool(is_filled or np.mean(counts < 2) <= MOST_SINGLE)
 
 
 def _are_whole(values: Vector) -> bool:

@@ -33,6 +33,8 @@ SMALL_COUNT = 10
 MOST_TIED = 0.2
 # A wrong likelihood nearly always has a few high Pareto k. Past this share of the rows, five refits replace PSIS.
 MOST_UNRELIABLE = 0.1
+# The share by which the Student-t's squared error may exceed the Normal's.
+MOST_EXCESS = 0.25
 
 
 class Brief(NamedTuple):
@@ -83,12 +85,14 @@ def requested_priors(priors: Sequence[str], best: str) -> tuple[list[str], str]:
 def winner(elpd: PointwiseElpd) -> str:
     """The best by left-out log density, unless its predicted means are clearly worse than those of the first.
 
-    Differences under 4 are ties, which go to the simpler likelihood.
+    Heavy tails let a fit be wildly wrong on a few rows, which inflate the standard error as much as the excess. So for
+    them a great excess is clear in itself. Differences under 4 are ties, which go to the simpler likelihood.
     """
     usual, totals = elpd.log_density.columns[0], {}
     for name in elpd.log_density:
         excess = elpd.total(elpd.residuals[name] ** 2 - elpd.residuals[usual] ** 2)
-        if excess.value <= 2 * excess.se:
+        most = np.inf if LIKELIHOODS[name].convex else MOST_EXCESS * elpd.total(elpd.residuals[usual] ** 2).value
+        if excess.value <= min(2 * excess.se, most):
             totals[str(name)] = elpd.total(elpd.log_density[name]).value
     return next(name for name, total in totals.items() if total > max(totals.values()) - SMALLEST_DIFFERENCE)
 

@@ -65,8 +65,9 @@ def name_drivers(fit: Trained) -> Drivers:
         why = _objection(fit, rows, regression, orders, index, terms, shape)
         line = np.arange(len(terms)) == fit.own_terms[index][1].start
         # A line's direction is not fitted, so its test can be the sharper one.
-        if why and len(fit.own_terms[index][0].levels) < 3 and np.any(terms != line):
-            why = why if _objection(fit, rows, regression, orders, index, line, shape) else ""
+        has_line = len(fit.own_terms[index][0].levels) < 3 and np.any(terms != line)
+        if why and has_line and not _objection(fit, rows, regression, orders, index, line, "higher"):
+            why, shape = "", _shape(fit, rows, regression, index, line)
         if why:
             withheld[names[index]] = why
         else:

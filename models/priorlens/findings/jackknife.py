@@ -99,8 +99,8 @@ class Regression:
             return Score(0.0, "others", left, self.y)
         multiplier = float(left @ self.y) / information
         residuals = self.y - self.z.times(fitted) - multiplier * left
-        determined = self.problem.diagonal[own] / (self.problem.diagonal[own] + self.precision[own] + 1e-300)
-        fitted_freedom = max(float(determined.sum()), 1.0)
+        seen = self.problem.diagonal[own] * information / (f @ f)
+        fitted_freedom = max(float(np.sum(seen / (seen + self.precision[own] + 1e-300))), 1.0)
         # A sample's multiplier is nearer to 1 than it seems, since the fit has seen the other rows too.
         estimate, found = information * (1 + self.share * (multiplier - 1)), []
         for why, codes, _, independent in groupings:

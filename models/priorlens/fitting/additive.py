@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from priorlens.data.dataset import Dataset
+from priorlens.data.duplicates import counted_once
 from priorlens.data.folds import SAMPLED_ROWS
 from priorlens.distributions.likelihood import Likelihood
 from priorlens.distributions.prior_additive import KINDS
@@ -24,6 +25,24 @@ from priorlens.samplers.diagnostics import diagnose
 from priorlens.samplers.posterior import MOSTLY, SELDOM, Posterior, Sampling, sample
 
 JUDGED_ROWS = 20
+# The mean number of copies of a row from which they matter.
+MANY_COPIES = 1.1
+
+
+def without_copies(data: Dataset, likelihood: Likelihood) -> Dataset:
+    """If rows are repeated whole, with weights that sum to the number of different ones.
+
+    Continuous noise never repeats, so a model that can pass through every different row would find no noise at all.
+    Where the target varies at one setting of the columns, its values repeat by chance, and every row counts.
+    """
+    if likelihood.width_parameter is None or not (data.in_memory and data.weights.are_counts):
+        return data
+    distinct = counted_once(data.rows)
+    copies = float(distinct.weights.mean())
+    if copies < MANY_COPIES or len(counted_once(distinct._replace(y=0 * distinct.y)).y) < len(distinct.y) / MANY_COPIES:
+        return data
+    data = data.reweighted(1 / copies)
+    return replace(data, weights=data.weights._replace(are_counts=False))
 
 
 def model_of_dataset(data: Dataset, layout: Layout, likelihood: Likelihood, seed: int) -> AdditiveModel:

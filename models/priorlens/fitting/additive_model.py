@@ -223,7 +223,8 @@ def additive_model(sample: Rows, encoding: Encoding, layout: Layout, likelihood:
     if np.ptp(sample.y) == 0:
         raise InputError("Too few rows differ in the target: it is constant in some that were to be fitted alone.")
     sample = sample if encoding.ordered else counted_once(sample)
-    x, columns = np.unique(sample.x, axis=0), np.arange(len(encoding.columns))
+    (x, which), columns = np.unique(sample.x, axis=0, return_inverse=True), np.arange(len(encoding.columns))
+    repeats = np.bincount(which, np.maximum(sample.weights / sample.trials, 1.0))
 
     def model_with(more: list[Block]) -> AdditiveModel:
         basis = basis_of(encoding, x, more, likelihood.log_link)
@@ -234,7 +235,9 @@ def additive_model(sample: Rows, encoding: Encoding, layout: Layout, likelihood:
         is_date = np.array([bool(column.dates) for column in encoding.columns])
         strength = np.where(is_date, np.inf, _strength_with_parabola(model_with([])))
         numbers = np.sort(numbers[np.argsort(-strength[numbers], kind="stable")[:most]])
-    curves = [block for index in numbers.tolist() for block in beyond_line(encoding, index, x, likelihood.log_link)]
+    curves = [
+        block for index in numbers.tolist() for block in beyond_line(encoding, index, x, repeats, likelihood.log_link)
+    ]
     model = model_with(curves)
     curves = model.promising(curves)
 

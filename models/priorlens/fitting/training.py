@@ -12,7 +12,7 @@ from priorlens.distributions.dependence_groups import Groups
 from priorlens.distributions.likelihood_glm import GLMLikelihood
 from priorlens.distributions.scale_prior import ScalePrior
 from priorlens.errors import InputError
-from priorlens.fitting.additive import fitted, mode_of, model_of_dataset
+from priorlens.fitting.additive import fitted, mode_of, model_of_dataset, without_copies
 from priorlens.fitting.additive_model import AdditiveModel
 from priorlens.fitting.credible_sets import credible_sets
 from priorlens.fitting.cross_validation import Split, fold_splits
@@ -29,6 +29,9 @@ from priorlens.numerics.design import Coefficients, Design, Layout
 from priorlens.numerics.threads import Progress, serial_blas, silent
 from priorlens.solvers.glm_loss import GLMLoss
 from priorlens.wording import quoted
+
+# An additive fit's sigma, over the target's sd, below which it is the sampler's floor and no noise.
+NOISELESS = 2e-5
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,6 +109,8 @@ def fit_dataset(data: Dataset, layout: Layout, settings: Settings, progress: Pro
         data = calibrated(data, settings.likelihood, layout.intercept)
         likelihood = checked_likelihood(data, settings.likelihood)
         settings = replace(settings, likelihood=likelihood, prior=settings.prior.on_weights(data.weights.unit))
+        if settings.prior.has_blocks:
+            data = without_copies(data, likelihood)
         fit = (_fit_additive if settings.prior.has_blocks else _fit_linear)(data, layout, settings, progress)
     if data.encoding.ordered and is_monotone(data.rows.y):
         note = "The target never turns. If the rows were sorted by it, and not by time, do not call them ordered."
@@ -147,6 +152,9 @@ def _fit_additive(data: Dataset, layout: Layout, settings: Settings, progress: P
     progress("choosing curves and pairs", 0.0)
     model = model_of_dataset(data, layout, likelihood, settings.sampling.seed)
     model, posterior = fitted(data, model, settings.sampling, progress, None)
+    notes = []
+    if "sigma" in posterior.parameters and posterior.parameters["sigma"].max() < NOISELESS * data.factor.sd[-1]:
+        notes.append("The target is all but an exact function of the columns: there is next to no noise to infer.")
     return Trained(
         **_of_rows(data, settings),
         settings=settings,
@@ -155,7 +163,7 @@ def _fit_additive(data: Dataset, layout: Layout, settings: Settings, progress: P
         term_sd=model.scaling.sd,
         point=mode_of(model, posterior),
         posterior=posterior,
-        notes=(),
+        notes=tuple(notes),
         training=Training(data, settings, additive=model),
     )
 

@@ -78,7 +78,9 @@ def model_lines(fit: Trained) -> list[tuple[str, str]]:
         lines.append(("", f"for k·y and k·mu, where k is the row's weight over {number(data.precisions.unit, 6)}"))
     elif not data.weights.are_counts:
         text = f"each row's log likelihood is multiplied by its weight over {number(data.weights.unit, 6)}"
-        lines.append(("", text if fit.group or fit.ordered else f"{text}, and the draws have the sandwich variance"))
+        lines.append(
+            ("", text if fit.group or fit.ordered or fit.basis else f"{text}, and the draws have the sandwich variance")
+        )
     elif np.any(rows.weights != rows.trials):
         lines.append(("", "each row counted as often as its frequency weight says"))
     if np.any(rows.precisions != 1) and not likelihood.width_parameter and not is_rate:

@@ -60,7 +60,7 @@ class Coordinates(NamedTuple):
         sizes, axes = np.linalg.eigh(problem.products(flat, flat))
         sizes, axes = sizes[sizes > 1e-12 * sizes[-1]], axes[:, sizes > 1e-12 * sizes[-1]]
         shared = (axes / np.sqrt(sizes)).T @ problem.products(flat, slice(dense))
-        rotations = [np.empty((0, 0))]
+        rotations: list[Any] = [csr_array((0, 0))]
         for span in spans:
             if span.stop - span.start == 1:
                 rotations.append(np.ones((1, 1)))
