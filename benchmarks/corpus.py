@@ -4,11 +4,15 @@ Each result is kept in build/corpus, so a run that was stopped goes on. Delete a
 """
 
 import json
+import os
+import shutil
 import subprocess
 import time
 import warnings
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from statistics import geometric_mean
 from unittest.mock import patch
 
 import numpy as np
@@ -16,13 +20,14 @@ import pandas as pd
 from joblib import Parallel, delayed, parallel_config
 
 import priorlens
+from common import Row
 from corpus_peers import PEERS
-from corpus_tables import listing, load, split, with_noise
+from corpus_tables import Table, listing, load, split, with_noise
 from priorlens.findings import choice
 from priorlens.fitting.training import fit_dataset
 
 RESULTS = Path(__file__).resolve().parent.parent / "build" / "corpus"
-SPLITS = 3
+SPLITS, AMES_SPLITS, LARGE = 3, 5, 150
 
 
 def measure_peer(method: str, name: str, number: int) -> dict:
@@ -72,6 +77,15 @@ def measure_noise(name: str, number: int) -> dict:
     return {"drivers": priorlens.study(train.x, train.y, "ridge", cores=1).drivers}
 
 
+def measure_ames(name: str, number: int) -> dict:
+    path = Path(os.environ["PRIORLENS_REFERENCE_DATA"], "as-saved", "ames.csv")
+    houses = pd.read_csv(path, keep_default_na=False, na_values=["NA", ""])
+    train, test = split(Table(name, houses.drop(columns="SalePrice"), houses["SalePrice"], "", False, []), number)
+    best = priorlens.study(train.x, train.y, "additive", cores=1).best
+    lasso = priorlens.fit(train.x, train.y, missing="auto", draws=250, max_thin=1, cores=1)
+    return {"ratio": np.divide(*(_error(test.y, fit.predict(test.x)["mean"]) for fit in (best, lasso)))}
+
+
 def _error(y, predicted) -> float:
     """The RMSE or, for two classes, the root of the Brier score."""
     return float(np.sqrt(np.mean((y - predicted) ** 2)))
@@ -80,7 +94,8 @@ def _error(y, predicted) -> float:
 def kept(method: str, name: str, number: int) -> dict:
     path = RESULTS / method / f"{name}-{number}.json"
     if not path.exists():
-        measure = {"priorlens": measure_study, "noise": measure_noise}.get(method, partial(measure_peer, method))
+        own = {"priorlens": measure_study, "noise": measure_noise, "ames": measure_ames}
+        measure = own.get(method, partial(measure_peer, method))
         with warnings.catch_warnings(action="ignore"):
             found = measure(name, number)
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -99,6 +114,53 @@ def _compile() -> None:
 def results(splits: dict[str, int]) -> pd.DataFrame:
     """A row for each method, table and split, given how many splits each method has."""
     _compile()
-    jobs = [(method, name, k) for method, count in splits.items() for k in range(count) for name in listing().index]
+    jobs = [
+        (method, name, k)
+        for method, count in splits.items()
+        for k in range(count)
+        for name in (["Ames"] if method == "ames" else listing().index)
+    ]
     with parallel_config("loky", inner_max_num_threads=1, initializer=_compile):
         return pd.DataFrame(Parallel(2, batch_size=1)(delayed(kept)(*job) for job in jobs))
+
+
+def errors() -> Iterator[Row]:
+    """Default EBM takes most of an hour a split, so it has only the first."""
+    splits = {"priorlens": SPLITS} | dict.fromkeys(PEERS, SPLITS) | {"EBM": 1}
+    if not shutil.which("Rscript"):
+        del splits["mgcv"]
+    found = results(splits).set_index(["method", "table", "split"])
+    is_large = pd.Series({name: len(load(name).y) >= LARGE for name in listing().index})
+    for method in splits:
+        logs = np.log(found["error"][method] / found["error"]["LassoCV"]).dropna()
+        by_table = np.exp(logs.groupby("table").mean())
+        worst = by_table[is_large[by_table.index]]
+        seconds = found["fit_seconds" if method == "priorlens" else "seconds"][method]
+        yield {
+            "method": method,
+            "error": f"{geometric_mean(by_table):.3f}" if splits[method] > 1 else "",
+            "error, first split": f"{np.exp(logs[:, 0].mean()):.3f}",
+            f"worst table of {LARGE} rows or more": ""
+            if method == "LassoCV"
+            else f"{worst.max():.2f}, {worst.idxmax()}",
+            "CPU seconds": "" if method == "mgcv" else f"{geometric_mean(seconds):.2g}",
+        }
+
+
+def findings() -> Iterator[Row]:
+    found = results({"priorlens": SPLITS, "noise": 1, "ames": AMES_SPLITS})
+    ours, noise, ames = (found[found["method"] == method] for method in ("priorlens", "noise", "ames"))
+    obvious = [name in each.drivers for each in ours.itertuples() for name in listing()["obvious"][each.table].split()]
+    fooled = [each.table for each in noise.itertuples() if any(name.startswith("noise_") for name in each.drivers)]
+    covered, rows = np.sum(ours["covered"].dropna().tolist(), axis=0).T
+    measures = {
+        "obvious columns that are named": f"{np.mean(obvious):.0%}",
+        "tables on which a column of noise is named": f"{len(fooled)}{': ' if fooled else ''}{', '.join(fooled)}",
+        "90% intervals of continuous targets, in each third of the predictions": ", ".join(
+            f"{each:.1%}" for each in covered / rows
+        ),
+        "fits that converged": f"{ours['converged'].sum()} of {len(ours)}",
+        "CPU seconds of a whole study": f"{geometric_mean(ours['seconds']):.1f}; at most {ours['seconds'].max():.0f}",
+        f"Ames: RMSE over the Lasso posterior's, on {AMES_SPLITS} splits": f"{geometric_mean(ames['ratio']):.2f}",
+    }
+    return ({"measure": name, "result": value} for name, value in measures.items())

@@ -60,14 +60,14 @@ def coefficients(fit: Fit, terms: Sequence[str] | None = None, level: float = 0.
     return draw_coefficients([(fit, zeros)], terms, level)
 
 
-def partial_dependence(fit: Fit, *columns: str, level: float = 0.9, X: Any = None) -> Canvas:
+def partial_dependence(fit: Fit, *columns: str, level: float = 0.9, X: Any = None, offset: Any = None) -> Canvas:
     """Draw the expected y against each of some columns, with its interval.
 
     Args:
         fit: Any fit.
         *columns: Their names. By default, the six that make most difference.
         level: The probability inside each interval.
-        X: As in `Fit.partial_dependence`.
+        X, offset: As in `Fit.partial_dependence`.
 
     Returns:
         A matplotlib figure.
@@ -76,7 +76,9 @@ def partial_dependence(fit: Fit, *columns: str, level: float = 0.9, X: Any = Non
         >>> priorlens.plots.partial_dependence(fit, "bmi", "bp").savefig("dependence.png")
     """
     names = columns or fit.column_effects().index[:6]
-    return draw_dependence(fit, {name: fit.partial_dependence(name, level=level, X=X) for name in names}, level)
+    return draw_dependence(
+        fit, {name: fit.partial_dependence(name, level=level, X=X, offset=offset) for name in names}, level
+    )
 
 
 def pair(fit: Fit) -> Canvas:

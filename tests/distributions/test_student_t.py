@@ -41,3 +41,11 @@ def test_a_target_that_is_mostly_one_value_is_refused():
     x, y = simulate(200, 3)
     with pytest.raises(priorlens.InputError, match="many rows are fitted exactly"):
         priorlens.fit(x, y * (y > np.quantile(y, 0.8)), "ridge", likelihood="student-t", max_thin=2)
+
+
+@pytest.mark.slow
+def test_pytensor_reports_no_failed_rewrite_when_rows_have_precisions(caplog, capfd):
+    rng = np.random.default_rng(0)
+    x, precisions = rng.normal(size=(60, 2)), rng.uniform(1, 3, 60)
+    fit = priorlens.fit(x, x[:, 0] + rng.standard_t(3, 60), "ridge", likelihood="student-t", precisions=precisions)
+    assert fit.verify().agrees and "Rewrite failure" not in caplog.text + capfd.readouterr().err

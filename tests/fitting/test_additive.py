@@ -9,6 +9,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.linear_model import Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import PolynomialFeatures
 
 import priorlens
 from priorlens.data.dates import days_in, form_of
@@ -180,3 +182,28 @@ def test_copies_of_rows_are_no_sign_that_there_is_no_noise(table):
     x, y = table[0][["a", "b"]][:40], table[2][:40]
     once, copied = (priorlens.fit(pd.concat([x] * k), np.tile(y, k), "additive") for k in (1, 4))
     assert copied.sigma == pytest.approx(once.sigma, rel=0.03)
+
+
+def test_a_column_is_set_before_a_pipeline_makes_terms_of_it(table):
+    x = table[0][["a", "b"]]
+    y = x["a"] ** 2 + 0.1 * table[2]
+    model = make_pipeline(PolynomialFeatures(2, include_bias=False), Ridge(0.01)).fit(x, y)
+    fit, (before, after) = priorlens.from_sklearn(model, x, y), (model.predict(x.assign(a=a)).mean() for a in (0, 2))
+    assert fit.difference("a", 0, 2, X=x)["mean"] == pytest.approx(after - before, abs=0.01)
+    with pytest.raises(priorlens.InputError, match="X="):
+        fit.partial_dependence("a")
+
+
+def test_rows_to_average_over_take_an_offset(table):
+    x, y = table[0][["a", "b"]], table[2]
+    fit = priorlens.fit(x, y, "ridge", offset=np.full(ROWS, 5.0))
+    assert fit.partial_dependence("a", [0], X=x, offset=6.0)["mean"][0] == pytest.approx(
+        fit.partial_dependence("a", [0])["mean"][0] + 1
+    )
+
+
+def test_a_duration_is_left_out_and_an_additive_fit_is_compared_with_a_line(table, fit):
+    x, y = table[0], table[2]
+    with pytest.warns(priorlens.PriorlensWarning, match='Left out "took"'):
+        priorlens.fit(x[["a"]].assign(took=pd.to_timedelta(x["b"], "D")), y, "additive")
+    assert priorlens.compare({"additive": fit, "ridge": priorlens.fit(x, y, "ridge")}).best == "additive"

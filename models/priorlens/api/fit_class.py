@@ -13,6 +13,7 @@ import pandas as pd
 from priorlens.api.progress import progress_display
 from priorlens.data.frames import as_vector, place_in, require_aligned
 from priorlens.data.from_python import warn_of
+from priorlens.data.names import Names
 from priorlens.data.new_rows import NewRows, new_rows, sentences_of, with_roles
 from priorlens.data.rows import Rows
 from priorlens.errors import InputError, PriorlensWarning
@@ -119,7 +120,7 @@ class Fit(Result):
         return frame.index, rows, own
 
     def partial_dependence(
-        self, column: str, values: Sequence[Any] | None = None, level: float = 0.9, *, X: Any = None
+        self, column: str, values: Sequence[Any] | None = None, level: float = 0.9, *, X: Any = None, offset: Any = None
     ) -> pd.DataFrame:
         """Give the expected y with one column set to each of some values, averaged over the rows.
 
@@ -128,6 +129,8 @@ class Fit(Result):
             values: By default its levels; its values, if it has at most 30; or 30 from its 1st to its 99th percentile.
             level: The probability inside each interval.
             X: The rows to average over. By default the training rows, which a loaded fit does not have.
+                Rows that are given count alike.
+            offset: For X, as in `predict`.
 
         Returns:
             A frame indexed by value or level, of `mean`, `lower` and `upper`. For two classes y is the probability.
@@ -136,9 +139,10 @@ class Fit(Result):
             >>> fit.partial_dependence("bmi", [20, 30])["mean"].round(-1).tolist()
             [120.0, 170.0]
         """
-        index, level = marginal.column_named(self, column), checked_level(level)
         with serial_blas():
-            return marginal.partial_dependence(self, self._rows_to_average(X), index, values, level)
+            return marginal.partial_dependence(
+                self, self._intervention(column, X, offset), values, checked_level(level)
+            )
 
     def difference(
         self,
@@ -150,6 +154,7 @@ class Fit(Result):
         ratio: bool = False,
         draws: bool = False,
         X: Any = None,
+        offset: Any = None,
     ) -> pd.Series | Vector:
         """Give the expected y with a column at `second`, less that with it at `first`, averaged over the rows.
 
@@ -159,7 +164,7 @@ class Fit(Result):
             level: The probability inside the interval.
             ratio: Whether to divide, and not subtract.
             draws: Whether to give the posterior's draws, and not their summary.
-            X: As in `partial_dependence`.
+            X, offset: As in `partial_dependence`.
 
         Returns:
             A Series of `mean`, `lower`, `upper` and `p_positive`, the probability that y is greater at `second`.
@@ -168,21 +173,42 @@ class Fit(Result):
             >>> print(fit.difference("bmi", 20, 30)["mean"].round(-1))
             60.0
         """
-        index, tail = marginal.column_named(self, column), (1 - checked_level(level)) / 2
+        changed, tail = self._intervention(column, X, offset), (1 - checked_level(level)) / 2
         with serial_blas():
-            found = marginal.difference_draws(self, self._rows_to_average(X), index, first, second, ratio)
+            found = marginal.difference_draws(self, changed, first, second, ratio)
         if draws:
             return found
         lower, upper = np.quantile(found, [tail, 1 - tail])
         summary = {"mean": found.mean(), "lower": lower, "upper": upper, "p_positive": np.mean(found > int(ratio))}
-        return pd.Series(summary, name=self.encoding.columns[index].name)
+        return pd.Series(summary, name=changed.name)
 
-    def _rows_to_average(self, X: Any) -> Rows:
+    def _intervention(self, column: str, X: Any, offset: Any) -> marginal.Intervention:
+        if self.preprocessor is None:
+            return marginal.on_column(self, self._rows_to_average(X, offset), column)
+        # One column may feed several terms, so it is set before the pipeline's steps and not after them.
+        if not isinstance(X, pd.DataFrame):
+            raise InputError(
+                "This fit's pipeline transforms its columns, so give the rows to average over as a frame, X=."
+            )
+        name = X.columns[list(map(str, X.columns)).index(Names(list(map(str, X.columns))).require(str(column)))]
+        seen = X[name].dropna()
+        usual = marginal.grid_of(seen.to_numpy(float)).tolist() if seen.dtype.kind in "iuf" else sorted(seen.unique())
+
+        def rows_at(value: Any) -> Rows:
+            changed = X.copy()
+            changed[name] = value
+            return self._rows_to_average(changed, offset)
+
+        return marginal.Intervention(str(name), usual, rows_at)
+
+    def _rows_to_average(self, X: Any, offset: Any) -> Rows:
         if X is None:
+            if offset is not None:
+                raise InputError("The training rows keep their own offset. Give offset together with X.")
             if self.training is None:
                 raise InputError("A saved fit holds no rows to average over. Give some as X=.")
             return self.training.data.sample(self.training.seed)
-        new = self._new_rows(X, None, None, None, None)[1]
+        new = self._new_rows(X, None, offset, None, None)[1]
         if len(new.x) == 0:
             raise InputError("X has no rows to average over.")
         rows = Rows.plain(new.x, np.zeros(len(new.x)))

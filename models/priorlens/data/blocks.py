@@ -26,7 +26,7 @@ MOST_PAIR_TERMS = 64
 # A label of so many levels is like a group: its pairs are random slopes, and its rows may not be independent.
 MANY_LEVELS = 10
 # Each part of a date that can have a season, with its own length and that of its cycle, in days.
-CYCLES = {"month": (31, 365), "weekday": (1, 7), "hour": (1 / 24, 1)}
+CYCLES = {"month": (31, 365), "day_of_week": (1, 7), "hour": (1 / 24, 1)}
 
 
 def basis_of(encoding: Encoding, x: Matrix, more: Iterable[Block], log_link: bool) -> Basis:
@@ -74,7 +74,7 @@ def beyond_line(encoding: Encoding, index: int, x: Matrix, repeats: Vector, log_
             gap = np.median(np.diff(values))
             if np.ptp(values) + gap > 1.99 * length and gap < 4 * step and len(seen) > 1:
                 season = Feature("levels", start, start + 1, seen, cycle=cycle)
-                yield block("season", (f"{cycle} {each:g}" for each in seen), season)
+                yield block("season", (f"{cycle.replace('_', ' ')} {each:g}" for each in seen), season)
         return
 
     has_log = log_link and 0 < LOG_RANGE * values[0] < values[-1]

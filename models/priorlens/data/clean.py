@@ -89,7 +89,8 @@ def cleaned(parts: Parts[Part], survey: Survey, rules: Rules) -> CleanTable:
     will_have_dates = rules.additive and DATES in left_out.values()
     if not (survey.kinds.keys() - left_out.keys() - {rules.group} or will_have_dates):
         reasons = "".join(f' "{name}" is left out: {why}.' for name, why in list(left_out.items())[:5])
-        raise InputError(f"No column is left to predict from.{reasons}")
+        way_out = " The additive prior, named alone, takes dates." if DATES in left_out.values() else ""
+        raise InputError(f"No column is left to predict from.{reasons}{way_out}")
 
     notes = []
     # These are the days of the years 2000 to 2040, as a spreadsheet counts them. Amounts can look the same.

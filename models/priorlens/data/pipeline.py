@@ -40,6 +40,8 @@ def dataset_of(given: Parts[Part], rules: Rules, seed: int = 0) -> Dataset:
         parts, rules = parts.map(partial(_with_days, dates)), replace(rules, keep={*rules.keep, *dates})
         survey = survey_of(parts, rules)
         table = cleaned(parts, survey, rules)
+    elif rules.additive and not survey.kinds.keys() - table.left_out.keys() - {rules.group}:
+        raise InputError("No column is left to predict from: times of day and durations are not used. Give numbers.")
     target, values = rules.names["target"], table.profile.target
 
     # 4. Encode
@@ -106,8 +108,12 @@ def _forms_of_dates(parts: Parts[Part], table: CleanTable, rules: Rules) -> dict
     forms = {}
     for name in names:
         values = pd.concat([each[name] for each in found]).drop_duplicates()
+        if pd.api.types.infer_dtype(values) in ("time", "timedelta", "timedelta64"):
+            continue
         if name in dated or are_months(pd.to_numeric(values, errors="coerce").to_numpy(float)):
-            forms[name] = "year first" if values.dtype.kind == "M" else form_of(values)
+            form = "year first" if values.dtype.kind == "M" else form_of(values)
+            if np.isfinite(days_in(values[:1000], form)).mean() > 0.5:
+                forms[name] = form
     return forms
 
 

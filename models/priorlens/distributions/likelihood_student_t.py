@@ -125,4 +125,6 @@ class StudentT(Observable):
     def distribution(self, eta: Any, parameters: Mapping[str, Any], precisions: Vector) -> tuple[Any, dict[str, Any]]:
         import pymc as pm
 
-        return pm.StudentT, {"nu": parameters["nu"], "mu": eta, "lam": precisions / parameters["sigma"] ** 2}
+        # PyMC takes the sign of lam, and PyTensor's rewrite of the sign of a vector over a scalar fails aloud.
+        lam = pm.math.exp(pm.math.log(precisions) - 2 * pm.math.log(parameters["sigma"]))
+        return pm.StudentT, {"nu": parameters["nu"], "mu": eta, "lam": lam}

@@ -23,9 +23,11 @@ DEAREST_SWEEP = 1e8
 
 def bayes_factor_table(fits: Mapping[str, Trained], seed: int, notes: list[str], progress: Progress) -> pd.DataFrame:
     """Each fit's log evidence, and its log Bayes factor against the greatest. Why any is missing goes into `notes`."""
-    models = [fit.training.model for fit in fits.values()]
+    models = [fit.training.model for fit in fits.values() if fit.basis is None]
     found: dict[str, Measured] = {}
-    if not all(isinstance(model, Gaussian) and model.dependence is None for model in models):
+    if len(models) < len(fits):
+        notes.append("There are no Bayes factors: they are not computed for the additive prior.")
+    elif not all(isinstance(model, Gaussian) and model.dependence is None for model in models):
         notes.append("There are no Bayes factors: they are for the Normal likelihood only, with independent rows.")
     elif len({_flat_priors(fit) for fit in fits.values()}) > 1:
         notes.append("There are no Bayes factors: the fits differ in which parameters have flat priors.")

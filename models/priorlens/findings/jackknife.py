@@ -113,7 +113,9 @@ class Regression:
             variance = (of_rows + of_others) * (self.share if why == "rows" else 1.0)
             freedom = information**2 / (shares @ np.bincount(codes, left**2))
             ratio = max(estimate, 0.0) ** 2 / variance / fitted_freedom
-            found.append((float(-ndtri(fdtrc(fitted_freedom, freedom, ratio) / 2)), why))
+            found.append(
+                (float(-ndtri(fdtrc(fitted_freedom, freedom, ratio) / 2)), why if of_rows > of_others else "others")
+            )
         return Score(*min(found), left, residuals)
 
     def differenced(self, earlier: Indices, later: Indices) -> "Regression":

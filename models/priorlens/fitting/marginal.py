@@ -1,8 +1,8 @@
 """The expected y with one column set to a value in every row, averaged over the rows (Friedman 2001)."""
 
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -33,46 +33,69 @@ def column_named(fit: Result, name: Any) -> int:
     return names.index(Names(names).require(str(name)))
 
 
-def partial_dependence(fit: Result, rows: Rows, index: int, values: Sequence[Any] | None, level: float) -> pd.DataFrame:
-    """By default at each level, at each value if there are few, or on a grid from the 1st to the 99th percentile."""
-    column, own = fit.encoding.columns[index], fit.own_terms[index][0]
-    if values is None and own.levels:
-        values = own.levels
-    elif values is None:
-        start = fit.encoding.spans[index].start
-        seen = rows.x[rows.x[:, start + 1] == 0, start] if column.flagged else rows.x[:, start]
-        grid = np.unique(seen)
-        if len(grid) > GRID:
-            low, high = np.quantile(seen, [0.01, 0.99], method="nearest")
-            grid = np.linspace(low, high, GRID) if low < high else np.linspace(grid[0], grid[-1], GRID)
-        values = dates_at(grid) if column.dates else grid.tolist()
-    predictor = Predictor.of(fit)
+class Intervention(NamedTuple):
+    """A column's name, the values that it is usually shown at, and the encoded rows with it set to any value."""
+
+    name: str
+    usual: Sequence[Any]
+    rows_at: Callable[[Any], Rows]
+
+
+def on_column(fit: Result, rows: Rows, name: Any) -> Intervention:
+    index = column_named(fit, name)
+    column, span = fit.encoding.columns[index], fit.encoding.spans[index]
+    usual: Sequence[Any] = fit.own_terms[index][0].levels
+    if not usual:
+        grid = grid_of(rows.x[rows.x[:, span.start + 1] == 0, span.start] if column.flagged else rows.x[:, span.start])
+        usual = dates_at(grid) if column.dates else grid.tolist()
+
+    def rows_at(value: Any) -> Rows:
+        x = rows.x.copy()
+        x[:, span] = _encoded(fit, index, value)
+        return rows._replace(x=x)
+
+    return Intervention(column.name, usual, rows_at)
+
+
+def grid_of(values: Vector) -> Vector:
+    """Each value if there are few, and otherwise a grid from the 1st to the 99th percentile."""
+    distinct = np.unique(values)
+    if len(distinct) <= GRID:
+        return distinct
+    low, high = np.quantile(values, [0.01, 0.99], method="nearest")
+    return np.linspace(low, high, GRID) if low < high else np.linspace(distinct[0], distinct[-1], GRID)
+
+
+def partial_dependence(fit: Result, column: Intervention, values: Sequence[Any] | None, level: float) -> pd.DataFrame:
+    values, predictor, draws = column.usual if values is None else values, Predictor.of(fit), []
     if not _is_linear(predictor):
-        rows = rows.take(np.random.default_rng(0).permutation(len(rows.y))[:CURVE_ROWS])
-        predictor = predictor.take(
-            np.arange(0, len(predictor.points.coef), math.ceil(len(predictor.points.coef) / CURVE_DRAWS))
-        )
-    draws = np.array([expected(fit, predictor, rows, index, value) for value in values]).reshape(len(values), -1)
+        count = len(predictor.points.coef)
+        predictor = predictor.take(np.arange(0, count, math.ceil(count / CURVE_DRAWS)))
+    for rows in map(column.rows_at, values):
+        if not _is_linear(predictor):
+            rows = rows.take(np.random.default_rng(0).permutation(len(rows.y))[:CURVE_ROWS])
+        draws.append(expected(fit, predictor, rows))
+    if not draws:
+        raise InputError("Give at least one value.")
     lower, upper = np.quantile(draws, [(1 - level) / 2, (1 + level) / 2], axis=1)
     return pd.DataFrame(
-        {"mean": draws.mean(axis=1), "lower": lower, "upper": upper}, pd.Index(values, name=column.name)
+        {"mean": np.mean(draws, axis=1), "lower": lower, "upper": upper}, pd.Index(values, name=column.name)
     )
 
 
-def difference_draws(fit: Result, rows: Rows, index: int, first: Any, second: Any, ratio: bool) -> Vector:
-    before, after = (expected(fit, Predictor.of(fit), rows, index, value) for value in (first, second))
+def difference_draws(fit: Result, column: Intervention, first: Any, second: Any, ratio: bool) -> Vector:
+    before, after = (expected(fit, Predictor.of(fit), column.rows_at(value)) for value in (first, second))
     if ratio and not (np.all(before > 0) or np.all(before < 0)):
         raise InputError(f"The expected {fit.target} at {first} may be zero, so there is no ratio to it.")
     return after / before if ratio else after - before
 
 
-def expected(fit: Result, predictor: Predictor, rows: Rows, index: int, value: Any) -> Vector:
-    """For each draw. Rows keep their own offset and group."""
-    setting, span, shares = _encoded(fit, index, value), fit.encoding.spans[index], rows.weights / rows.weights.sum()
+def expected(fit: Result, predictor: Predictor, rows: Rows) -> Vector:
+    """The mean over the rows, for each draw. Rows keep their own offset and group."""
+    shares = rows.weights / rows.weights.sum()
 
     def of_block(part: slice) -> Vector:
-        block = rows.take(part)._replace(x=rows.x[part].copy())
-        block.x[:, span] = setting
+        block = rows.take(part)
         where = block.group if fit.group else None
         if not _is_linear(predictor):
             return np.asarray(shares[part] @ predictor.mean_of_y(predictor.eta(block, where)[0], block, where))

@@ -8,7 +8,7 @@ from markupsafe import Markup
 
 from priorlens.background import SERIAL, Executor
 from priorlens.findings.records import Analysis
-from priorlens.fitting.marginal import column_named, partial_dependence
+from priorlens.fitting.marginal import on_column, partial_dependence
 from priorlens.numerics.threads import serial_blas
 from priorlens.report.html import inline_svg
 from priorlens.report.plot_check import draw_check
@@ -41,7 +41,7 @@ def svg_figures(analysis: Analysis, level: float, executor: Executor) -> dict[st
     ]
     rows, names = leader.training.data.sample(leader.training.seed), list(analysis.drivers.named)[:MOST_PANELS]
     with serial_blas():
-        curves = {name: partial_dependence(leader, rows, column_named(leader, name), None, level) for name in names}
+        curves = {name: partial_dependence(leader, on_column(leader, rows, name), None, level) for name in names}
     figures: dict[str, Iterable[Canvas]] = {
         "effects": [draw_dependence(leader, curves, level, 2)] if curves else [],
         "check": map(draw_check, batched(checked, 2)),
