@@ -21,7 +21,7 @@ from designs import DESIGNS
 from page import BLUE, GREY, Page
 
 # No rule was tried on the seeds from here on.
-FIRST_SEED = 1000
+FIRST_SEED = 2000
 
 
 def verdicts(make, seed: int) -> list[bool]:

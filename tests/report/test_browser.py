@@ -94,7 +94,7 @@ def test_the_first_screen_has_the_findings_the_effects_and_the_verdict(page):
 
 
 def test_a_long_table_sorts_by_number_and_filters(page):
-    table = page.locator("#numbers ~ .long").first
+    table = page.locator("#numbers ~ .long").nth(1)
     table.get_by_role("button", name="effect").click()
     texts = table.locator("tbody td:nth-of-type(1)").all_inner_texts()
     values = [float(text.replace("−", "-").replace(",", "")) for text in texts]

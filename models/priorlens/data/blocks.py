@@ -74,7 +74,12 @@ def beyond_line(encoding: Encoding, index: int, x: Matrix, repeats: Vector, log_
             gap = np.median(np.diff(values))
             if np.ptp(values) + gap > 1.99 * length and gap < 4 * step and len(seen) > 1:
                 season = Feature("levels", start, start + 1, seen, cycle=cycle)
-                yield block("season", (f"{cycle.replace('_', ' ')} {each:g}" for each in seen), season)
+                part = cycle.replace("_", " ")
+                yield block("season", (f"{part} {each:g}" for each in seen), season)
+                # Most seasons are smooth. Among the levels alone, a column that shares one would keep a part of it.
+                angles = 2 * np.pi * seen / round(length / step)
+                wave = np.vstack([np.column_stack([np.cos(angles), np.sin(angles)]), np.zeros(2)])
+                yield block("season", (f"{part} {each}" for each in ("cosine", "sine")), replace(season, mixing=wave))
         return
 
     has_log = log_link and 0 < LOG_RANGE * values[0] < values[-1]

@@ -92,7 +92,9 @@ def _labels_of(fit: Trained, index: int) -> Mask:
     labels = np.zeros(len(fit.terms), dtype=bool)
     labels[span.start + (not column.levels) : span.stop] = True
     if fit.basis is not None:
-        labels |= np.array([block.has_levels for block in fit.basis.blocks])[fit.basis.block_of_term]
+        labels |= np.array([block.has_levels or block.kind == "season" for block in fit.basis.blocks])[
+            fit.basis.block_of_term
+        ]
     return labels & fit.terms_of(index, with_pairs=False)
 
 

@@ -30,15 +30,17 @@ MANY_COPIES = 1.1
 
 
 def without_copies(data: Dataset, likelihood: Likelihood) -> Dataset:
-    """If rows are repeated whole, with weights that sum to the number of different ones.
+    """If rows are repeated whole, with weights that sum to the effective number of different ones (Kish 1965).
 
     Continuous noise never repeats, so a model that can pass through every different row would find no noise at all.
+    So it would of classes or counts whose weights give each setting of the columns one outcome, many times over.
     Where the target varies at one setting of the columns, its values repeat by chance, and every row counts.
     """
-    if likelihood.width_parameter is None or not (data.in_memory and data.weights.are_counts):
+    may_be_copies = likelihood.width_parameter is not None or (data.has_weights and data.encoding.trials is None)
+    if not (may_be_copies and data.in_memory and data.weights.are_counts):
         return data
     distinct = counted_once(data.rows)
-    copies = float(distinct.weights.mean())
+    copies = float(np.average(distinct.weights, weights=distinct.weights))
     if copies < MANY_COPIES or len(counted_once(distinct._replace(y=0 * distinct.y)).y) < len(distinct.y) / MANY_COPIES:
         return data
     data = data.reweighted(1 / copies)
