@@ -27,6 +27,8 @@ from priorlens.samplers.posterior import MOSTLY, SELDOM, Posterior, Sampling, sa
 JUDGED_ROWS = 20
 # The mean number of copies of a row from which they matter.
 MANY_COPIES = 1.1
+# A column that matters with less probability is far from being named, so that probability need not be precise.
+LIKELY = 0.75
 
 
 def without_copies(data: Dataset, likelihood: Likelihood) -> Dataset:
@@ -95,7 +97,7 @@ def _judged(model: AdditiveModel, cores: int | None, posterior: Posterior) -> Po
     is_live = (coef[..., basis.starts[:-1]] != 0).reshape(posterior.scale.size, -1)
     matters = is_live @ basis.columns_of_blocks(len(model.encoding.columns)) > 0
     shares = matters.mean(axis=0)
-    unsure = (shares > SELDOM) & (shares < 1 - SELDOM)
+    unsure = (shares > LIKELY) & (shares < 1 - SELDOM)
     ess = diagnose(matters[:, unsure].reshape(*coef.shape[:2], -1).astype(float), cores).ess
     error = np.sqrt(np.fmax.reduce((shares * (1 - shares))[unsure] / ess, initial=0.0))
     return replace(posterior, judged=diagnose(judged, cores), column_error=float(error))
