@@ -52,7 +52,7 @@ with page.figure("false", title, 5.2) as axes:
     axes.bar_label(axes.barh(places + 0.2, false, 0.4, color=BLUE, label="study"), fmt="%.0f%%", padding=3)
     axes.set(yticks=places, yticklabels=rates.index, xlabel="runs with a false finding, %", xlim=(0, 100))
     axes.invert_yaxis()
-    axes.legend(loc="lower right")
+    axes.legend(loc="center right", bbox_to_anchor=(1, 0.42))
 page.table(rates, "{:.0f}")
 # The quick form has one run of each design, so only their mean can be judged. Three of 14 would be a surprise.
 for name, values in (("has a false finding", false), ("misses a real effect", missed)):
