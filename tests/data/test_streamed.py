@@ -118,6 +118,8 @@ def test_the_command_reports_on_a_folder_of_classes(client, run):
     assert status == 0, error
     summary = json.loads(Path("out/summary.json").read_text(encoding="utf-8"))
     assert summary["effects"] == {"far": "higher", "near": "lower", "rare": "lower"}
+    # With twenty events in a level, the additive posterior is too skewed to be corrected.
+    assert "rest on the Lasso fit, which has no curves or pairs" in Path("out/report.html").read_text(encoding="utf-8")
 
 
 def test_held_out_refits_of_a_negative_binomial_keep_its_theta():

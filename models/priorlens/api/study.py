@@ -16,7 +16,7 @@ from priorlens.distributions.registry import is_open, requested
 from priorlens.evaluation.held_out import HeldOut
 from priorlens.findings import records
 from priorlens.findings.analysis import analyse, conclude, drivers_of
-from priorlens.findings.choice import Brief, Choice, find_best, requested_priors
+from priorlens.findings.choice import Brief, Choice, find_leader, requested_priors
 from priorlens.findings.drivers import Drivers
 from priorlens.fitting.settings import Alpha, checked_sampling, settings_for_each
 from priorlens.fitting.time_estimate import study_seconds
@@ -171,11 +171,10 @@ def study(
         each = [replace(settings, likelihood=requested(data.implied_likelihood, options)[0]) for settings in each]
     with progress_display(study_seconds(data, each)) as job:
         fits = [fit_dataset(data, layout, one, job(one.prior.label)) for one in each if not one.prior.has_blocks]
-        choice, leader = None, next((fit for fit in fits if fit.prior == best), None)
-        if leader is None:
-            again = partial(read, relative=not each[0].likelihood.fixed, additive=True)
-            choice = find_best(Brief(again, data, each[0], is_open(likelihood, options)), job("Best model"))
-            leader = choice.best
+        again = partial(read, relative=not each[0].likelihood.fixed, additive=True)
+        brief = Brief(again, data, each[0], is_open(likelihood, options))
+        leader, choice = find_leader(fits, best, brief, job("Best model"))
+        fits = [leader if fit.posterior is leader.posterior else fit for fit in fits]
     failed = [
         f"Sampling did not converge for {fit.prior}: {fit.posterior.problems}." for fit in fits if not fit.converged
     ]

@@ -10,7 +10,7 @@ from priorlens.cli.output_folder import other_fits
 from priorlens.cli.precompile import precompile, preload_figures
 from priorlens.cli.terminal import say, show
 from priorlens.findings.analysis import analyse, begin_check, conclude, drivers_of
-from priorlens.findings.choice import find_best, requested_priors
+from priorlens.findings.choice import find_leader, requested_priors
 from priorlens.findings.records import Analysis
 from priorlens.fitting.settings import checked_sampling
 from priorlens.fitting.storage import to_bytes
@@ -44,10 +44,9 @@ def run(arguments: FitArguments, executor: Executor) -> int:
         compiling.result()
         checks = [begin_check(fit, executor) for fit in fits]
         executor.submit(preload_figures)
-        choice, leader = None, next((fit for fit in fits if fit.prior == best), None)
-        if leader is None:
-            choice = find_best(brief, job("Best model"))
-            leader = choice.best
+        leader, choice = find_leader(fits, best, brief, job("Best model"))
+        fits = [leader if fit.posterior is leader.posterior else fit for fit in fits]
+        if choice is not None:
             checks.append(begin_check(leader, executor))
         found = conclude(leader, choice, drivers_of(leader), level, job("Best model"))
         analysis = analyse(fits or [leader], level, job, found, checks)

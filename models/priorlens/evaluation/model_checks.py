@@ -1,6 +1,6 @@
 """Does the model itself fit? Whatever the prior, eta is linear, and y has the likelihood's distribution around it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -71,7 +71,6 @@ def check_model(fit: Trained) -> ModelCheck:
     scores = any_held_out(fit.held_out_by(groups=None) if fit.group and not is_whitened else fit)
     rows, predicted, rng = scores.rows, scores.scores["posterior"], np.random.default_rng(fit.settings.sampling.seed)
     with serial_blas():
-        # An additive model bends to a few far rows, and leaves the others' effect as it was.
         training, decided = residuals_of(fit), deciding_rows(fit) if fit.basis is None else []
         serial, clock = serial_correlation(training), ""
         timed = None if serial or fit.ordered else in_time_order(fit, training)
@@ -99,10 +98,25 @@ def check_model(fit: Trained) -> ModelCheck:
         binned,
         serial,
         {each.column: each.correlation for each in shared},
-        {fit.terms[each.term]: [data.row_name(place) for place in data.rows.place[each.rows]] for each in decided},
+        _row_names(fit, decided),
         training,
         [each.codes for each in shared],
     )
+
+
+def with_rows_that_turn(check: ModelCheck, linear: Trained) -> ModelCheck:
+    """Add to an additive fit's check the few rows that turn a line of `linear`. A curve just bends to them."""
+    with serial_blas():
+        decided = [each for each in deciding_rows(linear) if each.contradict]
+        if not decided:
+            return check
+        problem = f"In the {linear.settings.prior.label} fit, {_deciding(linear, decided)}"
+    return replace(check, problems={"rows": problem} | check.problems, deciding=_row_names(linear, decided))
+
+
+def _row_names(fit: Trained, decided: list[Decided]) -> dict[str, list[str]]:
+    data = fit.training.data
+    return {fit.terms[each.term]: [data.row_name(place) for place in data.rows.place[each.rows]] for each in decided}
 
 
 def _replicated(fit: Trained, rows: Rows, rng: np.random.Generator) -> Matrix:

@@ -9,7 +9,7 @@ from priorlens.errors import InputError
 from priorlens.evaluation import discarded
 from priorlens.evaluation.comparison import compare
 from priorlens.evaluation.held_out import HeldOut, held_out
-from priorlens.evaluation.model_checks import check_model
+from priorlens.evaluation.model_checks import check_model, with_rows_that_turn
 from priorlens.evaluation.projection import project
 from priorlens.findings.choice import Choice, honest_scores
 from priorlens.findings.drivers import NONE, Drivers, name_drivers
@@ -86,6 +86,8 @@ def analyse(
         comparison = _attempt("comparison", lambda: compare(sound, progress=job("Comparison")), len(sound) > 1, skipped)
     ahead = sound[comparison.table.index[0]] if comparison else next(iter(sound.values()), reviews[0].fit)
     found = found or conclude(ahead, None, drivers_of(ahead), level)
+    if found.model_check and found.leader.basis is not None and ahead.basis is None and ahead.converged:
+        found = replace(found, model_check=with_rows_that_turn(found.model_check, ahead))
     leader = next((review.fit for review in reviews if review.fit.posterior is found.leader.posterior), None)
     job("Projection")("projecting", 0.0)
     whole = Analysis(

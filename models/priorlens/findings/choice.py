@@ -22,6 +22,7 @@ from priorlens.fitting.training import Trained, fit_dataset
 from priorlens.numerics.design import Layout
 from priorlens.numerics.threads import Progress
 from priorlens.options import kind_named
+from priorlens.samplers.importance import ApproximationError
 from priorlens.samplers.posterior import Sampling
 from priorlens.wording import number
 
@@ -112,6 +113,24 @@ def allowed(data: Dataset, usual: Likelihood) -> list[str]:
     if data.in_memory and np.unique(y, return_counts=True)[1].max() <= max(MOST_TIED * len(y), 3):
         names.append("student-t")
     return [name for name in names if not data.encoding.ordered or name == "log-normal"]
+
+
+def find_leader(fits: Sequence[Trained], best: str, brief: Brief, progress: Progress) -> tuple[Trained, Choice | None]:
+    """The fit that the findings rest on. If Dask cannot give the additive one, the last of `fits` leads and says so."""
+    for fit in fits:
+        if fit.prior == best:
+            return fit, None
+    try:
+        choice = find_best(brief, progress)
+    except ApproximationError as reason:
+        if not fits:
+            raise
+        note = (
+            f"These findings rest on the {fits[-1].settings.prior.label} fit, which has no curves or pairs, because "
+            f"the additive one was refused. {reason}"
+        )
+        return replace(fits[-1], notes=(*fits[-1].notes, note)), None
+    return choice.best, choice
 
 
 def find_best(brief: Brief, progress: Progress) -> Choice:

@@ -32,6 +32,10 @@ EVEN = 0.5
 IN_MEMORY = "Fit it in memory, where no approximation is used."
 
 
+class ApproximationError(InputError):
+    """The draws of a quadratic approximation cannot be corrected."""
+
+
 class ParameterGrid(NamedTuple):
     """A proposal for the likelihood's parameter: its log likelihood and posterior `cdf` at evenly spaced `logs`."""
 
@@ -103,7 +107,7 @@ class ImportanceResampler(Sampler):
         ratios = self.exact(points, parameters) - log_proposal
         (weights,), (k,) = smoothed(ratios[None])
         if not (np.ptp(ratios) < EVEN or k <= pareto_limit(len(ratios))):
-            raise InputError(
+            raise ApproximationError(
                 f"The posterior is too far from its quadratic approximation to be corrected: Pareto k is {k:.2f}, and "
                 f"the limit is {pareto_limit(len(ratios)):.2f}. Some terms may rest on few events, or a given "
                 f"penalty may be far too strong. {IN_MEMORY}"
