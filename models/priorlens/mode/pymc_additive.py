@@ -17,7 +17,7 @@ from priorlens.distributions.dependence import Dependence
 from priorlens.distributions.dependence_groups import Groups
 from priorlens.distributions.likelihood import Likelihood
 from priorlens.distributions.prior_additive import KINDS, TYPICAL_SCALE, TYPICAL_SPREAD, absent_blocks, largest_scale
-from priorlens.mode.pymc_model import flat, observe
+from priorlens.mode.pymc_model import flat, observe_target
 from priorlens.numerics.arrays import Mask, Matrix, Vector
 
 
@@ -80,12 +80,7 @@ def additive_model(
         eta = level + pt.dot(data["X"] - blocks.centre[:dense], coef[:dense])
         if "level_index" in data:
             eta += pt.sum(coef[data["level_index"]] * data["level_amount"], axis=1)
-        if rows.offset.any():
-            eta += pm.Data("offset", rows.offset)
-        noise = sigma
-        if dependence is not None:
-            eta, noise = dependence.variable(eta, sigma, likelihood.width_parameter is not None)
-        observe(rows, likelihood, eta, likelihood.variables() | {"sigma": noise})
+        observe_target(rows, likelihood, dependence, eta, sigma)
     return model
 
 

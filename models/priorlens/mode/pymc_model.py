@@ -58,12 +58,7 @@ def regression_model(
         pm.Deterministic("intercept", level - pt.dot(centre, coef))
 
         eta = level + pt.dot(pm.Data("X", rows.x) - centre, coef)
-        if rows.offset.any():
-            eta += pm.Data("offset", rows.offset)
-        noise = sigma
-        if dependence is not None:
-            eta, noise = dependence.variable(eta, sigma, likelihood.width_parameter is not None)
-        observe(rows, likelihood, eta, likelihood.variables() | {"sigma": noise})
+        eta = observe_target(rows, likelihood, dependence, eta, sigma)
 
         if scale_prior.damping:
             pm.Potential("damping", -scale_prior.damping / 2 * pt.sum(rows.weights * eta**2))
@@ -123,6 +118,17 @@ def _with_exempt(w: Any, design: Design, likelihood: Likelihood) -> Any:
         unit = design.factor.sd[-1] if likelihood.width_parameter else 1.0
         pm.Potential("undetermined", -pt.sum(pt.dot(design.exempt_null_space / unit, exempt) ** 2) / 2)
     return pt.concatenate([w, exempt])[np.argsort(np.argsort(~design.layout.penalised, kind="stable"))]
+
+
+def observe_target(rows: Rows, likelihood: Likelihood, dependence: Dependence | None, eta: Any, sigma: Any) -> Any:
+    """Observe y around `eta` plus any offset and dependence, and return that whole linear predictor."""
+    if rows.offset.any():
+        eta += pm.Data("offset", rows.offset)
+    noise = sigma
+    if dependence is not None:
+        eta, noise = dependence.variable(eta, sigma, likelihood.width_parameter is not None)
+    observe(rows, likelihood, eta, likelihood.variables() | {"sigma": noise})
+    return eta
 
 
 def observe(rows: Rows, likelihood: Likelihood, eta: Any, parameters: Mapping[str, Any]) -> None:
