@@ -86,10 +86,10 @@ from priorlens.data.from_python import prepare
 x = np.random.default_rng(1).standard_normal((30, 5))
 with install_recorder("numba:compile") as compilations:
     with worker_process() as executor:
-        precompile(prepare(x[:, 1:], x[:, 0]), True, executor).result()
-    fit(x[:, 1:], x[:, 0], "spike-slab")
+        precompile(prepare(x[:, 1:], x[:, 0]), executor).result()
+    fit(x[:, 1:], x[:, 0], "additive")
 modules = {event.data["dispatcher"].py_func.__module__ for _, event in compilations.buffer}
-assert not [module for module in modules if "spike_slab" in module], modules
+assert not [module for module in modules if "additive" in module], modules
 """
     environment = {**os.environ, "NUMBA_CACHE_DIR": str(tmp_path)}
     done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True)
