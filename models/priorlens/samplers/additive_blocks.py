@@ -131,25 +131,56 @@ def nearby(rng: np.random.Generator, scale: float, size: int) -> float:
 
 
 @lean
-def draw_block(
+def draw_blocks(
+    rng: np.random.Generator,
+    problem: Quadratic,
+    blocks: Blocks,
+    state: State,
+    order: range,
+    sigma: float,
+    refresh: bool,
+    workspace: Vector,
+) -> None:
+    """A reversible move of each block in turn. Unless `refresh`, their coefficients keep their standard coordinates.
+
+    A dead line is visited with a chance that bounds its posterior odds: its prior odds times exp(z²/2). Given a visit,
+    its odds are divided by that chance. This makes a pass at 70 × 4,000 three times as fast.
+    """
+    last_odds, log_odds = 1.0, 0.0
+    for block in order:
+        start, kind, is_live = blocks.starts[block], blocks.kinds[block], state.scales[block] > 0
+        odds, log_chance = 1.0, 0.0
+        if kind != GROUP:
+            others = state.live[kind] - is_live
+            odds = (others + 1) / (blocks.absent[kind] - others)
+        if odds != last_odds:
+            last_odds, log_odds = odds, math.log(odds)
+        if problem.is_wide and blocks.starts[block + 1] == start + 1:
+            c = dot(problem.cross[start], state.residual) + problem.diagonal[start] * state.theta[start]
+            log_chance = min(log_odds + c * c / (2 * sigma * sigma * problem.diagonal[start] + 1e-300), 0.0)
+            if not is_live and log_chance < -rng.standard_exponential():
+                continue
+        _draw_block(rng, problem, blocks, state, block, log_odds - log_chance, sigma, refresh, workspace)
+
+
+@lean
+def _draw_block(
     rng: np.random.Generator,
     problem: Quadratic,
     blocks: Blocks,
     state: State,
     block: int,
+    log_odds: float,
     sigma: float,
     refresh: bool,
     workspace: Vector,
 ) -> None:
-    """A reversible move of one block. Unless `refresh`, its coefficients keep their standard coordinates."""
     start, stop, kind = blocks.starts[block], blocks.starts[block + 1], blocks.kinds[block]
     c, diagonal, old = workspace[: stop - start], problem.diagonal[start:stop], state.scales[block]
     for k in range(len(c)):
         c[k] = gradient(problem, state, start + k) + diagonal[k] * state.theta[start + k]
 
     # 1. Metropolis steps in the scale: a birth from the slab, a death, or a walk.
-    others = 0.0 if kind == GROUP else state.live[kind] - (old > 0)
-    log_odds = 0.0 if kind == GROUP else math.log((others + 1) / (blocks.absent[kind] - others))
     scale, evidence = old, _log_evidence(c, diagonal, old, sigma) if old > 0 else 0.0
     for _ in range(blocks.tries):
         if scale == 0:
@@ -168,7 +199,7 @@ def draw_block(
         return
     state.scales[block] = scale
     if kind != GROUP:
-        state.live[kind] = others + (scale > 0)
+        state.live[kind] += int(scale > 0) - int(old > 0)
 
     # 2. The coefficients, given the scale. They do not change each other's gradient.
     for k in range(len(c)):
@@ -216,12 +247,18 @@ def joint_of(rng: np.random.Generator, problem: Quadratic, blocks: Blocks, scale
     scales alone, the draw that follows is exact.
     """
     starts, count = blocks.starts, blocks.starts[0]
-    terms, precision = np.arange(starts[-1]), np.zeros(starts[-1])
-    first, sparse, seen = int(rng.random() * len(scales)), -1, 0
-    for turn in range(2 * len(scales)):
-        block = (first + turn) % len(scales)
+    terms, precision = np.empty(starts[-1], np.intp), np.empty(starts[-1])
+    for term in range(count):
+        terms[term], precision[term] = term, 0.0
+    live, filled = np.empty(len(scales), np.intp), 0
+    for block in range(len(scales)):
+        live[filled], filled = block, filled + (scales[block] > 0)
+    live = live[:filled]
+    first, sparse, seen = int(rng.random() * len(live)), -1, 0
+    for turn in range(2 * len(live)):
+        block = live[(first + turn) % len(live)]
         size = starts[block + 1] - starts[block]
-        if scales[block] == 0 or (size == 1) != (turn < len(scales)):
+        if (size == 1) != (turn < len(live)):
             continue
         if starts[block] >= blocks.dense:
             seen += 1

@@ -27,7 +27,7 @@ from priorlens.samplers.additive_blocks import (
     Quadratic,
     State,
     colour,
-    draw_block,
+    draw_blocks,
     draw_typical,
     gradient,
     joint_of,
@@ -130,8 +130,7 @@ def sweep_normal(
     """`rows` is their number, or 0 if sigma is fixed. Sigma is drawn with the joint terms integrated out."""
     workspace = np.empty(len(state.theta))
     for sweep in range(thin * len(trace.scale)):
-        for block in range(len(state.scales)):
-            draw_block(rng, problem, blocks, state, block, sigma, True, workspace)
+        draw_blocks(rng, problem, blocks, state, range(len(state.scales)), sigma, True, workspace)
         draw_typical(rng, blocks, state)
         joint, is_factored = joint_of(rng, problem, blocks, state.scales)
         if is_factored:
@@ -177,13 +176,13 @@ def sweep_corrected(
             first, last, rss = tuning.batches[batch], tuning.batches[batch + 1], state.rss[0]
             copy(live, state.live)
             copy(residual, state.residual)
-            start, stop, backwards = blocks.starts[first], blocks.starts[last], rng.random() < 0.5
-            for k in range(last - first):
-                block = last - 1 - k if backwards else first + k
-                draw_block(rng, problem, blocks, state, block, sigma, start < blocks.dense, workspace)
+            start, stop = blocks.starts[first], blocks.starts[last]
+            order = range(last - 1, first - 1, -1) if rng.random() < 0.5 else range(first, last)
+            draw_blocks(rng, problem, blocks, state, order, sigma, start < blocks.dense, workspace)
             copy(proposed, eta)
             for term in range(start, stop):
-                _add_term(terms, term, state.theta[term] - values[term], proposed)
+                if state.theta[term] != values[term]:
+                    _add_term(terms, term, state.theta[term] - values[term], proposed)
             new = logp if state.rss[0] == rss else log_density(noise, proposed, aux_params)
             if new - logp + (state.rss[0] - rss) / (2 * sigma * sigma) > -rng.standard_exponential():
                 logp, accepted[batch] = new, accepted[batch] + 1
