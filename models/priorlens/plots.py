@@ -9,6 +9,7 @@ from priorlens.api.fit_class import Fit
 from priorlens.distributions.registry import prior_named
 from priorlens.errors import InputError
 from priorlens.evaluation import discarded
+from priorlens.evaluation.explained import explained
 from priorlens.fitting.training import Trained, fit_dataset
 from priorlens.fitting.verify import unaided_map
 from priorlens.report.plot_check import draw_check
@@ -20,6 +21,7 @@ from priorlens.report.plot_held_out import draw_held_out
 from priorlens.report.plot_model_check import draw_model_check
 from priorlens.report.plot_pair import draw_pair
 from priorlens.report.plot_penalty import draw_penalty
+from priorlens.report.plot_prior_check import draw_prior_check
 from priorlens.report.plot_selection import selection
 from priorlens.report.plot_style import Canvas, canvas
 from priorlens.report.plot_typicality import draw_typicality
@@ -35,6 +37,7 @@ __all__ = [
     "pair",
     "partial_dependence",
     "penalty",
+    "prior_check",
     "projection",
     "selection",
     "typicality",
@@ -79,6 +82,21 @@ def partial_dependence(fit: Fit, *columns: str, level: float = 0.9, X: Any = Non
     return draw_dependence(
         fit, {name: fit.partial_dependence(name, level=level, X=X, offset=offset) for name in names}, level
     )
+
+
+def prior_check(fit: Fit) -> Canvas:
+    """Draw the share of the target's variance that the prior expects the terms to explain, beside the posterior's.
+
+    Args:
+        fit: A fit that has its training rows.
+
+    Returns:
+        A matplotlib figure.
+
+    Example:
+        >>> priorlens.plots.prior_check(fit).savefig("prior_check.png")
+    """
+    return draw_prior_check([(fit, explained(fit.trained("The prior check")))])
 
 
 def pair(fit: Fit) -> Canvas:
@@ -193,7 +211,7 @@ def explorer(fit: Fit, level: float = 0.9) -> Any:
 
     is_ridge = own.prior == "ridge"
     fits = [own if is_ridge else under("ridge"), own if own.has_mode and not is_ridge else under("lasso")]
-    plane = discarded.entangled_pair(fits[1]) if own.layout.penalised.sum() > 1 else None
+    plane = discarded.entangled_pair(fits[1]) if own.layout.shared.sum() > 1 else None
     return Figure(draw_explorer([(each, discarded.penalty_spread(each, level)) for each in fits], plane, level))
 
 

@@ -11,7 +11,14 @@ from support import simulate
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::priorlens.PriorlensWarning")
-@parametrize_with_checks([BayesianRegressor(), BayesianRegressor("ridge"), BayesianClassifier()])
+@parametrize_with_checks(
+    [
+        BayesianRegressor(),
+        BayesianRegressor("ridge", likelihood="log-normal"),
+        BayesianRegressor("additive", draws=100, chains=2, max_thin=1),
+        BayesianClassifier(),
+    ]
+)
 def test_scikit_learns_estimator_checks(estimator, check):
     check(estimator)
 

@@ -1,7 +1,7 @@
 """priorlens as scikit-learn estimators."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
@@ -18,10 +18,12 @@ from priorlens.data.frames import as_frame
 from priorlens.data.new_rows import sentences_of
 from priorlens.data.rows import Rows
 from priorlens.distributions.likelihood import Query
+from priorlens.distributions.registry import LIKELIHOODS, PRIORS
 from priorlens.errors import InputError, PriorlensWarning
-from priorlens.fitting.prediction import Predictor, far_rows
+from priorlens.fitting.prediction import Predictor, far_rows, predictive_sd
 from priorlens.fitting.settings import Alpha
 from priorlens.numerics.arrays import Matrix, Vector
+from priorlens.options import kind_named
 from priorlens.wording import quoted
 
 _NUMBERS = {"dtype": np.float64, "accept_sparse": "csr"}
@@ -40,6 +42,8 @@ class _Bayesian(BaseEstimator):  # type: ignore[misc]
     standardize: bool = True
     fit_intercept: bool = True
     unpenalized: Sequence[str | int] = ()
+    penalty_factors: Mapping[Any, float] | None = None
+    term_priors: Mapping[Any, Any] | None = None
     counts: bool | None = None
     sampler: str = "auto"
     draws: int = 1000
@@ -57,23 +61,28 @@ class _Bayesian(BaseEstimator):  # type: ignore[misc]
         X, y = validate_data(self, X, y, **_NUMBERS, y_numeric=y_numeric, ensure_min_samples=MIN_ROWS)
         return X, y
 
-    def _fit(self, X: Any, y: Vector, sample_weight: Any, likelihood: str) -> tuple[Vector, float, Vector]:
-        """Gives the posterior means of the coefficients and of the intercept, and the mode's coefficients."""
+    def _fit(self, X: Any, y: Vector, sample_weight: Any) -> tuple[Vector, float, Vector]:
+        """Gives the posterior means of the coefficients and of the intercept, and the mode's coefficients.
+
+        Under the additive prior a column's coefficient is that of its line.
+        """
         keywords = self.get_params()
         state = keywords.pop("random_state")
         keywords["seed"] = (
             state if isinstance(state, int | np.integer) else int(check_random_state(state).randint(2**31 - 1))
         )
+        if kind_named("prior", self.prior, PRIORS).has_blocks:
+            keywords |= {"alpha": None, "scale": None}
         keywords["keep"] = list(getattr(self, "feature_names_in_", ()))
         keywords["intercept"] = keywords.pop("fit_intercept")
         frame = as_frame(X).set_axis(getattr(self, "feature_names_in_", range(X.shape[1])), axis=1)
         weights = None if sample_weight is None else np.asarray(sample_weight)
-        self.fit_ = result = fit(frame, y, likelihood=likelihood, weights=weights, **keywords)
+        self.fit_ = result = fit(frame, y, weights=weights, **keywords)
 
         # A constant column is left out of the fit, and has a coefficient of zero here.
-        self._used = pd.Index(result.encoding.inputs).get_indexer(result.terms)
+        self._used = pd.Index(result.encoding.inputs).get_indexer([each.name for each in result.encoding.columns])
         mean, mode = np.zeros((2, X.shape[1]))
-        mean[self._used], mode[self._used] = result.posterior.mean.coef[0], result.point.coef
+        mean[self._used], mode[self._used] = map(result.of_inputs, (result.posterior.mean.coef[0], result.point.coef))
         self.alpha_, self.l1_ratio_ = result.alpha, result.l1_ratio
         return mean, float(result.posterior.intercept.mean()), mode
 
@@ -95,15 +104,19 @@ class _Bayesian(BaseEstimator):  # type: ignore[misc]
         return np.asarray(self.fit_.predict(x, level)[["lower", "upper"]])
 
     def _predictive(self, x: Matrix, y: Vector | None = None) -> dict[str, Vector]:
-        predictor = Predictor.of(self.fit_)
-        return predictor.predict(Rows.plain(x[:, self._used], np.zeros(len(x))), Query(y=y))
+        return Predictor.of(self.fit_).predict(self._rows(x), Query(y=y))
+
+    def _rows(self, x: Matrix) -> Rows:
+        return Rows.plain(
+            self.fit_.encoding.matrix(pd.DataFrame(x, columns=self.fit_.encoding.inputs)), np.zeros(len(x))
+        )
 
     def _checked(self, X: Any) -> Matrix:
         check_is_fitted(self)
         return np.asarray(as_frame(validate_data(self, X, **_NUMBERS, reset=False)))
 
     def _warn_if_far_out(self, x: Matrix) -> None:
-        for sentence in sentences_of(far_rows(self.fit_, x[:, self._used])):
+        for sentence in sentences_of(far_rows(self.fit_, self._rows(x).x)):
             warnings.warn(sentence, PriorlensWarning, stacklevel=3)
 
     def __sklearn_tags__(self) -> Any:
@@ -114,16 +127,19 @@ class _Bayesian(BaseEstimator):  # type: ignore[misc]
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class BayesianRegressor(RegressorMixin, _Bayesian):  # type: ignore[misc]
-    """A scikit-learn regressor with Normal noise, which predicts with the posterior mean.
+    """A scikit-learn regressor, which predicts with the posterior mean.
 
     Args:
         prior, alpha, scale, sigma, l1_ratio, relevant, standardize, unpenalized, counts: As in `priorlens.fit`.
-        sampler, draws, chains, max_thin, cores: As in `priorlens.fit`.
+            The additive prior has no one strength, and ignores `alpha` and `scale`.
+        penalty_factors, term_priors, sampler, draws, chains, max_thin, cores: As in `priorlens.fit`.
+        likelihood: "normal", "log-normal", "student-t", "poisson" or "negative-binomial".
+        nu, theta: As in `priorlens.fit`.
         fit_intercept: That function's `intercept`.
         random_state: Its `seed`, or a RandomState to draw one from.
 
     Attributes:
-        coef_: The coefficients' posterior means.
+        coef_: The coefficients' posterior means, on the scale of the link. Under the additive prior, the lines'.
         intercept_: The intercept's posterior mean.
         map_coef_: The coefficients at the mode.
         alpha_: The penalty that the mode solves.
@@ -136,7 +152,10 @@ class BayesianRegressor(RegressorMixin, _Bayesian):  # type: ignore[misc]
         0.5
     """
 
+    likelihood: str = "normal"
     sigma: float | None = None
+    nu: float | None = None
+    theta: float | None = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Sample the posterior.
@@ -154,7 +173,9 @@ class BayesianRegressor(RegressorMixin, _Bayesian):  # type: ignore[misc]
             (10,)
         """
         X, y = self._validated(X, y, y_numeric=True)
-        self.coef_, self.intercept_, self.map_coef_ = self._fit(X, y.astype(float), sample_weight, "normal")
+        if not kind_named("likelihood", self.likelihood, LIKELIHOODS).predicts_observations:
+            raise InputError("The logistic likelihood is BayesianClassifier's.")
+        self.coef_, self.intercept_, self.map_coef_ = self._fit(X, y.astype(float), sample_weight)
         self.sigma_ = self.fit_.sigma
         return self
 
@@ -175,20 +196,32 @@ class BayesianRegressor(RegressorMixin, _Bayesian):  # type: ignore[misc]
         """
         x = self._checked(X)
         self._warn_if_far_out(x)
-        mean: Vector = x @ self.coef_ + self.intercept_
-        return (mean, self._predictive(x)["sd"]) if return_std else mean
+        if self.fit_.basis is None and not self.fit_.settings.likelihood.log_link:
+            mean: Vector = x @ self.coef_ + self.intercept_
+        else:
+            mean = self._predictive(x)["mean"]
+        return (mean, predictive_sd(Predictor.of(self.fit_), self._rows(x))) if return_std else mean
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = self.likelihood in LIKELIHOODS and LIKELIHOODS[self.likelihood].log_link
+        return tags
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class BayesianClassifier(ClassifierMixin, _Bayesian):  # type: ignore[misc]
     """A scikit-learn logistic regression for two classes, whose probabilities are averaged over the posterior.
 
-    Its parameters and attributes are those of `BayesianRegressor`, without sigma. The attributes have the shapes of
+    Its parameters and attributes are those of `BayesianRegressor`, without sigma, nu and theta, and its
+    `likelihood` is always "logistic". The attributes have the shapes of
     LogisticRegression's, and `classes_` has the two labels.
 
     Example:
         >>> priorlens.BayesianClassifier("ridge").fit(X, y > 140).score(X, y > 140) > 0.7
         True
     """
+
+    likelihood: str = "logistic"
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Sample the posterior.
@@ -206,6 +239,8 @@ class BayesianClassifier(ClassifierMixin, _Bayesian):  # type: ignore[misc]
             [False, True]
         """
         X, y = self._validated(X, y, y_numeric=False)
+        if kind_named("likelihood", self.likelihood, LIKELIHOODS).predicts_observations:
+            raise InputError(f"A classifier's likelihood is logistic. For {self.likelihood}, use BayesianRegressor.")
         check_classification_targets(y)
         if (kind := type_of_target(y, input_name="y", raise_unknown=True)) != "binary":
             raise InputError(f"Only binary classification is supported. The type of the target is {kind}.")
@@ -214,7 +249,7 @@ class BayesianClassifier(ClassifierMixin, _Bayesian):  # type: ignore[misc]
         present = events[counts != 0] if counts.shape == y.shape else events
         if len(set(present.tolist())) == 1:
             raise InputError("The rows are all of one class, and two classes are needed.")
-        mean, intercept, mode = self._fit(X, events.astype(float), sample_weight, "logistic")
+        mean, intercept, mode = self._fit(X, events.astype(float), sample_weight)
         self.coef_, self.intercept_, self.map_coef_ = mean[None], np.array([intercept]), mode[None]
         return self
 

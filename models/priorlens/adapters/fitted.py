@@ -134,7 +134,7 @@ def from_sklearn(
         data = replace(data, groups=as_groups(data.splits, len(data.rows.y)))
     if sigma is not None:  # of the average row
         likelihood = replace(likelihood, sigma=sigma * data.factor.precision**0.5)  # type: ignore[call-arg]
-    layout = Layout(data.penalised(()), False, bool(model.fit_intercept), 1 / np.abs(slope) if steps else None)
+    layout = Layout(data.every_term, False, bool(model.fit_intercept), 1 / np.abs(slope) if steps else None)
     sampling = checked_sampling(sampler, draws, chains, seed, max_thin, cores)
     given, objective = objective, objective.rescaled(target_slope)
     alpha = objective.alpha(target.total, data)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from priorlens.evaluation.explained import explained
 from priorlens.fitting.cross_validation import cross_validate
 from priorlens.fitting.estimation import estimate
 from priorlens.fitting.result import Origin
@@ -38,6 +39,9 @@ def judge_origin(fit: Trained, estimator: str, coef: Vector, setting: str) -> Or
             f"Your {setting} says that each coefficient{scaled} is {prior.family} with scale "
             f"{number(fit.unit * fit.scale)}{noise}."
         )
+    if fit.alpha > 0 and fit.unit > 0:
+        with serial_blas():
+            meaning += f" That prior {explained(fit).sentence(fit.target)}."
     solved = f"Your coefficients are within {number(distance, 2)} of the true optimum, relative to the largest."
     if distance > CLOSE:
         name, losses = model.likelihood.shown_loss(model.loss(points))

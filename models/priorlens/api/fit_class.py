@@ -1,7 +1,7 @@
 """`Fit`: a result with the methods that users call. Each hands its work down."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -17,14 +17,15 @@ from priorlens.data.names import Names
 from priorlens.data.new_rows import NewRows, new_rows, sentences_of, with_roles
 from priorlens.data.rows import Rows
 from priorlens.errors import InputError, PriorlensWarning
+from priorlens.evaluation.sensitivity import sensitivity
 from priorlens.fitting import export, marginal
-from priorlens.fitting.prediction import predict_rows
+from priorlens.fitting.prediction import Predictor, predict_rows
 from priorlens.fitting.result import Result
 from priorlens.fitting.time_estimate import study_seconds
 from priorlens.fitting.training import Trained, Training
 from priorlens.fitting.verify import verify, with_check
 from priorlens.mode.verdict import Verification
-from priorlens.numerics.arrays import Vector
+from priorlens.numerics.arrays import Matrix, Vector
 from priorlens.numerics.threads import serial_blas
 from priorlens.options import checked_level
 from priorlens.wording import share
@@ -140,9 +141,7 @@ class Fit(Result):
             [120.0, 170.0]
         """
         with serial_blas():
-            return marginal.partial_dependence(
-                self, self._intervention(column, X, offset), values, checked_level(level)
-            )
+            return marginal.partial_dependence(self._intervention(column, X, offset), values, checked_level(level))
 
     def difference(
         self,
@@ -194,12 +193,16 @@ class Fit(Result):
         seen = X[name].dropna()
         usual = marginal.grid_of(seen.to_numpy(float)).tolist() if seen.dtype.kind in "iuf" else sorted(seen.unique())
 
-        def rows_at(value: Any) -> Rows:
-            changed = X.copy()
-            changed[name] = value
-            return self._rows_to_average(changed, offset)
+        def expected(values: Sequence[Any], rough: bool) -> Matrix:
+            changed, found = X.copy(), []
+            for value in values:
+                changed[name] = value
+                found.append(
+                    marginal.expected(self, Predictor.of(self), self._rows_to_average(changed, offset), [None], rough)
+                )
+            return np.vstack(found)
 
-        return marginal.Intervention(str(name), usual, rows_at)
+        return marginal.Intervention(str(name), usual, expected)
 
     def _rows_to_average(self, X: Any, offset: Any) -> Rows:
         if X is None:
@@ -213,6 +216,27 @@ class Fit(Result):
             raise InputError("X has no rows to average over.")
         rows = Rows.plain(new.x, np.zeros(len(new.x)))
         return rows._replace(offset=new.offset, group=new.group, precisions=np.full(len(new.x), self.precision))
+
+    def sensitivity(self, quantities: Mapping[str, Any] | None = None) -> pd.DataFrame:
+        """Measure what each effect owes to the prior, by power-scaling (Kallioinen and others 2024).
+
+        Args:
+            quantities: Draws by name, such as those of `difference` with `draws=True`. By default, the `effects`.
+
+        Returns:
+            A frame of each one's sensitivity to the `prior` and to the `likelihood`, and a `diagnosis`. Where the
+            first is 0.05 or more, that is "the prior decides" or, if both are, "prior and data may conflict".
+
+        Example:
+            >>> fit.sensitivity().loc["bmi", "diagnosis"]
+            ''
+        """
+        if quantities is None:
+            quantities = dict(zip(self.terms, self.effect_draws(np.arange(len(self.terms))).T, strict=True))
+        elif not isinstance(quantities, Mapping):
+            raise InputError('Give the draws by name, as in {"ratio": draws}.')
+        with serial_blas():
+            return sensitivity(self.trained("sensitivity"), quantities)
 
     def verify(self) -> Verification:
         """Run `find_MAP` on the PyMC model, and check that its mode is the solver's penalised fit.
@@ -245,14 +269,15 @@ class Fit(Result):
         return export.draws_tree(self)
 
     def to_arviz(self, draws: int | None = None) -> "xr.DataTree":
-        """Gather all that ArviZ needs for leave-one-out scores and predictive checks.
+        """Gather all that ArviZ needs for leave-one-out scores, predictive checks and power-scaling.
 
         Args:
             draws: How many draws to keep of each chain. By default all, which is refused past 50 million rows × draws.
 
         Returns:
-            `idata` with the PyMC model's free variables, and with `observed_data`, `log_likelihood` and
-            `posterior_predictive`, each of "y".
+            `idata` with the PyMC model's free variables, and with `observed_data`, `log_likelihood`,
+            `posterior_predictive` and `prior_predictive`, each of "y". In `prior`, what has a flat prior is held at
+            its posterior draws. `log_prior` has the priors at the top of the model: tau's if it is learned.
 
         Example:
             >>> fit.to_arviz(draws=100)["log_likelihood"]["y"].shape

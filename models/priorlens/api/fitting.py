@@ -1,6 +1,6 @@
 """`fit`, `path` and `load`: the ways in to the library."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path as FilePath
 from typing import Any
@@ -12,6 +12,7 @@ from priorlens.api.progress import progress_display
 from priorlens.data.frames import array_names
 from priorlens.data.from_python import factor_of_clean_arrays, prepare, warn_of, with_group
 from priorlens.data.rules import Rules, Weighting
+from priorlens.data.term_options import TermOptions
 from priorlens.distributions.registry import prior_named, requested
 from priorlens.fitting.estimation import model_of
 from priorlens.fitting.gaussian import Gaussian
@@ -42,6 +43,8 @@ def fit(
     counts: bool | None = None,
     precisions: Any = None,
     unpenalized: Sequence[str | int] = (),
+    penalty_factors: Mapping[Any, float] | None = None,
+    term_priors: Mapping[Any, Any] | None = None,
     missing: str = "refuse",
     keep: Sequence[str] = (),
     sampler: str = "auto",
@@ -83,6 +86,10 @@ def fit(
         precisions: Inverse variances, so that a row's noise variance is sigma²/precision. Unless the strength or sigma
             is given, they are rescaled to average 1.
         unpenalized: Columns, by name or position, that get a flat prior.
+        penalty_factors: By column or term, what its penalty is multiplied by: alpha·Σ f|w| for the Lasso, and
+            alpha·Σ f·w² for Ridge. The default is 1, and 0 is unpenalised. They are not rescaled, as glmnet's are.
+        term_priors: By term, a `scipy.stats.norm` or `scipy.stats.laplace` for its coefficient, in its own units. It
+            takes the place of `prior` there, and does not scale with sigma or tau.
         missing: "refuse" missing values; "fill" to impute each from the row's other columns; "drop" incomplete rows; or
             "auto", which drops them if they are at most 5% of the rows, and otherwise imputes.
         keep: Columns to use even if they look like identifiers, counters or codes.
@@ -111,10 +118,11 @@ def fit(
         requested(likelihood, options, trials is not None),
     )
     settings = checked_settings(prior_named(prior, **options), asked, alpha, scale, sampling)
+    terms = TermOptions.given(unpenalized, penalty_factors, term_priors)
     weighting = Weighting(weights, precisions, settings.scale_free, offset, trials, counts)
-    x, rules = with_group(X, group, Rules.given(missing, intercept, rule, keep, unpenalized), ordered)
+    x, rules = with_group(X, group, Rules.given(missing, intercept, rule, keep, terms.names), ordered)
     data = prepare(x, y, weighting, replace(rules, additive=settings.prior.has_blocks), seed=sampling.seed)
-    layout = Layout(data.penalised(unpenalized), standardize, intercept)
+    layout = terms.layout(data, standardize, intercept)
     with progress_display(fit_seconds(data, settings)) as job:
         trained = fit_dataset(data, layout, settings, job(settings.prior.label))
     return announced(trained)
@@ -137,6 +145,8 @@ def path(
     counts: bool | None = None,
     precisions: Any = None,
     unpenalized: Sequence[str | int] = (),
+    penalty_factors: Mapping[Any, float] | None = None,
+    term_priors: Mapping[Any, Any] | None = None,
     missing: str = "refuse",
     keep: Sequence[str] = (),
     **options: float | str | None,
@@ -150,7 +160,7 @@ def path(
         prior: "ridge", "lasso" or "elastic-net".
         alphas: The penalties, in any order. By default 100, falling from one that leaves (for Ridge, almost) nothing.
         likelihood, group, ordered, offset, standardize, intercept, trials, weights: As in `fit`.
-        counts, precisions, unpenalized, missing, keep: As in `fit`.
+        counts, precisions, unpenalized, penalty_factors, term_priors, missing, keep: As in `fit`.
         **options: As in `fit`.
 
     Returns:
@@ -166,8 +176,9 @@ def path(
         prior_named(prior, **options).penalised(),
         requested(likelihood, options, trials is not None),
     )
+    terms = TermOptions.given(unpenalized, penalty_factors, term_priors)
     has_roles = ordered or any(role is not None for role in (weights, precisions, group, offset))
-    is_least_squares = asked.name == "normal" and not has_roles and np.size(unpenalized) == 0
+    is_least_squares = asked.name == "normal" and not has_roles and not terms.names
     with serial_blas():
         # Skipping the survey of the columns makes a path at 100,000 × 30 four times as fast.
         if is_least_squares and (factor := factor_of_clean_arrays(X, y)):
@@ -175,10 +186,10 @@ def path(
             return path_of(
                 Gaussian(likelihood=asked, layout=layout, factor=factor), array_names(X.shape[1]), chosen, alphas
             )
-        x, rules = with_group(X, group, Rules.given(missing, intercept, rule, keep, unpenalized), ordered)
+        x, rules = with_group(X, group, Rules.given(missing, intercept, rule, keep, terms.names), ordered)
         data = prepare(x, y, Weighting(weights, precisions, False, offset, trials, counts), rules)
         warn_of(data)
-        model = model_of(data, Layout(data.penalised(unpenalized), standardize, intercept), asked)
+        model = model_of(data, replace(terms.layout(data, standardize, intercept), power=chosen.factor_power), asked)
         return path_of(model, data.encoding.terms, chosen.on_weights(data.weights.unit), alphas)
 
 

@@ -95,7 +95,7 @@ def select(
     rules = Rules.given(missing, intercept, rule, keep, column or ())
     data = prepare(X, y, Weighting(precisions=precisions, offset=offset), rules, groups).scored_forward(ordered)
     warn_of(data)
-    layout, chosen = Layout(data.penalised(()), standardize, intercept), prior_named(prior, **options)
+    layout, chosen = Layout(data.every_term, standardize, intercept), prior_named(prior, **options)
     return Selection(
         **vars(select_dataset(data, layout, over, chosen, asked, values, column, cv, precision, checked_seed(seed)))
     )

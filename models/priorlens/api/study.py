@@ -1,6 +1,6 @@
 """`study`, and its result."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -12,6 +12,7 @@ from priorlens.data.dataset import Dataset
 from priorlens.data.from_python import prepare, with_group
 from priorlens.data.rules import Rules, Weighting
 from priorlens.data.target import TargetRule
+from priorlens.data.term_options import TermOptions
 from priorlens.distributions.registry import is_open, requested
 from priorlens.evaluation.held_out import HeldOut
 from priorlens.findings import records
@@ -122,6 +123,8 @@ def study(
     counts: bool | None = None,
     precisions: Any = None,
     unpenalized: Sequence[str | int] = (),
+    penalty_factors: Mapping[Any, float] | None = None,
+    term_priors: Mapping[Any, Any] | None = None,
     missing: str = "auto",
     keep: Sequence[str] = (),
     level: float = 0.9,
@@ -143,6 +146,7 @@ def study(
         group, ordered: As in `fit`. Neither is ever chosen for you.
         alpha, scale: As in `fit`. They apply to the fits of `priors`, and not to the additive model.
         offset, standardize, intercept, trials, weights, counts, precisions, unpenalized, missing, keep: As in `fit`.
+        penalty_factors, term_priors: As in `fit`. They apply to every fit, the best one too.
         level: The probability inside each interval.
         sampler, draws, chains, seed, max_thin, cores: As in `fit`.
         **options: As in `fit`.
@@ -156,13 +160,14 @@ def study(
     """
     sampling, level = checked_sampling(sampler, draws, chains, seed, max_thin, cores), checked_level(level)
     priors, best = requested_priors([priors] if isinstance(priors, str) else priors, best)
+    terms = TermOptions.given(unpenalized, penalty_factors, term_priors)
 
     def read(rule: TargetRule, relative: bool, additive: bool) -> tuple[Dataset, Layout]:
-        rules = replace(Rules.given(missing, intercept, rule, keep, unpenalized), additive=additive)
+        rules = replace(Rules.given(missing, intercept, rule, keep, terms.names), additive=additive)
         x, rules = with_group(X, group, rules, False if ordered is None else ordered)
         weighting = Weighting(weights, precisions, relative, offset, trials, counts)
         data = prepare(x, y, weighting, rules, seed=sampling.seed)
-        return data, Layout(data.penalised(unpenalized), standardize, intercept)
+        return data, terms.layout(data, standardize, intercept)
 
     asked, rule = requested(likelihood, options, trials is not None)
     each = settings_for_each(priors, asked, alpha, scale, sampling, options)
@@ -172,9 +177,8 @@ def study(
     with progress_display(study_seconds(data, each)) as job:
         fits = [fit_dataset(data, layout, one, job(one.prior.label)) for one in each if not one.prior.has_blocks]
         again = partial(read, relative=not each[0].likelihood.fixed, additive=True)
-        brief = Brief(again, data, each[0], is_open(likelihood, options))
+        brief = Brief(again, data, each[0], is_open(likelihood, options), terms.priors != {})
         leader, choice = find_leader(fits, best, brief, job("Best model"))
-        fits = [leader if fit.posterior is leader.posterior else fit for fit in fits]
     failed = [
         f"Sampling did not converge for {fit.prior}: {fit.posterior.problems}." for fit in fits if not fit.converged
     ]

@@ -96,6 +96,19 @@ class VerifyArguments(TableArguments):
     ] = None
     trials: Annotated[str | None, _column("The target counts successes out of this many trials.")] = None
     unpenalized: Annotated[list[str] | None, _column("Exempt this column from the penalty. Repeatable.")] = None
+    penalty_factors: Annotated[
+        list[str] | None,
+        _option("Model", "Multiply a term's penalty, as in age=0.5. Repeatable.", "--penalty-factor", metavar="TERM=F"),
+    ] = None
+    term_priors: Annotated[
+        list[str] | None,
+        _option(
+            "Model",
+            'A term\'s own prior: "dose=normal(-0.2, 0.1)", or laplace. Repeatable.',
+            "--term-prior",
+            metavar="TERM=PRIOR",
+        ),
+    ] = None
     group: Annotated[str | None, _column("An intercept for each level of this column, whose rows share a fold.")] = None
     ordered: Annotated[
         bool,

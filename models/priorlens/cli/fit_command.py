@@ -45,7 +45,6 @@ def run(arguments: FitArguments, executor: Executor) -> int:
         checks = [begin_check(fit, executor) for fit in fits]
         executor.submit(preload_figures)
         leader, choice = find_leader(fits, best, brief, job("Best model"))
-        fits = [leader if fit.posterior is leader.posterior else fit for fit in fits]
         if choice is not None:
             checks.append(begin_check(leader, executor))
         found = conclude(leader, choice, drivers_of(leader), level, job("Best model"))

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from priorlens.cli.arguments import FileArguments, TableArguments, VerifyArguments
 from priorlens.cli.terminal import say
@@ -13,6 +14,7 @@ from priorlens.data.names import Names
 from priorlens.data.read import FileOptions
 from priorlens.data.read_layout import FileTable
 from priorlens.data.target import TargetRule
+from priorlens.data.term_options import TermOptions
 from priorlens.distributions.registry import is_open, requested
 from priorlens.errors import InputError
 from priorlens.findings.choice import Brief
@@ -59,18 +61,40 @@ def read_aloud(reader: Reader, roles: Roles) -> tuple[Dataset, Source]:
     return data, source
 
 
+def term_options(arguments: VerifyArguments) -> TermOptions:
+    def pairs(option: str, example: str, texts: list[str] | None) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        for text in texts or ():
+            name, _, value = (each.strip() for each in text.rpartition("="))
+            if not name:
+                raise InputError(f'{option} takes a term, "=" and a value, as in "{example}". It was given "{text}".')
+            if name in found:
+                raise InputError(f'{option} names "{name}" twice.')
+            found[name] = value
+            with suppress(ValueError):
+                found[name] = float(value)
+        return found
+
+    factors = pairs("--penalty-factor", "age=0.5", arguments.penalty_factors)
+    priors = {
+        name: str(value) for name, value in pairs("--term-prior", "age=normal(0, 1)", arguments.term_priors).items()
+    }
+    return TermOptions.given(arguments.unpenalized or (), factors, priors)
+
+
 def read_for_fits(
     arguments: VerifyArguments, all_settings: list[Settings], on_cluster: bool = False
 ) -> tuple[list[Settings], Dataset, Layout, Source, Brief]:
     """The settings come back with the likelihood that an offset implies, if it was left open."""
-    roles, exempt, settings = roles_of(arguments), arguments.unpenalized or [], all_settings[0]
+    roles, terms, settings = roles_of(arguments), term_options(arguments), all_settings[0]
     roles = replace(
         roles,
         weights=arguments.weights,
         counts=arguments.counts,
         trials=arguments.trials,
         relative=settings.scale_free,
-        keep=[*roles.keep, *exempt],
+        keep=[*roles.keep, *(arguments.unpenalized or ())],
+        wanted=list(map(str, terms.names)),
         group=arguments.group,
         ordered=arguments.ordered,
         additive=settings.prior.has_blocks,
@@ -82,16 +106,18 @@ def read_for_fits(
         implied = requested(data.implied_likelihood, arguments.options)[0]
         all_settings = [replace(each, likelihood=implied) for each in all_settings]
         say(f"The offset is the logarithm of an exposure, so the likelihood is {implied.name}.")
-    exempt = [Names(data.encoding.inputs).require(name, "usable column") for name in exempt]
+    terms = terms._replace(
+        unpenalized=[Names(data.encoding.inputs).require(str(name), "usable column") for name in terms.unpenalized]
+    )
 
     def layout_of(data: Dataset) -> Layout:
-        return Layout(data.penalised(exempt), arguments.standardize, arguments.intercept)
+        return terms.layout(data, arguments.standardize, arguments.intercept)
 
     def again(rule: TargetRule) -> tuple[Dataset, Layout]:
         other, _ = reader(replace(roles, target_rule=rule, relative=not settings.likelihood.fixed, additive=True))
         return other, layout_of(other)
 
-    brief = Brief(again, data, all_settings[0], is_open(arguments.likelihood, arguments.options))
+    brief = Brief(again, data, all_settings[0], is_open(arguments.likelihood, arguments.options), terms.priors != {})
     return all_settings, data, layout_of(data), source, brief
 
 

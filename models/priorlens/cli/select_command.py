@@ -31,7 +31,7 @@ def run(arguments: SelectArguments) -> int:
         reader_for(arguments, roles.target), replace(roles, folds=arguments.group, target_rule=rule)
     )
     data = data.scored_forward(arguments.ordered)
-    layout = Layout(data.penalised(()), arguments.standardize, arguments.intercept)
+    layout = Layout(data.every_term, arguments.standardize, arguments.intercept)
     if not data.in_memory:
         raise InputError("select needs the rows in memory, and this folder has too many.")
     column = column and Names(data.encoding.inputs).require(column)

@@ -125,7 +125,7 @@ def early_stopping(
     """
     data = prepare(X, y, rules=Rules(intercept=intercept))
     warn_of(data)
-    model = Gaussian(likelihood=Normal(), layout=Layout(data.penalised(()), standardize, intercept), factor=data.factor)
+    model = Gaussian(likelihood=Normal(), layout=Layout(data.every_term, standardize, intercept), factor=data.factor)
     design, splits = model.design, fold_splits(model, data, checked_seed(seed))
     designs = [split.train.design for split in splits]
     steepest = max(each.problem.svd.s.max(initial=0.0) ** 2 / each.problem.weight for each in [design, *designs])

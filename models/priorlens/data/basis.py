@@ -146,6 +146,12 @@ class Basis:
         chosen = (self._columns == column).any(axis=1) if with_pairs else (self._columns == column).all(axis=1)
         return np.asarray(chosen[self.block_of_term])
 
+    def of_column(self, column: int) -> "Basis":
+        """Just the blocks that are functions of this column."""
+        blocks = tuple(self.blocks[k] for k in np.flatnonzero((self._columns == column).any(axis=1)).tolist())
+        inputs = self.terms_of(column)[: len(self.inputs)]
+        return Basis(blocks, self.inputs[inputs], self.lowest[inputs], self.highest[inputs])
+
     def columns_of_blocks(self, columns: int) -> Any:
         """A sparse array, by block and column, that is positive where the block is a function of the column."""
         return indicators(self._columns[:, 0], columns) + indicators(self._columns[:, 1], columns)

@@ -3,7 +3,7 @@
 They are made from the different rows of x alone, so neither the target nor the rows' order plays a part.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from itertools import combinations, product
 
@@ -29,8 +29,10 @@ MANY_LEVELS = 10
 CYCLES = {"month": (31, 365), "day_of_week": (1, 7), "hour": (1 / 24, 1)}
 
 
-def basis_of(encoding: Encoding, x: Matrix, more: Iterable[Block], log_link: bool) -> Basis:
+def basis_of(encoding: Encoding, x: Matrix, more: Iterable[Block], log_link: bool, apart: Collection[int]) -> Basis:
     """The lines and the levels of categories, which every column has, and some `more` blocks.
+
+    The columns that are set `apart` have a block for each level.
 
     Under a log link a line is an exponential, so it stops at the ends of the training range.
     """
@@ -41,7 +43,7 @@ def basis_of(encoding: Encoding, x: Matrix, more: Iterable[Block], log_link: boo
             more = [*more, Block("levels", (index,), tuple(column.category.terms), (levels,))]
             continue
         inputs += range(span.start, span.stop)
-        if len(column.levels) > 2:
+        if len(column.levels) > 2 and index not in apart:
             blocks.append(Block("levels", (index,), tuple(column.terms)))
         else:
             blocks += [Block("line", (index,), (term,)) for term in column.terms]

@@ -1,6 +1,6 @@
 """Stage 5, the training data: checked, encoded, summarised, and divided into folds."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, Self
@@ -21,7 +21,6 @@ from priorlens.limits import LARGEST_VALUE
 from priorlens.numerics.arrays import Indices, Mask, Vector
 from priorlens.numerics.factor import Factor
 from priorlens.numerics.threads import blocks, in_threads
-from priorlens.wording import suggestion
 
 BLOCK_VALUES = 1_000_000
 LEADING_ROWS = 100_000
@@ -185,18 +184,6 @@ class Dataset:
             folds.append(fold_of(k, parts[k], others, reimputed(self.encoding, imputer, sample), sampled, self.forward))
         return folds
 
-    def penalised(self, exempt: Sequence[str | int] | str) -> Mask:
-        """Which terms are penalised, if these columns (by name or position) are not."""
-        inputs = self.encoding.inputs
-        names = set()
-        columns = [exempt] if isinstance(exempt, str | int) else exempt
-        for column in columns:
-            by_position = isinstance(column, int | np.integer) and 0 <= column < len(inputs)
-            name = inputs[int(column)] if by_position else str(column)
-            if name not in inputs:
-                raise InputError(f'There is no column "{name}" to leave unpenalised. {suggestion(name, inputs)}')
-            names.add(name)
-        penalised = np.array([column.name not in names for column in self.encoding.columns])
-        if not penalised.any():
-            raise InputError("Every column is exempt from the penalty. For least squares, give alpha 0 instead.")
-        return penalised[self.encoding.column_of_term]
+    @property
+    def every_term(self) -> Mask:
+        return np.ones(len(self.encoding.terms), dtype=bool)

@@ -37,6 +37,8 @@ class Roles:
     target: str
     use: Sequence[str] = ()
     keep: Sequence[str] = ()
+    # Those of these names that are columns are kept too. The others may be terms.
+    wanted: Sequence[str] = ()
     drop: Sequence[str] = ()
     categorical: Sequence[str] = ()
     weights: str | None = None
@@ -110,6 +112,7 @@ def training_data(
             raise InputError(f'"{column}" is given two roles, and can have only one.')
         if "formulas" in table.unusable.get(column, ""):
             raise InputError(f'"{column}" cannot be used: {table.unusable[column]}.')
+    keep |= set(filter(None, map(names.get, roles.wanted)))
     use, keep = use - keep, keep | use
     left_out = {column: why for column, why in table.unusable.items() if column not in keep}
     left_out |= {column: NOT_ASKED_FOR for column in names.names if roles.use and column not in keep}

@@ -109,7 +109,7 @@ def prepare_design(x: Any, y: Any, standardize: bool, intercept: bool) -> tuple[
     """The terms and the least-squares problem, for public functions that do not need the rows again."""
     data = prepare(x, y, rules=Rules(intercept=intercept))
     warn_of(data, depth=4)
-    return data.encoding.terms, build_design(data.factor, Layout(data.penalised(()), standardize, intercept))
+    return data.encoding.terms, build_design(data.factor, Layout(data.every_term, standardize, intercept))
 
 
 def _are_floats(x: Any, y: Any) -> bool:

@@ -57,10 +57,10 @@ class Names:
             raise InputError(f'"{wanted}" could mean {quoted(matches)}. Spell it exactly.')
         return matches[0] if matches else None
 
-    def require(self, wanted: str, what: str = "column") -> str:
+    def require(self, wanted: str, what: str = "column", purpose: str = "") -> str:
         found = self.get(wanted)
         if found is None:
-            raise InputError(f'There is no {what} "{wanted}". {suggestion(wanted, self.names)}')
+            raise InputError(f'There is no {what} "{wanted}"{purpose}. {suggestion(wanted, self.names)}')
         return found
 
     def require_offset(self, wanted: str) -> tuple[str, bool]:

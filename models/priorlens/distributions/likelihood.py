@@ -125,6 +125,10 @@ class Likelihood(ABC):
         """What must be added to eta for `mean` to give the mean of y."""
         return 0.0
 
+    def variance(self, mean: Array, parameters: Parameters) -> Array:
+        """Of an observation that has this mean, and a precision of 1."""
+        return np.broadcast_to(np.square(parameters["sigma"]), mean.shape)
+
     def squared_error(self, y: Array, residual: Array, precisions: Array) -> Array:
         """The squared error of one observation, given y less its prediction."""
         return precisions * residual**2 if self.width_parameter else residual**2

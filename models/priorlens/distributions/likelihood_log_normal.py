@@ -79,6 +79,9 @@ class LogNormal(Normal):
             result["log_density"] -= self._log(y)
         return result
 
+    def variance(self, mean: Array, parameters: Parameters) -> Array:
+        return np.asarray(mean**2 * np.expm1(np.square(parameters["sigma"])))
+
     def simulate(self, rng: np.random.Generator, eta: Array, parameters: Parameters, precisions: Vector) -> Array:
         return self.mean(super().simulate(rng, eta, parameters, precisions))
 

@@ -155,6 +155,9 @@ class Logistic(GLMLikelihood):
             result["log_density"] = log_mean_exp(self.log_density(query.y[:, None], eta, {}, precisions[:, None]))
         return result
 
+    def variance(self, mean: Array, parameters: Parameters) -> Array:
+        return mean * (1 - mean)
+
     def simulate(self, rng: np.random.Generator, eta: Array, parameters: Parameters, precisions: Vector) -> Array:
         return np.asarray(rng.random(eta.shape) < expit(eta * np.sqrt(precisions)), dtype=float)
 

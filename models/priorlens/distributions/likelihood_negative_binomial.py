@@ -114,6 +114,9 @@ class NegativeBinomial(Poisson):
         trials, slope = (y + theta) / (mu + theta), slope / precisions
         return np.asarray(precisions * (rel_entr(y - slope, trials * mu) + rel_entr(theta + slope, trials * theta)))
 
+    def variance(self, mean: Array, parameters: Parameters) -> Array:
+        return mean + mean**2 / parameters["theta"]
+
     def simulate(self, rng: np.random.Generator, eta: Array, parameters: Parameters, precisions: Vector) -> Array:
         rates = rng.gamma(parameters["theta"], size=eta.shape) / parameters["theta"]
         return super().simulate(rng, eta + np.log(rates + 1e-300), parameters, precisions)

@@ -115,6 +115,9 @@ class Poisson(Observable):
     def recession(self, y: Vector) -> Vector:
         return np.where(y == 0, -1.0, 0.0)
 
+    def variance(self, mean: Array, parameters: Parameters) -> Array:
+        return mean
+
     def simulate(self, rng: np.random.Generator, eta: Array, parameters: Parameters, precisions: Vector) -> Array:
         exposure = precisions if self.rates else 1.0
         return np.asarray(rng.poisson(np.minimum(exposure * safe_exp(eta), 1e18)) / exposure)

@@ -114,6 +114,11 @@ class StudentT(Observable):
         nu, square = parameters["nu"], precisions * ((y - eta) / parameters["sigma"]) ** 2
         return np.asarray(precisions * (nu + 1) / (nu + square) * np.maximum((nu - square) / (nu + square), 0.2))
 
+    def variance(self, mean: Array, parameters: Parameters) -> Array:
+        nu = np.asarray(parameters["nu"])
+        inflation = np.divide(nu, nu - 2, out=np.full(nu.shape, np.inf), where=nu > 2)
+        return np.asarray(super().variance(mean, parameters) * inflation)
+
     def simulate(self, rng: np.random.Generator, eta: Array, parameters: Parameters, precisions: Vector) -> Array:
         return np.asarray(eta + parameters["sigma"] / np.sqrt(precisions) * rng.standard_t(parameters["nu"], eta.shape))
 

@@ -1,6 +1,7 @@
 """What a prior must be able to do."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -31,6 +32,8 @@ class Prior(ABC):
     # Whether it adds blocks of terms to the table's own.
     has_blocks: ClassVar[bool] = False
     no_mode: ClassVar[str] = ""
+    # A penalty factor f divides a term's width by f to this power.
+    factor_power: ClassVar[float] = 0.5
 
     @property
     def label(self) -> str:
@@ -43,6 +46,16 @@ class Prior(ABC):
     def free_values(self, w: Array, width: Array, scale: Array, rng: np.random.Generator) -> dict[str, Array]:
         """Draws of what `variable` adds as "w", and of any `scale` that differs there. Terms are on the last axis."""
         return {"w": w}
+
+    @abstractmethod
+    def draw(self, rng: np.random.Generator, width: Array, size: int) -> Array:
+        """So many coefficients for each width, on a last axis along which that has one value."""
+
+    def log_densities(self, values: Mapping[str, Array], width: Array) -> dict[str, Array]:
+        """By draw, the log density that sets how wide the coefficients are, given their `free_values`."""
+        return {
+            "w_unit": -np.sum(np.where(values["w"] != 0, values["w_unit"] ** 2 + np.log(2 * np.pi), 0), axis=-1) / 2
+        }
 
     @property
     def mixture(self) -> Mixture | None:
@@ -97,6 +110,10 @@ class PenalisedPrior(Prior):
     @abstractmethod
     def log_density(self, w: Vector, width: float) -> float:
         """The normalised log density of all the coefficients together."""
+
+    def log_densities(self, values: Mapping[str, Array], width: Array) -> dict[str, Array]:
+        each = map(self.log_density, values["w"].reshape(width.size, -1), width.ravel().tolist())
+        return {"w": np.reshape(list(each), width.shape)}
 
     @abstractmethod
     def penalty(self, alpha: float, count: float) -> Penalty:

@@ -10,9 +10,12 @@ the blocks are selected as in Scheipl, Fahrmeir and Kneib (2012).
 
 import math
 
+import numpy as np
+
 from priorlens.distributions.likelihood import Likelihood
 from priorlens.distributions.prior import PenalisedPrior, Prior
 from priorlens.errors import InputError
+from priorlens.numerics.arrays import Array
 from priorlens.numerics.jit import compiled
 
 KINDS = ("line", "curve", "levels", "labels", "trend", "season", "pair")
@@ -62,6 +65,10 @@ class Additive(Prior):
 
     def penalised(self) -> PenalisedPrior:
         raise InputError("The additive prior has no one alpha: each block of terms has a strength of its own.")
+
+    def draw(self, rng: np.random.Generator, width: Array, size: int) -> Array:
+        """`width` is sigma·s, for each term."""
+        return width * rng.standard_normal(width.shape)
 
     def variable(self, name: str, width: object, centred: bool = True, **shape: object) -> object:
         raise InputError("The additive prior is written in PyMC together with its blocks: use fit.pymc_model().")

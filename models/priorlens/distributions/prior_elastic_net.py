@@ -13,6 +13,7 @@ from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import log_ndtr, ndtri_exp
 
 from priorlens.distributions.prior_laplace import LaplacePrior, laplace_local
 from priorlens.distributions.scale_mixture import Mixture
@@ -108,6 +109,14 @@ class ElasticNet(LaplacePrior):
             share = pt.log(x * math.sqrt(2 * math.pi)) + x**2 / 2 + pm.logcdf(pm.Normal.dist(), -x)
             pm.Potential("normal_factor", pt.sum(-curvature * (w / width) ** 2 / 2 - share))
         return w
+
+    def draw(self, rng: np.random.Generator, width: Array, size: int) -> Array:
+        """|w|/width is a Normal's tail, whose survival function is inverted on the log scale."""
+        if self.l1_ratio == 1:
+            return super().draw(rng, width, size)
+        root, signs = np.sqrt((1 - self.l1_ratio) * self.shape(width)), super().draw(rng, np.ones_like(width), size)
+        edge = self.l1_ratio / root
+        return np.asarray(width * np.sign(signs) * (-ndtri_exp(log_ndtr(-edge) - np.abs(signs)) - edge) / root)
 
     @property
     def mixture(self) -> Mixture:

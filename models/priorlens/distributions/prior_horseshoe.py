@@ -101,6 +101,10 @@ class Horseshoe(Prior):
         local = pm.HalfCauchy("lambda", 1.0, **shape)
         return pm.Deterministic(name, width * local * unit, dims=shape.get("dims"))
 
+    def draw(self, rng: np.random.Generator, width: Array, size: int) -> Array:
+        shape = (*width.shape[:-1], size)
+        return width * rng.standard_cauchy(shape) * rng.standard_normal(shape)
+
     def free_values(self, w: Array, width: Array, scale: Array, rng: np.random.Generator) -> dict[str, Array]:
         local = _draw_locals(rng, (w / width).ravel()).reshape(w.shape)
         return {"w": w, "w_unit": w / width / local, "lambda": local}
@@ -115,7 +119,7 @@ class Horseshoe(Prior):
         On wide data the usual 1/√p expects more free terms than there are rows, and so favours fits that
         interpolate with sigma near zero. Without a guess, it is therefore capped at one term for ten rows.
         """
-        size, count = design.problem.size, design.factor.distinct
+        size, count = int(design.layout.shared.sum()), design.factor.distinct
         if self.relevant is not None and self.relevant >= size:
             raise InputError(f"relevant is {self.relevant:g}, but must be less than the number of terms, {size:,}.")
         guess = self.relevant or count / 10

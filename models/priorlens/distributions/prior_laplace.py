@@ -64,6 +64,7 @@ class LaplacePrior(PenalisedPrior):
     statement = "Laplace(0, {width})"
     objective = "{loss}/(2n) + alpha·‖w‖₁"
     alpha_formula = "{sigma}/(n·tau)"
+    factor_power = 1.0
 
     def variable(self, name: str, width: Any, centred: bool = True, **shape: Any) -> Any:
         import pymc as pm
@@ -71,6 +72,9 @@ class LaplacePrior(PenalisedPrior):
         if centred:
             return pm.Laplace(name, 0.0, width, **shape)
         return pm.Deterministic(name, width * pm.Laplace(f"{name}_unit", 0.0, 1.0, **shape))
+
+    def draw(self, rng: np.random.Generator, width: Array, size: int) -> Array:
+        return width * rng.laplace(size=(*width.shape[:-1], size))
 
     @property
     def mixture(self) -> Mixture:

@@ -66,6 +66,9 @@ class NormalPrior(PenalisedPrior):
             return pm.Normal(name, 0.0, width, **shape)
         return pm.Deterministic(name, width * pm.Normal(f"{name}_unit", 0.0, 1.0, **shape))
 
+    def draw(self, rng: np.random.Generator, width: Array, size: int) -> Array:
+        return width * rng.standard_normal((*width.shape[:-1], size))
+
     def on_weights(self, unit: float) -> Self:
         return replace(self, weight_unit=unit)
 

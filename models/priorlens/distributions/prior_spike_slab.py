@@ -53,6 +53,12 @@ class SpikeSlab(Prior):
         pm.Potential("size", pt.gammaln(size + 1) + pt.gammaln(included.size - size + 1) - pt.log(size + 1))
         return pm.Deterministic(name, self.slab_width(width, size) * included * unit, dims=shape.get("dims"))
 
+    def draw(self, rng: np.random.Generator, width: Array, size: int) -> Array:
+        chances = 1 / np.arange(1, size + 2)
+        members = rng.choice(size + 1, width.shape, p=chances / chances.sum())
+        included = rng.permuted(np.arange(size) < members, axis=-1)
+        return np.asarray(self.slab_width(width, members) * included * rng.standard_normal(included.shape))
+
     def free_values(self, w: Array, width: Array, scale: Array, rng: np.random.Generator) -> dict[str, Array]:
         included = w != 0
         unit = np.where(included, w / width, rng.standard_normal(w.shape))

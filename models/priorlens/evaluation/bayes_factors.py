@@ -29,6 +29,8 @@ def bayes_factor_table(fits: Mapping[str, Trained], seed: int, notes: list[str],
         notes.append("There are no Bayes factors: they are not computed for the additive prior.")
     elif not all(isinstance(model, Gaussian) and model.dependence is None for model in models):
         notes.append("There are no Bayes factors: they are for the Normal likelihood only, with independent rows.")
+    elif any(model.layout.priors.size for model in models):
+        notes.append("There are no Bayes factors: they are not computed where single terms have priors of their own.")
     elif len({_flat_priors(fit) for fit in fits.values()}) > 1:
         notes.append("There are no Bayes factors: the fits differ in which parameters have flat priors.")
     else:

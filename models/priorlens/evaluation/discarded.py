@@ -102,7 +102,7 @@ def entangled_pair(fit: Trained) -> Pair:
     model, at = fit.training.model, fit.point.points if fit.has_mode else fit.posterior.mean
     design = model.quadratic(at)
     penalised, order = fit.layout.penalised, by_importance(fit)
-    candidates = np.sort(order[penalised[order]][:PAIR_CANDIDATES])
+    candidates = np.sort(order[fit.layout.shared[order]][:PAIR_CANDIDATES])
     if len(candidates) < 2:
         raise InputError("A pair needs two penalised terms.")
     require_spread(fit)
@@ -175,7 +175,9 @@ def density_drops(fit: Trained) -> Vector:
 
     def objective(coef: Matrix) -> Vector:
         w = design.to_fitted(coef)
-        return np.asarray(model.weight * model.loss(design.to_user(w.copy())) / 2 + penalty.value(w))
+        return np.asarray(
+            model.weight * model.loss(design.to_user(w.copy())) / 2 + penalty.by_term(design.problem).value(w)
+        )
 
     draws = fit.coef_draws[:: 1 if model.dependence is None else 8]  # each needs its groups' intercepts solved for
     parts = blocks(len(draws), 2_000_000 // len(fit.terms))

@@ -48,6 +48,8 @@ class Brief(NamedTuple):
     data: Dataset
     settings: Settings
     open_likelihood: bool
+    # Priors of single terms are in the units of eta, so the link may not change.
+    fixed_link: bool
 
 
 @dataclass(frozen=True)
@@ -115,7 +117,7 @@ def allowed(data: Dataset, usual: Likelihood) -> list[str]:
     return [name for name in names if not data.encoding.ordered or name == "log-normal"]
 
 
-def find_leader(fits: Sequence[Trained], best: str, brief: Brief, progress: Progress) -> tuple[Trained, Choice | None]:
+def find_leader(fits: list[Trained], best: str, brief: Brief, progress: Progress) -> tuple[Trained, Choice | None]:
     """The fit that the findings rest on. If Dask cannot give the additive one, the last of `fits` leads and says so."""
     for fit in fits:
         if fit.prior == best:
@@ -129,7 +131,8 @@ def find_leader(fits: Sequence[Trained], best: str, brief: Brief, progress: Prog
             f"These findings rest on the {fits[-1].settings.prior.label} fit, which has no curves or pairs, because "
             f"the additive one was refused. {reason}"
         )
-        return replace(fits[-1], notes=(*fits[-1].notes, note)), None
+        fits[-1] = replace(fits[-1], notes=(*fits[-1].notes, note))
+        return fits[-1], None
     return choice.best, choice
 
 
@@ -142,6 +145,7 @@ def find_best(brief: Brief, progress: Progress) -> Choice:
     data, layout = brief.read(TargetRule("either") if is_implied else usual.target_rule)
     data = calibrated(data, usual, layout.intercept)
     others = allowed(data, usual) if brief.open_likelihood else []
+    others = [name for name in others if not brief.fixed_link or LIKELIHOODS[name].log_link == usual.log_link]
     if not others:
         return Choice(fit_dataset(data, layout, settings, progress))
 

@@ -5,6 +5,7 @@ import shlex
 import numpy as np
 import pandas as pd
 
+from priorlens.data.term_options import stated_priors
 from priorlens.findings.collinearity import exact_relations
 from priorlens.findings.drivers import WHY
 from priorlens.findings.records import Analysis, Review
@@ -146,8 +147,16 @@ def options(fit: Trained) -> str:
         words += ["--group", fit.group]
     if fit.ordered:
         words.append("--ordered")
-    for name in dict.fromkeys(fit.encoding.columns[k].name for k in fit.encoding.column_of_term[~fit.layout.penalised]):
-        words += ["--unpenalized", name]
+    layout, terms = fit.layout, fit.encoding.terms
+    factors = layout.penalised * (1.0 if layout.factors is None else layout.factors)
+    for column, span in zip(fit.encoding.columns, fit.encoding.spans, strict=True):
+        if not factors[span].any():
+            words += ["--unpenalized", column.name]
+            continue
+        for term, factor in zip(terms[span], factors[span].tolist(), strict=True):
+            words += ["--penalty-factor", f"{term}={factor:.12g}"] if factor != 1 else []
+    for term, prior in stated_priors(layout, terms).items():
+        words += ["--term-prior", f"{term}={prior}"]
     return shlex.join(words)
 
 
@@ -155,7 +164,7 @@ def probability_by_term(study: Analysis, fit: Trained) -> pd.Series:
     """For each of this fit's terms, the leader's probability that its column matters. NaN if it has none."""
     names = [fit.encoding.columns[k].name for k in fit.encoding.column_of_term]
     found = pd.Series(study.drivers.probability, dtype=float).reindex(names).set_axis(fit.terms)
-    return found.where(fit.layout.penalised)
+    return found.where(fit.layout.shared)
 
 
 def kept_against_inclusion(study: Analysis, found: Review) -> str:

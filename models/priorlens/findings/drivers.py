@@ -6,7 +6,7 @@ A column is named if the posterior is sure that it matters, and its effect is st
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import chdtrc
+from scipy.special import chdtrc, ndtri
 from scipy.stats import false_discovery_control
 
 from priorlens.data.blocks import MANY_LEVELS
@@ -114,22 +114,27 @@ def _doubts(fit: Trained) -> Vector:
     Where a prior has no zeros, the q-value of a Wald test stands for it (Benjamini and Hochberg 1995).
     """
     coef, doubts = fit.coef_draws, np.ones(len(fit.encoding.columns))
-    is_flat = ~fit.layout.penalised[[span.start for span in fit.encoding.spans]]
+    is_flat = np.bincount(fit.encoding.column_of_term, ~fit.layout.shared) > 0
     is_tested = is_flat | (not fit.settings.prior.sparse)
-    for index, (column, span) in enumerate(fit.own_terms):
+    for index in range(len(doubts)):
         if is_tested[index]:
-            draws = np.diff(column.by_level(coef[:, span])) if column.levels else coef[:, span]
-            mean, covariance = draws.mean(axis=0), np.atleast_2d(np.cov(draws.T))
-            sd = np.sqrt(covariance.diagonal()) + 1e-300
-            wald = (
-                mean / sd @ np.linalg.lstsq(covariance / np.outer(sd, sd), mean / sd)[0] if sd.min() > 1e-150 else 0.0
-            )
-            doubts[index] = chdtrc(len(mean), wald)
+            doubts[index] = _wald_p(fit, index)
         else:
             doubts[index] = 1 - np.mean(coef[:, _terms_that_count(fit, index)].any(axis=1))
     if is_tested.any():
         doubts[is_tested] = false_discovery_control(doubts[is_tested])
     return doubts
+
+
+def _wald_p(fit: Trained, index: int) -> float:
+    """The p-value of a column's own terms, or of the differences among its levels, by their posterior's covariance."""
+    (column, span), coef = fit.own_terms[index], fit.coef_draws
+    draws = np.diff(column.by_level(coef[:, span])) if column.levels else coef[:, span]
+    mean, covariance = draws.mean(axis=0), np.atleast_2d(np.cov(draws.T))
+    sd = np.sqrt(covariance.diagonal())
+    if not sd.min() > 1e-150:
+        return 1.0
+    return float(chdtrc(len(mean), mean / sd @ np.linalg.lstsq(covariance / np.outer(sd, sd), mean / sd)[0]))
 
 
 def _objection(
@@ -144,6 +149,10 @@ def _objection(
     if shape != "differs":
         groupings += by_level(rows.x[:, fit.encoding.spans[index].start], index)
     score = regression.score(terms, column, groupings)
+    if index in fit.encoding.column_of_term[fit.layout.priors.places]:
+        # Its own prior is evidence too. So the posterior is judged, widened by as much as the jackknife finds it should
+        # be.
+        return "" if -ndtri(_wald_p(fit, index) / 2) > CLEAR_Z * max(score.inflation, 1.0) else score.why
     if not score.z > CLEAR_Z:
         return score.why
     for steps in orders:

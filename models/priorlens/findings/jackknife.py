@@ -46,12 +46,16 @@ class Grouping(NamedTuple):
 
 
 class Score(NamedTuple):
-    """The Normal score of the multiplier; the grouping that made that least; and f̃ and the residuals."""
+    """The Normal score of the multiplier; the grouping that made that least; and f̃ and the residuals.
+
+    `inflation` is the largest standard error over the one that the model expects.
+    """
 
     z: float
     why: str
     left: Vector
     residuals: Vector
+    inflation: float = 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,7 +106,7 @@ class Regression:
         seen = self.problem.diagonal[own] * information / (f @ f)
         fitted_freedom = max(float(np.sum(seen / (seen + self.precision[own] + 1e-300))), 1.0)
         # A sample's multiplier is nearer to 1 than it seems, since the fit has seen the other rows too.
-        estimate, found = information * (1 + self.share * (multiplier - 1)), []
+        estimate, found, largest = information * (1 + self.share * (multiplier - 1)), [], 0.0
         for why, codes, _, independent in groupings:
             shares = np.bincount(codes, left**2 / independent)
             leverage = shares / information
@@ -111,12 +115,13 @@ class Regression:
             sums = np.bincount(codes, left * residuals / np.sqrt(independent)) / (1 - np.minimum(leverage, 0.99))
             of_rows, of_others = sums @ sums + 1e-300, self.sigma**2 * penalty
             variance = (of_rows + of_others) * (self.share if why == "rows" else 1.0)
+            largest = max(largest, of_rows + of_others)
             freedom = information**2 / (shares @ np.bincount(codes, left**2))
             ratio = max(estimate, 0.0) ** 2 / variance / fitted_freedom
             found.append(
                 (float(-ndtri(fdtrc(fitted_freedom, freedom, ratio) / 2)), why if of_rows > of_others else "others")
             )
-        return Score(*min(found), left, residuals)
+        return Score(*min(found), left, residuals, float(np.sqrt(largest / information)) / self.sigma)
 
     def differenced(self, earlier: Indices, later: Indices) -> "Regression":
         """The same regression on the changes between these pairs of rows."""

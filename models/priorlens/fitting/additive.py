@@ -34,16 +34,17 @@ LIKELY = 0.75
 def without_copies(data: Dataset, likelihood: Likelihood) -> Dataset:
     """If rows are repeated whole, with weights that sum to the effective number of different ones (Kish 1965).
 
-    Continuous noise never repeats, so a model that can pass through every different row would find no noise at all.
-    So it would of classes or counts whose weights give each setting of the columns one outcome, many times over.
-    Where the target varies at one setting of the columns, its values repeat by chance, and every row counts.
+    A model that can pass through every different row would find no noise at all. But only what is continuous never
+    repeats by chance: the noise or, for classes and counts, some column. Where the target varies at one setting of the
+    columns, every row counts.
     """
-    may_be_copies = likelihood.width_parameter is not None or (data.has_weights and data.encoding.trials is None)
-    if not (may_be_copies and data.in_memory and data.weights.are_counts):
+    if not (data.in_memory and data.weights.are_counts and data.encoding.trials is None):
         return data
     distinct = counted_once(data.rows)
-    copies = float(np.average(distinct.weights, weights=distinct.weights))
-    if copies < MANY_COPIES or len(counted_once(distinct._replace(y=0 * distinct.y)).y) < len(distinct.y) / MANY_COPIES:
+    copies, least = float(np.average(distinct.weights, weights=distinct.weights)), len(distinct.y) / MANY_COPIES
+    if copies < MANY_COPIES or len(counted_once(distinct._replace(y=0 * distinct.y)).y) < least:
+        return data
+    if likelihood.width_parameter is None and all(len(np.unique(column)) < least for column in distinct.x.T):
         return data
     data = data.reweighted(1 / copies)
     return replace(data, weights=data.weights._replace(are_counts=False))

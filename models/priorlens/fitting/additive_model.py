@@ -17,9 +17,10 @@ from priorlens.distributions.likelihood import Likelihood
 from priorlens.distributions.likelihood_glm import GLMLikelihood, Observed
 from priorlens.distributions.prior_additive import KINDS, TYPICAL_SCALE, largest_scale
 from priorlens.errors import InputError
-from priorlens.numerics.arrays import Mask, Matrix, Vector
+from priorlens.numerics.arrays import Indices, Mask, Matrix, Vector
 from priorlens.numerics.block_matrix import BlockMatrix, indicators
 from priorlens.numerics.design import Coefficients, Layout
+from priorlens.numerics.term_priors import exact_unit
 from priorlens.samplers.additive_blocks import GROUP
 from priorlens.samplers.additive_kernel import NOISE_FLOOR, Partition, Start
 from priorlens.solvers.block_loss import BlockLoss
@@ -91,28 +92,51 @@ class AdditiveModel:
         if not self.layout.intercept:  # a constant column then stands for it
             totals = np.where(totals > 0, totals, mean**2)
         widths = (unit if self.likelihood.width_parameter else 1.0) / np.sqrt(np.where(totals > 0, totals, np.inf))
+        if self.layout.factors is not None:
+            widths /= np.sqrt(self._factors(self.layout.factors))
+        widths[self._own_places] = exact_unit(np.where(widths > 0, widths, 1.0)[self._own_places])
         groups = len(self.encoding.group.levels) if self.encoding.group else 0
         all_dense = self.encoding.ordered or (self.over_rows is None and is_wide(len(self.rows.y), dense.shape[1] + 1))
         return Scaling(basis, self.layout.intercept, centre, np.sqrt(variance), widths, groups, unit, all_dense)
 
+    def _factors(self, of_inputs: Vector) -> Vector:
+        """By term. A column's curve, labels, trend and seasons have the factor of its line. Pairs have none."""
+        basis, firsts = self.basis, [span.start for span in self.encoding.spans]
+        by_block = [of_inputs[firsts[block.columns[0]]] if len(block.columns) == 1 else 1.0 for block in basis.blocks]
+        return np.append(of_inputs[basis.inputs], np.array(by_block)[basis.block_of_term[len(basis.inputs) :]])
+
+    @property
+    def _own_places(self) -> Indices:
+        return np.searchsorted(self.basis.inputs, self.layout.priors.places)
+
+    @cached_property
+    def term_layout(self) -> Layout:
+        """The layout of the basis's terms, where `layout` is that of the inputs."""
+        penalised = ~self.is_flat[self.basis.block_of_term]
+        penalised[self._own_places] = True
+        return Layout(
+            penalised, intercept=self.layout.intercept, priors=self.layout.priors._replace(places=self._own_places)
+        )
+
     @cached_property
     def loss(self) -> BlockLoss:
         level = self.likelihood.level(self.sample) if self.layout.intercept else 0.0
-        return BlockLoss(self.rows, self.scaling.design, self.likelihood, level, self.encoding.ordered, self.over_rows)
+        priors = self.layout.priors.moved(self._own_places + 1, 1 / self.scaling.widths[self._own_places])
+        design, ordered = self.scaling.design, self.encoding.ordered
+        return BlockLoss(self.rows, design, self.likelihood, level, ordered, self.over_rows, priors)
 
     @cached_property
     def is_flat(self) -> Mask:
-        """By block. An unpenalised column's line or levels are flat, and its curve is not."""
-        exempt = set(self.encoding.column_of_term[~self.layout.penalised].tolist())
-        return np.array([not block.factors and block.columns[0] in exempt for block in self.basis.blocks])
+        """By block, whether it has no scale: an unpenalised line or levels, or a term with a prior of its own."""
+        is_flat = np.zeros(len(self.basis.blocks), dtype=bool)
+        is_flat[self.basis.block_of_term[np.flatnonzero(~self.layout.shared[self.basis.inputs])]] = True
+        return is_flat
 
     @property
     def coords(self) -> dict[str, Any]:
         """The names along each dimension, for PyMC and ArviZ."""
-        terms, is_flat = np.array(self.basis.terms, dtype=object), self.is_flat[self.basis.block_of_term]
         blocks = [block.name for block, flat in zip(self.basis.blocks, self.is_flat, strict=True) if not flat]
-        found = {"term": terms, "penalised_term": terms[~is_flat], "kind": KINDS, "block": blocks}
-        return found | ({"exempt_term": terms[is_flat]} if is_flat.any() else {})
+        return self.term_layout.coords(np.array(self.basis.terms, dtype=object)) | {"kind": KINDS, "block": blocks}
 
     @cached_property
     def partition(self) -> Partition:
@@ -166,8 +190,8 @@ class AdditiveModel:
         It has no randomness and no order of columns, so neither changes which blocks a model gets.
         """
         loss, likelihood, spans = self.loss, self.likelihood, self.partition.spans
-        starts = [span.start for span in spans]
-        theta, scales = np.zeros(loss.z.size), np.full(len(spans), min(TYPICAL_SCALE, 2 / np.sqrt(len(spans))))
+        starts = np.array([span.start for span in spans], np.intp)
+        theta, scales = np.zeros(loss.z.size), np.full(len(spans), min(TYPICAL_SCALE, 2 / np.sqrt(len(spans) or 1)))
         parameters = {"sigma": 1.0, "rho": 0.0} if loss.ordered else {"sigma": 1.0}
         if isinstance(likelihood, GLMLikelihood):
             parameters = likelihood.guess(Observed.of(self.rows), self.rows.offset + loss.level, 1.0) | likelihood.fixed
@@ -226,11 +250,15 @@ def additive_model(sample: Rows, encoding: Encoding, layout: Layout, likelihood:
     (x, which), columns = np.unique(sample.x, axis=0, return_inverse=True), np.arange(len(encoding.columns))
     repeats = np.bincount(which, np.maximum(sample.weights / sample.trials, 1.0))
 
+    # A prior on a column's term is to mean what it says, so no curve or pair may take that effect over.
+    given = set(encoding.column_of_term[layout.priors.places].tolist())
+    is_open = ~np.isin(columns, list(given))
+
     def model_with(more: list[Block]) -> AdditiveModel:
-        basis = basis_of(encoding, x, more, likelihood.log_link)
+        basis = basis_of(encoding, x, more, likelihood.log_link, given)
         return AdditiveModel(basis, encoding, layout, likelihood, sample, sample, float(sample.weights.sum()))
 
-    numbers = columns[[not (column.levels or column.category) for column in encoding.columns]]
+    numbers = columns[is_open & [not (column.levels or column.category) for column in encoding.columns]]
     if len(numbers) > (most := int(np.clip(len(sample.y) // ROWS_A_CURVE, FEWEST_CURVES, MOST_CURVES))):
         is_date = np.array([bool(column.dates) for column in encoding.columns])
         strength = np.where(is_date, np.inf, _strength_with_parabola(model_with([])))
@@ -246,7 +274,7 @@ def additive_model(sample: Rows, encoding: Encoding, layout: Layout, likelihood:
         is_label = block.kind == "labels" and block in curves and size**2 > sizes[block.columns[0]] ** 2 / 2
         if is_label or encoding.columns[block.columns[0]].category:
             labels[block.columns[0]] = block
-    varies = np.ptp(x, axis=0)[[span.start for span in encoding.spans]] > 0
+    varies = is_open & (np.ptp(x, axis=0)[[span.start for span in encoding.spans]] > 0)
     strongest = np.sort(columns[varies][np.argsort(-sizes[varies], kind="stable")[:MOST_PAIRED]]).tolist()
     pairs = pairs_among(encoding, x, strongest, labels)
     model = model_with([*curves, *pairs])

@@ -18,7 +18,7 @@ def credible_sets(coef: Matrix, factor: Factor, layout: Layout, column_of_term: 
     Its terms are all correlated with each other, or are levels of one column: any large set of unrelated terms would
     also hold one that matters.
     """
-    inclusion = np.count_nonzero(coef, axis=0) / len(coef) * layout.penalised
+    inclusion = np.count_nonzero(coef, axis=0) / len(coef) * layout.shared
     terms = np.argsort(-inclusion, kind="stable")[
         : min(np.sum(inclusion >= SELDOM), MOST_CANDIDATES + np.sum(inclusion >= LEVEL))
     ]

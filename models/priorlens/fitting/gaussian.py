@@ -52,7 +52,9 @@ class Gaussian(Model):
     @cached_property
     def whitened(self) -> Design:
         """The problem that the mode solves."""
-        return self.design if self.weighted is self.factor else self.design_of(self.weighted)
+        if self.weighted is self.factor and not self.layout.priors.size:
+            return self.design
+        return self.design_of(self.weighted)
 
     def quadratic(self, at: Coefficients) -> Design:
         return self.whitened
@@ -130,4 +132,6 @@ def normal_design(model: Model, purpose: str) -> Design:
         raise InputError(f"{purpose} is for the Normal likelihood only, and this fit is {model.likelihood.name}.")
     if model.dependence is not None:
         raise InputError(f"{purpose} is for independent rows only, and this fit has groups or an order.")
+    if model.layout.priors.size:
+        raise InputError(f"{purpose} is for one shared prior only, and this fit has term_priors.")
     return model.design

@@ -15,14 +15,15 @@ from priorlens.data.standardised import Standardised, standardised
 from priorlens.distributions.dependence_groups import Groups
 from priorlens.distributions.likelihood_glm import GLMLikelihood
 from priorlens.distributions.prior import PenalisedPrior
-from priorlens.distributions.scale_prior import Learned, ScalePrior
+from priorlens.distributions.scale_prior import FLAT, Learned, ScalePrior
 from priorlens.errors import InputError
 from priorlens.fitting.glm_start import start_of
 from priorlens.fitting.model import Model, first_of
 from priorlens.fitting.prediction import typical_eta
+from priorlens.fitting.reweighted import reweighted_path
 from priorlens.numerics.arrays import Indices, Mask, Matrix, Vector
 from priorlens.numerics.design import Coefficients, Design, build_design
-from priorlens.numerics.optimality import shortest_equivalent
+from priorlens.numerics.optimality import duality_gap, shortest_equivalent
 from priorlens.numerics.problem import Penalty
 from priorlens.numerics.threads import blocks
 from priorlens.samplers.split_hmc_kernel import Start
@@ -71,7 +72,7 @@ class GLM(Model):
         """Refuse rows on which the unpenalised terms have no finite mode. Gives them on the fitted scale."""
         rows = standardised(self.distinct, self.design)
         if not self.layout.penalised.all():
-            self._refuse_separation(rows, ~self.layout.penalised, "are unpenalised")
+            self._refuse_separation(replace(rows, z=rows.z[:, :0]), ~self.layout.penalised, "are unpenalised")
         return rows
 
     @property
@@ -136,6 +137,9 @@ class GLM(Model):
         if not all(map(any, penalties)):
             self.require_bounded()
         near = None if self.likelihood.convex else self.local_start
+        if self.layout.priors.size:
+            start = np.append(rows.at_level(self.likelihood.level(self.rows)), np.zeros(rows.z.shape[1]))
+            return reweighted_path(self, penalties, rows.to_user((start if near is None else near)[None]), exact)
         thetas, tied = newton.newton_path(rows, loss, penalties, newton.EXACT if exact else newton.ROUGH, near)
         points = rows.to_user(thetas)
         if not exact:
@@ -160,6 +164,9 @@ class GLM(Model):
         return bool(rank < support.shape[1])
 
     def duality_gap(self, penalty: Penalty, at: Coefficients) -> float:
+        if self.layout.priors.size:
+            design = self.quadratic(at)
+            return duality_gap(design.problem, penalty, design.to_fitted(at.coef[0]))
         return newton.duality_gap(
             self.fitted, self.row_loss, penalty, self.fitted.to_fitted(at.coef[0], at.intercept[0])
         )
@@ -189,12 +196,19 @@ class GLM(Model):
         return GLMLoss(rows, self.likelihood, self.parameters, Groups(rows) if self.grouped else None)
 
     def start(self, scale_prior: ScalePrior) -> Start:
-        return start_of(
-            self.fitted,
-            GLMLoss(self.distinct, self.likelihood, {}, self.dependence),
-            scale_prior,
-            self.design.prior_width,
+        """Where chains start. Terms that have priors of their own are first taken as sharing a learned one."""
+        if not self.layout.priors.size:
+            return self._start_under(scale_prior)
+        start = self._start_under(
+            ScalePrior(Learned(self.design.prior_width)) if scale_prior.tau == FLAT else scale_prior
         )
+        model, near = self.at(start.loss.parameters), self.fitted.to_user(start.theta[None])
+        (coef,), (intercept,) = reweighted_path(model, [Penalty(0.0, start.scale**-2)], near, exact=False)
+        return start._replace(theta=self.fitted.to_fitted(coef, intercept))
+
+    def _start_under(self, scale_prior: ScalePrior) -> Start:
+        loss = GLMLoss(self.distinct, self.likelihood, {}, self.dependence)
+        return start_of(self.fitted, loss, scale_prior, self.design.prior_width)
 
     @property
     def local_start(self) -> Vector:
@@ -205,21 +219,21 @@ class GLM(Model):
 
     @cached_property
     def _ridge_start(self) -> Vector:
-        return self.start(ScalePrior(Learned(self.design.prior_width))).theta
+        return self._start_under(ScalePrior(Learned(self.design.prior_width))).theta
 
     def require_bounded(self) -> None:
         """Refuse rows on which a flat prior for every term has no finite mode."""
-        self._refuse_separation(self.fitted, np.ones(len(self.terms), dtype=bool), "have alpha 0")
+        flat, rows = self.layout.priors.others(len(self.terms)), self.fitted
+        self._refuse_separation(replace(rows, z=rows.z[:, self.design.problem.shared]).rotated, flat, "have alpha 0")
 
     def _refuse_separation(self, rows: Standardised, flat: Mask, why: str) -> None:
-        """Only a fit that is all but sure of some row can be on its way to infinity."""
+        """`rows` have just the `flat` terms. Only a fit that is all but sure of some row can run to infinity."""
         distinct, recession = self.distinct, self.likelihood.recession(self.distinct.y)
         if not recession.any():
             return
-        alone = rows.rotated if flat.all() else replace(rows, z=rows.z[:, :0])
         loss = GLMLoss(distinct, self.likelihood, dict.fromkeys(self.likelihood.parameters, 1.0), None)
-        start = np.append(rows.at_level(self.likelihood.level(distinct)), np.zeros(alone.z.shape[1]))
-        eta = alone.eta(newton.minimise(alone, loss, newton.NO_PENALTY, start, newton.EXACT))
+        start = np.append(rows.at_level(self.likelihood.level(distinct)), np.zeros(rows.z.shape[1]))
+        eta = rows.eta(newton.minimise(rows, loss, newton.NO_PENALTY, start, newton.EXACT))
         if self.likelihood.curvature(distinct.y, eta, loss.parameters, distinct.precisions).min() > 1e-6:
             return
         sd = np.where(self.design.factor.constant, 1.0, self.design.factor.sd)[:-1]
@@ -235,5 +249,6 @@ class GLM(Model):
             )
             raise InputError(
                 f"The {what} by {quoted(names)}, for some rows or for all. Terms that {why} have a flat "
-                "prior, so their coefficients run to infinity and there is no posterior. Penalise them."
+                "prior, so their coefficients run to infinity and there is no posterior. Penalise them, or give "
+                "them priors of their own."
             )

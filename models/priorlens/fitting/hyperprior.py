@@ -25,10 +25,15 @@ def scale_prior_for(model: Model, settings: Settings, alpha: float | None) -> tu
         raise InputError(
             f'The {likelihood.name} likelihood has no spike-and-slab sampler. Its sparse prior is "horseshoe".'
         )
+    if prior.sparse and model.layout.priors.size:
+        raise InputError('The spike and slab takes no term_priors. The sparse priors "additive" and "horseshoe" do.')
+    if not model.layout.shared.any():
+        alpha, settings = 0.0, replace(settings, scale=None)
     if likelihood.width_parameter is None:
         return _without_sigma(design, settings, alpha), []
 
     sigma, problem, notes = likelihood.fixed.get("sigma"), design.problem, []
+    problem = problem.given(problem.priors.means)
     if alpha == 0 and problem.saturates and (problem.wide or sigma is None):
         raise InputError(
             f"With alpha 0, {problem.size:,} terms can fit these rows exactly whatever the "

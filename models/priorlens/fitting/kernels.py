@@ -1,6 +1,7 @@
 """Which sampler serves which model."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -29,6 +30,7 @@ from priorlens.samplers.gibbs_dependent_kernel import DependentGibbs
 from priorlens.samplers.gibbs_kernel import BlockGibbs
 from priorlens.samplers.importance import ImportanceResampler, parameter_grid
 from priorlens.samplers.posterior import Sampling
+from priorlens.samplers.ridge_gibbs import RidgeGibbs
 from priorlens.samplers.spike_slab_kernel import SpikeSlabGibbs
 from priorlens.samplers.spike_slab_logistic_kernel import LogisticSpikeSlab
 from priorlens.samplers.split_hmc_kernel import SplitHMC
@@ -50,6 +52,9 @@ def choose_sampler(
     is_flat = scale_prior.tau == FLAT
     if isinstance(model, GLM) and is_flat:
         model.require_bounded()
+    has_own = model.layout.priors.size > 0
+    if has_own and is_flat and settings.sampling.sampler != "nuts" and not isinstance(model, Streamed):
+        model = replace(model, layout=model.layout.where_flat())
     sampler: Sampler
     match model:
         case Gaussian(dependence=None) if scale_prior == ScalePrior(FLAT) and is_noiseless(model.design):
@@ -62,7 +67,9 @@ def choose_sampler(
             start = model.start(scale_prior)
             sampler = LogisticSpikeSlab(model.fitted, model.design.problem, scale_prior, start, rngs, cores)
         case GLM():
-            sampler = SplitHMC(model.fitted, prior, scale_prior, model.start(scale_prior), rngs, cores)
+            sampler = SplitHMC(
+                model.fitted, prior, scale_prior, model.start(scale_prior), model.design.problem.priors, rngs, cores
+            )
         case Gaussian(dependence=Dependence() as dependence):
             rows = standardised(dependence.rows, model.design)
             sampler = DependentGibbs(rows, dependence, model.design.problem, prior, scale_prior, rngs, cores)
@@ -70,7 +77,7 @@ def choose_sampler(
         case Gaussian() if prior.sparse:
             sampler = SpikeSlabGibbs(model.whitened.problem, scale_prior, rngs, cores)
         case Gaussian() if prior.mixture is None or is_flat:
-            sampler = ExactSampler(model.whitened.problem, scale_prior, rngs, cores)
+            sampler = (RidgeGibbs if has_own else ExactSampler)(model.whitened.problem, scale_prior, rngs, cores)
         case Gaussian() if prior.mixture is not None:
             kernel = CoordinateGibbs if suits_coordinates(model.whitened.problem, prior.mixture) else BlockGibbs
             sampler = kernel(model.whitened.problem, scale_prior, prior.mixture, rngs, cores)
@@ -108,7 +115,8 @@ def _nuts(
     from priorlens.samplers.nuts import Nuts, starts_in_each_mode
 
     design, problem, prior, cores = model.design, model.design.problem, settings.prior, settings.sampling.cores
-    if scale_prior.tau == FLAT and len(problem.svd.s) < problem.size:
+    shared = problem.given(problem.priors.means)
+    if scale_prior.tau == FLAT and len(shared.svd.s) < shared.size:
         raise InputError(
             "With alpha=0 and columns that repeat each other the posterior is improper, so NUTS cannot "
             "sample it. Use the default sampler, or a positive alpha."
@@ -126,7 +134,14 @@ def _nuts(
         rows = model.dependence.rows
     else:
         summarised = summarised_model(problem, prior, scale_prior, centred)
-        sampler = Nuts(summarised, ["w"], ["sigma"], starts_in_each_mode(problem, scale_prior), rngs, cores)
+        sampler = Nuts(
+            summarised,
+            ["every_w" if problem.priors.size else "w"],
+            ["sigma"],
+            starts_in_each_mode(problem, scale_prior),
+            rngs,
+            cores,
+        )
         return ChosenSampler(sampler, partial(_with_free_terms, design, rng))
     names = list(model.likelihood.parameters)
     if model.dependence is not None:

@@ -7,21 +7,29 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from priorlens.data.basis import Basis
 from priorlens.data.cells import Notation
 from priorlens.data.dates import dates_at, days_in
 from priorlens.data.names import Names
 from priorlens.data.new_rows import known_levels
 from priorlens.data.rows import Rows
+from priorlens.distributions.dependence_groups import Groups
+from priorlens.distributions.likelihood_normal import Normal
 from priorlens.errors import InputError
+from priorlens.fitting.extrapolation import EtaLimits
 from priorlens.fitting.prediction import BLOCK_VALUES, Predictor
 from priorlens.fitting.result import Result
-from priorlens.numerics.arrays import Matrix, Vector
+from priorlens.numerics.arrays import Indices, Matrix, Vector
+from priorlens.numerics.block_matrix import BlockMatrix
 from priorlens.numerics.threads import blocks, in_threads
 from priorlens.wording import quoted
 
 GRID = 30
 # Unless y is linear in the terms, a curve is averaged over so many of the rows and draws.
 CURVE_ROWS, CURVE_DRAWS = 1000, 1000
+
+type Setting = tuple[int, Any]
+"""A column's position among the encoding's, and one of its values or levels."""
 
 
 def column_named(fit: Result, name: Any) -> int:
@@ -34,27 +42,33 @@ def column_named(fit: Result, name: Any) -> int:
 
 
 class Intervention(NamedTuple):
-    """A column's name, the values that it is usually shown at, and the encoded rows with it set to any value."""
+    """A column's name, and the values that it is usually shown at.
+
+    `expected` gives the draws of the averaged y, with a row for each of some values; or if asked, a rough answer.
+    """
 
     name: str
     usual: Sequence[Any]
-    rows_at: Callable[[Any], Rows]
+    expected: Callable[[Sequence[Any], bool], Matrix]
 
 
 def on_column(fit: Result, rows: Rows, name: Any) -> Intervention:
     index = column_named(fit, name)
-    column, span = fit.encoding.columns[index], fit.encoding.spans[index]
     usual: Sequence[Any] = fit.own_terms[index][0].levels
     if not usual:
-        grid = grid_of(rows.x[rows.x[:, span.start + 1] == 0, span.start] if column.flagged else rows.x[:, span.start])
-        usual = dates_at(grid) if column.dates else grid.tolist()
+        grid = grid_of(observed(fit, rows, index))
+        usual = dates_at(grid) if fit.encoding.columns[index].dates else grid.tolist()
 
-    def rows_at(value: Any) -> Rows:
-        x = rows.x.copy()
-        x[:, span] = _encoded(fit, index, value)
-        return rows._replace(x=x)
+    def at(values: Sequence[Any], rough: bool) -> Matrix:
+        return expected(fit, Predictor.of(fit), rows, [(index, value) for value in values], rough)
 
-    return Intervention(column.name, usual, rows_at)
+    return Intervention(fit.encoding.columns[index].name, usual, at)
+
+
+def observed(fit: Result, rows: Rows, index: int) -> Vector:
+    """A numeric column's values, without any that were imputed."""
+    start = fit.encoding.spans[index].start
+    return rows.x[rows.x[:, start + 1] == 0, start] if fit.encoding.columns[index].flagged else rows.x[:, start]
 
 
 def grid_of(values: Vector) -> Vector:
@@ -66,63 +80,131 @@ def grid_of(values: Vector) -> Vector:
     return np.linspace(low, high, GRID) if low < high else np.linspace(distinct[0], distinct[-1], GRID)
 
 
-def partial_dependence(fit: Result, column: Intervention, values: Sequence[Any] | None, level: float) -> pd.DataFrame:
-    values, predictor, draws = column.usual if values is None else values, Predictor.of(fit), []
-    if not _is_linear(predictor):
-        count = len(predictor.points.coef)
-        predictor = predictor.take(np.arange(0, count, math.ceil(count / CURVE_DRAWS)))
-    for rows in map(column.rows_at, values):
-        if not _is_linear(predictor):
-            rows = rows.take(np.random.default_rng(0).permutation(len(rows.y))[:CURVE_ROWS])
-        draws.append(expected(fit, predictor, rows))
-    if not draws:
+def partial_dependence(column: Intervention, values: Sequence[Any] | None, level: float) -> pd.DataFrame:
+    values = column.usual if values is None else values
+    if len(values) == 0:
         raise InputError("Give at least one value.")
+    draws = column.expected(values, True)
     lower, upper = np.quantile(draws, [(1 - level) / 2, (1 + level) / 2], axis=1)
     return pd.DataFrame(
-        {"mean": np.mean(draws, axis=1), "lower": lower, "upper": upper}, pd.Index(values, name=column.name)
+        {"mean": draws.mean(axis=1), "lower": lower, "upper": upper}, pd.Index(values, name=column.name)
     )
 
 
 def difference_draws(fit: Result, column: Intervention, first: Any, second: Any, ratio: bool) -> Vector:
-    before, after = (expected(fit, Predictor.of(fit), column.rows_at(value)) for value in (first, second))
+    before, after = column.expected([first, second], False)
     if ratio and not (np.all(before > 0) or np.all(before < 0)):
         raise InputError(f"The expected {fit.target} at {first} may be zero, so there is no ratio to it.")
-    return after / before if ratio else after - before
+    return np.asarray(after / before if ratio else after - before)
 
 
-def expected(fit: Result, predictor: Predictor, rows: Rows) -> Vector:
-    """The mean over the rows, for each draw. Rows keep their own offset and group."""
-    shares = rows.weights / rows.weights.sum()
+def expected(fit: Result, predictor: Predictor, rows: Rows, settings: Sequence[Setting | None], rough: bool) -> Matrix:
+    """By setting and draw, the mean over the rows. Those keep their own offset and group; and at None, every column."""
+    if rough and not _is_linear(predictor):
+        count = len(predictor.points.coef)
+        predictor = predictor.take(np.arange(0, count, math.ceil(count / CURVE_DRAWS)))
+        rows = rows.take(np.random.default_rng(0).permutation(len(rows.y))[:CURVE_ROWS])
+    shares, changes = rows.weights / rows.weights.sum(), [each and _Change.of(fit, *each) for each in settings]
+    of_block = _linear_sums if _is_linear(predictor) else _sums
+    parts = blocks(
+        len(rows.y), BLOCK_VALUES // (len(fit.terms) if _is_linear(predictor) else 4 * len(predictor.points.coef))
+    )
+    return np.asarray(
+        np.sum(in_threads(lambda part: of_block(predictor, rows.take(part), shares[part], changes), parts), axis=0)
+    )
 
-    def of_block(part: slice) -> Vector:
-        block = rows.take(part)
-        where = block.group if fit.group else None
-        if not _is_linear(predictor):
-            return np.asarray(shares[part] @ predictor.mean_of_y(predictor.eta(block, where)[0], block, where))
-        total = predictor.points.coef @ fit.expand(block.x).transposed_times(shares[part])
-        total += shares[part].sum() * predictor.points.intercept + shares[part] @ block.offset
-        if where is not None and predictor.latent is not None:
-            total += predictor.latent @ np.bincount(where + 1, shares[part], predictor.latent.shape[1] + 1)[1:]
-        return np.asarray(total)
 
-    width = len(fit.terms) if _is_linear(predictor) else len(predictor.points.coef)
-    return np.asarray(np.sum(in_threads(of_block, blocks(len(rows.y), BLOCK_VALUES // width)), axis=0))
+def on_link_scale(predictor: Predictor) -> Predictor:
+    """One whose expected y is eta itself."""
+    return predictor._replace(likelihood=Normal(), limits=EtaLimits())
+
+
+class _Change(NamedTuple):
+    """The `inputs` that a column then has in its `span` of x; and the `terms` that change, with their own `basis`."""
+
+    span: slice
+    inputs: Vector
+    terms: Indices
+    basis: Basis | None
+
+    @staticmethod
+    def of(fit: Result, index: int, value: Any) -> "_Change":
+        basis = fit.basis and fit.basis.of_column(index)
+        return _Change(
+            fit.encoding.spans[index], _encoded(fit, index, value), np.flatnonzero(fit.terms_of(index)), basis
+        )
+
+    def before_and_after(self, x: Matrix) -> tuple[BlockMatrix, BlockMatrix]:
+        """Those terms. x is left as it was."""
+        kept, found = x[:, self.span].copy(), []
+        for inputs in (self.inputs, kept):
+            x[:, self.span] = inputs
+            found.append(self.basis.expand(x) if self.basis else BlockMatrix.of(x[:, self.span].copy()))
+        return found[1], found[0]
+
+    def is_within_range(self) -> bool:
+        if self.basis is None or len(self.basis.inputs) == 0:
+            return True
+        return bool(np.all((self.basis.lowest <= self.inputs) & (self.inputs <= self.basis.highest)))
+
+
+def _linear_sums(predictor: Predictor, rows: Rows, shares: Vector, changes: Sequence[_Change | None]) -> Matrix:
+    (coef, intercept), x = predictor.points, rows.x.copy()
+    terms = predictor.basis.expand(x) if predictor.basis else BlockMatrix.of(x)
+    total = coef @ terms.transposed_times(shares) + shares.sum() * intercept + shares @ rows.offset
+    if predictor.dependence is Groups and predictor.latent is not None:
+        total += predictor.latent @ np.bincount(rows.group + 1, shares, predictor.latent.shape[1] + 1)[1:]
+    sums = np.tile(total, (len(changes), 1))
+    for each, change in zip(sums, changes, strict=True):
+        if change:
+            before, after = change.before_and_after(x)
+            each += coef[:, change.terms] @ (after.transposed_times(shares) - before.transposed_times(shares))
+    return sums
+
+
+def _sums(predictor: Predictor, rows: Rows, shares: Vector, changes: Sequence[_Change | None]) -> Matrix:
+    """Within the columns' ranges, a setting changes eta only through its own terms, up to any plateau."""
+    x, where, sums = rows.x.copy(), rows.group if predictor.dependence is Groups else None, []
+    unlimited = predictor._replace(limits=EtaLimits())
+    eta = unlimited.eta(rows, where)[0]
+    plateau = predictor.limits.plateau + unlimited.beside_terms(rows, where)[0]
+    is_within_range = predictor.basis is None or np.array_equal(predictor.basis.within_range(x), x)
+    for change in changes:
+        if change and is_within_range and change.is_within_range():
+            (before, after), coef = change.before_and_after(x), predictor.points.coef[:, change.terms]
+            changed = BlockMatrix(after.dense - before.dense, after.sparse - before.sparse).times(coef)
+            changed += eta
+            np.minimum(changed, plateau, out=changed)
+        else:
+            whole = x.copy()
+            if change:
+                whole[:, change.span] = change.inputs
+            changed = predictor.eta(rows._replace(x=whole), where)[0]
+        sums.append(shares @ predictor.mean_of_y(changed, rows, where))
+    return np.array(sums)
 
 
 def _is_linear(predictor: Predictor) -> bool:
     return predictor.likelihood.width_parameter is not None and not predictor.likelihood.log_link
 
 
-def _encoded(fit: Result, index: int, value: Any) -> Matrix:
+def _encoded(fit: Result, index: int, value: Any) -> Vector:
     """The column's inputs where it has this value."""
     column, own = fit.encoding.columns[index], fit.own_terms[index][0]
     if own.levels:
-        (code,) = own.codes(pd.Series(known_levels(own, pd.Series([value]), Notation())[0]))
+        if isinstance(value, str) and value in own.levels:
+            code = own.levels.index(value)
+        else:
+            (code,) = own.codes(pd.Series(known_levels(own, pd.Series([value]), Notation())[0]))
         if code < 0:
             raise InputError(f'"{column.name}" has no level "{value}". It has {quoted(own.levels)}.')
         return np.array([code] if column.category else code == np.flatnonzero(own.indicated), dtype=float)
-    cells = pd.Series([value])
-    number = days_in(cells, column.dates)[0] if column.dates else pd.to_numeric(cells, errors="coerce").astype(float)[0]
+    if column.dates:
+        number = days_in(pd.Series([value]), column.dates)[0]
+    else:
+        number = (
+            value if isinstance(value, float) else pd.to_numeric(pd.Series([value]), errors="coerce").astype(float)[0]
+        )
     if not np.isfinite(number):
         raise InputError(f'"{column.name}" holds {"dates" if column.dates else "numbers"}, and {value!r} is not one.')
     return np.array([number, 0.0] if column.flagged else [number])

@@ -42,8 +42,8 @@ class Model(ABC):
 
     @property
     def has_aux_params(self) -> bool:
-        """Whether its modes depend on any. Under independent Normal noise they do not, not even on sigma."""
-        if isinstance(self.likelihood, GLMLikelihood) and self.likelihood.parameters:
+        """Whether its modes depend on any. Under independent Normal noise only priors of single terms make them."""
+        if self.likelihood.parameters and (isinstance(self.likelihood, GLMLikelihood) or self.layout.priors.size):
             return True
         return self.dependence is not None
 
@@ -69,7 +69,8 @@ class Model(ABC):
 
     def design_of(self, factor: Factor) -> Design:
         """The problem of these rows reweighted or whitened, on the scales that they have as they are."""
-        return build_design(factor, replace(self.layout, scales=np.nan_to_num(self.design.scales, posinf=1.0)))
+        layout = replace(self.layout, scales=np.nan_to_num(self.design.scales, posinf=1.0), factors=None)
+        return build_design(factor, layout, float(self.likelihood.unit(self.parameters)) if self.parameters else 1.0)
 
     # The objective
 

@@ -132,11 +132,16 @@ class Predictor(NamedTuple):
                     - self.limits.plateau
                 )
             eta -= np.maximum(excess, 0.0)
-        eta += rows.offset[:, None]
+        shift, variance = self.beside_terms(rows, where)
+        eta += shift
+        return eta, variance
+
+    def beside_terms(self, rows: Rows, where: Indices | None) -> tuple[Matrix, Matrix | None]:
+        """What the offset and any dependence add to eta, and to its variance."""
         if self.dependence is None or self.latent is None or where is None:
-            return eta, None
+            return rows.offset[:, None], None
         shift, variance = self.dependence.ahead(self.latent, where, self.parameters, rows.precisions)
-        return eta + shift, variance
+        return rows.offset[:, None] + shift, variance
 
     def limited(self, eta: Matrix, variance: Matrix | None, rows: Rows) -> tuple[Matrix, Matrix | None]:
         """Clip eta to the limits, and its variance to what keeps the mean of exp(eta) within them."""
@@ -184,6 +189,19 @@ def _mean_of_limited(means: Matrix, is_held: Mask) -> dict[str, Any]:
     limited = (is_held.mean(axis=1) > LIMITED_SHARE) | (2 * np.mean(np.abs(means) * is_held, axis=1) > np.abs(mean))
     mean[limited] = np.median(means[limited], axis=1)
     return {"mean": mean, "limited": limited}
+
+
+def predictive_sd(predictor: Predictor, rows: Rows) -> Vector:
+    """Of a new observation: the variance of its expected value over the draws, plus its mean variance about that."""
+
+    def of_block(part: slice) -> Vector:
+        block = rows.take(part)
+        means = predictor.mean_of_y(predictor.eta(block, None)[0], block)
+        return np.asarray(
+            np.sqrt(means.var(axis=1) + predictor.likelihood.variance(means, predictor.parameters).mean(axis=1))
+        )
+
+    return np.concatenate(in_threads(of_block, blocks(len(rows.x), BLOCK_VALUES // len(predictor.points.coef))))
 
 
 def simulate_targets(

@@ -141,6 +141,8 @@ def _basis(found: Estimate) -> Basis:
     widths = np.maximum(found.point.scale / design.scales, np.sqrt(np.mean(posterior.points.coef**2, axis=0)) / unit)
     flat = FLAT_WIDTH / np.maximum(np.linalg.norm(root, axis=0), 1e-150)
     widths = np.where(model.layout.penalised, np.minimum(widths, flat), flat)
+    own = model.layout.priors
+    widths[own.places] = np.minimum(own.scales * np.sqrt(1 + own.is_laplace) / unit, flat[own.places])
     _, s, vt = np.linalg.svd(root * widths, full_matrices=False)
     gains = np.sqrt(1 + s**2)[:, None]
     centre, level = design.factor.mean[:-1], np.sqrt(design.factor.weight)

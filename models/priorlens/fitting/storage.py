@@ -25,6 +25,7 @@ from priorlens.fitting.settings import Settings
 from priorlens.limits import LARGEST_VALUE
 from priorlens.mode.verdict import Verification
 from priorlens.numerics.design import Layout
+from priorlens.numerics.term_priors import TermPriors
 from priorlens.samplers.diagnostics import Diagnostics
 from priorlens.samplers.posterior import Posterior, Sampling
 from priorlens.samplers.sample_stats import in_arviz_schema
@@ -155,7 +156,6 @@ def _from_record(record: dict[str, Any], draws: dict[str, Any]) -> Result:
         check = _with_floats(Verification, {**check, **answers, **names})
     origin = record["origin"]
     origin = origin and _with_floats(Origin, {**origin, "sentences": tuple(origin["sentences"])})
-    scales = layout["scales"] and np.array(layout["scales"], dtype=float)
     return Result(
         settings=Settings(
             **{
@@ -165,7 +165,7 @@ def _from_record(record: dict[str, Any], draws: dict[str, Any]) -> Result:
                 "sampling": Sampling(**settings["sampling"]),
             }
         ),
-        layout=Layout(**{**layout, "penalised": np.array(layout["penalised"], dtype=bool), "scales": scales}),
+        layout=_layout(**layout),
         encoding=encoding,
         point=_with_floats(Point, {**point, "coef": np.array(point["coef"], dtype=float)}),
         posterior=Posterior(
@@ -184,6 +184,14 @@ def _from_record(record: dict[str, Any], draws: dict[str, Any]) -> Result:
         origin=origin,
         **{name: record[name] for name in _SCALARS},
     )
+
+
+def _layout(
+    penalised: list[bool], scales: Any, factors: Any = None, priors: Any = ((), (), (), ()), **others: Any
+) -> Layout:
+    scales, factors = (each and np.array(each, float) for each in (scales, factors))
+    own = TermPriors._make(np.array(*each) for each in zip(priors, (np.intp, float, float, bool), strict=True))
+    return Layout(np.array(penalised, bool), scales=scales, factors=factors, priors=own, **others)
 
 
 def _diagnostics(stored: dict[str, list[float | None]]) -> Diagnostics:

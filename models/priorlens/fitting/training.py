@@ -109,6 +109,7 @@ def fit_dataset(data: Dataset, layout: Layout, settings: Settings, progress: Pro
         data = calibrated(data, settings.likelihood, layout.intercept)
         likelihood = checked_likelihood(data, settings.likelihood)
         settings = replace(settings, likelihood=likelihood, prior=settings.prior.on_weights(data.weights.unit))
+        layout = replace(layout, power=settings.prior.factor_power)
         if settings.prior.has_blocks:
             data = without_copies(data, likelihood)
         fit = (_fit_additive if settings.prior.has_blocks else _fit_linear)(data, layout, settings, progress)
@@ -185,8 +186,8 @@ def _of_rows(data: Dataset, settings: Settings) -> dict[str, Any]:
 
 def _undetermined_by_flat_prior(design: Design, all_flat: bool) -> Mask:
     penalised = design.layout.penalised
-    undetermined = np.zeros(len(penalised), dtype=bool)
+    undetermined, problem = np.zeros(len(penalised), dtype=bool), design.problem
     undetermined[~penalised] = design.exempt_null_space.diagonal() > 1e-9
     if all_flat:
-        undetermined[penalised] = np.sum(design.problem.svd.vt**2, axis=0) < 1 - 1e-9
+        undetermined[design.layout.shared] = np.sum(problem.given(problem.priors.means).svd.vt ** 2, axis=0) < 1 - 1e-9
     return undetermined

@@ -63,7 +63,7 @@ def verify(fit: Trained) -> Verification:
         condition, dependent = ill_conditioning(design, penalty, solver.coef[0] != 0, worst)
 
     # find_MAP's own stopping point is measured from the member of the solution set that it was heading for.
-    w_stopped = conditional.parts.named(found.stopped)["w"]
+    w_stopped = design.to_fitted(_coefficients(fit, conditional.parts.named(found.stopped)).coef[0])
     terms = np.array(fit.terms, dtype=object)
     return Verification(
         **vars(judgement),
@@ -117,7 +117,7 @@ def _coefficients(fit: Trained, values: Mapping[str, Array]) -> Coefficients:
     model = fit.training.model
     if isinstance(model, GLM):
         return model.design.shortest(Coefficients(values["coef"][None], values["intercept"][None]))
-    return model.quadratic(fit.point.points).to_user(values["w"][None])
+    return model.quadratic(fit.point.points).to_user(values.get("every_w", values["w"])[None])
 
 
 def _series(fit: Trained, point: Coefficients, name: str) -> pd.Series:

@@ -38,11 +38,17 @@ def verify_additive(fit: Trained, model: AdditiveModel) -> Verification:
         _by_variable(model, each) for each in (np.sqrt(information), start / np.where(sds > 0, sds, np.inf))
     )
     origin["centred_intercept"] += model.loss.level
+    own, priors = model.loss.priors.places, model.layout.priors
+    widths, of_priors = model.scaling.widths[own - 1], ~priors.is_laplace / priors.scales
+    units |= priors.by_family(np.hypot(np.sqrt(information[own]) / widths, of_priors))
+    origin |= priors.by_family(
+        (priors.means if likelihood.convex else start[own] * widths) - priors.is_laplace * priors.means
+    )
     blocks = scales[: int(np.sum(~model.is_flat))]
     fixed = {
         "block_included": blocks > 0,
         "log_slab": np.log(np.where(blocks > 0, blocks, 1.0)),
-        "group_ratio": scales[-1],
+        "group_ratio": scales[-1] if len(scales) else 1.0,
     }
     fixed |= {"log_sigma": np.log(unit), **parameters, **likelihood.free_values(parameters)}
     conditional = conditional_additive(pymc_model(fit), fixed, units, origin, len(model.rows.y))
@@ -57,9 +63,9 @@ def verify_additive(fit: Trained, model: AdditiveModel) -> Verification:
 
     # 3. They must be equal, and each have no gradient on the rows.
     pymc, stopped = theta_of(found.mode), theta_of(found.stopped)
-    own = _without_unseen(model, model.to_fitted(fit.point.points, fit.point.latent), solver)
+    fitted = _without_unseen(model, model.to_fitted(fit.point.points, fit.point.latent), solver)
     (gaps, breaches), size = (
-        np.transpose([_optimality(model, precision, parameters, each) for each in (pymc, solver, own)]),
+        np.transpose([_optimality(model, precision, parameters, each) for each in (pymc, solver, fitted)]),
         np.abs(solver).max() or 1.0,
     )
 
@@ -71,7 +77,8 @@ def verify_additive(fit: Trained, model: AdditiveModel) -> Verification:
     size = max(size, 1e-3 * unit)
     return Verification(
         max_error=float(np.abs(pymc - solver).max() / size),
-        same_zeros=not (pymc[np.isinf(precision)].any() or solver[np.isinf(precision)].any()),
+        same_zeros=not (pymc[np.isinf(precision)].any() or solver[np.isinf(precision)].any())
+        and np.array_equal(*((each[own] == model.loss.priors.means)[priors.is_laplace] for each in (pymc, solver))),
         duality_gap=float(gaps[:2].max()) if likelihood.convex else np.nan,
         violation=float(breaches[:2].max()),
         pymc=series(pymc, "pymc"),
@@ -87,19 +94,19 @@ def verify_additive(fit: Trained, model: AdditiveModel) -> Verification:
 
 def _by_variable(model: AdditiveModel, values: Vector) -> dict[str, Array]:
     """From a value for each column of Z to those for each variable of the PyMC model."""
-    is_flat, stop = model.is_flat[model.basis.block_of_term], len(model.basis.terms) + 1
+    layout, stop = model.term_layout, len(model.basis.terms) + 1
     terms = values[1:stop]
     return {
         "centred_intercept": values[0],
-        "w_unit": terms[~is_flat],
-        "w_exempt": terms[is_flat],
+        "w_unit": terms[layout.shared],
+        "w_exempt": terms[~layout.penalised],
         "group_unit": values[stop:],
     }
 
 
 def _without_unseen(model: AdditiveModel, theta: Vector, like: Vector) -> Vector:
     """θ, moved to be `like` another in those directions of the flat terms that change no row's eta."""
-    flat = model.partition.flat
+    flat = np.setdiff1d(model.partition.flat, model.loss.priors.places)
     columns = model.loss.z.dense[:, flat]
     sizes, axes = np.linalg.eigh(columns.T @ columns)
     unseen, moved = axes[:, sizes <= 1e-12 * sizes[-1]], theta.copy()
@@ -113,6 +120,17 @@ def _optimality(model: AdditiveModel, precision: Vector, parameters: dict[str, f
     With the residuals as the dual point, a Ridge term whose gradient is g adds g²/precision to the gap.
     """
     problem, live = model.loss.quadratic(theta[None], parameters), np.isfinite(precision)
-    slopes = (problem.xty - problem.times(theta))[live] - precision[live] * theta[live]
+    priors, slopes = model.loss.priors, problem.xty - problem.times(theta) - np.where(live, precision, 0.0) * theta
+    (l1, l2), deviations = (
+        priors.penalties(float(model.likelihood.unit(parameters))),
+        theta[priors.places] - priors.means,
+    )
+    balanced = np.where(
+        deviations == 0, slopes[priors.places].clip(-l1, l1), l1 * np.sign(deviations) + l2 * deviations
+    )
+    slopes[priors.places] = (slopes[priors.places] - balanced) / np.sqrt(
+        1 + l2 / np.maximum(problem.diagonal[priors.places], 1.0)
+    )
+    slopes = slopes[live]
     gap = np.sum(slopes**2 / np.where(precision[live] > 0, precision[live], np.inf)) / problem.yty
     return np.array([gap, np.max(np.abs(slopes) / np.sqrt(np.maximum(problem.diagonal[live], 1.0) * problem.yty))])

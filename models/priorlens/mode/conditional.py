@@ -22,6 +22,7 @@ from priorlens.mode.positive_parts import PositiveParts
 from priorlens.mode.pymc_model import summarised_model
 from priorlens.numerics.arrays import Array, Vector
 from priorlens.numerics.problem import Problem
+from priorlens.numerics.term_priors import TermPriors
 
 
 class Conditional(NamedTuple):
@@ -45,9 +46,9 @@ def conditional_gaussian(problem: Problem, prior: PenalisedPrior, sigma: float, 
     model = summarised_model(problem, prior, ScalePrior(Fixed(scale), sigma))
     # Each variable is measured in the amount that moves the fit by one sigma. That changes no mode, and
     # spares the optimiser the columns' units.
-    units = {"w": _or_one(problem.column_norms) / sigma}
-    size = float(np.linalg.norm(problem.b)) / sigma
-    return _conditional(model, {}, units, {}, prior, len(problem.b), size)
+    units = _by_prior(_or_one(problem.column_norms) / sigma, problem.priors)
+    size = float(np.linalg.norm(problem.given(problem.priors.means).b)) / sigma
+    return _conditional(model, {}, units, _at_means(problem.priors), prior, len(problem.b), size)
 
 
 def conditional_glm(
@@ -70,14 +71,15 @@ def conditional_glm(
     if likelihood.convex:
         steepness *= np.sqrt(np.mean(likelihood.curvature(data.y, data.offset + level, parameters, data.precisions)))
     exempt = ~layout.penalised
+    priors = layout.priors._replace(places=np.cumsum(layout.penalised)[layout.priors.places] - 1)
     exempt_columns = (data.x[:, exempt] - rows.centre[exempt]) / rows.scales[exempt]
     exempt_norms = np.sqrt((data.weights * data.precisions) @ exempt_columns**2)
     units = {
         "centred_intercept": steepness * np.sqrt(data.weight),
-        "w": steepness * _or_one(rows.column_norms),
+        **_by_prior(steepness * _or_one(rows.column_norms), priors, rows.scales[layout.priors.places]),
         "w_exempt": steepness * _or_one(exempt_norms),
     }
-    start: dict[str, Any] = {"centred_intercept": level}
+    start: dict[str, Any] = {"centred_intercept": level, **_at_means(priors)}
     if groups is not None:
         fixed["group_ratio"] = groups.free_values(np.zeros(0), parameters)["group_ratio"]
         units["group_unit"] = np.hypot(steepness * np.sqrt(groups.pooling.totals) * parameters["group_sd"], 1)
@@ -85,10 +87,11 @@ def conditional_glm(
         (coef,), (intercept,) = rows.to_user(near[0][None])
         fitted = coef * np.nan_to_num(rows.scales, posinf=0.0)
         start = {"centred_intercept": intercept + coef @ rows.centre}
-        start |= {"w": fitted[layout.penalised], "w_exempt": fitted[exempt]}
+        start |= {"w": fitted[layout.shared], "w_exempt": fitted[exempt]}
+        start |= _at_means(priors, coef[layout.priors.places])
         if groups is not None:
             start["group_unit"] = near[1] / parameters["group_sd"]
-    size = float(np.sqrt(data.weight) + np.abs(units["w"] * start.get("w", 0.0)).max())
+    size = float(np.sqrt(data.weight) + np.abs(units["w"] * start.get("w", 0.0)).max(initial=0.0))
     # As a constant, X is centred once and not at every step.
     return _conditional(freeze_dims_and_data(model), fixed, units, start, prior, len(data.y), size)
 
@@ -123,7 +126,20 @@ def _conditional(
         # The Hessian is then a multiple of I plus low rank in the coefficients' own units. Columns in outsized units
         # would ruin its condition there, so they are scaled down.
         metric = joined / np.maximum(joined / (10 * np.median(joined)), 1.0)
-    return Conditional(parts, Guide(point, size, rows, prior.penalty(1.0, 1.0).l2 == 0, metric))
+    return Conditional(
+        parts, Guide(point, size, rows + len(units.get("coef_laplace", ())), prior.penalty(1.0, 1.0).l2 == 0, metric)
+    )
+
+
+def _by_prior(units: Vector, priors: TermPriors, scales: Vector | float = 1.0) -> dict[str, Vector]:
+    """By variable, from those of the penalised terms. One with its own prior is its w over `scales`."""
+    own = np.hypot(units[priors.places] * scales, ~priors.is_laplace / priors.scales)
+    return {"w": units[priors.others(len(units))], **priors.by_family(own)}
+
+
+def _at_means(priors: TermPriors, values: Vector | None = None) -> dict[str, Vector]:
+    """The start of the terms that have their own priors. A Laplace variable's is measured from its mean."""
+    return priors.by_family((priors.means if values is None else values) - priors.is_laplace * priors.means)
 
 
 def _or_one(norms: Vector) -> Vector:

@@ -44,7 +44,8 @@ def breach_on_rows(
 
     With s_j the divisor of column j, a minimiser has Σ weight·r·x_j = l2·s_j²·coef_j + l1·s_j·sign(coef_j), where
     the sign of a zero is anything from -1 to 1. With an intercept it also has Σ weight·r = 0, and in each group that
-    sum is u·(sigma/group_sd)². Under AR(1) noise, r is the residuals times their precision matrix.
+    sum is u·(sigma/group_sd)². Under AR(1) noise, r is the residuals times their precision matrix. A term
+    that has its own prior is measured from its mean, and has sigma² times that prior's slope on the right.
     """
     origin = np.append(data.rows.x[:1000].mean(axis=0), data.rows.take(slice(1000)).response.mean())
     coef, intercept = points
@@ -69,10 +70,18 @@ def breach_on_rows(
     divisor = layout.scales
     if divisor is None:
         divisor = np.where(layout.standardize & (sd > 4 * EPS * np.abs(mean)), sd, 1.0)[:-1]
+    if layout.factors is not None:
+        divisor = divisor * layout.factors**prior.factor_power
     l1, l2 = prior.penalty(alpha, weight)
-    slope -= l2 * layout.penalised * divisor**2 * coef
-    bound = l1 * layout.penalised * divisor
+    bound, curvature, centre = l1 * layout.penalised * divisor, l2 * layout.penalised * divisor**2, 0 * divisor
+    places, means, scales, is_laplace = layout.priors
+    variance = float(held.likelihood.unit(held.parameters)) ** 2
+    bound[places], curvature[places] = is_laplace * variance / scales, ~is_laplace * variance / scales**2
+    centre[places] = means
+    coef = coef - centre
+    slope -= curvature * coef
     breach = np.where(coef == 0, np.abs(slope) - bound, np.abs(slope - bound * np.sign(coef)))
+    breach -= 4 * EPS * curvature * np.abs(centre)
     return float(
         np.max([total.of_groups / sizes[-1], *of_intercept, (breach / (weight * sizes[:-1] * sizes[-1])).max()])
     )

@@ -147,7 +147,9 @@ def _held(model: Any, shapes: Mapping[str, tuple[int, ...]], fixed: Mapping[str,
             if transform is not None:  # which may be infinite, at the edge of the support
                 constant = pt.constant(_evaluated(model, transform.forward(back, *rv.owner.inputs), held, name))
                 back = transform.backward(constant, *rv.owner.inputs)
-            if not np.allclose(_evaluated(model, back, held, name), numbers, atol=1e-12 * np.abs(numbers).max()):
+            if not np.allclose(
+                _evaluated(model, back, held, name), numbers, atol=1e-12 * np.abs(numbers).max(initial=0.0)
+            ):
                 raise InputError(f'"{name}" cannot take the value {given!r}.')
         held[value] = pt.constant(constant.data.astype(value.dtype))
     return held

@@ -17,15 +17,17 @@ from priorlens.distributions.dependence import Dependence
 from priorlens.distributions.dependence_groups import Groups
 from priorlens.distributions.likelihood import Likelihood
 from priorlens.distributions.prior_additive import KINDS, TYPICAL_SCALE, TYPICAL_SPREAD, absent_blocks, largest_scale
-from priorlens.mode.pymc_model import flat, observe_target
+from priorlens.mode.pymc_model import flat, interleaved, observe_target, with_term_priors
 from priorlens.numerics.arrays import Mask, Matrix, Vector
+from priorlens.numerics.design import Layout
 
 
 class Blocks(NamedTuple):
-    """A basis, which of its blocks are flat, the `centre` and `widths` that standardise its terms, and names."""
+    """A basis, the blocks that have no scale, its terms' layout, the `centre` and `widths` of those, and names."""
 
     basis: Basis
     is_flat: Mask
+    layout: Layout
     centre: Vector
     widths: Vector
     coords: dict[str, Any]
@@ -41,7 +43,7 @@ def additive_model(
 ) -> Any:
     """`coef` and `intercept` are in the user's units."""
     basis, is_flat = blocks.basis, blocks.is_flat[blocks.basis.block_of_term]
-    kinds = np.array([KINDS.index(block.kind) for block in basis.blocks])[~blocks.is_flat]
+    kinds = np.array([KINDS.index(block.kind) for block in basis.blocks], np.intp)[~blocks.is_flat]
     counts, count = np.bincount(kinds, minlength=len(KINDS)), float(rows.weights.sum())
     block_of_term = (np.cumsum(~blocks.is_flat) - 1)[basis.block_of_term[~is_flat]]
     coords = dict(blocks.coords)
@@ -64,14 +66,15 @@ def additive_model(
         included = pm.Bernoulli("block_included", share[kinds], dims="block")
         log_slab = pm.Logistic("log_slab", pt.log(typical)[kinds], 0.5, dims="block")
         scales = pm.Deterministic("block_scale", included * pt.exp(log_slab), dims="block")
-        pm.Potential("largest_scale", pt.switch(scales.max() > largest_scale(likelihood), -np.inf, 0.0))
-        pm.Deterministic("scale", pt.linalg.norm(scales))
+        pm.Potential("largest_scale", pt.switch(pt.any(scales > largest_scale(likelihood)), -np.inf, 0.0))
+        pm.Deterministic("scale", pt.sqrt(pt.sum(scales**2)))
 
         w = sigma * scales[block_of_term] * pm.Normal("w_unit", 0.0, 1.0, dims="penalised_term")
-        if is_flat.any():
-            w = pt.concatenate([w, pm.Flat("w_exempt", dims="exempt_term")])
-            w = w[np.argsort(np.argsort(is_flat, kind="stable"))]
-        coef = pm.Deterministic("coef", w * blocks.widths, dims="term")
+        layout, others = blocks.layout, blocks.layout.priors.others(len(is_flat))
+        if not layout.penalised.all():
+            w = interleaved([w, flat("w_exempt", 0.0, dims="exempt_term")], is_flat[others])
+        coef = with_term_priors(w * blocks.widths[others], layout.priors, len(others), named=True)
+        coef = pm.Deterministic("coef", coef, dims="term")
         level = flat("centred_intercept", likelihood.level(rows)) if intercept else 0.0
         pm.Deterministic("intercept", level - pt.dot(blocks.centre, coef))
 

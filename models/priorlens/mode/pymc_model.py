@@ -31,8 +31,10 @@ from priorlens.distributions.dependence_groups import Groups
 from priorlens.distributions.likelihood import Likelihood
 from priorlens.distributions.prior import Prior
 from priorlens.distributions.scale_prior import FLAT, Fixed, Learned, ScalePrior, Tied
+from priorlens.numerics.arrays import Indices, Mask
 from priorlens.numerics.design import Design, Layout
 from priorlens.numerics.problem import Problem
+from priorlens.numerics.term_priors import TermPriors
 
 
 def regression_model(
@@ -53,7 +55,10 @@ def regression_model(
         w = _coefficients(prior, scale_prior, sigma, centred, dims="penalised_term")
         if not layout.penalised.all():
             w = _with_exempt(w, design, likelihood)
-        coef = pm.Deterministic("coef", w / design.scales, dims="term")
+        coef = with_term_priors(
+            w / design.scales[layout.priors.others(len(design.scales))], layout.priors, len(centre), named=True
+        )
+        coef = pm.Deterministic("coef", coef, dims="term")
         level = flat("centred_intercept", likelihood.level(rows)) if layout.intercept else 0.0
         pm.Deterministic("intercept", level - pt.dot(centre, coef))
 
@@ -73,7 +78,9 @@ def summarised_model(problem: Problem, prior: Prior, scale_prior: ScalePrior, ce
     """With RSS(w) = rss_offset + ‖b - Aw‖², so that its cost does not depend on the number of rows."""
     with pm.Model() as model:
         sigma = _sigma(scale_prior, problem)
-        w = _coefficients(prior, scale_prior, sigma, centred, shape=problem.size)
+        w = _coefficients(prior, scale_prior, sigma, centred, shape=problem.size - problem.priors.size)
+        if problem.priors.size:
+            w = pm.Deterministic("every_w", with_term_priors(w, problem.priors, problem.size, named=False))
         pm.Normal("rotated_y", pt.dot(problem.a, w), sigma, observed=problem.b)
         if scale_prior.sigma is None:
             unseen = problem.dof - len(problem.b)
@@ -106,18 +113,33 @@ def _tau(scale_prior: ScalePrior, sigma: Any) -> Any:
 def _coefficients(prior: Prior, scale_prior: ScalePrior, sigma: Any, centred: bool, **shape: Any) -> Any:
     width = sigma * _tau(scale_prior, sigma)
     if scale_prior.tau == FLAT:
-        return pm.Flat("w", **shape)
+        return flat("w", 0.0, **shape)
     return prior.variable("w", width, centred, **shape)
 
 
 def _with_exempt(w: Any, design: Design, likelihood: Likelihood) -> Any:
-    """All the coefficients in the terms' order, with a flat prior on those that are not penalised."""
-    exempt = pm.Flat("w_exempt", dims="exempt_term")
+    """The coefficients in the terms' order, with a flat prior on those that are not penalised."""
+    exempt, layout = flat("w_exempt", 0.0, dims="exempt_term"), design.layout
     if design.exempt_null_space.any():
         # Such as all the levels of a category. This makes the posterior proper, and moves no fitted value.
         unit = design.factor.sd[-1] if likelihood.width_parameter else 1.0
         pm.Potential("undetermined", -pt.sum(pt.dot(design.exempt_null_space / unit, exempt) ** 2) / 2)
-    return pt.concatenate([w, exempt])[np.argsort(np.argsort(~design.layout.penalised, kind="stable"))]
+    return interleaved([w, exempt], ~layout.penalised[layout.priors.others(len(layout.penalised))])
+
+
+def with_term_priors(others: Any, priors: TermPriors, size: int, named: bool) -> Any:
+    """All the coefficients: the `others`, and those that have priors of their own. If `named`, they have dimensions."""
+    parts, part_of_term = [others], np.zeros(size, np.intp)
+    for name, family, chosen in (("normal", pm.Normal, ~priors.is_laplace), ("laplace", pm.Laplace, priors.is_laplace)):
+        if chosen.any():
+            part_of_term[priors.places[chosen]] = len(parts)
+            dims = f"{name}_term" if named else None
+            parts.append(family(f"coef_{name}", priors.means[chosen], priors.scales[chosen], dims=dims))
+    return interleaved(parts, part_of_term)
+
+
+def interleaved(parts: list[Any], part_of_term: Indices | Mask) -> Any:
+    return pt.concatenate(parts)[np.argsort(np.argsort(part_of_term, kind="stable"))] if parts[1:] else parts[0]
 
 
 def observe_target(rows: Rows, likelihood: Likelihood, dependence: Dependence | None, eta: Any, sigma: Any) -> Any:
@@ -149,19 +171,30 @@ def observe(rows: Rows, likelihood: Likelihood, eta: Any, parameters: Mapping[st
         pm.Potential("weights", pt.sum((counts - 1) * pm.logp(distribution.dist(**arguments), y)))
 
 
-def flat(name: str, start: float) -> Any:
-    """`pm.Flat`, with a place to start. An `initval` would break `pm.do`, `pm.observe` and `copy`."""
-    return pm.CustomDist(
-        name, np.float64(start), logp=lambda value, _: pt.zeros_like(value), support_point=lambda rv, size, at: at
-    )
+def flat(name: str, start: float, **shape: Any) -> Any:
+    """`pm.Flat`, with a place to start, at which draws from the prior hold it.
+
+    An `initval` would break `pm.do`, `pm.observe` and `copy`.
+    """
+    return pm.CustomDist(name, np.float64(start), logp=_no_density, random=_held, support_point=_at_start, **shape)
+
+
+def _no_density(value: Any, start: Any) -> Any:
+    return pt.zeros_like(value)
+
+
+def _held(start: float, rng: Any = None, size: Any = None) -> Any:
+    return np.full(() if size is None else size, start)
+
+
+def _at_start(variable: Any, size: Any, start: Any) -> Any:
+    return start if variable.ndim == 0 else pt.full(size, start)
 
 
 def _coords(layout: Layout, dependence: Dependence | None, encoding: Encoding | None) -> dict[str, list[Any]]:
     """Without an encoding, terms and groups are numbered."""
     terms = np.arange(len(layout.penalised)) if encoding is None else np.array(encoding.terms, dtype=object)
-    coords = {"term": list(terms), "penalised_term": list(terms[layout.penalised])}
-    if not layout.penalised.all():
-        coords["exempt_term"] = list(terms[~layout.penalised])
+    coords = {name: list(each) for name, each in layout.coords(terms).items()}
     if isinstance(dependence, Groups):
         coords["group"] = list(dependence.levels)
         if encoding is not None and encoding.group is not None:

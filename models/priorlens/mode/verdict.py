@@ -111,7 +111,8 @@ def judge(problem: Problem, penalty: Penalty, first: Vector, second: Vector) -> 
     gap = max(duality_gap(problem, penalty, w) for w in (first, second))
     violation = max(optimality_violation(problem, penalty, w) for w in (first, second))
     first, second = (shortest_equivalent(problem, penalty, w)[0] for w in (first, second))
-    same_zeros = penalty.l1 == 0 or np.array_equal(first == 0, second == 0)
+    l1, _, centre = penalty.by_term(problem)
+    same_zeros = np.array_equal((first == centre)[l1 > 0], (second == centre)[l1 > 0])
     return Judgement(difference(problem, penalty, first, second), same_zeros, gap, violation)
 
 
@@ -138,7 +139,9 @@ def ill_conditioning(design: Design, penalty: Penalty, active: Mask, worst: floa
     eps·condition². The second counts only if it accounts for the `worst` that the check measured.
     """
     root, dependent = design.root[:, :-1][:, active], np.zeros(len(active), dtype=bool)
-    ridge = penalty.l2 * design.layout.penalised[active]
+    ridge = np.zeros(len(active))
+    ridge[design.layout.penalised] = penalty.by_term(design.problem).l2
+    ridge = ridge[active]
     lengths = np.sqrt(np.sum(root**2, axis=0) + ridge)
     _, s, vt = thin_svd(root / lengths) if active.any() else (None, np.ones(1), np.empty((1, 0)))
     curvature = s**2 + vt**2 @ (ridge / lengths**2)

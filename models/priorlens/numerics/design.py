@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.optimize import brentq
@@ -11,6 +11,7 @@ from priorlens.errors import InputError
 from priorlens.numerics.arrays import EPS, Array, Mask, Matrix, Vector
 from priorlens.numerics.factor import Factor, triangular
 from priorlens.numerics.problem import Problem, thin_svd
+from priorlens.numerics.term_priors import NO_TERM_PRIORS, TermPriors, exact_unit
 
 # A multiple of the smallest column's sd or, if that marks too many, of the median one's.
 OUTSIZED = 100
@@ -18,12 +19,38 @@ OUTSIZED = 100
 
 @dataclass(frozen=True)
 class Layout:
-    """How the terms enter the model. `scales`, if given, divide the columns in place of their own sds."""
+    """How the terms enter the model. `scales`, if given, divide the columns in place of their own sds.
+
+    Each term's penalty is multiplied by its own of any `factors`. That is to divide its column by factor^`power` too,
+    where the power is the prior's. Those of the `penalised` terms that have `priors` take no part in the shared one.
+    """
 
     penalised: Mask
     standardize: bool = True
     intercept: bool = True
     scales: Vector | None = None
+    factors: Vector | None = None
+    power: float = 1.0
+    priors: TermPriors = NO_TERM_PRIORS
+
+    @property
+    def shared(self) -> Mask:
+        """The terms that share the prior whose scale is tau."""
+        return self.penalised & self.priors.others(len(self.penalised))
+
+    def coords(self, terms: Any) -> dict[str, Any]:
+        """For PyMC and ArviZ, those of an array of the terms' names that have each kind of prior."""
+        own, is_laplace = terms[self.priors.places], self.priors.is_laplace
+        others = {
+            "exempt_term": terms[~self.penalised],
+            "normal_term": own[~is_laplace],
+            "laplace_term": own[is_laplace],
+        }
+        return {"term": terms, "penalised_term": terms[self.shared]} | {k: v for k, v in others.items() if len(v)}
+
+    def where_flat(self) -> "Layout":
+        """The layout that this one amounts to if the shared prior is flat."""
+        return replace(self, penalised=self.penalised & ~self.shared)
 
 
 class Coefficients(NamedTuple):
@@ -76,7 +103,7 @@ class Design:
 
     @property
     def _term_sd(self) -> Vector:
-        return np.asarray(np.where(self.factor.constant, 0.0, self.factor.sd)[:-1] / self.scales)[self.layout.penalised]
+        return np.asarray(np.where(self.factor.constant, 0.0, self.factor.sd)[:-1] / self.scales)[self.layout.shared]
 
     def to_user(self, w: Matrix, sigma: Vector | None = None, rng: np.random.Generator | None = None) -> Coefficients:
         """Coefficients and intercept for each row of `w`, which may be overwritten.
@@ -131,13 +158,19 @@ class Design:
         return bool(self.problem.least_rss <= rounding**2)
 
 
-def build_design(factor: Factor, layout: Layout) -> Design:
+def build_design(factor: Factor, layout: Layout, sigma: float = 1.0) -> Design:
+    """`sigma` is as in `Problem`."""
     constant = factor.constant[:-1]
     scales = np.where(constant, 1.0, factor.sd[:-1]) if layout.standardize else np.ones(len(constant))
     if layout.scales is not None:
         scales = layout.scales.copy()
+    if layout.factors is not None:
+        scales *= layout.factors**layout.power
+    own = layout.priors.places
+    scales[own] = exact_unit(scales[own])
+    priors = layout.priors.moved(np.cumsum(layout.penalised)[own] - 1, scales[own])
     # A term can be constant within a fold. There the data say nothing of it, and it predicts nothing.
-    scales[constant & (layout.intercept | (factor.highest[:-1] == 0))] = np.inf
+    scales[constant & (layout.intercept | (factor.highest[:-1] == 0)) & layout.priors.others(len(scales))] = np.inf
     root = _scaled_root(factor, layout, scales)
 
     rest = root[:, np.append(layout.penalised, True)]
@@ -158,7 +191,7 @@ def build_design(factor: Factor, layout: Layout) -> Design:
     if len(rest) >= size and (len(rest) > size + 1 or np.tril(rest, -1).any()):
         rest = triangular(np.vstack([rest, np.zeros(size + 1)]))
     a, b = np.ascontiguousarray(rest[:size, :-1]), rest[:size, -1].copy()
-    problem = Problem(a, b, float(np.sum(rest[size:, -1] ** 2)), dof, factor.weight)
+    problem = Problem(a, b, float(np.sum(rest[size:, -1] ** 2)), dof, factor.weight, priors, sigma)
     if factor.repeats is not None and factor.distinct < factor.count:
         # The copies of a row agree whatever the noise is. Only the distinct rows' residuals tell of sigma.
         rank = min(len(problem.svd.s), round(distinct_dof))

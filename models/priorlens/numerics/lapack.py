@@ -79,6 +79,8 @@ def householder(columns: Matrix) -> None:
 @compiled
 def cholesky(matrix: Matrix) -> bool:
     """Overwrite the lower triangle with its Cholesky factor. Says whether it was positive definite."""
+    if len(matrix) == 0:
+        return True
     numbers = np.array((len(matrix), 0), np.int32)
     _dpotrf(_UPPER.ctypes, numbers.ctypes, matrix.ctypes, numbers.ctypes, numbers[1:].ctypes)
     return bool(numbers[1] == 0)

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.optimize import linprog, nnls
 
-from priorlens.numerics.arrays import Indices, Mask, Matrix, Vector
+from priorlens.numerics.arrays import EPS, Indices, Mask, Matrix, Vector
 from priorlens.numerics.problem import Penalty, Problem
 
 # A term that moves the fitted values by less than this share of the response is a zero, to rounding.
@@ -12,33 +12,37 @@ NEGLIGIBLE = 1e-13
 
 def duality_gap(problem: Problem, penalty: Penalty, w: Vector) -> float:
     """An upper bound on how far the objective at `w` is above its minimum, over the objective at zero."""
-    residual = problem.b - problem.a @ w
-    if any(penalty):
-        rounding = NEGLIGIBLE * problem.column_norms * np.linalg.norm(problem.b)
-        shrink, gap = penalty_gap(penalty, w, problem.a.T @ residual, rounding)
-        gap += (1 - shrink) ** 2 * float(residual @ residual) / 2
-    else:
-        gap = float(np.sum((problem.svd.u.T @ residual) ** 2)) / 2
+    residual, gap = problem.b - problem.a @ w, 0.0
+    if not any(penalty):  # a dual point is orthogonal to the columns that have no penalty
+        u = problem.given(problem.priors.means).svd.u
+        gap, residual = float(np.sum((residual @ u) ** 2)) / 2, residual - u @ (residual @ u)
+    l1, l2, centre = penalty.by_term(problem)
+    rounding = NEGLIGIBLE * problem.column_norms * np.linalg.norm(problem.b)
+    shrink, of_penalty = penalty_gap(l1, l2, w - centre, problem.a.T @ residual, rounding)
+    gap += of_penalty + (1 - shrink) ** 2 * float(residual @ residual) / 2
     return max(gap, 0.0) / (problem.total / 2 or 1.0)
 
 
-def penalty_gap(penalty: Penalty, w: Vector, neg_gradient: Vector, rounding: Vector) -> tuple[float, float]:
+def penalty_gap(
+    l1: Vector | float, l2: Vector | float, w: Vector, neg_gradient: Vector, rounding: Vector
+) -> tuple[float, float]:
     """The factor that makes the residual dual feasible, and then the penalty's part of the duality gap.
 
     The gradient is taken less its `rounding`, which for a column in very large units can exceed the penalty.
     """
-    l1, l2 = penalty
-    steepness = np.abs(neg_gradient) - rounding
-    if l2 > 0:
-        return 1.0, float(penalty.value(w) - w @ neg_gradient + np.sum(np.maximum(steepness - l1, 0) ** 2) / (2 * l2))
-    shrink = l1 / max(l1, float(steepness.max()))
-    return shrink, float(penalty.value(w) - shrink * (w @ neg_gradient))
+    l1, l2, steepness = np.broadcast_arrays(l1, l2, np.abs(neg_gradient) - rounding)
+    smooth, sharp = l2 > 0, (l2 == 0) & (l1 > 0)
+    shrink = 1 / float(np.max(steepness[sharp] / l1[sharp], initial=1.0))
+    conjugate = np.sum(np.maximum(shrink * steepness - l1, 0)[smooth] ** 2 / (2 * l2[smooth]))
+    return shrink, float(l1 @ np.abs(w) + l2 @ w**2 / 2 - shrink * (w @ (neg_gradient * (smooth | sharp))) + conjugate)
 
 
 def optimality_violation(problem: Problem, penalty: Penalty, w: Vector) -> float:
     """The largest breach of the Karush-Kuhn-Tucker conditions, over the largest that a gradient can be."""
-    neg_gradient = problem.a.T @ (problem.b - problem.a @ w) - penalty.l2 * w
-    breach = np.where(w == 0, np.abs(neg_gradient) - penalty.l1, np.abs(neg_gradient - penalty.l1 * np.sign(w)))
+    l1, l2, centre = penalty.by_term(problem)
+    neg_gradient, signs = problem.a.T @ (problem.b - problem.a @ w) - l2 * (w - centre), np.sign(w - centre)
+    breach = np.where(signs == 0, np.abs(neg_gradient) - l1, np.abs(neg_gradient - l1 * signs))
+    breach -= 4 * EPS * l2 * np.abs(centre)  # a narrow prior magnifies the rounding of w
     largest = problem.column_norms * np.sqrt(problem.total)
     return max(float(np.max(breach / np.where(largest > 0, largest, 1.0))), 0.0)
 
@@ -51,6 +55,11 @@ def shortest_equivalent(problem: Problem, penalty: Penalty, w: Vector) -> tuple[
     undetermined = np.zeros(len(w), dtype=bool)
     if penalty.l2 > 0:
         return w, undetermined
+    if problem.priors.size:
+        shared, shortest = problem.shared, w.copy()
+        given = problem.given(w[problem.priors.places])
+        shortest[shared], undetermined[shared] = shortest_equivalent(given, penalty, w[shared])
+        return shortest, undetermined
     if penalty.l1 == 0:
         vt = problem.svd.vt
         if len(vt) == len(w):

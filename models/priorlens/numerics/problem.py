@@ -1,13 +1,14 @@
 """The least-squares problem that solvers, samplers and PyMC all work on, and its objective."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg
 
-from priorlens.numerics.arrays import EPS, Array, Matrix, Vector
+from priorlens.numerics.arrays import EPS, Array, Mask, Matrix, Vector
+from priorlens.numerics.term_priors import NO_TERM_PRIORS, TermPriors
 
 # Columns whose sizes differ by more than this would cost the usual algorithms too many digits.
 GRADED = 1e4
@@ -79,7 +80,8 @@ class Problem:
 
     With those terms integrated out the likelihood is sigma^-`dof` exp(-RSS(w) / 2 sigma²). `a` has no more
     rows than columns, and is upper triangular when it is square. `weight` is the sum of the rows' weights,
-    which is the n of the Lasso's objective.
+    which is the n of the Lasso's objective. Some terms may have `priors` of their own, in place of the shared penalty.
+    Beside the RSS, those are weighed at this `sigma`.
     """
 
     a: Matrix
@@ -87,6 +89,20 @@ class Problem:
     rss_offset: float
     dof: float
     weight: float
+    priors: TermPriors = NO_TERM_PRIORS
+    sigma: float = 1.0
+
+    def given(self, values: Vector) -> "Problem":
+        """The problem in the other terms, when those that have `priors` take these values."""
+        if not self.priors.size:
+            return self
+        a, b = np.ascontiguousarray(self.a[:, self.shared]), self.b - self.a[:, self.priors.places] @ values
+        return replace(self, a=a, b=b, priors=NO_TERM_PRIORS)
+
+    @property
+    def shared(self) -> Mask:
+        """The terms that share the penalty."""
+        return self.priors.others(self.size)
 
     @property
     def size(self) -> int:
@@ -138,5 +154,22 @@ class Penalty(NamedTuple):
     def value(self, w: Array) -> Array:
         return np.asarray(self.l1 * np.abs(w).sum(axis=-1) + self.l2 * np.square(w).sum(axis=-1) / 2)
 
+    def by_term(self, problem: Problem) -> "TermPenalty":
+        l1, l2, centre = np.array([[self.l1], [self.l2], [0.0]]).repeat(problem.size, axis=1)
+        places = problem.priors.places
+        (l1[places], l2[places]), centre[places] = problem.priors.penalties(problem.sigma), problem.priors.means
+        return TermPenalty(l1, l2, centre)
+
     def objective(self, problem: Problem, w: Array) -> Array:
-        return problem.rss(w) / 2 + self.value(w)
+        return problem.rss(w) / 2 + self.by_term(problem).value(w)
+
+
+class TermPenalty(NamedTuple):
+    """Σ l1·|w - centre| + l2·(w - centre)²/2: a `Penalty`, with any priors of single terms."""
+
+    l1: Vector
+    l2: Vector
+    centre: Vector
+
+    def value(self, w: Array) -> Array:
+        return np.asarray(np.abs(w - self.centre) @ self.l1 + np.square(w - self.centre) @ self.l2 / 2)

@@ -9,6 +9,7 @@ from priorlens.data.basis import Basis
 from priorlens.data.clean import DATES, left_out_lines, missing_value_lines
 from priorlens.data.dataset import Dataset
 from priorlens.data.from_files import Source
+from priorlens.data.term_options import stated_priors
 from priorlens.distributions.prior_additive import TYPICAL_SCALE, TYPICAL_SPREAD
 from priorlens.distributions.scale_prior import FLAT, Learned
 from priorlens.fitting.training import Trained
@@ -103,8 +104,7 @@ def model_lines(fit: Trained) -> list[tuple[str, str]]:
         return [*lines, *_block_lines(fit, fit.basis)]
     scale_prior = fit.training.scale_prior
     lines.append(("w[j]", "~ flat" if scale_prior.tau == FLAT else f"~ {likelihood.formula(prior.statement)}"))
-    if exempt := [term for term, penalised in zip(fit.terms, layout.penalised, strict=True) if not penalised]:
-        lines.append(("", f"except for {listed(exempt)}: flat"))
+    lines += _exceptions(fit)
     if scale_prior.damping:
         lines.append(("", f"times exp(−{number(scale_prior.damping / 2)}·Σ eta²), which bounds the tails"))
     lines += [
@@ -128,14 +128,25 @@ def model_lines(fit: Trained) -> list[tuple[str, str]]:
     return [*lines, ("MAP", f"the mode in w at {held}"), ("", solved)]
 
 
+def _exceptions(fit: Trained) -> list[tuple[str, str]]:
+    layout, terms, lines = fit.layout, np.array(fit.encoding.terms, dtype=object), []
+    if not layout.penalised.all():
+        lines.append(("", f"except for {listed(list(terms[~layout.penalised]))}: flat"))
+    if layout.factors is not None:
+        factors = [f"{term} by {factor:g}" for term, factor in zip(terms, layout.factors, strict=True) if factor != 1]
+        lines.append(("", f"with the penalty multiplied for {listed(factors)}"))
+    for term, prior in stated_priors(layout, fit.encoding.terms).items():
+        lines.append((term, f"~ {str(prior).capitalize()}, in its own units and in place of that"))
+    return lines
+
+
 def _block_lines(fit: Trained, basis: Basis) -> list[tuple[str, str]]:
     likelihood, counts = fit.settings.likelihood, Counter(block.kind for block in basis.blocks)
     live = Counter(
         block.kind for block, start in zip(basis.blocks, basis.starts, strict=False) if fit.point.coef[start]
     )
     lines = [("w[j]", f"~ {likelihood.formula(fit.settings.prior.statement)}")]
-    if exempt := [fit.terms[term] for term in fit.places_of_inputs[~fit.layout.penalised]]:
-        lines.append(("", f"except for {listed(exempt)}: flat"))
+    lines += _exceptions(fit)
     return [
         *lines,
         ("s[b]", "= 0 with probability 1 − share; otherwise log s[b] ~ Logistic(log typical, 1/2)"),

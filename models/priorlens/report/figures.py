@@ -41,7 +41,7 @@ def svg_figures(analysis: Analysis, level: float, executor: Executor) -> dict[st
     ]
     rows, names = leader.training.data.sample(leader.training.seed), list(analysis.drivers.named)[:MOST_PANELS]
     with serial_blas():
-        curves = {name: partial_dependence(leader, on_column(leader, rows, name), None, level) for name in names}
+        curves = {name: partial_dependence(on_column(leader, rows, name), None, level) for name in names}
     figures: dict[str, Iterable[Canvas]] = {
         "effects": [draw_dependence(leader, curves, level, 2)] if curves else [],
         "check": map(draw_check, batched(checked, 2)),

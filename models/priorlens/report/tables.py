@@ -181,7 +181,7 @@ def column_table(analysis: Analysis, most: int) -> TextTable:
     """The leader's columns: first those that are named, and then the largest."""
     fit, level, drivers = analysis.leader, analysis.reviews[0].level, analysis.drivers
     sizes, rows = fit.column_effects(level), []
-    exempt = {fit.encoding.columns[k].name for k in fit.encoding.column_of_term[~fit.layout.penalised]}
+    exempt = {fit.encoding.columns[k].name for k in fit.encoding.column_of_term[~fit.layout.shared]}
     for name in list(dict.fromkeys([*drivers.named, *sizes.index]))[:most]:
         median, lower, upper = map(number, sizes.loc[name])
         row = [name, median, f"{lower} to {upper}"]

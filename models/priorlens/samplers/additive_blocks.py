@@ -19,6 +19,8 @@ from priorlens.numerics.arrays import Indices, Matrix, Vector
 from priorlens.numerics.jit import compiled, lean, vectorised
 from priorlens.numerics.lapack import cholesky
 from priorlens.numerics.linalg import add_multiple, dot, product, solve_lower, solve_lower_transposed
+from priorlens.numerics.term_priors import TermPriors
+from priorlens.samplers.term_priors import draw_precisions
 
 # The kind of the user's group, which is always live.
 GROUP = -1
@@ -30,6 +32,7 @@ class Blocks(NamedTuple):
     """Block b has the terms from `starts[b]`. Those before the first are flat, and those from `dense` on are sparse.
 
     By kind, `absent` is the number of blocks, less one, plus the second parameter of the share's Beta prior.
+    The last of the flat terms may have `priors`.
     """
 
     starts: Indices
@@ -39,6 +42,7 @@ class Blocks(NamedTuple):
     largest: float
     has_sigma: bool
     tries: int
+    priors: TermPriors
 
 
 class Quadratic(NamedTuple):
@@ -240,16 +244,19 @@ def penalty(blocks: Blocks, state: State) -> tuple[float, int]:
 
 
 @compiled
-def joint_of(rng: np.random.Generator, problem: Quadratic, blocks: Blocks, scales: Vector) -> tuple[Joint, bool]:
+def joint_of(
+    rng: np.random.Generator, problem: Quadratic, blocks: Blocks, state: State, sigma: float
+) -> tuple[Joint, bool]:
     """The flat terms, the live dense blocks and one live sparse one; and whether their precision could be factored.
 
     If there are too many, the lines go first, and then other blocks from a random place on. Since that depends on the
     scales alone, the draw that follows is exact.
     """
-    starts, count = blocks.starts, blocks.starts[0]
+    starts, count, scales = blocks.starts, blocks.starts[0], state.scales
     terms, precision = np.empty(starts[-1], np.intp), np.empty(starts[-1])
     for term in range(count):
         terms[term], precision[term] = term, 0.0
+    draw_precisions(rng, blocks.priors, state.theta[:count], sigma, precision)
     live, filled = np.empty(len(scales), np.intp), 0
     for block in range(len(scales)):
         live[filled], filled = block, filled + (scales[block] > 0)
@@ -283,7 +290,7 @@ def joint_of(rng: np.random.Generator, problem: Quadratic, blocks: Blocks, scale
             lower[i, j] = (dot(row, problem.cross[terms[j]]) if problem.is_wide else row[terms[j]]) - lower[i, j]
         lower[i, i] += precision[i]
     joint = Joint(terms[: count + levels], precision[: count + levels], lower, loadings, roots)
-    return joint, count == 0 or cholesky(lower)
+    return joint, cholesky(lower)
 
 
 @lean

@@ -15,6 +15,7 @@ from priorlens.distributions.prior_additive import (
     largest_scale,
 )
 from priorlens.numerics.arrays import Indices, Matrix, Vector
+from priorlens.numerics.term_priors import TermPriors
 from priorlens.numerics.threads import Progress
 from priorlens.samplers.additive_blocks import GROUP, MOST_JOINT, Blocks, Quadratic, State
 from priorlens.samplers.additive_sweep import Independent, Serial, Terms, Tuning, sweep_corrected, sweep_normal
@@ -48,19 +49,22 @@ class Coordinates(NamedTuple):
     """The dense terms' θ is `change`·θ', and θ' is `inverse`·θ. Sparse blocks are diagonal as they are.
 
     In θ' the flat terms come first, without any direction that the rows cannot see. The others are orthogonal to them.
+    Next come any that have priors of their own, which are measured from their means: θ's `origin`.
     """
 
     change: Any
     inverse: Any
+    origin: Vector
 
     @staticmethod
-    def of(problem: LeastSquares, partition: Partition, dense: int) -> "Coordinates":
-        flat, spans = partition.flat, [span for span in partition.spans if span.start < dense]
-        others = np.setdiff1d(np.arange(dense), flat)
+    def of(problem: LeastSquares, partition: Partition, priors: TermPriors, dense: int) -> "Coordinates":
+        flat, spans = np.setdiff1d(partition.flat, priors.places), [s for s in partition.spans if s.start < dense]
+        others, origin = np.append(priors.places, np.setdiff1d(np.arange(dense), partition.flat)), np.zeros(dense)
+        origin[priors.places] = priors.means
         sizes, axes = np.linalg.eigh(problem.products(flat, flat))
         sizes, axes = sizes[sizes > 1e-12 * sizes[-1]], axes[:, sizes > 1e-12 * sizes[-1]]
         shared = (axes / np.sqrt(sizes)).T @ problem.products(flat, slice(dense))
-        rotations: list[Any] = [csr_array((0, 0))]
+        rotations: list[Any] = [eye_array(priors.size)]
         for span in spans:
             if span.stop - span.start == 1:
                 rotations.append(np.ones((1, 1)))
@@ -70,16 +74,16 @@ class Coordinates(NamedTuple):
         order = eye_array(dense, format="csr")[np.append(flat, others)]
         change = block_array([[csr_array(axes), csr_array(-axes @ slopes @ rotation)], [None, rotation]])
         inverse = block_array([[csr_array(axes.T), csr_array(slopes)], [None, rotation.T]])
-        return Coordinates(csr_array(order.T @ change), csr_array(inverse @ order))
+        return Coordinates(csr_array(order.T @ change), csr_array(inverse @ order), origin)
 
     def to_terms(self, values: Matrix) -> Matrix:
         """For rows that start with θ'. What follows its dense part is kept."""
         split = self.change.shape[1]
-        return np.hstack([values[:, :split] @ self.change.T, values[:, split:]])
+        return np.hstack([values[:, :split] @ self.change.T + self.origin, values[:, split:]])
 
     def from_terms(self, values: Vector) -> Vector:
         split = self.change.shape[0]
-        return np.append(self.inverse @ values[:split], values[split:])
+        return np.append(self.inverse @ (values[:split] - self.origin), values[split:])
 
 
 class AdditiveKernel(Kernel[Vector]):
@@ -131,7 +135,7 @@ class AdditiveKernel(Kernel[Vector]):
             rows = self._rows if likelihood.width_parameter and not likelihood.fixed else 0.0
             sweep_normal(chain.rng, *model, float(chain.aux_params[0]), rows, PASSES * thin, trace)
             return
-        eta = self._loss.rows.offset + self._loss.level + self._z.times(state.theta)
+        eta = self._offset + self._z.times(state.theta)
         accepted, floor = np.zeros(len(self._tuning.batches)), NOISE_FLOOR * self._problem.yty
         sweep: Callable[..., None] = sweep_corrected
         sweep(
@@ -159,7 +163,7 @@ class AdditiveKernel(Kernel[Vector]):
             self._accepted = []
             draws = self._in_terms(self.run_chains(sweeps, 1, progress))
             *of_batches, of_trajectories = np.sum(self._accepted, axis=0) / draws.scale.size
-            if (usual := float(np.mean(of_batches))) < 0.7 or usual > 0.85:
+            if of_batches and ((usual := float(np.mean(of_batches))) < 0.7 or usual > 0.85):
                 batches = min(2 * batches, MOST_BATCHES) if usual < 0.7 else max(batches // 2, 1)
             kicks = max(self._tuning.kicks, 0.5) * math.sqrt(max(1 - of_trajectories, 0.02) / 0.2)
             kicks = min(max(math.ceil(kicks - 0.2), 1), MOST_KICKS)
@@ -197,8 +201,10 @@ class AdditiveKernel(Kernel[Vector]):
         """Take up this approximation, with the chains at these draws."""
         loss, partition, z = self._loss, self._partition, self._loss.z
         dense = z.dense.shape[1]
-        self._coordinates = coordinates = Coordinates.of(problem, partition, dense)
-        self._problem = problem = problem.transformed(coordinates.change)
+        self._coordinates = coordinates = Coordinates.of(problem, partition, loss.priors, dense)
+        origin = np.pad(coordinates.origin, (0, z.size - dense))
+        self._offset = loss.rows.offset + loss.level + z.times(origin)
+        self._problem = problem = problem.shifted(origin).transformed(coordinates.change)
         for chain, each in zip(self.chains, values, strict=True):
             chain.state = coordinates.from_terms(each)
         self.size = len(self.chains[0].state)
@@ -214,7 +220,14 @@ class AdditiveKernel(Kernel[Vector]):
         )
         has_sigma, tries = loss.likelihood.width_parameter is not None, 2 if isinstance(problem, Wide) else 4
         self._blocks = Blocks(
-            starts, kinds, coordinates.change.shape[1], absent, largest_scale(loss.likelihood), has_sigma, tries
+            starts,
+            kinds,
+            coordinates.change.shape[1],
+            absent,
+            largest_scale(loss.likelihood),
+            has_sigma,
+            tries,
+            loss.priors,
         )
         cross, links = (problem.cross, problem.links) if isinstance(problem, Tall) else (problem.columns, z.sparse[:0])
         diagonal = np.maximum(problem.diagonal, 0.0)

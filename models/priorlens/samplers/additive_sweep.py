@@ -127,17 +127,23 @@ def sweep_normal(
     thin: int,
     trace: Trace,
 ) -> None:
-    """`rows` is their number, or 0 if sigma is fixed. Sigma is drawn with the joint terms integrated out."""
-    workspace = np.empty(len(state.theta))
+    """`rows` is their number, or 0 if sigma is fixed.
+
+    Sigma is drawn with the joint terms integrated out, unless some have priors of their own, which do not scale with
+    it.
+    """
+    workspace, is_collapsed = np.empty(len(state.theta)), len(blocks.priors.scales) == 0
     for sweep in range(thin * len(trace.scale)):
         draw_blocks(rng, problem, blocks, state, range(len(state.scales)), sigma, True, workspace)
         draw_typical(rng, blocks, state)
-        joint, is_factored = joint_of(rng, problem, blocks, state.scales)
+        total, count = penalty(blocks, state)
+        if rows and not is_collapsed:
+            sigma = math.sqrt((state.rss[0] + total) / (2 * rng.standard_gamma((rows + count) / 2)))
+        joint, is_factored = joint_of(rng, problem, blocks, state, sigma)
         if is_factored:
             step = workspace[: len(joint.terms)]
             towards_mean(problem, state, joint, step)
-            if rows:
-                total, count = penalty(blocks, state)
+            if rows and is_collapsed:
                 least = state.rss[0] + total - dot(step, step)
                 sigma = math.sqrt(least / (2 * rng.standard_gamma(max(rows + count - len(step), 1.0) / 2)))
             for k in range(len(step)):
@@ -200,7 +206,7 @@ def sweep_corrected(
         draw_typical(rng, blocks, state)
 
         # 2. The live blocks together.
-        joint, is_factored = joint_of(rng, problem, blocks, state.scales)
+        joint, is_factored = joint_of(rng, problem, blocks, state, sigma)
         if is_factored:
             step = workspace[: len(joint.terms)]
             gain = _trajectory(rng, noise, terms, tuning, problem, state, joint, eta, aux_params, sigma, step, proposed)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from priorlens.distributions.scale_prior import FLAT, Fixed, ScalePrior
-from priorlens.numerics.arrays import Matrix, Single, Vector
+from priorlens.numerics.arrays import Array, Matrix, Single, Vector
 from priorlens.numerics.jit import lean
 from priorlens.numerics.problem import Problem
 from priorlens.numerics.threads import Progress, blocks
@@ -23,14 +23,14 @@ THREADED_TERMS = 25
 SINGLE_SIGNAL = 1e3
 
 
-class ExactSampler(Kernel[None]):
+class ExactSampler(Kernel[Any]):
     """With A = U diag(s) Vᵀ, it draws tau from a grid of its marginal posterior, sigma given tau, and w given both:
 
     sigma² ~ (penalised RSS)/χ²,    Vᵀw ~ Normal(s·Uᵀb/(s² + 1/tau²), sigma²/(s² + 1/tau²)).
     """
 
     method = "exact"
-    max_thin = 1
+    max_thin: float = 1
 
     def __init__(
         self, problem: Problem, scale_prior: ScalePrior, rngs: list[np.random.Generator], cores: int | None
@@ -40,20 +40,22 @@ class ExactSampler(Kernel[None]):
         self.cores = cores if problem.size > THREADED_TERMS else 1
         self._spectrum = spectrum_of(problem)
         self._single_vt = problem.svd.vt.astype(np.float32) if problem.wide and scale_prior.tau != FLAT else None
-        if not isinstance(scale_prior.tau, Fixed):
-            self._grid, log_density = scale_posterior(self._spectrum, scale_prior)
+
+    def warm_up(self, progress: Progress) -> None:
+        if not isinstance(self.scale_prior.tau, Fixed):
+            self._grid, log_density = scale_posterior(self._spectrum, self.scale_prior)
             density = np.exp(log_density - log_density.max())
             self._cumulative = np.append(0.0, np.cumsum(density[1:] + density[:-1]))
 
     def sweep_cost(self) -> float:
         return exact_cost(*self.problem.a.shape)
 
-    def advance(self, chain: Chain[None], thin: int, trace: Trace) -> None:
+    def advance(self, chain: Chain[Any], thin: int, trace: Trace) -> None:
         for rows in blocks(len(trace.scale), max(BLOCK_VALUES // self.size, 64)):
             scale = self._draw_scale(chain.rng, rows.stop - rows.start)
             sigma = self._draw_sigma(chain.rng, scale)
             trace.scale[rows], trace.aux_params[rows, 0] = scale, sigma
-            self._draw_coefficients(chain.rng, sigma[:, None], scale[:, None], trace.theta[rows])
+            self._draw_coefficients(chain.rng, sigma[:, None], scale[:, None], self._spectrum.b, trace.theta[rows])
 
     def _draw_scale(self, rng: np.random.Generator, count: int) -> Vector:
         if isinstance(self.scale_prior.tau, Fixed):
@@ -69,12 +71,13 @@ class ExactSampler(Kernel[None]):
         dof = self.problem.dof - len(s) if self.scale_prior.tau == FLAT else self.problem.dof
         return np.asarray(np.sqrt(rss / rng.chisquare(dof, len(scale))))
 
-    def _draw_coefficients(self, rng: np.random.Generator, sigma: Matrix, scale: Matrix, out: Matrix) -> None:
+    def _draw_coefficients(self, rng: np.random.Generator, sigma: Matrix, scale: Matrix, b: Array, out: Matrix) -> None:
+        """`b` is the response along the singular vectors: one for all the draws, or one for each."""
         _, s, vt = self.problem.svd
         precision = s**2 + scale**-2.0
         # In directions that the data do not see, the prior is all there is. A flat one is left at zero.
-        width = np.zeros_like(scale) if self.scale_prior.tau == FLAT or len(s) == self.size else scale
-        mean = s * self._spectrum.b / precision / sigma
+        width = np.zeros_like(scale) if self.scale_prior.tau == FLAT or len(s) == self.problem.size else scale
+        mean = s * b / precision / sigma
         signal = max(scale.max() * s.max(initial=1e-9), np.abs(mean * s).max(initial=0))
         basis: Any = vt
         if self._single_vt is not None and scale.min() > 1e-12 and signal < SINGLE_SIGNAL:

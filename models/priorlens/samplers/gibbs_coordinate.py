@@ -20,6 +20,7 @@ from priorlens.numerics.linalg import copy, dot, log_product, product
 from priorlens.numerics.problem import Problem
 from priorlens.samplers.chains import Trace, record
 from priorlens.samplers.hyperparameters import GivenW, Hyperprior, draw_given_w, log_hyperprior, log_likelihood
+from priorlens.samplers.term_priors import OwnTerms, draw_own, fill_response, record_own
 
 # Adler's (1981) over-relaxation, for a term that the data determine. It would only slow one that they do not.
 RELAXATION = 0.8
@@ -85,6 +86,7 @@ def noncentred_steps(rows: int, size: int) -> int:
 def sweep(
     rng: np.random.Generator,
     data: Rotated,
+    own: OwnTerms,
     hyperprior: Hyperprior,
     mixture: Mixture,
     noncentred: int,
@@ -96,7 +98,7 @@ def sweep(
     trace: Trace,
 ) -> None:
     """Fill `trace` with every `thin`-th state of the chain that starts at `w`, `sigma` and `scale`."""
-    size, width = data.directions.shape
+    data, (size, width) = _without(data, own), data.directions.shape
     unit = math.sqrt(data.rss_offset + dot(data.b, data.b))
     by_row, by_term = np.zeros((2, width), np.float32), np.zeros((3, size), np.float32)
     workspace = Workspace(by_row[0], unit, by_term, by_row[1], np.empty((2, len(w))), np.empty((3, len(data.s))))
@@ -108,6 +110,8 @@ def sweep(
             product(w, data.columns, workspace.shares[0])
             for i in range(len(data.b)):
                 workspace.residual[i] = (data.b[i] - workspace.shares[0, i]) / unit
+        if len(own.beta):
+            data = _move_own(rng, data, own, mixture, w, local, sigma, scale, workspace)
         # 1. The local variables, and then each coefficient.
         _draw_coefficients(rng, data, mixture, w, sigma, scale, workspace)
         rss = _rss(data, workspace)
@@ -135,8 +139,52 @@ def sweep(
                 else:
                     headings[kind] *= -1
         record(trace, step, thin, w, scale, (sigma,), local)
+        record_own(trace, step, thin, own)
     for j in range(len(w)):  # for any block draw that follows
         local[j] = draw_local(mixture, rng, w[j], sigma * scale, local[j])
+
+
+@compiled
+def _without(data: Rotated, own: OwnTerms) -> Rotated:
+    """With the response less the part of any terms that have priors of their own."""
+    b = np.empty(len(data.b))
+    return Rotated(data.columns, data.norms, data.directions, data.links, data.s, b, fill_response(own, b), data.dof)
+
+
+@compiled
+def _move_own(
+    rng: np.random.Generator,
+    data: Rotated,
+    own: OwnTerms,
+    mixture: Mixture,
+    w: Vector,
+    local: Vector,
+    sigma: float,
+    scale: float,
+    workspace: Workspace,
+) -> Rotated:
+    """Draw those terms as if w's prior were Normal, and let w follow as Ridge's mean does. Gives the new data."""
+    width, left, last, solved = sigma * scale, workspace.shares[0], own.beta.copy(), own.columns.copy()
+    sd, change, new_w = spread(mixture, width), workspace.shares[1], workspace.new_w[0]
+    _as_ridge(data, sd / sigma, left)
+    for column in solved:
+        for i in range(len(left)):
+            column[i] *= left[i]
+    draw_own(rng, own, solved, sigma)
+    new = _without(data, own)
+    for i in range(len(left)):
+        change[i] = left[i] * (new.b[i] - data.b[i])
+    product(data.columns, change, new_w)
+    for j in range(len(w)):
+        new_w[j] = w[j] + (sd / sigma) ** 2 * new_w[j]
+    log_ratio = log_width(mixture, new_w, local, width, width) - log_width(mixture, w, local, width, width)
+    if not log_ratio + (dot(new_w, new_w) - dot(w, w)) / (2 * sd * sd) > -rng.standard_exponential():
+        copy(own.beta, last)
+        return data
+    copy(w, new_w)
+    for i in range(len(left)):
+        workspace.residual[i] += change[i] / workspace.unit
+    return new
 
 
 @lean

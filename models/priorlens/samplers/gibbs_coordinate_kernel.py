@@ -18,6 +18,7 @@ from priorlens.samplers.diagnostics import diagnose
 from priorlens.samplers.gibbs_kernel import BlockGibbs, GibbsState, block_cost
 from priorlens.samplers.hyperparameters import Hyperprior
 from priorlens.samplers.spectrum import determinant_and_rss, spectrum_of
+from priorlens.samplers.term_priors import OwnTerms, draw_own, fill_response
 
 # A block draw must cost this many coordinate sweeps before they are tried. Below that it gives more effective draws.
 LEAST_SAVING = 6.0
@@ -60,6 +61,7 @@ class CoordinateGibbs(BlockGibbs):
 
     def warm_up(self, progress: Progress) -> None:
         self._rotated = gibbs_coordinate.prepare(self.problem)
+        self._own = OwnTerms.of(self._whole, self.problem.svd.u, self.chains[0].state.beta)
         for chain in self.chains:
             self._start_as_ridge(chain)
         self.run_chains(1, WARM_UP // 2, progress)
@@ -82,7 +84,7 @@ class CoordinateGibbs(BlockGibbs):
                 first = trace.part(draws.start, draws.start + 1)
                 super().advance(chain, thin, first)
                 chain.resume_from(first)
-                chain.state.w[:] = first.theta[0]
+                chain.state.w[:] = first.theta[0, : self.problem.size]
                 if draws.stop > draws.start + 1:
                     self._coordinate_sweeps(chain, thin, trace.part(draws.start + 1, draws.stop))
 
@@ -90,11 +92,9 @@ class CoordinateGibbs(BlockGibbs):
         hyperprior = Hyperprior.of(self.scale_prior)
         sigma, scale = self.scale_prior.constrained(float(chain.aux_params[0]), chain.scale)
         steps = gibbs_coordinate.noncentred_steps(*self.problem.a.shape)
-        local, w = chain.state
-        sweeps = thin * self.schedule.repeats
-        gibbs_coordinate.sweep(
-            chain.rng, self._rotated, hyperprior, self.mixture, steps, w, local, sigma, scale, sweeps, trace
-        )
+        local, w, beta = chain.state
+        model = (self._rotated, self._own._replace(beta=beta), hyperprior, self.mixture, steps)
+        gibbs_coordinate.sweep(chain.rng, *model, w, local, sigma, scale, thin * self.schedule.repeats, trace)
         chain.resume_from(trace)
 
     def _cost_of(self, schedule: Schedule) -> float:
@@ -122,9 +122,13 @@ class CoordinateGibbs(BlockGibbs):
         _, s, vt = problem.svd
         sigma, scale = self.scale_prior.constrained(float(chain.aux_params[0]), chain.scale)
         ratio = self.mixture.spread(sigma * scale) / sigma
-        rss = determinant_and_rss(spectrum_of(problem), ratio)[1]
+        rss = determinant_and_rss(spectrum_of(self._whole), ratio)[1]
         sigma, _ = self.scale_prior.constrained(math.sqrt(rss / rng.chisquare(problem.dof)), scale)
         z, precision = rng.standard_normal(problem.size), s**2 + ratio**-2
-        along = s * self._rotated.b / precision + sigma * (precision**-0.5 - ratio) * (vt @ z)
+        own, b = self._own._replace(beta=chain.state.beta), np.empty(len(s))
+        if len(own.beta):
+            draw_own(rng, own, own.columns / (precision * ratio**2), sigma)
+        fill_response(own, b)
+        along = s * b / precision + sigma * (precision**-0.5 - ratio) * (vt @ z)
         chain.aux_params[0] = sigma
         chain.state.w[:] = sigma * ratio * z + along @ vt

@@ -15,6 +15,7 @@ from priorlens.numerics.arrays import Indices, Matrix, Vector
 from priorlens.numerics.jit import compiled, dispatched, vectorised
 from priorlens.numerics.lapack import cholesky
 from priorlens.numerics.linalg import add_multiple, copy, dot, orthogonalise, solve_lower, solve_lower_transposed
+from priorlens.numerics.term_priors import TermPriors
 from priorlens.samplers import gibbs_tall, gibbs_wide, spike_slab
 from priorlens.samplers.chains import Trace, record
 from priorlens.samplers.hyperparameters import Hyperprior, slice_step
@@ -22,15 +23,20 @@ from priorlens.samplers.local_jumps import Wide
 from priorlens.samplers.mode_jumping import Peaks
 from priorlens.samplers.prior_gram import weighted_gram
 from priorlens.samplers.sweep_operator import Subset, cross_of
+from priorlens.samplers.term_priors import OwnTerms, fill_response
 
 
 class Summary(NamedTuple):
-    """A `Stack`, with a column in each row: the `free` ones, then the penalised ones, and last the response."""
+    """A `Stack`, with a column in each row: the `free` ones, then the penalised ones, and last the response.
+
+    Those that have `priors` of their own follow the other penalised ones.
+    """
 
     columns: Matrix
     free: int
     classes: Indices
     class_count: int
+    priors: TermPriors
 
 
 class Step(Protocol):
@@ -39,7 +45,7 @@ class Step(Protocol):
     `a` has a whitened column in each row. `one` is a trace of one draw, and holds the present sigma and tau.
     """
 
-    def advance(self, rng: np.random.Generator, a: Matrix, b: Vector, one: Trace) -> None:
+    def advance(self, rng: np.random.Generator, a: Matrix, b: Vector, own: OwnTerms, one: Trace) -> None:
         """One sweep."""
 
     def variances(self, one: Trace) -> Vector:
@@ -57,10 +63,20 @@ class TallStep(NamedTuple):
     local: Vector
     dof: float
 
-    def advance(self, rng: np.random.Generator, a: Matrix, b: Vector, one: Trace) -> None:
+    def advance(self, rng: np.random.Generator, a: Matrix, b: Vector, own: OwnTerms, one: Trace) -> None:
         data = gibbs_tall.Tall(a.T.copy(), b, a @ a.T, a @ b, 0.0, self.dof)
         gibbs_tall.sweep(
-            rng, data, self.hyperprior, self.peaks, self.mixture, self.local, one.aux_params[0, 0], one.scale[0], 1, one
+            rng,
+            data,
+            own,
+            self.hyperprior,
+            self.peaks,
+            self.mixture,
+            self.local,
+            one.aux_params[0, 0],
+            one.scale[0],
+            1,
+            one,
         )
 
     def variances(self, one: Trace) -> Vector:
@@ -76,10 +92,20 @@ class WideStep(NamedTuple):
     norms: Vector
     neighbours: Indices
 
-    def advance(self, rng: np.random.Generator, a: Matrix, b: Vector, one: Trace) -> None:
+    def advance(self, rng: np.random.Generator, a: Matrix, b: Vector, own: OwnTerms, one: Trace) -> None:
         data = Wide(a, b, 0.0, self.dof, self.norms, self.neighbours)
         gibbs_wide.sweep(
-            rng, data, self.hyperprior, self.peaks, self.mixture, self.local, one.aux_params[0, 0], one.scale[0], 1, one
+            rng,
+            data,
+            own,
+            self.hyperprior,
+            self.peaks,
+            self.mixture,
+            self.local,
+            one.aux_params[0, 0],
+            one.scale[0],
+            1,
+            one,
         )
 
     def variances(self, one: Trace) -> Vector:
@@ -95,7 +121,7 @@ class SubsetStep(NamedTuple):
     dof: float
     wide: bool
 
-    def advance(self, rng: np.random.Generator, a: Matrix, b: Vector, one: Trace) -> None:
+    def advance(self, rng: np.random.Generator, a: Matrix, b: Vector, own: OwnTerms, one: Trace) -> None:
         data = cross_of(a, b, 0.0, self.dof, len(a) <= len(b))
         spike_slab.sweep(
             rng, data, self.hyperprior, self.subset, one.scale[0], spike_slab.jumps_for(len(a), len(b)), 1, one
@@ -127,21 +153,25 @@ def sweep(
     residual = np.empty(count)
     workspace = np.empty(summary.class_count)
     beta, w = theta[:free], one.theta[0]
+    shared = size - len(summary.priors.scales)
+    own = OwnTerms(
+        summary.priors, whitened[free + shared : -1], whitened[-1], np.empty((size - shared + 1, 0)), w[shared:]
+    )
     for number in range(thin * len(trace.scale)):
         # 1. Where w can fit anything, a Metropolis step in phi with w integrated out.
         prior, sigma = variances(step, one), one.aux_params[0, 0]
         if len(prior) > 0:
             logp = _whiten(summary, whitener, phi, whitened, follow, lower)
-            logp += _collapsed(whitened[free:], prior, sigma)
+            logp += _collapsed(whitened[free : free + shared], own, prior, sigma)
             new_phi = phi + math.exp(3 * rng.random() - 2) * rng.standard_normal()
             new_logp = _whiten(summary, whitener, new_phi, whitened, follow, lower)
             if new_logp > -np.inf:
-                new_logp += _collapsed(whitened[free:], prior, sigma)
+                new_logp += _collapsed(whitened[free : free + shared], own, prior, sigma)
                 if new_logp - logp > -rng.standard_exponential():
                     phi = new_phi
         # 2. One sweep of w, sigma and tau on the whitened rows.
         _whiten(summary, whitener, phi, whitened, follow, lower)
-        advance(step, rng, whitened[free:-1], whitened[-1], one)
+        advance(step, rng, whitened[free : free + shared], whitened[-1], own, one)
         sigma = one.aux_params[0, 0]
         # 3. β given w.
         for k in range(free):
@@ -175,11 +205,12 @@ def _whiten(summary: Summary, whitener: Whitener, phi: float, out: Matrix, follo
 
 
 @compiled
-def _collapsed(whitened: Matrix, prior: Vector, sigma: float) -> float:
+def _collapsed(columns: Matrix, own: OwnTerms, prior: Vector, sigma: float) -> float:
     """log Normal(b; 0, sigma²(I + A·diag(prior)·Aᵀ)), up to a constant."""
-    b = whitened[-1].copy()
+    b = np.empty(len(own.b))
+    fill_response(own, b)
     lower = np.empty((len(b), len(b)))
-    weighted_gram(whitened[:-1], prior, lower)
+    weighted_gram(columns, prior, lower)
     for i in range(len(b)):
         lower[i, i] += 1.0
     if not cholesky(lower):

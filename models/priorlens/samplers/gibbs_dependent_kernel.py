@@ -48,18 +48,20 @@ class DependentGibbs(Kernel[DependentState]):
     ) -> None:
         self._rows, self._dependence, self.cores = rows, dependence, cores
         tau, hyperprior = scale_prior.tau, Hyperprior.of(scale_prior)
-        self._flat = tau == FLAT
-        z = rows.rotated.z if self._flat else rows.z
+        self._priors = priors = problem.priors
+        self._flat = tau == FLAT and not priors.size
+        z, own = rows.rotated.z if self._flat else rows.z[:, problem.shared], rows.z[:, priors.places]
         self._level = rows.at_level(float(rows.rows.response.mean()))  # taken out, so that a large one costs no digits
-        stack = dependence.stack(np.column_stack([rows.free, z, rows.rows.response - rows.free @ self._level]))
+        response = rows.rows.response - rows.free @ self._level - own @ priors.means
+        stack = dependence.stack(np.column_stack([rows.free, z, own, response]))
         columns = np.ascontiguousarray(stack.values.T)
-        self._summary = Summary(columns, rows.free_size, stack.classes, int(stack.classes.max()) + 1)
+        self._summary = Summary(columns, rows.free_size, stack.classes, int(stack.classes.max()) + 1, priors)
         self._whitener = stack.whitener
         terms = z.shape[1]
-        self.size = rows.free_size + terms
+        self.size = rows.free_size + terms + priors.size
         is_wide = len(stack.values) < terms
         peaks = peaks_of(problem, scale_prior)
-        mixture = NoMixture() if prior.mixture is None or self._flat else prior.mixture
+        mixture = NoMixture() if prior.mixture is None or tau == FLAT else prior.mixture
         dof = float(problem.dof - terms if self._flat else problem.dof)
         self.chains = []
         for rng, centre in zip(rngs, cycle(peaks.centres), strict=False):
@@ -67,9 +69,11 @@ class DependentGibbs(Kernel[DependentState]):
             local: Vector = rng.exponential(np.full(terms, 2.0))
             step: Step = TallStep(hyperprior, peaks, mixture, local, dof)
             if is_wide:
-                step = WideStep(hyperprior, peaks, mixture, local, dof, problem.column_norms, no_neighbours(terms))
+                step = WideStep(
+                    hyperprior, peaks, mixture, local, dof, problem.column_norms[problem.shared], no_neighbours(terms)
+                )
             scale = tau.scale if isinstance(tau, Fixed) else math.exp(centre + rng.standard_normal())
-            one = one_draw(np.zeros(terms), 1)
+            one = one_draw(np.zeros(terms + priors.size), 1)
             one.aux_params[0, 0], one.scale[0] = scale_prior.constrained(math.sqrt(problem.total / problem.dof), scale)
             self.chains.append(Chain(rng, scale, np.empty(2), DependentState(step, one, phi)))
         self._subsets = []
@@ -102,5 +106,8 @@ class DependentGibbs(Kernel[DependentState]):
         theta[..., :free] += self._level
         if self._flat:
             theta = np.dstack([theta[..., :free], theta[..., free:] @ self._rows.svd.vt])
+        elif self._priors.size:
+            w = self._priors.merged(*np.split(theta[..., free:], [-self._priors.size], axis=-1))
+            theta = np.dstack([theta[..., :free], w])
         parameter = self._dependence.from_phi(draws.parameters["phi"], sigma)
         return Draws(theta, draws.scale, {"sigma": sigma, self._dependence.parameter: parameter})

@@ -13,10 +13,11 @@ from priorlens.numerics.arrays import Vector
 from priorlens.numerics.problem import Problem
 from priorlens.numerics.threads import Progress
 from priorlens.samplers import gibbs_tall, gibbs_wide
-from priorlens.samplers.chains import WARM_UP, Chain, Kernel, Trace
+from priorlens.samplers.chains import WARM_UP, Chain, Draws, Kernel, Trace
 from priorlens.samplers.hyperparameters import Hyperprior
 from priorlens.samplers.local_jumps import Wide
 from priorlens.samplers.mode_jumping import peaks_of
+from priorlens.samplers.term_priors import OwnTerms
 
 
 def block_cost(rows: int, size: int) -> float:
@@ -27,10 +28,14 @@ def block_cost(rows: int, size: int) -> float:
 
 
 class GibbsState(NamedTuple):
-    """The prior's local variables, and w, which only coordinate sweeps carry from one to the next."""
+    """The prior's local variables, and w, which only coordinate sweeps carry from one to the next.
+
+    `beta` is as in `OwnTerms`.
+    """
 
     local: Vector
     w: Vector
+    beta: Vector
 
 
 class BlockGibbs(Kernel[GibbsState]):
@@ -46,14 +51,16 @@ class BlockGibbs(Kernel[GibbsState]):
         rngs: list[np.random.Generator],
         cores: int | None,
     ) -> None:
-        self.problem, self.scale_prior, self.mixture = problem, scale_prior, mixture
+        self._whole, self.problem = problem, problem.given(problem.priors.means)
+        self.scale_prior, self.mixture = scale_prior, mixture
         self.size, self.cores = problem.size, cores
         self._peaks = peaks_of(problem, scale_prior)
         self.chains = [self._start(rng, centre) for rng, centre in zip(rngs, cycle(self._peaks.centres), strict=False)]
 
     def _start(self, rng: np.random.Generator, log_scale: float) -> Chain[GibbsState]:
-        state = GibbsState(rng.exponential(2.0, self.size), np.empty(self.size))
-        sigma = np.sqrt(self.problem.total / self.problem.dof) * np.exp(rng.standard_normal() / 2)
+        size = self.problem.size
+        state = GibbsState(rng.exponential(2.0, size), np.empty(size), np.zeros(self.size - size))
+        sigma = np.sqrt(self._whole.total / self.problem.dof) * np.exp(rng.standard_normal() / 2)
         tau = self.scale_prior.tau
         scale = tau.scale if isinstance(tau, Fixed) else float(np.exp(log_scale + rng.standard_normal()))
         return Chain(rng, scale, np.array([sigma]), state)
@@ -65,12 +72,20 @@ class BlockGibbs(Kernel[GibbsState]):
         self.run_chains(10, WARM_UP // 10, progress)
 
     def advance(self, chain: Chain[GibbsState], thin: int, trace: Trace) -> None:
-        sweep, data = self._sweep_and_data
-        hyperprior = Hyperprior.of(self.scale_prior)
+        sweep, data, own = self._sweep_and_data
+        model = (data, own._replace(beta=chain.state.beta), Hyperprior.of(self.scale_prior), self._peaks, self.mixture)
         sigma, scale = self.scale_prior.constrained(float(chain.aux_params[0]), chain.scale)
-        sweep(chain.rng, data, hyperprior, self._peaks, self.mixture, chain.state.local, sigma, scale, thin, trace)
+        sweep(chain.rng, *model, chain.state.local, sigma, scale, thin, trace)
+
+    def finish(self, draws: Draws) -> Draws:
+        if not self._whole.priors.size:
+            return draws
+        return draws._replace(theta=self._whole.priors.merged(*np.split(draws.theta, [self.problem.size], axis=-1)))
 
     @cached_property
-    def _sweep_and_data(self) -> tuple[Callable[..., None], gibbs_tall.Tall | Wide]:
-        module = gibbs_wide if self.problem.wide else gibbs_tall
-        return module.sweep, module.prepare(self.problem)
+    def _sweep_and_data(self) -> tuple[Callable[..., None], gibbs_tall.Tall | Wide, OwnTerms]:
+        problem, beta = self.problem, self.chains[0].state.beta
+        if problem.wide:
+            own = OwnTerms.of(self._whole, gibbs_wide.basis_of(problem), beta)
+            return gibbs_wide.sweep, gibbs_wide.prepare(problem), own
+        return gibbs_tall.sweep, gibbs_tall.prepare(problem), OwnTerms.of(self._whole, None, beta)

@@ -30,7 +30,7 @@ from priorlens.distributions.scale_mixture import (
 )
 from priorlens.numerics.arrays import Array, Matrix, Vector
 from priorlens.numerics.jit import compiled, lean, vectorised
-from priorlens.numerics.linalg import copy, solve_lower, solve_lower_transposed
+from priorlens.numerics.linalg import add_multiple, copy, dot, solve_lower, solve_lower_transposed
 from priorlens.numerics.problem import Problem
 from priorlens.samplers.chains import Trace, record
 from priorlens.samplers.cholesky import factor_precision
@@ -44,6 +44,7 @@ from priorlens.samplers.hyperparameters import (
     slice_step,
 )
 from priorlens.samplers.mode_jumping import Peaks, propose
+from priorlens.samplers.term_priors import OwnTerms, draw_own, fill_response, record_own
 
 # Over-relaxation (Adler 1981), by about as much as cancels the memory that the local variables give w.
 RELAXATION = 0.3
@@ -67,6 +68,7 @@ def prepare(problem: Problem) -> Tall:
 def sweep(
     rng: np.random.Generator,
     data: Tall,
+    own: OwnTerms,
     hyperprior: Hyperprior,
     peaks: Peaks,
     mixture: Mixture,
@@ -77,14 +79,16 @@ def sweep(
     trace: Trace,
 ) -> None:
     """Fill `trace` with every `thin`-th state of the chain that starts at `local`, `sigma` and `scale`."""
-    size = len(local)
-    _sweep(rng, data, hyperprior, peaks, mixture, local, sigma, scale, thin, trace, np.zeros((2, size + 2, size)))
+    workspace = np.zeros((2, len(local) + 2, len(local)))
+    data = Tall(data.a, data.b.copy(), data.gram, data.xty.copy(), data.rss_offset, data.dof)
+    _sweep(rng, data, own, hyperprior, peaks, mixture, local, sigma, scale, thin, trace, workspace)
 
 
 @lean
 def _sweep(
     rng: np.random.Generator,
     data: Tall,
+    own: OwnTerms,
     hyperprior: Hyperprior,
     peaks: Peaks,
     mixture: Mixture,
@@ -102,6 +106,9 @@ def _sweep(
     for step in range(thin * len(trace.scale)):
         # 1. Factor P, for w's conditional mean and the least penalised RSS.
         least = _condition(data, mixture, local, sigma, scale, precision, lower, mean)
+        if len(own.beta):
+            _draw_own(rng, data, own, lower, sigma)
+            least, has_w = _conditional_mean(data, precision, lower, mean), False
 
         # 2. Now and then, offer tau a jump to another of its modes, with w integrated out.
         if rng.random() < peaks.chance:
@@ -152,6 +159,7 @@ def _sweep(
         for j in range(size):
             local[j] = draw_local(mixture, rng, w[j], sigma * scale, local[j])
         record(trace, step, thin, w, scale, (sigma,), local)
+        record_own(trace, step, thin, own)
 
 
 @lean
@@ -169,6 +177,11 @@ def _condition(
     for j in range(len(w)):
         precision[j] = 1 / (scale * scale * variance(mixture, local[j], sigma * scale))
     factor_precision(data.a, data.gram, precision, lower)
+    return _conditional_mean(data, precision, lower, w)
+
+
+@lean
+def _conditional_mean(data: Tall, precision: Vector, lower: Matrix, w: Vector) -> float:
     copy(w, data.xty)
     solve_lower(lower, w)
     solve_lower_transposed(lower, w)
@@ -177,6 +190,28 @@ def _condition(
     for j in range(len(w)):
         least += precision[j] * w[j] ** 2
     return least
+
+
+@compiled
+def _draw_own(rng: np.random.Generator, data: Tall, own: OwnTerms, lower: Matrix, sigma: float) -> None:
+    """Any terms with priors of their own, where M⁻¹ = I - AP⁻¹Aᵀ. It leaves their part out of b and Aᵀb."""
+    solved, w = own.columns.copy(), data.xty
+    for column in solved:
+        _times_transposed(data.a, column, w)
+        solve_lower(lower, w)
+        solve_lower_transposed(lower, w)
+        for i in range(len(column)):
+            column[i] -= dot(data.a[i], w)
+    draw_own(rng, own, solved, sigma)
+    fill_response(own, data.b)
+    _times_transposed(data.a, data.b, data.xty)
+
+
+@lean
+def _times_transposed(a: Matrix, values: Vector, out: Vector) -> None:
+    out.fill(0.0)
+    for i in range(len(a)):
+        add_multiple(out, values[i], a[i])
 
 
 @lean

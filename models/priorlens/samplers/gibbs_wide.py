@@ -25,7 +25,7 @@ from priorlens.numerics.problem import Problem
 from priorlens.samplers.chains import Trace, record
 from priorlens.samplers.hyperparameters import Hyperprior, draw_sigma, slice_step
 from priorlens.samplers.local_jumps import Wide, jump_locals, no_neighbours
-from priorlens.samplers.mode_jumping import Peaks, propose
+from priorlens.samplers.mode_jumping import Peaks, jumped, propose
 from priorlens.samplers.prior_gram import prior_gram
 from priorlens.samplers.spectrum import (
     Spectrum,
@@ -34,7 +34,9 @@ from priorlens.samplers.spectrum import (
     log_marginal,
     reduce,
     solve,
+    with_response,
 )
+from priorlens.samplers.term_priors import OwnTerms, draw_own, fill_response, record_own
 
 
 class Tridiagonalised(NamedTuple):
@@ -46,10 +48,17 @@ class Tridiagonalised(NamedTuple):
     spectrum: Spectrum
 
 
+def basis_of(problem: Problem) -> Matrix:
+    """The singular vectors, in whose basis the draws do not depend on the order of the rows.
+
+    The largest come last, so that a column in outsized units fills only the last row, and cannot round the others away
+    in A Λ Aᵀ.
+    """
+    return problem.svd.u[:, ::-1] if problem.svd.s.size else np.eye(len(problem.b))
+
+
 def prepare(problem: Problem) -> Wide:
-    # In the basis of the singular vectors the draws do not depend on the order of the rows. The largest come last,
-    # so that a column in outsized units fills only the last row, and cannot round the others away in A Λ Aᵀ.
-    basis = problem.svd.u[:, ::-1] if problem.svd.s.size else np.eye(len(problem.b))
+    basis = basis_of(problem)
     b = problem.b @ basis
     rss_offset = problem.rss_offset + float(np.sum((problem.b - basis @ b) ** 2))
     columns = problem.a.T @ basis
@@ -61,6 +70,7 @@ def prepare(problem: Problem) -> Wide:
 def sweep(
     rng: np.random.Generator,
     data: Wide,
+    own: OwnTerms,
     hyperprior: Hyperprior,
     peaks: Peaks,
     mixture: Mixture,
@@ -73,6 +83,7 @@ def sweep(
     """Fill `trace` with every `thin`-th state of the chain that starts at `local`, `sigma` and `scale`."""
     size, rows = data.columns.shape
     w = np.empty(size)
+    data = _without(data, own)
     for step in range(thin * len(trace.scale)):
         # 1. The n×n matrix A Λ Aᵀ, made tridiagonal. Under heavy tails, the local variables first take jumps.
         variances, gram = prior_gram(data.columns, data.norms, mixture, local, sigma * scale, scale**2)
@@ -80,17 +91,19 @@ def sweep(
             jump_locals(rng, data, hyperprior, mixture, scale, local, gram)
             variances = local
         at = _reduced(data, variances, gram)
+        if len(own.beta):
+            solved = own.columns.copy()
+            for column in solved:
+                solve(at.gram, at.betas, at.spectrum, scale, column)
+            draw_own(rng, own, solved, sigma)
+            data = _without(data, own)
+            spectrum = with_response(at.spectrum, at.gram, at.betas, data.b, data.rss_offset)
+            at = Tridiagonalised(at.variances, at.gram, at.betas, spectrum)
         # 2. tau and sigma, with w integrated out.
         if is_scale_family(mixture):
             if not hyperprior.tau_is_fixed:
-                given = (hyperprior, at.spectrum)
-                new_scale, log_ratio = propose(
-                    rng, peaks, scale
-                )  # here a jump costs so little that each sweep tries one
-                log_ratio += log_marginal(math.log(new_scale), given) - log_marginal(math.log(scale), given)
-                if log_ratio > -rng.standard_exponential():
-                    scale = new_scale
-                scale = math.exp(slice_step(rng, log_marginal, math.log(scale), 2.0, given))
+                scale = jumped(rng, peaks, hyperprior, at.spectrum, scale)  # it costs so little that each sweep tries
+                scale = math.exp(slice_step(rng, log_marginal, math.log(scale), 2.0, (hyperprior, at.spectrum)))
             sigma = draw_sigma(rng, hyperprior, scale, data.dof, determinant_and_rss(at.spectrum, scale)[1])
         else:
             sigma, scale, at = _move_width(rng, data, hyperprior, peaks, mixture, local, sigma, scale, at)
@@ -109,6 +122,14 @@ def sweep(
         for j in range(size):
             local[j] = draw_local(mixture, rng, w[j], sigma * scale, local[j])
         record(trace, step, thin, w, scale, (sigma,), local)
+        record_own(trace, step, thin, own)
+
+
+@compiled
+def _without(data: Wide, own: OwnTerms) -> Wide:
+    """With the response less the part of any terms that have priors of their own."""
+    b = np.empty(len(data.b))
+    return Wide(data.columns, b, fill_response(own, b), data.dof, data.norms, data.neighbours)
 
 
 @compiled

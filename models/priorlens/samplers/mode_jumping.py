@@ -15,7 +15,7 @@ from priorlens.numerics.arrays import Vector
 from priorlens.numerics.jit import compiled
 from priorlens.numerics.problem import Problem
 from priorlens.samplers.hyperparameters import Hyperprior
-from priorlens.samplers.spectrum import Spectrum, on_grid, spectrum_of
+from priorlens.samplers.spectrum import Spectrum, log_marginal, on_grid, spectrum_of
 
 STEP = 0.25
 GRID_POINTS = 2001
@@ -76,6 +76,14 @@ def propose(rng: np.random.Generator, peaks: Peaks, scale: float) -> tuple[float
         back += math.cosh((math.log(scale) - centre) / (2 * SPREAD)) ** -2
         forth += math.cosh((drawn - centre) / (2 * SPREAD)) ** -2
     return math.exp(drawn), math.log(back / forth)
+
+
+@compiled
+def jumped(rng: np.random.Generator, peaks: Peaks, hyperprior: Hyperprior, spectrum: Spectrum, scale: float) -> float:
+    """Tau after one such proposal, with w and any free sigma integrated out."""
+    (new, log_ratio), given = propose(rng, peaks, scale), (hyperprior, spectrum)
+    log_ratio += log_marginal(math.log(new), given) - log_marginal(math.log(scale), given)
+    return new if log_ratio > -rng.standard_exponential() else scale
 
 
 def _coarse_grid(spectrum: Spectrum, scale_prior: ScalePrior) -> Vector:

@@ -19,6 +19,7 @@ from priorlens.numerics.arrays import Indices, Matrix, Single, Vector
 from priorlens.numerics.jit import compiled, lean, vectorised
 from priorlens.numerics.lapack import cholesky
 from priorlens.numerics.linalg import add_multiple, copy, dot, product, solve_lower, solve_lower_transposed
+from priorlens.numerics.term_priors import NO_TERM_PRIORS, TermPriors
 from priorlens.samplers.cholesky import try_factor
 from priorlens.samplers.prior_gram import weighted_gram
 
@@ -26,7 +27,8 @@ from priorlens.samplers.prior_gram import weighted_gram
 class Target(NamedTuple):
     """The rows, in so many `groups`, and the weighted approximation.
 
-    The density also has the factor exp(-`damping`·Σ weight·eta²/2).
+    The density also has the factor exp(-`damping`·Σ weight·eta²/2). The last of the free coefficients may have
+    `priors`, whose curvature is about (`sigma`/scale)² on the approximation's scale.
     """
 
     rows: Observed
@@ -37,6 +39,8 @@ class Target(NamedTuple):
     anchor: Vector
     slope: Vector
     curvature: Vector
+    priors: TermPriors = NO_TERM_PRIORS
+    sigma: float = 1.0
 
 
 class Columns(NamedTuple):
@@ -98,7 +102,7 @@ def columns_of(x: Matrix, free: int, target: Target, diagonal: bool) -> Columns:
         within[j] = dot(x[j], xty)
         for i in range(count):
             scaled[j, i] = roots[i] * x[j, i]
-    follow = _follow(scaled, free)
+    follow = _follow(scaled, free, target)
     means = np.zeros((target.groups, size))
     totals = np.zeros(target.groups)
     group_xty = np.zeros(target.groups)
@@ -123,7 +127,7 @@ def columns_of(x: Matrix, free: int, target: Target, diagonal: bool) -> Columns:
 
 
 @compiled
-def _follow(scaled: Matrix, free: int) -> Matrix:
+def _follow(scaled: Matrix, free: int, target: Target) -> Matrix:
     follow = np.zeros((free, len(scaled) - free))
     lower = np.empty((free, free))
     column = np.empty(free)
@@ -135,6 +139,8 @@ def _follow(scaled: Matrix, free: int) -> Matrix:
                 column[k] = dot(scaled[j], scaled[k])
             if j < free:
                 copy(lower[j], column)
+                if free - j <= len(target.priors.scales):
+                    lower[j, j] += (target.sigma / target.priors.scales[j - free]) ** 2
             else:
                 solve_lower(lower, column)
                 solve_lower_transposed(lower, column)

@@ -34,9 +34,15 @@ def reduce(gram: Matrix, betas: Vector, b: Vector, rss_offset: float, dof: float
     """The spectrum of `gram`. The change of basis is left in `gram` and `betas`, for `solve`."""
     spectrum = Spectrum(np.empty(len(b)), np.zeros(len(b)), np.empty(len(b)), rss_offset, dof)
     tridiagonalise(gram, spectrum.diagonal, spectrum.off_diagonal, betas)
+    return with_response(spectrum, gram, betas, b, rss_offset)
+
+
+@compiled
+def with_response(spectrum: Spectrum, gram: Matrix, betas: Vector, b: Vector, rss_offset: float) -> Spectrum:
+    """It overwrites the spectrum's own."""
     copy(spectrum.b, b)
     rotate(gram, betas, spectrum.b, True)
-    return spectrum
+    return Spectrum(spectrum.diagonal, spectrum.off_diagonal, spectrum.b, rss_offset, spectrum.dof)
 
 
 @compiled

@@ -312,7 +312,7 @@ def _factored(data: Cross, hyperprior: Hyperprior, terms: Indices, scale: float)
                     else dot(data.columns[terms[i]], data.columns[terms[k]])
                 )
             lower[i, i] += scale**-2 + 1e-14 * lower[i, i]
-    if size > 0 and not cholesky(lower):
+    if not cholesky(lower):
         return Factored(lower, solved, math.nan, math.nan)
     solve_lower(lower, solved)
     rss = (

@@ -47,6 +47,7 @@ from priorlens.samplers.split_hmc_aux import (
     move_aux_params,
     unit_of,
 )
+from priorlens.samplers.term_priors import draw_precisions, log_term_priors
 
 
 class Tuning(NamedTuple):
@@ -118,13 +119,13 @@ def sweep_tall(
         # 1. θ and u given the prior's variances, by one trajectory.
         unit, accepted = unit_of(proposal, aux_params), 0.0
         fill_precision(mixture, local, unit * scale, precision)
+        draw_precisions(rng, target.priors, theta[:free], 1.0, precision)
         if fill_gaussian(columns, precision, unit**-2, aux_params[-1] if len(u) else 0.0, gaussian):
             # Some trajectories are finer, so that a chain can leave a place where the approximation is poor.
             # A wider prior makes a separating likelihood's edge sharper, so they are finer there too.
-            wider = (
-                min(max(scale / tuning.usual, 1.0), 8.0) if tuning.rescalings > 1 and not proposal.has_sigma else 1.0
-            )
-            steps = int(tuning.steps * wider)
+            steps = tuning.steps
+            if hyperprior.tau_is_learned and tuning.rescalings > 1 and not proposal.has_sigma:
+                steps = int(steps * min(max(scale / tuning.usual, 1.0), 8.0))
             steps = max(3 * steps, 2) if rng.random() < 0.05 else steps
             prior = PriorPrecisions(precision, group_precision(at, aux_params))
             logp, accepted = _trajectory(
@@ -292,6 +293,7 @@ def _rescale(
             add_multiple(new.eta, new.theta[k] - factor * theta[k], columns.x[k])
     new_logp = damped_log_likelihood(likelihood, target, new.eta, aux_params)
     log_ratio = new_logp - logp + log_hyperprior(hyperprior, factor * scale) - log_hyperprior(hyperprior, scale)
+    log_ratio += log_term_priors(target.priors, new.theta[:free]) - log_term_priors(target.priors, theta[:free])
     if not log_ratio + alike * free * math.log(factor) > -rng.standard_exponential():
         return logp, scale
     copy(theta, new.theta)

@@ -15,6 +15,7 @@ from priorlens.distributions.prior_normal import NoMixture
 from priorlens.distributions.scale_mixture import Mixture
 from priorlens.distributions.scale_prior import FLAT, Fixed, ScalePrior, Tied
 from priorlens.numerics.arrays import Matrix, Single, Vector
+from priorlens.numerics.term_priors import TermPriors
 from priorlens.numerics.threads import Progress, in_threads
 from priorlens.samplers.chains import Chain, Draws, Kernel, Trace
 from priorlens.samplers.hyperparameters import Hyperprior
@@ -48,8 +49,20 @@ def target_of(loss: GLMLoss, damping: float, eta: Vector, slope: Vector, curvatu
     return Target(Observed.of(rows), rows.offset, *grouping, damping, eta, slope, curvature)
 
 
+def _with_priors_free(rows: Standardised, start: Start, priors: TermPriors) -> tuple[Standardised, Start]:
+    own, shared = rows.z[:, priors.places], priors.others(rows.z.shape[1])
+    free, w = np.split(start.theta, [rows.free_size])
+    shifted = rows.rows._replace(offset=rows.rows.offset + own @ priors.means)
+    theta = np.concatenate([free, w[priors.places] - priors.means, w[shared]])
+    rows = replace(rows, rows=shifted, free=np.hstack([rows.free, own]), z=np.ascontiguousarray(rows.z[:, shared]))
+    return rows, Start(replace(start.loss, rows=shifted), theta, start.scale)
+
+
 class SplitHMC(Kernel[HMCState]):
-    """Its θ is as in `Standardised`. Under a Normal or flat prior, the chains run on the singular vectors."""
+    """Its θ is as in `Standardised`. Under a Normal or flat prior, the chains run on the singular vectors.
+
+    Terms that have `priors` of their own are measured from their means, and run among the free ones.
+    """
 
     method = "split-hmc"
 
@@ -59,9 +72,13 @@ class SplitHMC(Kernel[HMCState]):
         prior: Prior,
         scale_prior: ScalePrior,
         start: Start,
+        priors: TermPriors,
         rngs: list[np.random.Generator],
         cores: int | None,
     ) -> None:
+        self._priors = priors
+        if priors.size:
+            rows, start = _with_priors_free(rows, start, priors)
         loss, likelihood = start.loss, start.loss.likelihood
         self._rows, self._loss, self._scale_prior, self.cores = rows, loss, scale_prior, cores
         self._likelihood = likelihood.compiled(Observed.of(rows.rows))
@@ -153,9 +170,15 @@ class SplitHMC(Kernel[HMCState]):
         return True
 
     def finish(self, draws: Draws) -> Draws:
-        """w = Vu. In directions that the data do not see, the prior is all there is; a flat one is left at zero."""
-        if not self._is_rotated:
+        if self._is_rotated:
+            draws = self._unrotated(draws)
+        if not self._priors.size:
             return draws
+        free, own, w = np.split(draws.theta, [self._rows.free_size - self._priors.size, self._rows.free_size], axis=-1)
+        return draws._replace(theta=np.dstack([free, self._priors.merged(w, own)]))
+
+    def _unrotated(self, draws: Draws) -> Draws:
+        """w = Vu. In directions that the data do not see, the prior is all there is; a flat one is left at zero."""
         free, vt = self._rows.free_size, self._rows.svd.vt
         theta = np.zeros((*draws.scale.shape, free + vt.shape[1]))
         widths = draws.scale * self._loss.likelihood.unit(draws.parameters)
@@ -184,7 +207,9 @@ class SplitHMC(Kernel[HMCState]):
         rows, damping = self._rows.rows, float(self._scale_prior.damping)
         curvature = np.maximum(curvature, 0.0) + damping + 1e-12 * rows.precisions
         slope = slope - damping * eta
-        self._target = target_of(self._loss, damping, eta, rows.weights * slope, rows.weights * curvature)
+        target = target_of(self._loss, damping, eta, rows.weights * slope, rows.weights * curvature)
+        sigma = float(self._loss.likelihood.unit(self._loss.parameters))
+        self._target = target._replace(priors=self._priors, sigma=sigma)
         self._fit_columns(theta)
 
     def _fit_columns(self, theta: Vector) -> None:

@@ -13,8 +13,10 @@ from priorlens.distributions.likelihood import Likelihood, Parameters
 from priorlens.distributions.likelihood_glm import GLMLikelihood
 from priorlens.numerics.arrays import Mask, Matrix, Vector
 from priorlens.numerics.block_matrix import BlockMatrix
+from priorlens.numerics.term_priors import NO_TERM_PRIORS, TermPriors
 from priorlens.solvers.generalised_ridge import LeastSquares, Tall, least_squares
 from priorlens.solvers.glm_loss import GLMLoss
+from priorlens.solvers.shifted import minimiser
 
 MOST_STEPS = 300
 
@@ -24,6 +26,7 @@ class BlockLoss:
     """eta = offset + `level` + Zθ, where `design` gives Z for any rows.
 
     Given `over_rows`, which visits all the rows a part at a time, `rows` are only a sample and Z is never held whole.
+    Some dense terms, whose precision is given as 0, may have `priors` of their own.
     """
 
     rows: Rows
@@ -32,6 +35,7 @@ class BlockLoss:
     level: float
     ordered: bool = False
     over_rows: Callable[[Callable[[Rows], Any]], list[Any]] | None = None
+    priors: TermPriors = NO_TERM_PRIORS
 
     @property
     def is_quadratic(self) -> bool:
@@ -90,14 +94,23 @@ class BlockLoss:
     def newton(self, theta: Vector, precision: Vector, parameters: Parameters) -> tuple[Vector, LeastSquares]:
         """One step towards the minimum of the loss plus Σ precision·θ², halved until that falls; and its problem."""
         problem, penalty = self.quadratic(theta[None], parameters), np.nan_to_num(precision, posinf=0.0)
-        step = problem.solver(precision)(problem.xty - problem.times(theta) - penalty * theta)
+        slopes, sigma = problem.xty - problem.times(theta) - penalty * theta, float(self.likelihood.unit(parameters))
+        if self.priors.size:
+            new = _with_priors(problem, precision, slopes, theta, self.priors, sigma)
+        else:
+            new = theta + problem.solver(precision)(slopes)
+
+        def objective(at: Vector) -> float:
+            log_priors = self.priors.log_density(at[self.priors.places]) - self.priors.log_density(self.priors.means)
+            return float(self.value(at, parameters) + penalty @ at**2 - 2 * sigma**2 * log_priors.sum())
+
         if isinstance(self.likelihood, GLMLikelihood):
-            before = self.value(theta, parameters) + penalty @ theta**2
+            before = objective(theta)
             for _ in range(40):
-                if self.value(theta + step, parameters) + penalty @ (theta + step) ** 2 <= before + 1e-12 * abs(before):
+                if objective(new) <= before + 1e-12 * abs(before):
                     break
-                step /= 2
-        return theta + step, problem
+                new = (theta + new) / 2
+        return new, problem
 
     def minimiser(self, start: Vector, precision: Vector, parameters: Parameters, tolerance: float = 1e-11) -> Vector:
         """Under a loss that is not convex, it is the local one that `start` leads to."""
@@ -117,4 +130,22 @@ class BlockLoss:
 
     def _of_terms(self, which: Mask) -> "BlockLoss":
         design = self.design
-        return replace(self, design=lambda rows: design(rows).columns(which))
+        priors = self.priors._replace(places=np.cumsum(which)[self.priors.places] - 1)
+        return replace(self, design=lambda rows: design(rows).columns(which), priors=priors)
+
+
+def _with_priors(
+    problem: LeastSquares, precision: Vector, slopes: Vector, theta: Vector, priors: TermPriors, sigma: float
+) -> Vector:
+    """The quadratic's minimiser. The other terms are eliminated, which leaves a small problem in those with priors."""
+    own, others = priors.places, priors.others(len(theta))
+    solve = problem.solver(np.where(others, precision, np.inf))
+    crosses = np.array([problem.times(1.0 * (np.arange(len(theta)) == place)) for place in own])
+    step, follow = solve(others * slopes), np.array([solve(others * cross) for cross in crosses])
+    sizes, axes = np.linalg.eigh(crosses[:, own] - crosses @ follow.T)
+    is_seen = sizes > 1e-13 * crosses[:, own].max()
+    roots, axes = np.sqrt(sizes[is_seen]), axes[:, is_seen].T
+    a, present = roots[:, None] * axes, theta[own] - priors.means
+    b = a @ present + axes @ (slopes[own] - crosses @ step) / roots
+    deviations = minimiser(a, b, *priors.penalties(sigma), present)
+    return priors.merged((theta + step - (deviations - present) @ follow)[others], deviations)

@@ -46,6 +46,11 @@ class Tall(NamedTuple):
         split = self.cross.shape[1]
         return np.append(theta @ self.cross, self.cross[split:] @ theta[:split] + self.links @ theta[split:])
 
+    def shifted(self, origin: Vector) -> "Tall":
+        """For θ measured from this origin."""
+        fitted = self.times(origin)
+        return self._replace(xty=self.xty - fitted, yty=float(self.yty - origin @ (2 * self.xty - fitted)))
+
     def transformed(self, change: Any) -> "Tall":
         """For the dense terms Z·change."""
         split, cross = change.shape[0], self.cross @ change
@@ -103,6 +108,9 @@ class Wide(NamedTuple):
 
     def times(self, theta: Vector) -> Vector:
         return self.columns @ (theta @ self.columns)
+
+    def shifted(self, origin: Vector) -> "Wide":
+        return self._replace(y=self.y - origin @ self.columns)
 
     def transformed(self, change: Any) -> "Wide":
         return Wide(np.ascontiguousarray(change.T @ self.columns), self.y)

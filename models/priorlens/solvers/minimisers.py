@@ -8,12 +8,15 @@ from priorlens.numerics.arrays import Mask, Matrix, Vector
 from priorlens.numerics.optimality import shortest_equivalent
 from priorlens.numerics.problem import Penalty, Problem
 from priorlens.solvers.ridge_lasso import lasso_path, ridge_path
+from priorlens.solvers.shifted import shifted_path
 
 GRID_POINTS = 100
 
 
 def minimisers(problem: Problem, penalties: Sequence[Penalty]) -> Matrix:
     """A row of coefficients on the fitted scale for each penalty, in the order given."""
+    if problem.priors.size:
+        return shifted_path(problem, list(penalties))
     l1, l2 = (np.array(part, dtype=float) for part in zip(*penalties, strict=True))
     coef = np.empty((len(penalties), problem.size))
     smooth = l1 == 0

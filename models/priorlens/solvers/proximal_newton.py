@@ -166,7 +166,7 @@ def _gap(
     shrink, gap = 1.0, 0.0
     if any(penalty):
         rounding = NEGLIGIBLE * rows.column_norms * np.linalg.norm(slope)
-        shrink, gap = penalty_gap(penalty, theta[rows.free_size :], dual @ rows.z, rounding)
+        shrink, gap = penalty_gap(*penalty, theta[rows.free_size :], dual @ rows.z, rounding)
     if loss.groups is not None:
         misfit = loss.group_l2 * at.u - shrink * np.bincount(loss.groups.pooling.codes, dual)
         gap += float(misfit @ misfit) / (2 * loss.group_l2)
