@@ -26,6 +26,7 @@ COURSE = [
     "curve_as_penalty",
     "which_terms_matter",
     "false_findings",
+    "example_report",
 ]
 
 

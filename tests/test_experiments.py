@@ -1,5 +1,6 @@
 import re
 import runpy
+import shutil
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -15,6 +16,8 @@ import run_all
 def test_each_experiment_holds_in_quick_mode(name, request, monkeypatch, tmp_path):
     if name == "real_wide_data":
         request.getfixturevalue("reference")
+    if name == "example_report" and not shutil.which("chromium"):
+        pytest.skip("Chromium is not installed")
     monkeypatch.setattr("sys.argv", [name, "--quick", "--out", str(tmp_path)])
     with pytest.raises(SystemExit) as stopped:
         runpy.run_path(str(Path(run_all.__file__).with_name(f"{name}.py")))

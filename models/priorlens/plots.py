@@ -185,12 +185,12 @@ def check(*fits: Fit) -> Canvas:
 
 
 def explorer(fit: Fit, level: float = 0.9) -> Any:
-    """Draw the prior, its contour, the path and each MAP, with a slider that moves alpha.
+    """Draw each posterior with its MAP, the path, the contours and the prior, with a slider that moves alpha.
 
     Args:
         fit: A fit that has its training rows. It is shown beside a Ridge or, if it is one, beside a Lasso. For a prior
             that has no mode, those two are shown.
-        level: The probability inside each interval.
+        level: The probability inside alpha's own interval, which the path always spans.
 
     Returns:
         A Plotly figure.
@@ -212,7 +212,7 @@ def explorer(fit: Fit, level: float = 0.9) -> Any:
     is_ridge = own.prior == "ridge"
     fits = [own if is_ridge else under("ridge"), own if own.has_mode and not is_ridge else under("lasso")]
     plane = discarded.entangled_pair(fits[1]) if own.layout.shared.sum() > 1 else None
-    return Figure(draw_explorer([(each, discarded.penalty_spread(each, level)) for each in fits], plane, level))
+    return Figure(draw_explorer([(each, discarded.penalty_spread(each, level)) for each in fits], plane))
 
 
 def projection(fit: Fit) -> Canvas:

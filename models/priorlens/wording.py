@@ -50,6 +50,15 @@ def to_precision(value: float, sd: float) -> str:
     return number(value, min(max(digits, 1), 15))
 
 
+def rounded(value: float, step: float) -> str:
+    """The value as a multiple of the greatest power of ten that is at most `step`."""
+    if not (0 < step < math.inf and math.isfinite(value)):
+        return number(value)
+    place = math.floor(math.log10(step))
+    value = round(value, -place)
+    return number(value, min(math.floor(math.log10(abs(value))) - place + 1, 15)) if value else "0"
+
+
 def percent(share: float) -> str:
     return f"{100 * share:.0f}%"
 

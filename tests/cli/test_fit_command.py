@@ -16,7 +16,7 @@ def summary_in(folder):
 
 def test_the_default_run_writes_a_report_a_summary_and_fits_that_match(run, diabetes):
     status, out, _ = run("fit", "--out", "out")
-    assert status == 0 and "independent solver agrees" in out
+    assert status == 0 and "independent solver agrees" in out and len(out.splitlines()) <= 30
     assert sorted(file.name for file in Path("out").iterdir()) == [
         "best.nc",
         "lasso.nc",
@@ -49,12 +49,28 @@ def test_real_tables_with_categories_and_missing_values(run, reference, file, ta
 def test_failing_to_converge_is_status_1_with_files_that_say_so(run):
     x, y = simulate(30, len(AWKWARD_NAMES))
     pd.DataFrame(x, columns=AWKWARD_NAMES).assign(y=y).to_csv("t.csv", index=False)
-    status, out, _ = run("fit", "t.csv", "--target", "y", "--prior", "lasso", "--draws", 20)
+    status, out, _ = run("fit", "t.csv", "--target", "y", "--prior", "lasso", "--draws", 20, "--verbose")
     summary = summary_in("priorlens-out")
     assert status == 1 and not summary["fits"]["lasso"]["converged"]
     assert summary["findings"][0].startswith("Sampling did not converge")
     assert summary["data"]["terms"] == AWKWARD_NAMES
     assert all(f"\n{name} " in out for name in AWKWARD_NAMES)
+
+
+def test_a_prior_of_ones_own_reaches_the_headline_and_the_difference_that_is_asked_for(run):
+    rng = np.random.default_rng(0)
+    arm, age = rng.choice(["A", "B"], 120), rng.normal(50, 10, 120)
+    table = pd.DataFrame({"arm": arm, "age": age, "y": age / 10 + 0.4 * (arm == "B") + rng.normal(size=120)})
+    table.to_csv("t.csv", index=False)
+    given = ["--term-prior", "arm[B]=normal(0.4, 0.01)", "--penalty-factor", "age=0.5"]
+    asked = ["--difference", "arm", "A", "B", "--ratio-below", 1.05]
+    status, out, _ = run("fit", "t.csv", "--target", "y", "--prior", "ridge", *given, *asked)
+    summary, best = summary_in("priorlens-out"), priorlens.load("priorlens-out/best.nc")
+    assert status == 0 and summary["drivers"]["arm"] == "differs" and "The prior decides this" in out
+    assert summary["sizes"]["arm"]["mean"] == pytest.approx(0.4, abs=0.005) and not best.settings.likelihood.log_link
+    ratio = best.difference("arm", "A", "B", ratio=True, X=table)["mean"]
+    assert summary["difference"]["ratio"]["mean"] == pytest.approx(ratio) and "P(ratio < 1.05) <0.01" in out
+    assert summary["best"]["options"].endswith("--penalty-factor age=0.5 --term-prior 'arm[B]=normal(0.4, 0.01)'")
 
 
 def test_verify_prints_both_answers_and_fails_when_they_differ(run, monkeypatch):
@@ -81,6 +97,9 @@ GOOD = "x,price\n1,2\n2,5\n3,5\n4,9\n"
         ("x,price\n", [], "Too few rows"),
         ("", [], "is empty"),
         (GOOD, ["--alpha", "big"], 'alpha must be a number or "cv"'),
+        (GOOD, ["--term-prior", "x=cauchy(0, 1)"], 'The prior of "x" is a cauchy distribution'),
+        (GOOD, ["--penalty-factor", "x"], 'takes a term, "=" and a value'),
+        (GOOD, ["--ratio-below", 0.8], "needs --difference"),
         (GOOD, ["--drop", "z"], 'no column "z"'),
         (GOOD, ["--level", 90], "level must be between 0 and 1"),
         (GOOD, ["--out", "t.csv"], "is not a folder"),

@@ -87,4 +87,4 @@ def test_ranks_are_uniform(likelihood, shape, dependence):
 @pytest.mark.parametrize(("likelihood", "dependence"), [*DEPENDENT[:3], ("student-t", ""), ("negative-binomial", "")])
 def test_the_report_leaves_nothing_out(likelihood, dependence, tmp_path):
     page = fitted(likelihood, dependence, "lasso")[0].report(tmp_path / "report.html").read_text()
-    assert "Not shown" not in page and "is the penalised" in page and "clearly not" not in page
+    assert "Not shown" not in page and "The check passed" in page and "clearly not" not in page

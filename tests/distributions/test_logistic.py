@@ -1,4 +1,5 @@
 import json
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -260,7 +261,7 @@ def test_the_default_event_does_not_depend_on_capitals():
 def test_a_horseshoe_with_an_unpenalised_column_has_a_report_whose_ratios_are_for_sensible_steps(tmp_path):
     x, y = two_classes(80, 3)
     page = priorlens.fit(x * [1, 1, 1e-4], y, "horseshoe", unpenalized=[0]).report(tmp_path / "report.html")
-    assert "x2, per 0.0001" in page.read_text(encoding="utf-8")
+    assert re.search(r"from 0\.000\d+ to 0\.000\d+", page.read_text(encoding="utf-8"))
 
 
 def test_the_check_passes_where_some_rows_probabilities_underflow():

@@ -36,7 +36,7 @@ def test_clean_rows_keep_normal_noise_and_the_first_sentence_names_the_real_colu
     study = of(table)
     assert structure(study.best) == ("additive", "normal", None, False)
     assert study.drivers == study.effects == {"c0": "higher", "c1": "lower"}
-    assert study.findings[0].startswith("With the other columns held equal, y is higher with c0, and lower with c1.")
+    assert study.findings[0] == "y is higher with c0, and lower with c1."
     assert list(study.fits) == ["ridge", "lasso"] and all(fit.check.agrees for fit in study.fits.values())
 
 
@@ -84,7 +84,7 @@ def test_a_measurement_with_few_values_stays_a_term():
 def test_where_a_fault_has_no_remedy_its_conclusions_are_withheld():
     x, y = next(pair for pair in map(random_walks, range(20)) if abs(np.corrcoef(*pair)[0, 1]) > 0.5)
     study = priorlens.study(x, y, ordered=False)
-    assert study.drivers == {} and "No conclusion is drawn for x0" in study.findings[1]
+    assert study.drivers == {} and "No conclusion is drawn for x0" in " ".join(study.findings)
     assert not any("intervals of Ridge" in finding for finding in study.findings)
 
 
@@ -111,7 +111,7 @@ def test_a_median_that_falls_while_the_mean_rises_is_no_finding():
         table.assign(y=np.exp(sd * rng.normal(size=600) - sd**2 / 2 + 0.15 * table["treated"] + table["x"] / 2)),
         likelihood="log-normal",
     )
-    assert study.effects == {"x": "higher"} and "but not the mean" in study.findings[1]
+    assert study.effects == {"x": "higher"} and "but not the mean" in " ".join(study.findings)
 
 
 def test_a_column_that_matters_only_in_a_pair_is_named(table):

@@ -145,7 +145,7 @@ def test_heavy_libraries_load_only_when_needed():
 import sys, priorlens, priorlens.cli.app
 assert not {"numpy", "pandas", "numba"} & set(sys.modules)
 fit = priorlens.fit([[1, 2], [2, 1], [3, 5], [4, 3], [0, 1]], [1, 3, 2, 5, 1], "ridge")
-fit.summary(), fit.predict([[1, 1]]), fit.idata, fit._repr_html_()
+fit.summary(), fit.predict([[1, 1]]), fit.idata, repr(fit)
 assert not {"pymc", "pytensor", "matplotlib"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -44,9 +44,10 @@ def test_the_explorers_points_are_scikit_learns_at_each_alpha(standardised):
     figure = priorlens.plots.explorer(priorlens.fit(x, y, "lasso", seed=0))
     for step in figure.layout.sliders[0].steps[::10]:
         xs, ys = (step.args[0][axis] for axis in "xy")
-        for kind, path in ((Ridge, 4), (LassoLars, 10)):
-            expected = kind(alpha=xs[path][0]).fit(x, y).coef_
-            assert all(np.abs(expected - value).min() < 0.03 for value in ys[path])
+        for kind, (point, zero) in ((Ridge, (3, 4)), (LassoLars, (13, 14))):
+            shown = [(x, y) for k in (point, zero) for x, y in zip(xs[k], ys[k], strict=True) if x is not None]
+            expected = kind(alpha=shown[0][0]).fit(*standardised).coef_
+            assert len(shown) == 8 and all(np.abs(expected - value).min() < 0.03 for _, value in shown)
 
 
 def test_the_checks_title_counts_the_zeros_that_an_unaided_find_map_misses(standardised):

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from priorlens.api.progress import progress_display
+from priorlens.background import SERIAL
 from priorlens.data.frames import as_vector, place_in, require_aligned
 from priorlens.data.from_python import warn_of
 from priorlens.data.names import Names
@@ -395,9 +396,18 @@ class Fit(Result):
         return text if self.origin is None else f"{text}\n{self.origin}"
 
     def _repr_html_(self) -> str:
-        from priorlens.report.page import notebook_view
+        return self._notebook_view
 
-        return notebook_view(self)
+    @cached_property
+    def _notebook_view(self) -> str:
+        from priorlens.findings.analysis import begin_check, checked, conclude, drivers_of
+        from priorlens.report.page import notebook_screen, notebook_table
+
+        if (fit := self._trained) is None:
+            return notebook_table(self)
+        with progress_display(study_seconds(fit.training.data, [self.settings])) as job:
+            found = conclude(fit, None, drivers_of(fit), [], 0.9, job(fit.settings.prior.label), every_column=False)
+        return notebook_screen(found, [checked(fit, begin_check(fit, SERIAL))], 0.9)
 
 
 def announced(fit: Trained, more: Sequence[str] = (), preprocessor: Callable[[Any], pd.DataFrame] | None = None) -> Fit:

@@ -6,8 +6,11 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from priorlens.api.fit_class import Fit, announced
 from priorlens.api.progress import progress_display
+from priorlens.background import SERIAL
 from priorlens.data.dataset import Dataset
 from priorlens.data.from_python import prepare, with_group
 from priorlens.data.rules import Rules, Weighting
@@ -16,9 +19,11 @@ from priorlens.data.term_options import TermOptions
 from priorlens.distributions.registry import is_open, requested
 from priorlens.evaluation.held_out import HeldOut
 from priorlens.findings import records
-from priorlens.findings.analysis import analyse, conclude, drivers_of
+from priorlens.findings.analysis import analyse, begin_check, checked, conclude, drivers_of
 from priorlens.findings.choice import Brief, Choice, find_leader, requested_priors
 from priorlens.findings.drivers import Drivers
+from priorlens.findings.first_screen import first_screen
+from priorlens.fitting.result import Result
 from priorlens.fitting.settings import Alpha, checked_sampling, settings_for_each
 from priorlens.fitting.time_estimate import study_seconds
 from priorlens.fitting.training import Trained, fit_dataset
@@ -47,12 +52,15 @@ class Study:
     @cached_property
     def _conclusion(self) -> records.Conclusion:
         with progress_display() as job:
-            return conclude(self.best.trained("study"), self._choice, self._drivers, self._level, job("Best model"))
+            return conclude(
+                self.best.trained("study"), self._choice, self._drivers, self._trained, self._level, job("Best model")
+            )
 
     @cached_property
     def fits(self) -> dict[str, Fit]:
         """The verified fit under each of the study's `priors`, by name."""
-        return {fit.prior: Fit(**fit.record(), training=fit.training).verified() for fit in self._trained}
+        found = (checked(fit, begin_check(fit, SERIAL)) for fit in self._trained)
+        return {fit.prior: Fit(**fit.record(), training=fit.training) for fit in found}
 
     @cached_property
     def analysis(self) -> records.Analysis:
@@ -72,6 +80,11 @@ class Study:
     def effects(self) -> dict[str, str]:
         """The drivers that are "higher" or "lower", and the clear levels of those that differ, each with its sign."""
         return dict(self._drivers.effects)
+
+    @property
+    def sensitivity(self) -> pd.DataFrame:
+        """As `Fit.sensitivity`, for the reported change of each column that is named or has its own prior."""
+        return self._conclusion.sizes.sensitivity.copy()
 
     @property
     def findings(self) -> list[str]:
@@ -100,8 +113,22 @@ class Study:
 
         return write_file(path, report_page(self.analysis).encode())
 
+    @cached_property
+    def _checked(self) -> list[Result]:
+        leader = self._conclusion.leader
+        return [
+            *self.fits.values(),
+            *([] if leader.prior in self.fits else [checked(leader, begin_check(leader, SERIAL))]),
+        ]
+
     def __repr__(self) -> str:
-        return "\n".join(f"- {finding.text}" for finding in self.analysis.findings if finding.part != "plain")
+        first = first_screen(self._conclusion, self._checked, self._level)
+        return "\n".join([*first.alarms, *first.texts])
+
+    def _repr_html_(self) -> str:
+        from priorlens.report.page import notebook_screen
+
+        return notebook_screen(self._conclusion, self._checked, self._level)
 
 
 def study(

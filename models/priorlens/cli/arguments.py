@@ -53,7 +53,7 @@ class TableArguments(FileArguments):
     ] = None
     categorical: Annotated[list[str] | None, _column("Read this column as labels. Repeatable.")] = None
     complete_rows: Annotated[
-        bool, _option("Columns", "Leave out every row with a gap, however many.", "--complete-rows")
+        bool, _option("Columns", "Leave out every row with a missing value, however many.", "--complete-rows")
     ] = False
     precisions: Annotated[str | None, _column("Inverse variances: a row's noise variance is sigma²/precision.")] = None
     offset: Annotated[str | None, _column('Added to the linear predictor. For an exposure, give "log(COLUMN)".')] = None
@@ -121,8 +121,18 @@ class FitArguments(VerifyArguments):
     """Fit and verify each prior, fit the best model, and write report.html, summary.json and the saved fits."""
 
     best: Annotated[str, _option("Model", "The prior that the findings rest on.", metavar="NAME")] = "additive"
+    difference: Annotated[
+        tuple[str, str, str] | None,
+        _option(
+            "Model", "Also give the difference and the ratio between two values of a column.", metavar="COLUMN FROM TO"
+        ),
+    ] = None
+    ratio_below: Annotated[
+        float | None, _option("Model", "With --difference, give the probability that the ratio is under this.")
+    ] = None
     out: Folder = Path("priorlens-out")
     level: Level = 0.9
+    verbose: Annotated[bool, typer.Option("--verbose", help="Print every finding, and the tables.")] = False
     scheduler: Annotated[str | None, _option("File", "For a folder: a running Dask scheduler.", metavar="ADDRESS")] = (
         None
     )

@@ -21,7 +21,7 @@ from priorlens.findings.choice import Brief
 from priorlens.fitting.settings import Settings, settings_for_each
 from priorlens.numerics.design import Layout
 from priorlens.options import checked_seed
-from priorlens.report.account import what_was_read
+from priorlens.report.account import in_brief, what_was_read
 from priorlens.samplers.posterior import Sampling
 
 
@@ -54,9 +54,10 @@ def reader_for(arguments: TableArguments, target: str, on_cluster: bool = False)
     return reader_of(table, target, options, arguments.intercept, checked_seed(arguments.seed), on_cluster)
 
 
-def read_aloud(reader: Reader, roles: Roles) -> tuple[Dataset, Source]:
+def read_aloud(reader: Reader, roles: Roles, brief: bool = False) -> tuple[Dataset, Source]:
     data, source = reader(roles)
-    for line in what_was_read(source, data):
+    lines = what_was_read(source, data)
+    for line in in_brief(lines) if brief else lines:
         say(line)
     return data, source
 
@@ -83,7 +84,7 @@ def term_options(arguments: VerifyArguments) -> TermOptions:
 
 
 def read_for_fits(
-    arguments: VerifyArguments, all_settings: list[Settings], on_cluster: bool = False
+    arguments: VerifyArguments, all_settings: list[Settings], on_cluster: bool = False, in_short: bool = False
 ) -> tuple[list[Settings], Dataset, Layout, Source, Brief]:
     """The settings come back with the likelihood that an offset implies, if it was left open."""
     roles, terms, settings = roles_of(arguments), term_options(arguments), all_settings[0]
@@ -101,7 +102,7 @@ def read_for_fits(
     )
     reader = reader_for(arguments, roles.target, on_cluster)
     rule = requested(arguments.likelihood, arguments.options, arguments.trials is not None)[1]
-    data, source = read_aloud(reader, replace(roles, target_rule=rule._replace(may_imply=True)))
+    data, source = read_aloud(reader, replace(roles, target_rule=rule._replace(may_imply=True)), in_short)
     if data.implied_likelihood:
         implied = requested(data.implied_likelihood, arguments.options)[0]
         all_settings = [replace(each, likelihood=implied) for each in all_settings]

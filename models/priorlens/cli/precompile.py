@@ -6,7 +6,7 @@ from priorlens.api.fitting import fit
 from priorlens.background import Executor, Task
 from priorlens.data.dataset import Dataset
 from priorlens.numerics.jit import awaits_compiling
-from priorlens.report.html import inline_svg
+from priorlens.report.html import inline_figure
 from priorlens.samplers.additive_sweep import sweep_corrected, sweep_normal
 
 
@@ -23,7 +23,7 @@ def preload_figures() -> None:
 
     with canvas("", 1) as figure:
         figure.add_subplot()
-    inline_svg(figure, "")
+    inline_figure(figure, "")
 
 
 def _fit_small_table(has_classes: bool) -> None:

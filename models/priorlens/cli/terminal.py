@@ -18,7 +18,7 @@ def _console() -> Console:
 
 def say(text: str = "", style: str = "") -> None:
     console = _console()
-    console.print(Text(printable(text), style), soft_wrap=not console.is_terminal)
+    console.print(Text(printable(text), style), soft_wrap=True)
 
 
 def show(table: TextTable) -> None:

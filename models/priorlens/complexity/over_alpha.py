@@ -40,7 +40,10 @@ def alpha_family(
     w = shortest_minimisers(problem, penalties)
     sparse = penalties[0].l1 > 0
     rss = problem.rss(w)
-    notes = ["srm takes the effective degrees of freedom as h, which is a heuristic for a penalised fit."]
+    notes = [
+        "Structural risk minimisation (srm) takes the effective degrees of freedom as the VC dimension, h, "
+        "which is a heuristic for a penalised fit."
+    ]
 
     if not sparse:
         l2 = np.array([penalty.l2 for penalty in penalties])

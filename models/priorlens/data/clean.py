@@ -185,8 +185,8 @@ def missing_value_lines(account: Account) -> list[str]:
         lines.append(f"Left out {rows} with missing values, in {named(left_out)}; {account.rows_used:,} remain.")
     if account.imputed:
         lines.append(
-            f"Kept the rows with gaps in {named(account.missing)}. Among labels a gap is a level. A number is filled "
-            "from the row's other columns, and gets a term that marks it."
+            f"Kept the rows with missing values in {named(account.missing)}. A missing label is a level. A number is "
+            "imputed from the row's other columns, and gets a term that marks it."
         )
     return lines
 

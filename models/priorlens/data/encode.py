@@ -50,7 +50,7 @@ def encoding_of(
         inputs,
         rules.named,
         tuple(rules.notation.missing),
-        units={name: style.unit for name, style in survey.styles.items() if style.unit and name in survey.kinds},
+        units={name: style.unit for name, style in survey.styles.items() if style.unit},
         decimal_comma="," in marks,
         log_offset=rules.log_offset,
         group=None if rules.group is None else columns[rules.group],

@@ -1,6 +1,6 @@
 """Everything that a report says, computed once."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -8,13 +8,16 @@ from priorlens.background import SERIAL, Executor
 from priorlens.errors import InputError
 from priorlens.evaluation import discarded
 from priorlens.evaluation.comparison import compare
+from priorlens.evaluation.explained import explained
 from priorlens.evaluation.held_out import HeldOut, held_out
 from priorlens.evaluation.model_checks import check_model, with_rows_that_turn
 from priorlens.evaluation.projection import project
+from priorlens.findings.accuracy import accuracy_of
 from priorlens.findings.choice import Choice, honest_scores
 from priorlens.findings.drivers import NONE, Drivers, name_drivers
 from priorlens.findings.records import Analysis, Conclusion, Review
 from priorlens.findings.sentences import findings
+from priorlens.findings.sizes import NO_SIZES, sizes_of
 from priorlens.fitting.training import Trained
 from priorlens.fitting.verify import unaided_map, verify, with_check
 from priorlens.mode.verdict import Verification
@@ -43,15 +46,24 @@ def begin_check(fit: Trained, executor: Executor) -> Checking:
 
 def drivers_of(fit: Trained) -> Drivers:
     """None are named from a fit that cannot be trusted."""
-    if not fit.converged or fit.unit == 0 or fit.training.data.leak:
-        return NONE
     with serial_blas():
-        return name_drivers(fit)
+        return name_drivers(fit) if _is_trusted(fit) else NONE
+
+
+def _is_trusted(fit: Trained) -> bool:
+    return fit.converged and fit.unit > 0 and not fit.training.data.leak
 
 
 def conclude(
-    leader: Trained, choice: Choice | None, drivers: Drivers, level: float, progress: Progress = silent
+    leader: Trained,
+    choice: Choice | None,
+    drivers: Drivers,
+    beside: Sequence[Trained],
+    level: float,
+    progress: Progress = silent,
+    every_column: bool = True,
 ) -> Conclusion:
+    """`beside` are the other fits of the table. Unless `every_column` is to be sized, only the named ones are."""
     skipped: dict[str, str] = {}
 
     def scores() -> HeldOut:
@@ -60,7 +72,14 @@ def conclude(
     scored = _attempt("scores", scores, leader.converged, skipped)
     progress("checking the model", 0.0)
     check = _attempt("model_check", lambda: check_model(leader), leader.converged, skipped)
-    return Conclusion(leader, choice, scored, check, drivers, skipped)
+    linear = next((fit for fit in reversed(beside) if fit.basis is None and fit.converged), None)
+    if check and linear and leader.basis is not None:
+        check = with_rows_that_turn(check, linear)
+    progress("sizing each column", 0.0)
+    with serial_blas():
+        sizes = sizes_of(leader, drivers, level, every_column) if _is_trusted(leader) else NO_SIZES
+    accuracy = accuracy_of(scored, [*beside, leader], level) if scored and scored.converged else None
+    return Conclusion(leader, choice, scored, check, drivers, sizes, accuracy, skipped)
 
 
 def analyse(
@@ -68,39 +87,35 @@ def analyse(
     level: float = 0.9,
     job: Callable[[str], Progress] = lambda _: silent,
     found: Conclusion | None = None,
-    checks: Sequence[Checking] = (),
+    checks: Mapping[str, Checking] | None = None,
 ) -> Analysis:
-    """`job` gives the `Progress` for each named part of the work. Unless one was `found`, the best of `fits` leads.
+    """`job` gives the `Progress` for each named part of the work. Unless one was `found`, the first of `fits` leads.
 
-    `checks` are those of `fits`, and then that of any leader that is not among them.
+    `checks` are any that have begun, by prior.
     """
     level = checked_level(level)
-    checks = checks or [begin_check(fit, SERIAL) for fit in (*fits, *([found.leader] if found else []))]
-    reviews = [
-        _review(fit, check, level, job(fit.settings.prior.label)) for fit, check in zip(fits, checks, strict=False)
-    ]
-    sound = {review.fit.prior: review.fit for review in reviews if review.fit.converged}
-    skipped: dict[str, str] = {}
-    comparison = None
+    found = found or conclude(fits[0], None, drivers_of(fits[0]), [], level, job(fits[0].settings.prior.label))
+    begun = {fit.prior: (checks or {}).get(fit.prior) or begin_check(fit, SERIAL) for fit in (*fits, found.leader)}
+    reviews = {fit.prior: _review(fit, begun[fit.prior], level, job(fit.settings.prior.label)) for fit in fits}
+    sound = {name: review.fit for name, review in reviews.items() if review.fit.converged}
+    skipped, comparison, name = dict(found.skipped), None, found.leader.prior
     if len(fits) > 1:
         comparison = _attempt("comparison", lambda: compare(sound, progress=job("Comparison")), len(sound) > 1, skipped)
-    ahead = sound[comparison.table.index[0]] if comparison else next(iter(sound.values()), reviews[0].fit)
-    found = found or conclude(ahead, None, drivers_of(ahead), level)
-    if found.model_check and found.leader.basis is not None and ahead.basis is None and ahead.converged:
-        found = replace(found, model_check=with_rows_that_turn(found.model_check, ahead))
-    leader = next((review.fit for review in reviews if review.fit.posterior is found.leader.posterior), None)
+    ahead = sound[comparison.table.index[0]] if comparison else next(iter(sound.values()), fits[0])
     job("Projection")("projecting", 0.0)
+    projection = _attempt("projection", lambda: project(ahead, level), ahead.converged, skipped)
+    leader = reviews[name].fit if name in reviews else checked(found.leader, begun[name])
     whole = Analysis(
-        **vars(replace(found, leader=leader or _checked(found.leader, checks[-1]), skipped=found.skipped | skipped)),
-        reviews=reviews,
+        **vars(replace(found, leader=leader, skipped=skipped)),
+        reviews=list(reviews.values()),
         comparison=comparison,
         projected=ahead,
-        projection=_attempt("projection", lambda: project(ahead, level), ahead.converged, skipped),
+        projection=projection,
     )
-    return replace(whole, findings=findings(whole), skipped=whole.skipped | skipped)
+    return replace(whole, findings=findings(whole))
 
 
-def _checked(fit: Trained, checking: Checking) -> Trained:
+def checked(fit: Trained, checking: Checking) -> Trained:
     """With its check, if it has a mode. That of an additive fit needs the rows in memory."""
     if fit.has_alpha or (fit.has_mode and fit.training.data.in_memory):
         return with_check(fit, fit.check or checking.verification())
@@ -109,7 +124,7 @@ def _checked(fit: Trained, checking: Checking) -> Trained:
 
 def _review(fit: Trained, checking: Checking, level: float, progress: Progress) -> Review:
     progress("running find_MAP", 0.0)
-    fit = _checked(fit, checking)
+    fit = checked(fit, checking)
     skipped: dict[str, str] = {}
     progress("measuring what the point leaves out", 0.0)
     return Review(
@@ -120,6 +135,7 @@ def _review(fit: Trained, checking: Checking, level: float, progress: Progress) 
         _attempt("penalty", lambda: discarded.penalty_spread(fit, level), fit.converged, skipped),
         _attempt("held_out", lambda: held_out(fit, level, progress), fit.converged, skipped),
         _attempt("drops", lambda: discarded.density_drops(fit), fit.converged, skipped),
+        _attempt("explained", lambda: explained(fit), fit.converged, skipped),
         _attempt("check", checking.unaided_map, True, skipped),
         skipped,
     )

@@ -181,7 +181,7 @@ def _mean_disagrees(fit: Trained, rows: Rows, score: Score) -> bool:
 
 
 def _shape(fit: Trained, rows: Rows, regression: Regression, index: int, terms: Mask) -> str:
-    """A column "differs" if its levels or pairs matter most. Otherwise it is "higher" or "lower", unless it turns."""
+    """A column "differs" if its levels or pairs matter most. It is "higher" or "lower" only if that is sure."""
     column, start = fit.encoding.columns[index], fit.encoding.spans[index].start
     if column.levels or column.category:
         return "differs"
@@ -205,7 +205,10 @@ def _shape(fit: Trained, rows: Rows, regression: Regression, index: int, terms: 
     lesser, greater = sorted([rise, -fall], key=np.mean)
     if np.mean(lesser > 0) > TURN_PROBABILITY and lesser.mean() > TURN_SHARE * greater.mean():
         return "curved"
-    return "higher" if greater is rise else "lower"
+    rises = np.mean(np.linspace(-1, 1, GRID) @ curves > 0)
+    if max(rises, 1 - rises) > TURN_PROBABILITY:
+        return "higher" if rises > 0.5 else "lower"
+    return "differs" if regression.size(terms & ~main) > regression.size(main) else "curved"
 
 
 def _clear_levels(fit: Trained, index: int) -> dict[str, str]:

@@ -6,17 +6,20 @@ from typing import NamedTuple
 
 from priorlens.evaluation import discarded
 from priorlens.evaluation.comparison import Comparison
+from priorlens.evaluation.explained import Explained
 from priorlens.evaluation.held_out import HeldOut
 from priorlens.evaluation.model_checks import ModelCheck
 from priorlens.evaluation.projection import Projection
+from priorlens.findings.accuracy import Accuracy
 from priorlens.findings.choice import Choice
 from priorlens.findings.drivers import Drivers
+from priorlens.findings.sizes import Sizes
 from priorlens.fitting.training import Trained
 from priorlens.numerics.arrays import Vector
 
 
 class Finding(NamedTuple):
-    """Its `part` of the report is the "front", the "model", the "check", or "plain": Ridge and the Lasso."""
+    """Its `part` of the report is "front", "columns", "model", "check" or "origin"; "plain" or "more"."""
 
     text: str
     alarm: bool = False
@@ -34,6 +37,7 @@ class Review:
     penalty: discarded.PenaltySpread | None
     held_out: HeldOut | None
     drops: Vector | None
+    explained: Explained | None
     unaided_map: Vector | None
     skipped: dict[str, str]
 
@@ -47,6 +51,8 @@ class Conclusion:
     scores: HeldOut | None
     model_check: ModelCheck | None
     drivers: Drivers
+    sizes: Sizes
+    accuracy: Accuracy | None
     skipped: dict[str, str]
 
 
@@ -65,5 +71,13 @@ class Analysis(Conclusion):
         return [review.fit for review in self.reviews]
 
     @property
+    def every_fit(self) -> list[Trained]:
+        return self.fits if self.leader in self.fits else [*self.fits, self.leader]
+
+    @property
+    def level(self) -> float:
+        return self.reviews[0].level
+
+    @property
     def passed(self) -> bool:
-        return all(fit.converged and (fit.check is None or fit.check.agrees) for fit in (self.leader, *self.fits))
+        return all(fit.converged and (fit.check is None or fit.check.agrees) for fit in self.every_fit)

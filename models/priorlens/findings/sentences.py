@@ -1,4 +1,4 @@
-"""The few plain sentences that open a report. Each is worded from this run's numbers."""
+"""All the sentences of a report, by part. Each is worded from this run's numbers."""
 
 from collections.abc import Sequence
 
@@ -9,6 +9,7 @@ from priorlens.evaluation.discarded import by_importance
 from priorlens.evaluation.elpd import is_clear
 from priorlens.evaluation.held_out import HeldOut
 from priorlens.findings import conclusions
+from priorlens.findings.first_screen import first_screen
 from priorlens.findings.records import Analysis, Finding, Review
 from priorlens.mode.verdict import LOCAL
 from priorlens.wording import counted, level_name, listed, number, percent
@@ -16,65 +17,37 @@ from priorlens.wording import counted, level_name, listed, number, percent
 
 def findings(study: Analysis) -> list[Finding]:
     """Failures come first, and nothing is concluded from a fit that did not converge."""
-    reviews, alarms = study.reviews, []
-    for found in reviews:
-        if not found.fit.converged:
-            alarms.append(
-                f"Sampling did not converge for {_name(found)}: {found.fit.posterior.problems}. No conclusions "
-                "are drawn from it, and its intervals must not be relied on. Ask for more draws, or more thinning."
-            )
-    for found in reviews:
-        if found.fit.check and not found.fit.check.agrees:
-            alarms.append(
-                f"The check failed for {_name(found)}: {found.fit.check.failures}. PyMC's estimate is not confirmed, "
-                "and neither is the solver's, which is the MAP shown."
-            )
-    leader = study.leader
-    if study.choice and not leader.converged and all(found.fit.posterior is not leader.posterior for found in reviews):
-        alarms.append(
-            f"Sampling did not converge for the best model: {leader.posterior.problems}. So no effects are named. Ask "
-            "for more draws, or more thinning."
-        )
-    if leader.check and not leader.check.agrees and all(found.fit is not leader for found in reviews):
-        alarms.append(f"The check failed for the best model: {leader.check.failures}. Its MAP is not confirmed.")
-    sound = [found for found in reviews if found.fit.converged]
+    first, sound = (
+        first_screen(study, study.every_fit, study.level),
+        [each for each in study.reviews if each.fit.converged],
+    )
     noisy = [found for found in sound if found.fit.unit > 0]
     scored = {_name(found): found.held_out for found in noisy if found.held_out and found.held_out.converged}
-    leading = [
-        conclusions.effects(study),
-        conclusions.withheld(study),
-        conclusions.credible_sets(study),
-        conclusions.columns(study),
-        *dict.fromkeys(note for fit in (*study.fits, leader) for note in fit.notes),
-        *(sentence for found in sound if found.fit.origin for sentence in found.fit.origin.sentences),
-        conclusions.prediction(study),
-    ]
-    model = [
-        conclusions.choice(study),
-        conclusions.relations(study) if leader.converged else "",
-        *(study.model_check.problems.values() if study.model_check else ()),
-    ]
-    check = [_check([found for found in sound if found.fit.has_alpha and found.fit.check and found.fit.check.agrees])]
-    if leader.basis is not None and leader.check and leader.check.agrees:
-        check.append(
-            "The additive model's MAP is generalised Ridge, with a strength for each block: PyMC and an independent "
-            f"solver agree to {number(max(leader.check.max_error, 1e-16), 1)} of the largest coefficient."
-        )
-    plain = [
-        *(
-            f"{_name(found)} has no MAP estimate to check: {found.fit.settings.prior.no_mode}."
-            for found in sound
-            if not found.fit.has_mode
-        ),
-        *(conclusions.kept_against_inclusion(study, found) or _zeros(found) for found in noisy),
-        *(_outside(found) for found in noisy if found.fit.has_alpha),
-        _penalties(noisy),
-        "" if conclusions.is_flattered(study) else _coverage(conclusions.scored_rows(reviews[0].fit), scored),
-        _winner(study),
-    ]
-    parts = {"front": leading, "model": model, "check": check, "plain": plain}
+    parts = {
+        "front": first.texts,
+        "columns": [
+            conclusions.withheld(study),
+            conclusions.credible_sets(study),
+            conclusions.relations(study) if study.leader.converged else "",
+            conclusions.doubt(study),
+        ],
+        "model": [conclusions.choice(study), *(study.model_check.problems.values() if study.model_check else ())],
+        "check": [_check([found for found in sound if found.fit.check and found.fit.check.agrees])],
+        "origin": [sentence for found in sound if found.fit.origin for sentence in found.fit.origin.sentences],
+        "plain": [
+            *(
+                f"{_name(found)} has no MAP estimate to check: {found.fit.settings.prior.no_mode}."
+                for found in sound
+                if not found.fit.has_mode
+            ),
+            *map(_zeros, noisy),
+            _penalties(noisy),
+            "" if conclusions.is_flattered(study) else _coverage(conclusions.scored_rows(study.fits[0]), scored),
+        ],
+        "more": [*(_outside(found) for found in noisy if found.fit.has_alpha), _winner(study), _projection(study)],
+    }
     return [
-        *(Finding(text, alarm=True) for text in alarms),
+        *(Finding(text, alarm=True) for text in first.alarms),
         *(Finding(text, part=part) for part, texts in parts.items() for text in texts if text),
     ]
 
@@ -84,17 +57,8 @@ def _name(found: Review) -> str:
 
 
 def _check(reviews: Sequence[Review]) -> str:
-    checks = {_name(found): found.fit.check for found in reviews if found.fit.check}
-    if not checks:
-        return ""
-    error = max(check.max_error for check in checks.values())
-    closeness = f"to {number(error, 1)} of the largest coefficient" if error else "exactly"
-    zeros = ", with the same zeros" if any((found.fit.point.coef == 0).any() for found in reviews) else ""
-    text = (
-        f"PyMC's MAP estimate is the penalised {reviews[0].fit.settings.likelihood.fit_name} fit for "
-        f"{listed(list(checks))}: "
-        f"an independent solver agrees {closeness}{zeros}."
-    )
+    """What qualifies the checks that passed."""
+    checks, text = {_name(found): found.fit.check for found in reviews if found.fit.check}, ""
     if any(check.local for check in checks.values()):
         text += f" {LOCAL}"
     for caution in dict.fromkeys(check.caution for check in checks.values()):
@@ -102,10 +66,21 @@ def _check(reviews: Sequence[Review]) -> str:
     for name, check in checks.items():
         if not check.unique:
             text += (
-                f" {name} has many solutions, which share out {listed(check.undetermined)} differently; the most "
+                f" {name} has many solutions, which share out {listed(check.undetermined, 3)} differently; the most "
                 f"even is shown."
             )
-    return text
+    return text.strip()
+
+
+def _projection(study: Analysis) -> str:
+    if study.projection is None or not study.projection.enough:
+        return ""
+    terms = study.projection.terms
+    return (
+        f"By projection-predictive selection, {counted(len(terms), 'term')} can predict as well as the whole "
+        f"{study.projected.settings.prior.label} posterior{': ' if terms else ''}{listed(terms, 12)}. The "
+        f"cross-validated Lasso keeps {len(study.projection.lasso_terms):,}."
+    )
 
 
 def _zeros(found: Review) -> str:
@@ -121,9 +96,9 @@ def _zeros(found: Review) -> str:
         )
     contradicted, unsettled = zeros.named("contradicted"), zeros.named("unsettled")
     if contradicted:
-        text += f" The posterior contradicts that for {listed(contradicted, 5)}, where its interval excludes zero."
+        text += f" The posterior contradicts that for {listed(contradicted, 3)}, where its interval excludes zero."
     if unsettled:
-        text += f" The posterior leaves room for an effect that matters in {listed(unsettled, 5)}."
+        text += f" The posterior leaves room for an effect that matters in {listed(unsettled, 3)}."
     if not (contradicted or unsettled):
         text += " The posterior agrees that each, on its own, is negligible."
     if zeros.share > 0.25 and count > 1:

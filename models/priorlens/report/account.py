@@ -1,5 +1,6 @@
 """In words: what was read, and exactly which model was fitted."""
 
+import re
 from collections import Counter
 from dataclasses import asdict
 
@@ -15,6 +16,8 @@ from priorlens.distributions.scale_prior import FLAT, Learned
 from priorlens.fitting.training import Trained
 from priorlens.options import options_of
 from priorlens.wording import counted, listed, number, quoted, share
+
+MOST_LINES = 9
 
 
 def what_was_read(source: Source | None, data: Dataset) -> list[str]:
@@ -39,13 +42,21 @@ def what_was_read(source: Source | None, data: Dataset) -> list[str]:
     if encoding.offset:
         lines.append(f'Offset: {"the logarithm of " if encoding.log_offset else ""}"{encoding.offset}".')
     if numeric:
-        lines.append(f"{counted(len(numeric), 'numeric column')}: {quoted(numeric, 20)}.")
+        lines.append(f"{counted(len(numeric), 'numeric column')}: {quoted(numeric, 10)}.")
     if categorical:
-        lines.append(f"{counted(len(categorical), 'categorical column')}: {listed(categorical, 20)}.")
+        lines.append(f"{counted(len(categorical), 'categorical column')}: {listed(categorical, 6)}.")
     lines += left_out_lines(data.left_out)
     if DATES in data.left_out.values():
         lines.append("That is for the fits of straight lines: an additive model does use dates.")
     return lines
+
+
+def in_brief(lines: list[str]) -> list[str]:
+    """For the terminal. The lists of the columns that are used go first, and then whatever is last."""
+    if len(lines) <= MOST_LINES:
+        return lines
+    kept = [line for line in lines if not re.match(r"[\d,]+ (numeric|categorical) column", line)][: MOST_LINES - 1]
+    return [*kept, f"The report, and --verbose, have {counted(len(lines) - len(kept), 'more line')} on what was read."]
 
 
 def model_lines(fit: Trained) -> list[tuple[str, str]]:
@@ -85,9 +96,11 @@ def model_lines(fit: Trained) -> list[tuple[str, str]]:
     elif np.any(rows.weights != rows.trials):
         lines.append(("", "each row counted as often as its frequency weight says"))
     if np.any(rows.precisions != 1) and not likelihood.width_parameter and not is_rate:
-        lines.append(("", "a row whose gap was filled counts for less, by the doubt about its value"))
+        lines.append(("", "a row with an imputed value counts for less, by the doubt about its value"))
     elif np.any(rows.precisions != 1) and not is_rate:
-        why = ", and is lower where a gap was filled" if fit.encoding.imputer and fit.encoding.imputer.effects else ""
+        why = (
+            ", and is lower where a value was imputed" if fit.encoding.imputer and fit.encoding.imputer.effects else ""
+        )
         average = number(data.factor.precision)
         lines.append(("", f"each row's variance is sigma² over its precision, which averages {average}{why}"))
     if layout.intercept:

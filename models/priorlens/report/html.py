@@ -18,26 +18,20 @@ if TYPE_CHECKING:
 
 
 def render(template: str, **values: Any) -> str:
-    return _environment().get_template(template).render(version=version("priorlens"), **values)
+    return _environment().get_template(template).render(version=version("priorlens"), script=script(), **values)
 
 
-def scripts(with_plotly: bool) -> dict[str, Markup]:
-    """The page's programs, by the hashes that let them, and nothing else, run."""
-    folder = files("priorlens.report") / "templates"
-    texts = [(folder / "page.js").read_text(encoding="utf-8")]
-    if with_plotly:
-        from plotly.offline import get_plotlyjs
-
-        # The bundle only names its licence, whose text must go with every copy.
-        licence = (folder / "plotly_licence.txt").read_text(encoding="utf-8")
-        texts.insert(0, f"/*!\n{licence}*/\n{get_plotlyjs()}")
-    return {b64encode(sha256(text.encode()).digest()).decode(): Markup(text) for text in texts}
+@cache
+def script() -> tuple[Markup, str]:
+    """The page's program, and the hash that lets it, and nothing else, run."""
+    text = (files("priorlens.report") / "templates" / "page.js").read_text(encoding="utf-8")
+    return Markup(text), b64encode(sha256(text.encode()).digest()).decode()
 
 
-def inline_svg(figure: "Canvas", name: str) -> Markup:
-    """`name` keeps this figure's ids apart from those of others on the page."""
-    svg = figure._repr_svg_()
-    title = escape(" ".join(figure.get_suptitle().replace(r"\$", "$").split()))
+def inline_figure(figure: "Canvas", name: str, narrow: bool = True) -> Markup:
+    """With its finding as a caption. `name` keeps this figure's ids apart from those of others on the page."""
+    figure.for_page(narrow)
+    svg, title = figure._repr_svg_(), escape(printable(" ".join(figure.finding.split()), 200))
     opening = re.search(r'<svg [^>]*(viewBox="[^"]*")[^>]*>', svg)
     assert opening is not None
     numbers: dict[str, int] = {}
@@ -50,7 +44,10 @@ def inline_svg(figure: "Canvas", name: str) -> Markup:
     body = re.sub(
         r"<[^>]*>", lambda tag: re.sub(r'( id="|url\(#|href="#)([^")]*)', renamed, tag[0]), svg[opening.end() :]
     )
-    return Markup(f'<svg {opening[1]} role="img" aria-label="{title}">{body}')
+    body = re.sub(r"<style.*?</style>", "", body, flags=re.DOTALL)  # it would apply to the whole page
+    return Markup(
+        f'<figure><figcaption>{title}</figcaption><svg {opening[1]} role="img" aria-label="{title}">{body}</figure>'
+    )
 
 
 @cache

@@ -19,19 +19,19 @@ def draw_check(each: Sequence[tuple[Result, Verification, PenaltySpread | None, 
     """With each fit come its check, any path, and the coefficients from an unaided `find_MAP`."""
     title = [_finding(fit, check, unaided) for fit, check, _, unaided in each]
     has_paths = all(spread is not None for _, _, spread, _ in each)
-    with canvas(title, 5.6 if has_paths else 2.9) as figure:
-        heights = [1.7, 1] if has_paths else [1]
+    with canvas(title, 4.6 if has_paths else 2.9) as figure:
+        heights = [1.5, 1] if has_paths else [1]
         grid = figure.subplots(len(heights), len(each), sharey="row", height_ratios=heights, squeeze=False)
         order = by_importance(each[-1][0])
         for axes, (fit, check, spread, unaided) in zip(grid.T, each, strict=True):
             solver, pymc = (answer.to_numpy()[: len(unaided)] * fit.term_sd for answer in (check.solver, check.pymc))
-            answers = {"PyMC's mode": pymc[order], "plain find_MAP": (unaided * fit.term_sd)[order]}
+            answers = {"PyMC's mode (run 2)": pymc[order], "plain find_MAP (run 1)": (unaided * fit.term_sd)[order]}
             if has_paths and spread is not None:
                 draw_path(axes[0], fit, spread, order[:NAMED_TERMS], is_last=fit is each[-1][0])
                 axes[0].set(xlabel="alpha", title=f"{fit.settings.prior.label}: the solver's path")
                 for label, values in answers.items():
                     _mark(axes[0], fit, np.full(len(values), fit.alpha)[:MOST_MARKED], values[:MOST_MARKED], label)
-            size = np.abs(solver).max() or np.abs(answers["plain find_MAP"]).max() or 1.0
+            size = _size(solver, answers["plain find_MAP (run 1)"])
             for label, values in answers.items():
                 errors = np.maximum(np.abs(values - solver[order]) / size, FLOOR)[:200]
                 _mark(axes[-1], fit, np.arange(1, len(errors) + 1, dtype=float), errors, label)
@@ -42,11 +42,21 @@ def draw_check(each: Sequence[tuple[Result, Verification, PenaltySpread | None, 
             axes[-1].yaxis.set_major_formatter("{x:.0e}")
             axes[-1].minorticks_off()
             axes[-1].locator_params(axis="x", integer=True, min_n_ticks=1)
-            axes[-1].set_ylabel("distance from the solver,\nover the largest effect")
+            axes[-1].set_ylabel("distance from\nthe solver")
         for axes in grid[:, 1:].ravel():
             axes.set_ylabel("")
         legend_below(figure, 3)
     return figure
+
+
+def unaided_error(fit: Result, check: Verification, unaided: Vector) -> float:
+    """The largest of the distances that the figure shows for a plain `find_MAP`."""
+    solver, plain = check.solver.to_numpy()[: len(unaided)] * fit.term_sd, unaided * fit.term_sd
+    return float(np.abs(plain - solver).max() / _size(solver, plain))
+
+
+def _size(solver: Vector, plain: Vector) -> float:
+    return float(np.abs(solver).max() or np.abs(plain).max() or 1.0)
 
 
 def _mark(axes: Axes, fit: Result, x: Vector, y: Vector, label: str) -> None:

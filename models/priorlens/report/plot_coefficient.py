@@ -22,14 +22,15 @@ from priorlens.report.plot_style import (
 from priorlens.wording import counted, level_name, percent, suggestion
 
 MOST_TERMS = 24
-MOST_ZEROS = 6
 
 
-def draw_coefficients(each: Sequence[tuple[Result, Zeros]], terms: Sequence[str] | None, level: float) -> Canvas:
+def draw_coefficients(
+    each: Sequence[tuple[Result, Zeros]], terms: Sequence[str] | None, level: float, most: int = MOST_TERMS
+) -> Canvas:
     """A column for each fit. The terms are those of the one with most zeros."""
     lead = max(each, key=lambda pair: len(pair[1].table))
-    shown, count = _chosen(*lead) if terms is None else _named(lead[0], terms), len(lead[0].terms)
-    overview = terms is None and len(shown) < count and all(fit.has_mode for fit, _ in each)
+    shown, count = _chosen(*lead, most) if terms is None else _named(lead[0], terms), len(lead[0].terms)
+    overview = terms is None and most == MOST_TERMS and len(shown) < count and all(fit.has_mode for fit, _ in each)
     heights = [0.27 * len(shown) + 0.3, *[1.8] * overview]
     title = [headline(fit, _finding(fit, found, level)) for fit, found in each]
     with canvas(title, sum(heights) + 1.4 + 0.6 * overview) as figure:
@@ -64,10 +65,10 @@ def _finding(fit: Result, found: Zeros, level: float) -> str:
     return f"the {level_name(level)} interval excludes zero for {clear:,} of {counted(len(table), 'coefficient')}"
 
 
-def _chosen(fit: Result, found: Zeros) -> list[int]:
+def _chosen(fit: Result, found: Zeros, most: int) -> list[int]:
     order = by_importance(fit).tolist()
-    doubted = [fit.terms.index(name) for name in found.table.index[:MOST_ZEROS]]
-    kept = set(list(dict.fromkeys(doubted + order))[:MOST_TERMS])
+    doubted = [fit.terms.index(name) for name in found.table.index[: most // 4]]
+    kept = set(list(dict.fromkeys(doubted + order))[:most])
     return [index for index in order if index in kept]
 
 
@@ -95,8 +96,8 @@ def _draw_terms(axes: Axes, fit: Result, shown: list[int], found: Zeros, level: 
     for row, name in zip(rows[zero], table.index[zero], strict=True):
         verdict = found.table.loc[name, "verdict"]
         ink = GREY if verdict == "supported" else INK
-        axes.text(1.01, row, f"zero {verdict}", transform=axes.get_yaxis_transform(), va="center", color=ink, size=8)
-    name_rows(axes, rows, table.index)
+        axes.text(1.01, row, verdict, transform=axes.get_yaxis_transform(), va="center", color=ink, size=8)
+    name_rows(axes, rows, table.index, 18)
     axes.set_ylim(rows[-1] - 0.5, 0.9)
     axes.spines["left"].set_visible(False)
     axes.set_xlabel(effect_label(fit))

@@ -1,4 +1,4 @@
-"""The explorer: each prior's panels as one Plotly figure, with a slider for alpha."""
+"""The explorer for a notebook: each prior's panels as one Plotly figure, with a slider for alpha."""
 
 import html
 from collections.abc import Sequence
@@ -16,9 +16,9 @@ from priorlens.report.plot_style import INK, PALE
 BETWEEN_ROWS, GAP = 62, 0.1
 
 
-def draw_explorer(each: Sequence[tuple[Trained, PenaltySpread]], pair: Pair | None, level: float) -> dict[str, Any]:
+def draw_explorer(each: Sequence[tuple[Trained, PenaltySpread]], pair: Pair | None) -> dict[str, Any]:
     """Plotly's `data` and `layout`. Each step of the slider holds the numbers that it shows."""
-    grid, labels = scene(each, pair, level)
+    grid, labels = scene(each, pair)
     traces: list[dict[str, Any]] = []
     moving, notes = {}, []
     layout: dict[str, Any] = {}
@@ -41,6 +41,7 @@ def draw_explorer(each: Sequence[tuple[Trained, PenaltySpread]], pair: Pair | No
 
     def step(index: int, label: str) -> dict[str, Any]:
         x, y = zip(*(map(_numbers, mark.at(index)) for mark in moving.values()), strict=True)
+        label += f". {grid[-1][0].counts[index]}{' (fitted)' if index == SIDE else ''}"
         return {"label": label, "method": "restyle", "args": [{"x": x, "y": y}, list(moving)]}
 
     slider = {
@@ -106,8 +107,8 @@ def _trace(mark: Mark) -> dict[str, Any]:
     line = {"mode": "lines", "line": {"color": mark.colour, "width": 1.3}, "hoverinfo": "skip"}
     styles: dict[str, dict[str, Any]] = {
         "line": line,
-        "area": {**line, "fill": "tozeroy" if mark.y.min() >= 0 else "toself", "fillcolor": tint},
-        "bar": {**line, "line": {"color": tint, "width": 9}},
+        "area": {**line, "fill": "toself", "fillcolor": tint},
+        "zero": {"mode": "markers", "marker": {"color": mark.colour, "symbol": "diamond-open"}, "hoverinfo": "skip"},
         "point": {"mode": "markers", "marker": {"color": mark.colour, "symbol": "diamond"}, "hoverinfo": "x+y"},
     }
     return {"type": "scatter", "x": x, "y": y, **styles[mark.kind]}

@@ -43,7 +43,7 @@ def _frame(axes: Axes, found: Pair, mode: Vector, suffix: str) -> None:
     axes.axvline(0, color=PALE, lw=0.8, zorder=0)
     if found.penalty is not None:
         axes.plot(*mode, "D", color=INK, mec="white", ms=7, zorder=5, label="MAP")
-    axes.set(xlabel=escaped(found.terms[0], 30) + suffix, ylabel=escaped(found.terms[1], 30) + suffix, box_aspect=1)
+    axes.set(xlabel=escaped(found.terms[0], 20) + suffix, ylabel=escaped(found.terms[1], 20) + suffix, box_aspect=1)
     axes.locator_params(nbins=5)
 
 
@@ -57,16 +57,16 @@ def _draw_draws(axes: Axes, fit: Result, found: Pair) -> None:
     low, high = np.quantile(some, [0.001, 0.999], axis=0)
     low, high = np.fmin(low, mode), np.fmax(high, mode)
     xlim, ylim = np.column_stack([low - (high - low) / 12, high + (high - low) / 12])
-    axes.set(xlim=xlim, ylim=ylim, title=f"{prior.label}: the joint posterior, in the data's units")
+    axes.set(xlim=xlim, ylim=ylim, title=f"{prior.label}: the joint posterior")
 
 
 def _draw_geometry(axes: Axes, fit: Result, found: Pair, penalty: Penalty) -> None:
     """The mode is where a contour of the likelihood touches one of the prior."""
     colour, indices = fit.settings.prior.colour, list(found.indices)
     mode, draws = fit.point.coef[indices] * found.scales, fit.coef_draws[:, indices] * found.scales
-    _frame(axes, found, mode, ", on the fitted scale")
+    _frame(axes, found, mode, ", scaled")
     reach = 1.6 * max(np.abs(draws).sum(axis=1).mean() / 2, np.abs(mode).sum())
-    axes.set(xlim=(-reach, reach), ylim=(-reach, reach), title="Contours, with the other terms held at the MAP")
+    axes.set(xlim=(-reach, reach), ylim=(-reach, reach), title="Contours, with the others at the MAP")
     for further in (3.0, 2.0, 1.0, 0.0):
         line = ellipse(found.curvature, found.slope, mode, 361, further)
         axes.plot(*line.T, color=GREY, lw=0.6 if further else 1.3, zorder=2, label="likelihood contours")

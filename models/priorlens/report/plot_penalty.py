@@ -89,11 +89,11 @@ def draw_path(axes: Axes, fit: Result, spread: PenaltySpread, named: Indices, is
         axes.plot(spread.alphas, effects[:, j], color=c, lw=1.4)[0] for j, c in zip(named, PALETTE[2:], strict=False)
     ]
     if is_last:
-        legend = axes.legend(lines, ["term"] * len(lines), loc="upper left", bbox_to_anchor=(1, 1))
+        legend = axes.legend(lines, ["term"] * len(lines), loc="best", fontsize=8, handlelength=1, labelspacing=0.2)
         for text, index in zip(legend.get_texts(), named, strict=True):
-            text.set_text(escaped(fit.terms[index], 20))  # set afterwards: a legend drops labels that start with _
+            text.set_text(escaped(fit.terms[index], 16))  # set afterwards: a legend drops labels that start with _
     axes.set(xscale="log", xlim=spread.alphas[[-1, 0]])
     log_ticks(axes.xaxis)
-    axes.set_ylabel(f"change in {escaped(fit.settings.likelihood.eta_name(fit.target), 36)}\nfor one sd of the term")
+    axes.set_ylabel(f"change in {escaped(fit.settings.likelihood.eta_name(fit.target), 24)}\nfor one sd of the term")
     some = f": {len(others) + len(named)} of {len(fit.terms):,} paths" if len(fit.terms) > MOST_TERMS else ""
     axes.set_title(fit.settings.prior.label + some)

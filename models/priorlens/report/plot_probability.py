@@ -42,7 +42,7 @@ def draw_calibration(axes: Axes, fit: Result, bins: pd.DataFrame, colour: str, l
         axes.axline((0, 0), slope=1, color=GREY, lw=0.8, ls="--")
     size, width = (4, 1.4) if with_noise else (2.5, 0.8)
     axes.plot(predicted, bins["observed"], "o-", color=colour, ms=size, lw=width, label=label)
-    event = escaped(fit.settings.likelihood.mean_name(fit.target).removeprefix("the "), 44)
+    event = escaped(fit.settings.likelihood.mean_name(fit.target).removeprefix("the "), 34)
     axes.set(title="Calibration (grey: ± 2 se)", xlabel=f"predicted {event}", ylabel="share of held-out rows with it")
 
 

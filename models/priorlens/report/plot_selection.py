@@ -6,17 +6,28 @@ from matplotlib.ticker import MaxNLocator
 
 from priorlens.complexity.nested import Curves
 from priorlens.complexity.selection import Scores
-from priorlens.report.plot_style import GREY, INK, PALE, PALETTE, Canvas, canvas, escaped, log_ticks, thinned
+from priorlens.report.plot_style import (
+    GREY,
+    INK,
+    PALE,
+    PALETTE,
+    Canvas,
+    canvas,
+    escaped,
+    legend_below,
+    log_ticks,
+    thinned,
+)
 from priorlens.wording import printable
 
 PANELS = {
     "cv": "cv, ± 1 se (hollow: cv_1se)",
-    "loo": "loo",
-    "srm": "srm: Vapnik's bound",
+    "loo": "loo: leave one out",
+    "srm": "srm: structural risk",
     "aic": "aic, corrected",
     "bic": "bic",
     "evidence": "evidence (log; higher is better)",
-    "mdl": "mdl, in bits",
+    "mdl": "mdl: description length, in bits",
 }
 
 
@@ -47,6 +58,8 @@ def selection(found: Scores) -> Canvas:
                 _draw_criterion(panels[name], found, name)
         panels["df"].plot(table.index, table["df"], color=INK, lw=1.2)
         panels["df"].set_title("effective degrees of freedom")
+        for axes in grid.ravel():
+            axes.tick_params(labelbottom=True)
         for axes in grid[-1]:
             axes.set_xlabel(f"{found.over} (more complex to the right)")
         if found.over == "alpha":
@@ -92,5 +105,5 @@ def polynomials(found: Scores, curves: Curves) -> Canvas:
                 curves.grid, curves.fitted[:, found.table.index.get_loc(degree)], label=f"degree {degree}", **style
             )
         axes.set(xlabel=escaped(curves.column), ylabel=escaped(found.target))
-        figure.legend(loc="outside right center")
+        legend_below(figure, 6)
     return figure

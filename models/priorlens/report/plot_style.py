@@ -23,7 +23,7 @@ from priorlens.fitting.result import Result
 from priorlens.numerics.arrays import Indices, Vector
 from priorlens.wording import printable
 
-WIDTH = 8.0
+WIDTH, NARROW = 8.0, 4.0
 INK, GREY, PALE = "#1a1a1a", "#666666", "#c8c8c8"
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -53,7 +53,29 @@ def _style() -> dict[Any, Any]:
 
 
 class Canvas(Figure):
-    """A Figure that keeps its style when saved, and shows itself in a notebook."""
+    """A Figure that keeps its style when saved, and shows itself in a notebook. `finding` is its title, as given."""
+
+    finding = ""
+
+    def for_page(self, narrow: bool = True) -> None:
+        """Take its title off, for the page to set. If `narrow`, stack its panels so that it can be read on a phone."""
+        title = self.texts[0]
+        title.set_visible(False)
+        title.set_in_layout(False)
+        height = self.get_figheight() - 0.19 * (self.finding.count("\n") + 1)
+        if narrow and self.get_figwidth() > NARROW:
+            rows, columns, *_ = self.axes[0].get_subplotspec().get_geometry()  # type: ignore[union-attr]
+            if columns > 1:
+                grid, height = self.add_gridspec(len(self.axes), 1), len(self.axes) * min(height / rows, 2.9)
+                for k, axes in enumerate(self.axes):
+                    axes.set_subplotspec(grid[k])
+            if self.legends:
+                labels = [text.get_text() for text in self.legends.pop().get_texts()]
+                with mpl.rc_context(_style()):
+                    legend_below(self, 1 if max(map(len, labels), default=0) > 24 else 2)
+                height += 0.3
+            self.set_figwidth(NARROW)
+        self.set_figheight(height)
 
     def savefig(self, *args: Any, **kwargs: Any) -> None:
         with mpl.rc_context(_style()), warnings.catch_warnings():
@@ -86,6 +108,7 @@ def canvas(title: str | Sequence[str], height: float, fit: Result | None = None)
     text = "\n".join(textwrap.fill(line, 88) for line in lines)
     with mpl.rc_context(_style()):
         figure = Canvas(figsize=(WIDTH, height + 0.19 * (len(lines) - 1)), layout="constrained")
+        figure.finding = "\n".join(lines)
         figure.suptitle(escaped(text, None), x=0.01, ha="left", fontsize=10.5, fontweight="bold")
         yield figure
 
@@ -115,8 +138,8 @@ def name_rows(axes: Axes, rows: Indices, names: Iterable[str], most: int = 36) -
 
 def effect_label(fit: Result) -> str:
     """The axis label of effects that are scaled by their terms' sds."""
-    eta = escaped(fit.settings.likelihood.eta_name(fit.target), 40)
-    return f"change in {eta}\nfor one standard deviation of the term"
+    eta = escaped(fit.settings.likelihood.eta_name(fit.target), 24)
+    return f"change in {eta}\nfor one sd of the term"
 
 
 def thinned(count: int, most: int) -> slice:

@@ -5,7 +5,7 @@ import json
 import numpy as np
 
 from priorlens.complexity.selection import CRITERIA, Scores
-from priorlens.report.html import inline_svg, render, scripts
+from priorlens.report.html import inline_figure, render
 from priorlens.report.tables import TextTable
 from priorlens.wording import counted, number
 
@@ -55,15 +55,14 @@ def selection_page(found: Scores, read: list[str]) -> str:
 
     return render(
         "selection.html",
-        scripts=scripts(with_plotly=False),
         found=found,
         size=counted(found.count, "row"),
         remarks=remarks(found),
         choices=choices_table(found),
         scores=scores_table(found),
         all_scores=scores_table(found, None) if len(found.table) > MOST_ROWS else None,
-        criteria=inline_svg(selection(found), "criteria"),
-        curves=found.curves and inline_svg(polynomials(found, found.curves), "curves"),
+        criteria=[inline_figure(selection(found), f"criteria{narrow:d}", narrow) for narrow in (False, True)],
+        curves=found.curves and inline_figure(polynomials(found, found.curves), "curves"),
         evidence_error=number(found.table["evidence_se"].get(found.chosen["evidence"], 0.0), 1),
         read=read,
     )

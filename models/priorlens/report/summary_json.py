@@ -10,9 +10,11 @@ import numpy as np
 from priorlens.data.from_files import Source
 from priorlens.findings.conclusions import options
 from priorlens.findings.records import Analysis, Review
+from priorlens.findings.sizes import Change
 
 
-def summary_json(analysis: Analysis, source: Source) -> str:
+def summary_json(analysis: Analysis, source: Source, asked: dict[str, Any] | None) -> str:
+    """`asked` is any difference that the user asked for."""
     reviews, comparison, projection, model_check = (
         analysis.reviews,
         analysis.comparison,
@@ -27,6 +29,10 @@ def summary_json(analysis: Analysis, source: Source) -> str:
         "drivers": analysis.drivers.named,
         "effects": analysis.drivers.effects,
         "withheld": analysis.drivers.withheld,
+        "sizes": {change.column: _of_change(change) for change in analysis.sizes.leading},
+        "sensitivity": analysis.sizes.sensitivity.to_dict("index"),
+        "accuracy": analysis.accuracy and analysis.accuracy._asdict(),
+        "difference": asked,
         "best": _of_best(analysis),
         "data": {
             "source": source.name,
@@ -62,12 +68,19 @@ def summary_json(analysis: Analysis, source: Source) -> str:
     return json.dumps(_finite(record), indent=1, ensure_ascii=False, allow_nan=False) + "\n"
 
 
+def _of_change(change: Change) -> dict[str, Any]:
+    first, second = (each if isinstance(each, float) else str(each) for each in (change.first, change.second))
+    odds_ratio = change.odds_ratio and dict(zip(("median", "lower", "upper"), change.odds_ratio, strict=True))
+    difference = dict(zip(("mean", "lower", "upper"), change.difference, strict=True))
+    return {"from": first, "to": second, **difference, "odds_ratio": odds_ratio}
+
+
 def _of_best(analysis: Analysis) -> dict[str, Any]:
     fit, level = analysis.leader, analysis.reviews[0].level
     is_sparse = fit.settings.prior.sparse
     return {
         "prior": fit.prior,
-        **_of_fit(Review(fit, level, None, None, None, analysis.scores, None, None, {})),
+        **_of_fit(Review(fit, level, None, None, None, analysis.scores, None, None, None, {})),
         "options": options(fit),
         "reasons": analysis.choice and analysis.choice.reasons,
         "untried": analysis.choice and analysis.choice.untried,

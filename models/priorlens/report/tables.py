@@ -1,23 +1,18 @@
 """Tables as rows of text, for the page and the terminal alike."""
 
-import math
 from collections.abc import Callable, Sequence
 from itertools import compress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from priorlens.distributions.registry import dependence_of
 from priorlens.evaluation.comparison import Comparison
-from priorlens.evaluation.discarded import NEGLIGIBLE_EFFECT, Zeros, by_importance
+from priorlens.evaluation.discarded import by_importance
 from priorlens.evaluation.held_out import HeldOut
-from priorlens.evaluation.projection import Projection
-from priorlens.findings.conclusions import probability_by_term
-from priorlens.findings.records import Analysis
+from priorlens.findings.records import Review
 from priorlens.fitting.result import Result
-from priorlens.fitting.training import Trained
-from priorlens.wording import counted, level_name, number, percent, probability, share, to_precision
+from priorlens.wording import level_name, number, percent, share, to_precision
 
 ERRORS = {"rmse": ("RMSE", "MSE"), "brier": ("Brier score", "Brier")}
 SAMPLERS = {
@@ -33,12 +28,16 @@ SAMPLERS = {
 
 
 class TextTable(NamedTuple):
-    """The first column names the row. `groups` head equal runs of the others. `strong` cells are emphasised."""
+    """The first column names the row. `groups` head equal runs of the others. `strong` cells are emphasised.
+
+    The rows in `beneath` belong to the one above.
+    """
 
     head: list[str]
     rows: list[list[str]]
     groups: Sequence[str] = ()
     strong: frozenset[tuple[int, int]] = frozenset()
+    beneath: frozenset[int] = frozenset()
 
 
 def leading_terms(fits: Sequence[Result], most: int) -> list[int]:
@@ -49,47 +48,21 @@ def leading_terms(fits: Sequence[Result], most: int) -> list[int]:
     return list(dict.fromkeys(in_turn))[:most]
 
 
-def coefficient_table(fits: Sequence[Result], terms: Sequence[int], level: float, brief: bool = False) -> TextTable:
-    """These terms and any intercept, with the fits side by side."""
-    positions = [*terms, len(fits[0].terms)] if fits[0].layout.intercept else list(terms)
-    return _summaries("term", fits, [fit.summary(level).iloc[positions] for fit in fits], level, brief)
-
-
-def contrast_table(fits: Sequence[Result], most: int, level: float, brief: bool = False) -> TextTable:
-    """The levels of each category against the average row: all of them, or the `most` that are clearest."""
-    contrasts = [fit.contrasts(level) for fit in fits]
-    clearest = np.sort(np.argsort(-(contrasts[0]["mean"] / contrasts[0]["sd"]).abs().to_numpy())[:most])
-    names = contrasts[0].index[clearest]
-    if "rows" in contrasts[0]:
-        names = [f"{name} ({counted(rows, 'row')})" for name, rows in contrasts[0]["rows"].iloc[clearest].items()]
-    shown = [each.iloc[clearest].set_axis(names) for each in contrasts]
-    return _summaries("level − average row", fits, shown, level, brief)
-
-
-def _summaries(
-    title: str, fits: Sequence[Result], summaries: Sequence[pd.DataFrame], level: float, brief: bool
-) -> TextTable:
-    """Rows of each fit's `summary`, side by side. An interval that excludes zero is emphasised."""
-    rows, strong = [[name] for name in summaries[0].index], set()
-    for fit, summary in zip(fits, summaries, strict=True):
-        for index, term in enumerate(summary.itertuples()):
-            mode = to_precision(term.map, term.sd)
-            mean, interval = _estimate(term.mean, term.lower, term.upper, term.sd)
+def coefficient_table(fits: Sequence[Result], terms: Sequence[int], level: float) -> TextTable:
+    """These terms, with the fits side by side. A level is measured from the average row."""
+    rows, strong = [[fits[0].terms[term]] for term in terms], set()
+    for fit in fits:
+        for index, term in enumerate(fit.effects(level).iloc[list(terms)].itertuples()):
             if fit.converged and (term.lower > 0 or term.upper < 0):
-                strong.add((index, len(rows[index]) + (1 if brief else 2)))
-            rows[index] += [mode, interval] if brief else [mode, mean, interval, probability(term.p_positive)]
-    head = ["MAP", _interval_name(level)] if brief else ["MAP", "mean", _interval_name(level), "P(> 0)"]
+                strong.add((index, len(rows[index]) + 1))
+            mode, lower, upper = (to_precision(each, term.sd) for each in (term.map, term.lower, term.upper))
+            rows[index] += [mode, f"{lower} to {upper}"]
     groups = [fit.settings.prior.label + ("" if fit.converged else " (not converged)") for fit in fits]
-    return TextTable([title, *head * len(fits)], rows, groups, frozenset(strong))
+    return TextTable(["term", *["MAP", _interval_name(level)] * len(fits)], rows, groups, frozenset(strong))
 
 
 def _interval_name(level: float) -> str:
     return f"{level_name(level)} interval"
-
-
-def _estimate(middle: float, lower: float, upper: float, sd: float) -> list[str]:
-    """A cell for an estimate and one for its interval, rounded to suit its sd."""
-    return [to_precision(middle, sd), f"{to_precision(lower, sd)} to {to_precision(upper, sd)}"]
 
 
 def hyper_table(fits: Sequence[Result], level: float) -> TextTable:
@@ -118,106 +91,6 @@ def hyper_table(fits: Sequence[Result], level: float) -> TextTable:
     ]
     head = ["", *(f"{own[name]}, {name}" for name in own), "penalty, alpha"]
     return TextTable(head, rows, [f"median ({_interval_name(level)})"])
-
-
-def _ratio_step(fit: Result, term: int) -> tuple[float, str]:
-    """The change in a term that its ratio is quoted for, and the row's name, which says so if it is not one unit.
-
-    Where one unit is absurd, the change is the power of ten nearest the term's sd.
-    """
-    power = round(math.log10(max(fit.term_sd[term], 1e-300)))
-    if abs(power) > 1 and any(span.start == term and not column.levels for column, span in fit.own_terms):
-        return 10.0**power, f"{fit.terms[term]}, per {10.0**power:,g}"
-    return 1.0, fit.terms[term]
-
-
-def _ratio_cells(fit: Result, effect: Any, step: float) -> list[str]:
-    """The MAP, median and interval of exp(step·effect), from a row of `effects`; for some likelihoods, in per cent."""
-    logs = step * np.array([effect.map, effect.median, effect.lower, effect.upper])
-    mode, median, lower, upper = np.exp(logs.clip(max=700))
-
-    def shown(ratio: float) -> str:
-        sd = min(ratio, (upper - lower) / 3)
-        if fit.settings.likelihood.in_percent and math.isfinite(ratio):
-            return f"{'+' if ratio > 1 else ''}{to_precision(100 * (ratio - 1), 100 * sd)}%"
-        return "1" if ratio == 1 else to_precision(ratio, sd)
-
-    return [shown(mode), shown(median), f"{shown(lower)} to {shown(upper)}"]
-
-
-def ratio_table(fits: Sequence[Result], terms: Sequence[int], level: float) -> TextTable:
-    """exp of these terms' effects, with the fits side by side."""
-    steps = [_ratio_step(fits[0], term) for term in terms]
-    rows, strong = [[name] for _, name in steps], set()
-    for fit in fits:
-        for index, effect in enumerate(fit.effects(level).iloc[list(terms)].itertuples()):
-            if fit.converged and (effect.lower > 0 or effect.upper < 0):
-                strong.add((index, len(rows[index]) + 2))
-            rows[index] += _ratio_cells(fit, effect, steps[index][0])
-    head = [fits[0].settings.likelihood.ratio, *["MAP", "median", _interval_name(level)] * len(fits)]
-    return TextTable(head, rows, [fit.settings.prior.label for fit in fits], frozenset(strong))
-
-
-def best_table(analysis: Analysis, most: int) -> TextTable:
-    """The leader's lines and levels, in their natural form: first those that are named, and then the largest."""
-    fit, level, named = analysis.leader, analysis.reviews[0].level, analysis.drivers.effects
-    ratio, own = fit.settings.likelihood.ratio, {term for column, _ in fit.own_terms for term in column.terms}
-    places = {term: place for place, term in enumerate(fit.terms)}
-    largest = [term for term in by_importance(fit).tolist() if fit.terms[term] in own]
-    chosen = list(dict.fromkeys([*(places[name] for name in named), *largest]))[:most]
-    rows = []
-    for term, effect in zip(chosen, fit.effects(level).iloc[chosen].itertuples(), strict=True):
-        if ratio:
-            step, label = _ratio_step(fit, term)
-            row = [label, *_ratio_cells(fit, effect, step)[1:]]
-        else:
-            row = [fit.terms[term], *_estimate(effect.mean, effect.lower, effect.upper, effect.sd)]
-        rows.append([*row, named.get(fit.terms[term], "")])
-    strong = frozenset((index, 3) for index, row in enumerate(rows) if row[3])
-    return TextTable(["term", ratio or "effect", _interval_name(level), "finding"], rows, strong=strong)
-
-
-def column_table(analysis: Analysis, most: int) -> TextTable:
-    """The leader's columns: first those that are named, and then the largest."""
-    fit, level, drivers = analysis.leader, analysis.reviews[0].level, analysis.drivers
-    sizes, rows = fit.column_effects(level), []
-    exempt = {fit.encoding.columns[k].name for k in fit.encoding.column_of_term[~fit.layout.shared]}
-    for name in list(dict.fromkeys([*drivers.named, *sizes.index]))[:most]:
-        median, lower, upper = map(number, sizes.loc[name])
-        row = [name, median, f"{lower} to {upper}"]
-        if drivers.probability:
-            row.append("" if name in exempt else probability(drivers.probability[name]))
-        rows.append([*row, drivers.named.get(name, "withheld" if name in drivers.withheld else "")])
-    head = ["column", "size", _interval_name(level), *(["P(matters)"] if drivers.probability else []), "finding"]
-    strong = frozenset((index, len(head) - 1) for index, row in enumerate(rows) if row[0] in drivers.named)
-    return TextTable(head, rows, strong=strong)
-
-
-def inclusion_table(analysis: Analysis, fit: Trained, most: int) -> TextTable:
-    """What `fit`'s mode keeps, beside the probability that each term's column matters. Disagreements come first."""
-    inclusion = probability_by_term(analysis, fit).to_numpy()
-    kept = fit.point.coef != 0
-    at_odds = np.where(kept, inclusion < 0.5, inclusion > 0.5)
-    shown = np.flatnonzero(~np.isnan(inclusion))
-    odd = np.flatnonzero(at_odds)
-    odd = odd[np.argsort(-np.abs(inclusion[odd] - 0.5), kind="stable")][: most // 2]
-    shown = shown[np.lexsort((-inclusion[shown], ~np.isin(shown, odd)))][:most]
-    shown = shown[np.argsort(-inclusion[shown], kind="stable")]
-    return TextTable(
-        ["term", fit.settings.prior.label, "P(matters)"],
-        [[fit.terms[term], "kept" if kept[term] else "zero", probability(inclusion[term])] for term in shown],
-        strong=frozenset((int(row), 1) for row in np.flatnonzero(at_odds[shown])),
-    )
-
-
-def zeros_table(zeros: Zeros, level: float, most: int = 10) -> TextTable:
-    rows = [
-        [term.Index, *_estimate(term.mean, term.lower, term.upper, term.sd), probability(term.p_matters), term.verdict]
-        for term in zeros.table.head(most).itertuples()
-    ]
-    mean = "mean, strength learned" if zeros.refitted else "mean"
-    head = ["zero in the MAP", mean, _interval_name(level), f"P(effect > {NEGLIGIBLE_EFFECT} sd)", "verdict"]
-    return TextTable(head, rows)
 
 
 def held_out_table(scores: HeldOut) -> TextTable:
@@ -255,20 +128,29 @@ def comparison_table(found: Comparison) -> TextTable:
     return TextTable(list(compress(head, shown)), [list(compress(row, shown)) for row in rows])
 
 
-def projection_table(found: Projection, level: float) -> TextTable:
-    rows = []
-    for name, (mean, lower, upper) in found.table.iterrows():
-        in_lasso = "kept" if name in found.lasso_terms else "zero"
-        rows.append([name, *_estimate(mean, lower, upper, (upper - lower) / 3), in_lasso])
-    return TextTable(["term", "projected mean", _interval_name(level), "in the Lasso"], rows)
-
-
 def _noisy(value: float, se: float) -> str:
     return f"{to_precision(value, se)} ± {number(se, 2)}"
 
 
 def check_table(fits: Sequence[Result]) -> TextTable:
     return _by_prior(fits, _check_cells)
+
+
+def two_runs_table(reviews: Sequence[Review]) -> TextTable:
+    """How far from the solver each of the check's runs of `find_MAP` ends."""
+    from priorlens.report.plot_check import unaided_error
+
+    rows = [["Run 1: plain find_MAP"], ["Run 2: find_MAP, corners split"], ["Run 2, after its Newton steps"]]
+    for review in reviews:
+        assert review.fit.check is not None and review.unaided_map is not None
+        check = review.fit.check
+        for row, error in zip(
+            rows,
+            (unaided_error(review.fit, check, review.unaided_map), check.find_map_error, check.max_error),
+            strict=True,
+        ):
+            row.append(number(error, 1))
+    return TextTable(["distance from the solver", *(review.fit.settings.prior.label for review in reviews)], rows)
 
 
 def diagnostics_table(fits: Sequence[Result]) -> TextTable:
@@ -290,7 +172,7 @@ def _check_cells(fit: Result) -> dict[str, str]:
     shared_zeros = f"{zeros:,}, the same" if zeros else "none"
     return {
         "alpha": number(fit.alpha, 6) if fit.has_alpha else "one for each block",
-        "difference after find_MAP": number(check.find_map_error, 2),
+        "difference after find_MAP, corners split": number(check.find_map_error, 2),
         "find_MAP iterations": f"{check.find_map_iterations:,}",
         "Newton steps to finish": f"{check.newton_steps:,}",
         "final difference": number(check.max_error, 2),
