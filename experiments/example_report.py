@@ -3,7 +3,7 @@
 What does an analyst get from one command, and can it be sent as it is?
 
 This is the report of `priorlens fit` on the diabetes data of Efron, Hastie, Johnstone and Tibshirani (2004). Its first
-screen is for whoever receives it. Its second part is for whoever fitted a Ridge or a Lasso, and the rest is folded away.
+screen is for whoever receives it. Its second part is for whoever fitted a Ridge or a Lasso. The rest is folded away.
 """
 
 import shutil

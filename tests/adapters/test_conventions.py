@@ -105,3 +105,9 @@ def test_what_is_missing_or_impossible_is_named(run):
         "pytorch": "1",
     }
     assert run("convert", 4, "--to", "glmnt")[0] == 2
+
+
+def test_glmnet_rescales_penalty_factors_to_sum_to_the_number_of_columns():
+    """Its factors 0, 1 and 1 become 0, 1.5 and 1.5."""
+    assert convert(0.3, "glmnet", "sklearn", n=50, penalty_factors=[0, 1, 1]).value == pytest.approx(0.45)
+    assert convert(0.45, "sklearn", "glmnet", n=50, penalty_factors=[0, 1, 1]).value == pytest.approx(0.3)

@@ -1,5 +1,6 @@
 """One penalty, as each tool spells it. All go through RSS/2 + l1 ‖w‖₁ + l2 ‖w‖²/2."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -70,6 +71,7 @@ def convert(
     y_sd: float | None = None,
     l1_ratio: float | None = None,
     likelihood: str = "auto",
+    penalty_factors: Sequence[float] | None = None,
 ) -> Converted:
     """Translate a penalty from one tool's convention to another's, for columns that both tools scale alike.
 
@@ -84,6 +86,8 @@ def convert(
         y_sd: The target's sd (ddof=0), by which glmnet divides a ridge penalty.
         l1_ratio: For the elastic net, the mixing number in the source's convention.
         likelihood: "logistic" or "normal". By default it is logistic if either convention is only for that.
+        penalty_factors: One for every term. glmnet rescales them to average 1, and priorlens does not. So beside the
+            same factors, glmnet's lambda is the larger by their mean.
 
     Returns:
         A record of the `value` and the mixing number `l1_ratio`, in the convention wanted.
@@ -113,6 +117,11 @@ def convert(
     if source == "scale":
         noise = facts.need("sigma", "scale") if ratio else 1.0
         value = float(chosen.alpha(np.asarray(noise), np.asarray(value), facts.need("n", "scale") if ratio else 1.0))
+
+    if penalty_factors is not None:
+        factors = [positive("A penalty factor", each, or_zero=True) for each in penalty_factors]
+        mean = positive("The penalty factors' mean", sum(factors) / (len(factors) or 1))
+        value *= mean ** (to.startswith("glmnet") - source.startswith("glmnet"))
 
     per_unit = _per_unit(source, ratio, facts, is_logistic)
     penalty = Penalty(value * ratio * per_unit.l1, value * (1 - ratio) * per_unit.l2)

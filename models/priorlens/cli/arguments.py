@@ -184,6 +184,9 @@ class ConvertArguments:
     y_sd: Annotated[float | None, typer.Option(help="The target's sd (ddof=0), for glmnet's ridge.")] = None
     l1_ratio: Annotated[float | None, typer.Option(help="The elastic net's mixing number, as in --from.")] = None
     likelihood: Annotated[str, typer.Option(help="normal or logistic. C implies logistic.", metavar="NAME")] = "auto"
+    penalty_factors: Annotated[
+        list[float] | None, typer.Option("--penalty-factor", help="Once for every term. glmnet rescales them.")
+    ] = None
 
 
 def as_command(record: type, run: Callable[[Any], int]) -> Callable[..., None]:

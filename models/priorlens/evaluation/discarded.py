@@ -97,7 +97,7 @@ class Pair:
 def entangled_pair(fit: Trained) -> Pair:
     """The most correlated pair among the 300 largest penalised effects.
 
-    Levels of one category are entangled by construction, so they are a last resort.
+    A level among many means little alone, and those of one category are entangled by construction, so they come last.
     """
     model, at = fit.training.model, fit.point.points if fit.has_mode else fit.posterior.mean
     design = model.quadratic(at)
@@ -109,7 +109,8 @@ def entangled_pair(fit: Trained) -> Pair:
     with np.errstate(invalid="ignore", divide="ignore"):
         correlation = np.nan_to_num(np.corrcoef(fit.coef_draws[:, candidates], rowvar=False))
     column = fit.encoding.column_of_term[candidates]
-    preference = np.abs(correlation) + 2.0 * (column[:, None] != column)
+    is_whole = ~fit.is_level[candidates]
+    preference = np.abs(correlation) + 2.0 * (column[:, None] != column) + 2.0 * np.outer(is_whole, is_whole)
     first, second = np.unravel_index(np.triu(preference + 1, 1).argmax(), preference.shape)
     i, j = int(candidates[first]), int(candidates[second])
 

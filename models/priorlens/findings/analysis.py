@@ -78,7 +78,7 @@ def conclude(
     progress("sizing each column", 0.0)
     with serial_blas():
         sizes = sizes_of(leader, drivers, level, every_column) if _is_trusted(leader) else NO_SIZES
-    accuracy = accuracy_of(scored, [*beside, leader], level) if scored and scored.converged else None
+    accuracy = accuracy_of(scored, [*beside, leader], level) if scored else None
     return Conclusion(leader, choice, scored, check, drivers, sizes, accuracy, skipped)
 
 

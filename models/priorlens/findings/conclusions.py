@@ -45,7 +45,7 @@ def relations(study: Analysis) -> str:
     )
 
 
-def credible_sets(study: Analysis) -> str:
+def credible_sets(study: Conclusion, most: int = 3) -> str:
     fit, check = study.leader, study.model_check
     # A fault that makes every interval too narrow would make these too sure as well.
     if not (fit.converged and fit.settings.prior.sparse) or (check and check.problems.keys() & {"shared", "serial"}):
@@ -55,12 +55,12 @@ def credible_sets(study: Analysis) -> str:
     sets = [each for each in fit.credible_sets() if len(each) > 1 and not spoken & set(each)]
     if not sets:
         return ""
-    first, *others = (listed(each, 6) for each in sets[:3])
+    first, *others = (listed(each, 6) for each in sets[:most])
     named = f"{first} matters, but they are too alike to say which." + "".join(
         f" So does one of {each}." for each in others
     )
-    more = f" There {'is' if len(sets) == 4 else 'are'} {counted(len(sets) - 3, 'more such set')}." * (len(sets) > 3)
-    return f"At least one of {named}{more}"
+    more = f" There {'is' if len(sets) == most + 1 else 'are'} {counted(len(sets) - most, 'more such set')}."
+    return f"At least one of {named}{more if len(sets) > most else ''}"
 
 
 def is_flattered(study: Conclusion) -> bool:

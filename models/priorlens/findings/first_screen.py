@@ -8,7 +8,7 @@ import pandas as pd
 
 from priorlens.data.numbers import is_symbol
 from priorlens.evaluation.sensitivity import CONFLICT, DECIDES
-from priorlens.findings.conclusions import is_flattered, scored_rows
+from priorlens.findings.conclusions import credible_sets, is_flattered, scored_rows
 from priorlens.findings.records import Conclusion
 from priorlens.findings.sizes import Change, Interval
 from priorlens.fitting.result import Result
@@ -185,7 +185,7 @@ def _more_or_less(fit: Result, found: Interval) -> tuple[str, str]:
 def _aside(found: Conclusion) -> str:
     fit, others = found.leader, len(found.drivers.named.keys() - {each.column for each in found.sizes.leading})
     if not found.sizes.leading:
-        return ""
+        return credible_sets(found, 1)
     what = (
         "The points are percentage points"
         if fit.likelihood == "logistic"
@@ -217,16 +217,25 @@ def _accuracy(found: Conclusion) -> str:
         text += f", and the cross-validated Lasso {lasso}"
         text += ", which is better" if lasso != model and sign * scores[2] < sign * scores[0] else ""
     text = f"On {scored_rows(fit)}, {text}."
+    if found.scores and not found.scores.converged:
+        text += " The model's figure is rough, since not all its refits converged."
     if sign * scores[0] >= sign * scores[1]:
         text += " So it does no better than guessing."
     return f"{text} New data may fare worse, since these rows are not independent." if is_flattered(found) else text
 
 
 def _faults(found: Conclusion) -> list[str]:
+    """Rows that decide a term are spoken of only if its column is."""
     if (check := found.model_check) is None:
         return []
-    named = {"rows": list(check.deciding), "shared": list(check.shared)}
-    return [FAULTS[key].format(listed([short(name) for name in named.get(key, [])], 2)) for key in check.problems]
+    shown = {each.column for each in found.sizes.leading}
+    terms = {term: column.name for column, _ in found.leader.own_terms for term in column.terms}
+    named = {
+        "rows": [term for term in check.deciding if not shown or terms.get(term) in shown],
+        "shared": list(check.shared),
+    }
+    faults = [key for key in check.problems if named.get(key, True)]
+    return [FAULTS[key].format(listed([short(name) for name in named.get(key, [])], 2)) for key in faults]
 
 
 def _verdict(fits: Sequence[Result]) -> str:

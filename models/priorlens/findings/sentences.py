@@ -27,7 +27,7 @@ def findings(study: Analysis) -> list[Finding]:
         "front": first.texts,
         "columns": [
             conclusions.withheld(study),
-            conclusions.credible_sets(study),
+            conclusions.credible_sets(study) if study.sizes.leading else "",
             conclusions.relations(study) if study.leader.converged else "",
             conclusions.doubt(study),
         ],

@@ -96,24 +96,24 @@ def _values(fit: Trained, rows: Rows, index: int, shape: str) -> list[Any]:
         commonest = np.argsort(-np.array(column.shares), kind="stable")[:MOST_LEVELS]
         reference = column.baseline or column.levels[commonest[0]]
         return [reference, *(column.levels[k] for k in np.sort(commonest) if column.levels[k] != reference)]
-    seen = observed(fit, rows, index)
+    seen, is_date = observed(fit, rows, index), bool(fit.encoding.columns[index].dates)
     if shape in ("curved", "differs"):
-        grid = _in_own_terms(fit, index, np.unique(_round_quantiles(seen, np.linspace(0.05, 0.95, 19))))
+        grid = _in_own_terms(fit, index, np.unique(_round_quantiles(seen, np.linspace(0.05, 0.95, 19), is_date)))
         means = expected(fit, on_link_scale(Predictor.of(fit)), rows, [(index, each) for each in grid], True).mean(
             axis=1
         )
         if np.ptp(means) > 0:
             return [grid[k] for k in sorted([means.argmin(), means.argmax()])]
-    ends = _round_quantiles(seen, np.array([0.25, 0.75]))
+    ends = _round_quantiles(seen, np.array([0.25, 0.75]), is_date)
     if ends[0] == ends[1] and np.any(seen != ends[0]):  # most rows have one value: that, and a typical other
-        ends = np.sort([ends[0], *_round_quantiles(seen[seen != ends[0]], np.array([0.5]))])
+        ends = np.sort([ends[0], *_round_quantiles(seen[seen != ends[0]], np.array([0.5]), is_date)])
     return _in_own_terms(fit, index, ends)
 
 
-def _round_quantiles(values: Vector, shares: Vector) -> Vector:
-    """Values that occur, if there are few. Otherwise multiples of a power of ten, about a tenth of the spread."""
+def _round_quantiles(values: Vector, shares: Vector, is_date: bool) -> Vector:
+    """Values that occur, if they are few or dates. Otherwise multiples of a power of ten well under the spread."""
     low, high, *found = np.quantile(values, [0.25, 0.75, *shares], method="nearest").tolist()
-    if low == high or len(np.unique(values)) <= GRID:
+    if is_date or low == high or len(np.unique(values)) <= GRID:
         return np.array(found)
     digits = -math.floor(math.log10((high - low) / 3))
     return np.array([round(each, digits) for each in found]).clip(values.min(), values.max())

@@ -206,6 +206,17 @@ class Result:
         return [(column, span) for column, span in self.own_terms if column.levels and span.stop - span.start > 1]
 
     @property
+    def is_level(self) -> Mask:
+        """Which terms are those of the `categories`.
+
+        :meta private:
+        """
+        found = np.zeros(len(self.terms), dtype=bool)
+        for _, span in self.categories:
+            found[span] = True
+        return found
+
+    @property
     def has_alpha(self) -> bool:
         """Whether the mode solves one of scikit-learn's objectives.
 

@@ -47,7 +47,7 @@ def what_was_read(source: Source | None, data: Dataset) -> list[str]:
         lines.append(f"{counted(len(categorical), 'categorical column')}: {listed(categorical, 6)}.")
     lines += left_out_lines(data.left_out)
     if DATES in data.left_out.values():
-        lines.append("That is for the fits of straight lines: an additive model does use dates.")
+        lines.append("Only the fits of straight lines leave dates out: an additive model uses them.")
     return lines
 
 

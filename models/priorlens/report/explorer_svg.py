@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
-from matplotlib.ticker import LogLocator, MaxNLocator
+from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator
 
 from priorlens.numerics.arrays import Array
 from priorlens.report.plot_scene import SIDE, Mark, Panel
@@ -51,7 +51,8 @@ def laid_out(panel: Panel) -> dict[str, Any]:
 def _ticks(limits: tuple[float, float], is_log: bool) -> dict[float, str]:
     ticks = (LogLocator(numticks=5) if is_log else MaxNLocator(4)).tick_values(*limits)
     inside = [float(each) + 0.0 for each in ticks if limits[0] <= each <= limits[1]]
-    return {each: (f"{each:,.6g}" if abs(each) < 1e6 else f"{each:.3g}").replace("-", "−") for each in inside}
+    short = EngFormatter(sep="") if max(map(abs, inside), default=0) >= 1e4 else None
+    return {each: short(each) if short and abs(each) >= 1 else f"{each:,.6g}".replace("-", "−") for each in inside}
 
 
 def _path(kind: str, x: Array, y: Array) -> str:

@@ -59,7 +59,7 @@ def _draw_loss(axes: Axes, fit: Result, spread: PenaltySpread) -> float:
     name, (low, loss, high) = fit.settings.likelihood.shown_loss(band)
     axes.fill_between(curve.values, low, high, color=PALE, alpha=0.6, lw=0)
     axes.plot(curve.values, loss, color=GREY)
-    axes.set(xlabel="alpha", ylabel=f"cross-validated\n{name} of\n{escaped(fit.target, 18)}, ± 1 se")
+    axes.set(xlabel="alpha", ylabel=f"CV {name}\n± 1 se")
     return float(1.5 * max(high[0], 2 * high.min()))
 
 
@@ -89,7 +89,16 @@ def draw_path(axes: Axes, fit: Result, spread: PenaltySpread, named: Indices, is
         axes.plot(spread.alphas, effects[:, j], color=c, lw=1.4)[0] for j, c in zip(named, PALETTE[2:], strict=False)
     ]
     if is_last:
-        legend = axes.legend(lines, ["term"] * len(lines), loc="best", fontsize=8, handlelength=1, labelspacing=0.2)
+        legend = axes.legend(
+            lines,
+            ["term"] * len(lines),
+            loc="best",
+            fontsize=8,
+            handlelength=1,
+            labelspacing=0.2,
+            frameon=True,
+            edgecolor="none",
+        )
         for text, index in zip(legend.get_texts(), named, strict=True):
             text.set_text(escaped(fit.terms[index], 16))  # set afterwards: a legend drops labels that start with _
     axes.set(xscale="log", xlim=spread.alphas[[-1, 0]])

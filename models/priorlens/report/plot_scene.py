@@ -75,10 +75,7 @@ def scene(each: Sequence[tuple[Trained, PenaltySpread]], pair: Pair | None) -> t
 
 def _shown_terms(fit: Trained) -> Indices:
     """The largest effects and the largest of the zeros. A level among many is a last resort: it means little alone."""
-    is_level = np.zeros(len(fit.terms), dtype=bool)
-    for _, span in fit.categories:
-        is_level[span] = True
-    order = by_importance(fit)
+    is_level, order = fit.is_level, by_importance(fit)
     order = order[fit.layout.penalised[order]]
     order = order[np.argsort(is_level[order], kind="stable")]
     zeros = order[(fit.point.coef[order] == 0) & ~is_level[order]][:2]

@@ -74,6 +74,9 @@ class Canvas(Figure):
                 with mpl.rc_context(_style()):
                     legend_below(self, 1 if max(map(len, labels), default=0) > 24 else 2)
                 height += 0.3
+            for axes in self.axes:
+                if axes.get_xscale() == "linear" and not 0.05 < max(map(abs, axes.get_xlim())) < 1000:  # long labels
+                    axes.locator_params(axis="x", nbins=3)
             self.set_figwidth(NARROW)
         self.set_figheight(height)
 
