@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from common import median_times, seconds, times
-from priorlens.data.from_files import Roles, read_training
+from priorlens.data.from_files import Roles, reader_of
 from priorlens.data.read import FileOptions, open_table
 
 ROWS, COLUMNS = 1_000_000, 30
@@ -33,7 +33,7 @@ def against_pyarrow():
             peer, frame, whole = median_times(
                 lambda: pyarrow.csv.read_csv(path),
                 lambda: open_table(path, ["y"], FileOptions()),
-                lambda: read_training(path, Roles("y"), FileOptions()),
+                lambda: reader_of(path, "y", FileOptions())(Roles("y")),
             )
             yield {
                 "columns": name,

@@ -6,6 +6,7 @@ import numpy as np
 from arviz_stats.base import array_stats
 
 import priorlens
+from priorlens.data.from_files import reader_of
 from priorlens.numerics.design import Layout, build_design
 from priorlens.numerics.factor import factorise
 
@@ -77,3 +78,7 @@ def schools(seed, count=25, size=12):
     """A column that is noise at the level of the school, the school, and a target that differs by school."""
     rng, school = np.random.default_rng(seed), np.repeat(np.arange(count), size)
     return rng.normal(size=count)[school], school, rng.normal(size=count)[school] + rng.normal(size=count * size)
+
+
+def read_training(path, roles, options, **more):
+    return reader_of(path, roles.target, options, **more)(roles)

@@ -129,3 +129,18 @@ def test_a_folder_never_mixes_runs_and_loses_nothing_that_is_not_the_last_runs(r
         "notes.txt",
         "horseshoe.nc",
     }
+
+
+def test_percentages_are_told_and_asked_for_as_the_file_has_them(run):
+    rng = np.random.default_rng(0)
+    discount = rng.choice([0, 10, 20, 30, 40], 200)
+    returns = 5 + 0.25 * discount + rng.normal(0, 0.5, 200)
+    table = {"discount": [f"{each}%" for each in discount], "returns": [f"{each:.1f}%" for each in returns]}
+    pd.DataFrame(table | {"other": rng.normal(size=200)}).to_csv("t.csv", index=False)
+    command = "fit", "t.csv", "--target", "returns", "--prior", "ridge", "--best", "ridge", "--difference", "discount"
+    status, out, _ = run(*command, "0%", "40%")
+    out = " ".join(out.split())
+    assert status == 0 and "from 10% to 30%: 5" in out and "(RMSE) is 0.5" in out
+    assert float(out.partition("40% against 0%: difference ")[2].partition(" points")[0]) == pytest.approx(10, abs=0.3)
+    status, _, error = run(*command, "0", "40")
+    assert status == 2 and 'write "40" with its % sign' in error

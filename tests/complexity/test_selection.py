@@ -171,4 +171,4 @@ def test_the_command_prints_the_table_and_writes_the_report(run):
     assert status == 0 and all(name in out for name in CRITERIA)
     assert chosen["evidence"] == select(x, y, "degree").chosen["evidence"] and min(chosen.values()) >= 3
     page = Path("priorlens-out/selection.html").read_text(encoding="utf-8")
-    assert page.count("<svg") == 2 and "<b>x" not in page
+    assert page.count("<svg") == 3 and "<b>x" not in page

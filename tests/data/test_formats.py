@@ -13,8 +13,9 @@ import pytest
 import xlwt
 
 from priorlens import InputError
-from priorlens.data.from_files import Roles, read_training
+from priorlens.data.from_files import Roles
 from priorlens.data.read import FileOptions
+from support import read_training
 
 rng = np.random.default_rng(0)
 TABLE = pd.DataFrame({"site": np.repeat(["a", "b", "c"], 10), "x": rng.normal(9, 2, 30).round(2)})

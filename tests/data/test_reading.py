@@ -9,10 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from priorlens import InputError
-from priorlens.data.from_files import Roles, read_training
+from priorlens.data.from_files import Roles
 from priorlens.data.names import unambiguous
 from priorlens.data.numbers import read_number
 from priorlens.data.read import FileOptions
+from support import read_training
 
 HEADER = ["id", "sold", "area", "tax", "tilt", "district", "garage", "price"]
 ROWS = [

@@ -11,11 +11,12 @@ from hypothesis import strategies as st
 
 from priorlens import InputError
 from priorlens.data.cells import Cells, Notation, numbers_in, styles_of
-from priorlens.data.from_files import Roles, read_training
+from priorlens.data.from_files import Roles
 from priorlens.data.from_python import prepare, with_group
 from priorlens.data.new_rows import new_rows
 from priorlens.data.read import FileOptions
 from priorlens.data.rules import Rules
+from support import read_training
 
 rng = np.random.default_rng(0)
 ROWS = 60

@@ -5,10 +5,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from priorlens import InputError
-from priorlens.data.from_files import Roles, read_training
+from priorlens.data.from_files import Roles
 from priorlens.data.from_python import prepare
 from priorlens.data.read import FileOptions
 from priorlens.data.survey_summaries import summary_rows
+from support import read_training
 
 rng = np.random.default_rng(0)
 TABLE = pd.DataFrame(

@@ -63,7 +63,7 @@ def test_the_horseshoe_says_that_it_has_no_mode(run, diabetes):
     ):
         with pytest.raises(InputError, match="no finite mode"):
             call()
-    status, out, _ = run("fit", "--prior", "horseshoe", "--relevant", 3)
+    status, out, _ = run("fit", "--prior", "horseshoe", "--relevant", 3, "--verbose")
     written = json.loads(Path("priorlens-out/summary.json").read_text(encoding="utf-8"))["fits"]["horseshoe"]
     assert status == 0 and "no finite mode" in out
     assert written["check"] is written["alpha"] is written["terms"]["bmi"]["map"] is None

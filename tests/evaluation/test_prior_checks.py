@@ -108,3 +108,10 @@ def test_arviz_and_pymc_can_draw_the_prior():
     az.plot_prior_posterior(fit.to_arviz(), var_names="coef", backend="matplotlib")
     drawn = pm.sample_prior_predictive(20, fit.pymc_model(), random_seed=0)
     np.testing.assert_allclose(drawn["prior"]["coef"].sel(term="x0"), 7, atol=0.05)
+
+
+def test_under_a_log_link_a_very_wide_prior_expects_to_explain_nearly_everything():
+    x, _ = simulate(200, 8)
+    y = np.random.default_rng(0).poisson(np.exp(1 + 0.3 * x[:, 0]))
+    found = explained(priorlens.fit(x, y, "ridge", likelihood="poisson", scale=100).trained("test"))
+    assert np.quantile(found.prior, 0.05) > 0.99

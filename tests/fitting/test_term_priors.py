@@ -175,3 +175,37 @@ def test_through_dask_they_give_the_same_fit():
     whole = priorlens.fit(table.drop(columns="y"), y, term_priors=own)
     parts = priorlens.fit(dd.from_pandas(table, npartitions=2), "y", term_priors=own)
     assert z_between(whole.posterior.coef, parts.posterior.coef) < 4 and parts.verify().agrees
+
+
+def test_a_large_factor_on_one_term_leaves_the_prior_of_the_others_alone():
+    x, y = simulate(80, 6)
+    shrunk = priorlens.fit(x, y, "ridge", penalty_factors={"x5": 1e8}).trained("test").training.scale_prior.tau
+    without = priorlens.fit(x[:, :5], y, "ridge").trained("test").training.scale_prior.tau
+    assert shrunk.outsized == 0 and shrunk.cauchy == pytest.approx(without.cauchy, rel=1e-3)
+
+
+def test_a_flat_shared_prior_and_a_fixed_sigma_go_with_a_terms_own_prior():
+    x, y = simulate(60, 3)
+    fit = priorlens.fit(x, y, alpha=0, sigma=1.0, term_priors={"x0": stats.laplace(0, 1)})
+    assert fit.converged and np.isfinite(fit.summary()["mean"]).all()
+
+
+def test_a_number_that_is_both_a_name_and_another_position_is_refused():
+    x, y = simulate(40, 3)
+    with pytest.raises(InputError, match='0 could be the column of that name, or "2"'):
+        priorlens.fit(pd.DataFrame(x, columns=[2, 1, 0]), y, penalty_factors={0: 2})
+
+
+def test_a_factor_does_not_turn_dates_into_labels():
+    x, y = simulate(40, 2)
+    table = pd.DataFrame(x, columns=["a", "b"]).assign(day=pd.date_range("2020", periods=40).astype(str))
+    with pytest.raises(InputError, match='"day" is not in the model'):
+        priorlens.fit(table, y, penalty_factors={"day": 2})
+
+
+def test_a_treatment_without_an_event_is_named_under_a_wide_prior():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"treated": np.arange(300) % 2, "age": rng.normal(size=300)})
+    y = (rng.random(300) < 0.25) & (table["treated"] == 0)
+    found = priorlens.study(table, y, priors=["ridge"], best="ridge", term_priors={"treated": stats.norm(0, 20)})
+    assert found.drivers == {"treated": "lower"}

@@ -120,7 +120,7 @@ def fit(
     settings = checked_settings(prior_named(prior, **options), asked, alpha, scale, sampling)
     terms = TermOptions.given(unpenalized, penalty_factors, term_priors)
     weighting = Weighting(weights, precisions, settings.scale_free, offset, trials, counts)
-    x, rules = with_group(X, group, Rules.given(missing, intercept, rule, keep, terms.names), ordered)
+    x, rules = with_group(X, group, Rules.given(missing, intercept, rule, keep, terms.unpenalized), ordered)
     data = prepare(x, y, weighting, replace(rules, additive=settings.prior.has_blocks), seed=sampling.seed)
     layout = terms.layout(data, standardize, intercept)
     with progress_display(fit_seconds(data, settings)) as job:
@@ -178,7 +178,7 @@ def path(
     )
     terms = TermOptions.given(unpenalized, penalty_factors, term_priors)
     has_roles = ordered or any(role is not None for role in (weights, precisions, group, offset))
-    is_least_squares = asked.name == "normal" and not has_roles and not terms.names
+    is_least_squares = asked.name == "normal" and not has_roles and not any(terms)
     with serial_blas():
         # Skipping the survey of the columns makes a path at 100,000 × 30 four times as fast.
         if is_least_squares and (factor := factor_of_clean_arrays(X, y)):
@@ -186,7 +186,7 @@ def path(
             return path_of(
                 Gaussian(likelihood=asked, layout=layout, factor=factor), array_names(X.shape[1]), chosen, alphas
             )
-        x, rules = with_group(X, group, Rules.given(missing, intercept, rule, keep, terms.names), ordered)
+        x, rules = with_group(X, group, Rules.given(missing, intercept, rule, keep, terms.unpenalized), ordered)
         data = prepare(x, y, Weighting(weights, precisions, False, offset, trials, counts), rules)
         warn_of(data)
         model = model_of(data, replace(terms.layout(data, standardize, intercept), power=chosen.factor_power), asked)

@@ -190,7 +190,7 @@ def study(
     terms = TermOptions.given(unpenalized, penalty_factors, term_priors)
 
     def read(rule: TargetRule, relative: bool, additive: bool) -> tuple[Dataset, Layout]:
-        rules = replace(Rules.given(missing, intercept, rule, keep, terms.names), additive=additive)
+        rules = replace(Rules.given(missing, intercept, rule, keep, terms.unpenalized), additive=additive)
         x, rules = with_group(X, group, rules, False if ordered is None else ordered)
         weighting = Weighting(weights, precisions, relative, offset, trials, counts)
         data = prepare(x, y, weighting, rules, seed=sampling.seed)

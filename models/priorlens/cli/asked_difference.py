@@ -6,7 +6,7 @@ import numpy as np
 
 from priorlens.errors import InputError
 from priorlens.evaluation.sensitivity import sensitivity
-from priorlens.findings.first_screen import MARKS, difference_cells, ratio_cells
+from priorlens.findings.first_screen import MARKS, amount, difference_cells, ratio_cells
 from priorlens.findings.sizes import Interval
 from priorlens.fitting.marginal import on_column
 from priorlens.fitting.training import Trained
@@ -33,8 +33,7 @@ def asked_difference(
         }
 
     middle, lower, upper = difference_cells(fit, found["difference"])
-    unit = " points" if fit.likelihood == "logistic" else ""
-    text = f"{column.name}, {asked[2]} against {asked[1]}: difference {middle}{unit}"
+    text = f"{column.name}, {asked[2]} against {asked[1]}: difference {amount(fit, middle)}"
     text += f" ({level_name(level)} interval {lower} to {upper})"
     if "ratio" in found:
         text += "; ratio {} ({})".format(*ratio_cells(found["ratio"]))

@@ -28,7 +28,7 @@ def run(arguments: ConvertArguments) -> int:
             continue
         mixing = f", with the mixing number {found.l1_ratio:.10g}" if 0 < found.l1_ratio < 1 else ""
         say(f"{name:<16} {found.value:<18.10g} {CONVENTIONS[name]}{mixing}")
-    if arguments.penalty_factors or (arguments.to or "glmnet").startswith("glmnet") or "glmnet" in arguments.source:
+    if arguments.penalty_factors or "glmnet" in f"{arguments.source} {arguments.to}":
         state = (
             "That is allowed for" if arguments.penalty_factors else "To allow for any, give each as --penalty-factor"
         )

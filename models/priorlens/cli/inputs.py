@@ -95,7 +95,6 @@ def read_for_fits(
         trials=arguments.trials,
         relative=settings.scale_free,
         keep=[*roles.keep, *(arguments.unpenalized or ())],
-        wanted=list(map(str, terms.names)),
         group=arguments.group,
         ordered=arguments.ordered,
         additive=settings.prior.has_blocks,

@@ -37,8 +37,6 @@ class Roles:
     target: str
     use: Sequence[str] = ()
     keep: Sequence[str] = ()
-    # Those of these names that are columns are kept too. The others may be terms.
-    wanted: Sequence[str] = ()
     drop: Sequence[str] = ()
     categorical: Sequence[str] = ()
     weights: str | None = None
@@ -81,12 +79,6 @@ def reader_of(
     return lambda roles: training_data(table, name, roles, options, intercept)
 
 
-def read_training(
-    path: Path, roles: Roles, options: FileOptions, intercept: bool = True, seed: int = 0, on_cluster: bool = False
-) -> tuple[Dataset, Source]:
-    return reader_of(path, roles.target, options, intercept, seed, on_cluster)(roles)
-
-
 def training_data(
     table: FileTable,
     name: str,
@@ -112,7 +104,6 @@ def training_data(
             raise InputError(f'"{column}" is given two roles, and can have only one.')
         if "formulas" in table.unusable.get(column, ""):
             raise InputError(f'"{column}" cannot be used: {table.unusable[column]}.')
-    keep |= set(filter(None, map(names.get, roles.wanted)))
     use, keep = use - keep, keep | use
     left_out = {column: why for column, why in table.unusable.items() if column not in keep}
     left_out |= {column: NOT_ASKED_FOR for column in names.names if roles.use and column not in keep}

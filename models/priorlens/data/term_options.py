@@ -89,11 +89,6 @@ class TermOptions(NamedTuple):
             {name: TermPrior.of(name, value) for name, value in ({} if priors is None else priors).items()},
         )
 
-    @property
-    def names(self) -> list[Name]:
-        """A column that is named here is used, whatever it looks like."""
-        return [*self.unpenalized, *self.factors, *self.priors]
-
     def layout(self, data: Dataset, standardize: bool, intercept: bool) -> Layout:
         encoding, is_given = data.encoding, np.zeros(len(data.encoding.terms), dtype=bool)
         factors, priors = np.ones(len(is_given)), {}
@@ -145,6 +140,11 @@ def _terms_named(data: Dataset, name: Name, what: str, whole: bool) -> tuple[lis
     """
     encoding = data.encoding
     if isinstance(name, int | np.integer) and 0 <= name < len(encoding.inputs):
+        if not whole and str(name) in encoding.inputs and encoding.inputs[name] != str(name):
+            raise InputError(
+                f'{name} could be the column of that name, or "{encoding.inputs[name]}" at that position. '
+                f'Give the name in quotes, as "{name}".'
+            )
         name = encoding.inputs[name]
     meanings = {} if whole else _single_terms(encoding)
     for column, span in zip(encoding.columns, encoding.spans, strict=True):

@@ -63,7 +63,6 @@ class Likelihood(ABC):
     mean_loss: ClassVar[str]
     error: ClassVar[str] = "rmse"
     ratio: ClassVar[str] = ""
-    in_percent: ClassVar[bool] = False
     discrete: ClassVar[bool] = False
     log_link: ClassVar[bool] = False
     # Whether its rows can be made a least-squares problem, as the spike and slab's sampler needs.

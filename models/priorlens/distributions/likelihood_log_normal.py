@@ -26,7 +26,6 @@ class LogNormal(Normal):
     total_loss = "RSS of log y"
     mean_loss = "MSE of log y"
     ratio = "percentage change"
-    in_percent = True
     log_link = True
 
     @property

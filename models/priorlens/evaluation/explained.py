@@ -23,13 +23,15 @@ ROWS, DRAWS = 1000, 1000
 class Explained(NamedTuple):
     prior: Vector
     posterior: Vector
+    has_flat_terms: bool
 
     def sentence(self, target: str) -> str:
         """It follows "the prior"."""
         lower, middle, upper = map(_percent, np.quantile(self.prior, [0.05, 0.5, 0.95]))
+        held = ", with the unpenalised ones as fitted," if self.has_flat_terms else ""
         return (
-            f"expects the terms to explain {middle} of the variance of {target} (90% interval {lower} to {upper}), "
-            f"where the posterior has {_percent(np.median(self.posterior))}"
+            f"expects the terms{held} to explain {middle} of the variance of {target} "
+            f"(90% interval {lower} to {upper}), where the posterior has {_percent(np.median(self.posterior))}"
         )
 
 
@@ -48,13 +50,13 @@ def explained(fit: Trained) -> Explained:
     kept = evenly_kept(fit, -(-DRAWS // len(fit.posterior.scale)))
 
     def share(drawn: Values) -> Vector:
-        mean, y = simulated(fit, drawn, rows, rng)
+        mean, y = simulated(fit, drawn, rows, rng, keep_ratios=True)
         return np.asarray(mean.var(axis=-1) / (mean.var(axis=-1) + (y - mean).var(axis=-1) + 1e-300)).ravel()
 
     posterior = reported(fit, kept)
     if fit.group and fit.posterior.latent is not None:
         posterior["group_effect"] = fit.posterior.latent[:, kept // fit.posterior.latent_every]
-    return Explained(share(prior_draws(fit, kept, rng)), share(posterior))
+    return Explained(share(prior_draws(fit, kept, rng)), share(posterior), not fit.layout.penalised.all())
 
 
 def _percent(share: float) -> str:

@@ -134,7 +134,11 @@ def _wald_p(fit: Trained, index: int) -> float:
     sd = np.sqrt(covariance.diagonal())
     if not sd.min() > 1e-150:
         return 1.0
-    return float(chdtrc(len(mean), mean / sd @ np.linalg.lstsq(covariance / np.outer(sd, sd), mean / sd)[0]))
+    p = float(chdtrc(len(mean), mean / sd @ np.linalg.lstsq(covariance / np.outer(sd, sd), mean / sd)[0]))
+    if len(mean) == 1 and span.start in fit.places_of_inputs[fit.layout.priors.places]:
+        # Where the data bound it on one side only, the posterior is skewed, and its sd says little of its sign.
+        return min(p, float(2 * np.sum(draws * mean <= 0) + 1) / len(draws))
+    return p
 
 
 def _objection(

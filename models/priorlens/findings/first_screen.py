@@ -140,9 +140,11 @@ def _line(found: Conclusion, change: Change, level: float) -> Line:
 def range_of(fit: Result, change: Change) -> str:
     if isinstance(change.first, str):
         return f"{short(change.second)} against {short(change.first)}"
-    first, second = (_value(each, change) for each in (change.first, change.second))
     unit = fit.encoding.units.get(change.column, "")
-    return f"from {_with_unit(first, unit) if is_symbol(unit) else first} to {_with_unit(second, unit)}"
+    if unit == "%":
+        change = change._replace(first=100 * change.first, second=100 * change.second)
+    first, second = (_value(each, change) for each in (change.first, change.second))
+    return f"from {_with_unit(first, unit) if is_symbol(unit) or unit == '%' else first} to {_with_unit(second, unit)}"
 
 
 def _value(value: Any, change: Change) -> str:
@@ -155,28 +157,43 @@ def _value(value: Any, change: Change) -> str:
 
 
 def _with_unit(text: str, unit: str) -> str:
-    if unit in ("$", "£", "¥", "₩") and not text.startswith("−"):
-        return unit + text
+    if unit in ("$", "£", "¥", "₩"):
+        return f"−{unit}{text[1:]}" if text.startswith("−") else unit + text
     return f"{text}{'' if unit in ('', '%') else ' '}{unit}"
 
 
+def is_in_points(fit: Result) -> bool:
+    """Whether the expected target is a share, so that changes in it are told in percentage points."""
+    return fit.likelihood == "logistic" or fit.encoding.units.get(fit.target) == "%"
+
+
+def amount(fit: Result, text: str) -> str:
+    """A change in the target, from its number in `difference_cells`."""
+    if is_in_points(fit):
+        return f"{text} {'point' if text == '1' else 'points'}"
+    return _with_unit(text, fit.encoding.units.get(fit.target, ""))
+
+
 def difference_cells(fit: Result, found: Interval) -> list[str]:
-    """Its middle and its ends, in the target's units or in points of probability."""
-    factor = 100 if fit.likelihood == "logistic" else 1
+    """Its middle and its ends, in the target's units or in percentage points."""
+    factor = 100 if is_in_points(fit) else 1
     return [rounded(factor * each, factor * (found.upper - found.lower) / 4) for each in found]
 
 
 def ratio_cells(found: Interval) -> tuple[str, str]:
-    middle, lower, upper = (rounded(each, min(each / 3, (found.upper - found.lower) / 4)) for each in found)
-    return middle, f"{lower} to {upper}"
+    def cell(ratio: float) -> str:
+        if not 1e-6 <= ratio <= 1e6:
+            return "over a million" if ratio > 1 else "under a millionth"
+        return rounded(ratio, min(ratio / 3, (found.upper - found.lower) / 4))
+
+    return cell(found.middle), f"{cell(found.lower)} to {cell(found.upper)}"
 
 
 def _more_or_less(fit: Result, found: Interval) -> tuple[str, str]:
     middle, lower, upper = (each.lstrip("−") for each in difference_cells(fit, found))
-    size, (more, less) = _with_unit(middle, fit.encoding.units.get(fit.target, "")), ("more", "less")
+    size = f"{amount(fit, middle)} {'more' if found.middle > 0 else 'less'}"
     if fit.likelihood == "logistic":
-        size, (more, less) = f"{middle} {'point' if middle == '1' else 'points'}", ("more likely", "less likely")
-    size = f"{size} {more if found.middle > 0 else less}"
+        size += " likely"
     if found.lower < 0 < found.upper and "0" not in (lower, upper):
         return size, f"{lower} less to {upper} more"
     return size, f"{lower} to {upper}" if found.middle > 0 else f"{upper} to {lower}"
@@ -188,7 +205,7 @@ def _aside(found: Conclusion) -> str:
         return credible_sets(found, 1)
     what = (
         "The points are percentage points"
-        if fit.likelihood == "logistic"
+        if is_in_points(fit)
         else f"These are changes in the average {short(fit.target)}"
     )
     held = ", with the other columns held equal" if len(fit.encoding.columns) > 1 else ""
@@ -209,8 +226,8 @@ def _accuracy(found: Conclusion) -> str:
         text = f"the model's AUC is {model}: the chance that it ranks a row with the event above one without"
         text += f". Guessing gives {guessing}"
     else:
-        unit = fit.encoding.units.get(fit.target, "")
-        model, guessing, lasso = (_with_unit(rounded(each, each / 100), unit) for each in scores)
+        factor = 100 if is_in_points(fit) else 1
+        model, guessing, lasso = (amount(fit, rounded(factor * each, factor * each / 100)) for each in scores)
         text = f"the model's typical error (RMSE) is {model}. Guessing the average gives {guessing}"
     sign = -1 if measure == "auc" else 1
     if not np.isnan(scores[2]):

@@ -22,7 +22,6 @@ class Finding(NamedTuple):
     """Its `part` of the report is "front", "columns", "model", "check" or "origin"; "plain" or "more"."""
 
     text: str
-    alarm: bool = False
     part: str = "front"
 
 

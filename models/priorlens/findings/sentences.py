@@ -47,7 +47,7 @@ def findings(study: Analysis) -> list[Finding]:
         "more": [*(_outside(found) for found in noisy if found.fit.has_alpha), _winner(study), _projection(study)],
     }
     return [
-        *(Finding(text, alarm=True) for text in first.alarms),
+        *map(Finding, first.alarms),
         *(Finding(text, part=part) for part, texts in parts.items() for text in texts if text),
     ]
 

@@ -18,6 +18,8 @@ from priorlens.fitting.training import Trained
 from priorlens.numerics.arrays import Matrix, Vector
 
 MOST_LEADING, MOST_LEVELS, MOST_COLUMNS = 5, 100, 5000
+# Of the columns with a prior of their own, so many lead whether or not they are named.
+MOST_GIVEN = 2
 BATCH = 200
 
 
@@ -64,7 +66,7 @@ def sizes_of(fit: Trained, drivers: Drivers, level: float, every_column: bool) -
     rows, names = fit.training.data.sample(fit.training.seed), [column.name for column in fit.encoding.columns]
     places = {name: index for index, name in enumerate(names)}
     given = [names[index] for index in fit.encoding.column_of_term[fit.layout.priors.places]]
-    chosen = list(dict.fromkeys([*given, *drivers.named]))
+    chosen = list(dict.fromkeys([*given[:MOST_GIVEN], *drivers.named, *given]))
     others = fit.column_effects(level).index[:MOST_COLUMNS] if every_column else []
     values = {
         name: _values(fit, rows, places[name], drivers.named.get(name, ""))
@@ -152,10 +154,12 @@ def _differences(fit: Trained, predictor: Predictor, rows: Rows, values: dict[in
 
 
 def _clearest(fit: Trained, index: int, changes: Sequence[Change]) -> Change:
-    """Of a category's levels, the one whose interval is farthest from zero, among any that have enough rows."""
+    """Of a category's levels, the one whose interval is farthest from zero. Of clear ones, any with enough rows."""
     column = fit.own_terms[index][0]
     rows = dict(zip(column.levels, column.rows_by_level(fit.count).tolist(), strict=True))
-    return max(
-        changes,
-        key=lambda each: (rows.get(each.second, 0) >= FEWEST_ROWS, max(each.difference.lower, -each.difference.upper)),
-    )
+
+    def rank(change: Change) -> tuple[bool, bool, float]:
+        distance = max(change.difference.lower, -change.difference.upper)
+        return distance > 0, rows.get(change.second, 0) >= FEWEST_ROWS, distance
+
+    return max(changes, key=rank)

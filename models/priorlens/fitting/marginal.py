@@ -12,6 +12,7 @@ from priorlens.data.cells import Notation
 from priorlens.data.dates import dates_at, days_in
 from priorlens.data.names import Names
 from priorlens.data.new_rows import known_levels
+from priorlens.data.numbers import is_symbol, read_number
 from priorlens.data.rows import Rows
 from priorlens.distributions.dependence_groups import Groups
 from priorlens.distributions.likelihood_normal import Normal
@@ -201,6 +202,8 @@ def _encoded(fit: Result, index: int, value: Any) -> Vector:
         return np.array([code] if column.category else code == np.flatnonzero(own.indicated), dtype=float)
     if column.dates:
         number = days_in(pd.Series([value]), column.dates)[0]
+    elif isinstance(value, str):
+        number = _as_in_the_table(fit, column.name, value)
     else:
         number = (
             value if isinstance(value, float) else pd.to_numeric(pd.Series([value]), errors="coerce").astype(float)[0]
@@ -208,3 +211,14 @@ def _encoded(fit: Result, index: int, value: Any) -> Vector:
     if not np.isfinite(number):
         raise InputError(f'"{column.name}" holds {"dates" if column.dates else "numbers"}, and {value!r} is not one.')
     return np.array([number, 0.0] if column.flagged else [number])
+
+
+def _as_in_the_table(fit: Result, name: str, text: str) -> float:
+    """The text as a cell of that column would be read, or NaN."""
+    number, unit = read_number(text.strip()), fit.encoding.units.get(name, "")
+    readings = [number.with_comma, number.with_point] if fit.encoding.decimal_comma else number[:1]
+    value = next((each for each in readings if not math.isnan(each)), math.nan)
+    if unit == "%" and not number.unit and abs(value) > 0:
+        raise InputError(f'"{name}" holds percentages, so write "{text}" with its % sign.')
+    is_in_unit = number.unit in ("", unit) or (not unit and (number.unit == "%" or is_symbol(number.unit)))
+    return value if is_in_unit else math.nan

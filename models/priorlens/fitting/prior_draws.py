@@ -23,7 +23,7 @@ from priorlens.samplers.hyperparameters import Hyperprior, log_hyperprior
 
 # Of a positive variable's logarithm, around where its prior has its mass.
 GRID = np.linspace(-16, 16, 1601)
-# Under a log or logit link a heavy-tailed prior's eta stops here, so that a count can still be drawn.
+# Under a log link a heavy-tailed prior's eta stops here, so that a count can still be drawn.
 LARGEST_ETA = 30.0
 
 
@@ -68,8 +68,13 @@ def prior_draws(fit: Trained, kept: Indices, rng: np.random.Generator) -> Values
     return drawn | {"coef": coef, "intercept": held["intercept"] + (held["coef"] - coef) @ centre}
 
 
-def simulated(fit: Trained, drawn: Values, rows: Rows, rng: np.random.Generator) -> tuple[Array, Array]:
-    """By chain, draw and row: what the terms and the offset predict, and a target with its group's part and noise."""
+def simulated(
+    fit: Trained, drawn: Values, rows: Rows, rng: np.random.Generator, keep_ratios: bool = False
+) -> tuple[Array, Array]:
+    """By chain, draw and row: what the terms and the offset predict, and a target with its group's part and noise.
+
+    To `keep_ratios` between rows, a draw that passes `LARGEST_ETA` is lowered whole, and not cut off.
+    """
     coef, likelihood, precisions = drawn["coef"], fit.settings.likelihood, rows.precisions
     eta = fit.expand(rows.x).times(coef.reshape(-1, coef.shape[-1])).T.reshape(*coef.shape[:2], -1)
     eta += drawn["intercept"][..., None] + rows.offset
@@ -80,7 +85,10 @@ def simulated(fit: Trained, drawn: Values, rows: Rows, rng: np.random.Generator)
         precisions = np.full(len(precisions), np.inf)
     if likelihood.log_link:
         level = likelihood.level(rows) if likelihood.width_parameter else 0.0
-        eta, whole = (np.minimum(each, level + LARGEST_ETA) for each in (eta, whole))
+        excess = np.maximum(np.maximum(eta, whole) - level - LARGEST_ETA, 0)
+        if keep_ratios:
+            excess = excess.max(axis=-1, keepdims=True)
+        eta, whole = eta - excess, whole - excess
     mean = likelihood.mean(eta + likelihood.log_mean_noise(parameters, rows.precisions))
     return mean, simulate_targets(fit, rng, whole, parameters, precisions, rows.trials)
 

@@ -89,6 +89,8 @@ class Design:
     def outsized(self) -> Mask:
         """The penalised terms, if they are few, whose units are so large that a prior for the rest is flat to them."""
         sd = self._term_sd
+        if self.layout.factors is not None:  # a term that is shrunk hard does not make the others large
+            sd = sd * np.maximum(self.layout.factors[self.layout.shared], 1) ** self.layout.power
         if sd.any():
             for reference in np.quantile(sd[sd > 0], [0, 0.5], method="lower"):
                 if 2 * np.sum(large := sd > OUTSIZED * reference) <= self.problem.dof:

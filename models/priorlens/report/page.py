@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from priorlens.background import SERIAL, Executor
 from priorlens.data.from_files import Source
 from priorlens.evaluation.discarded import NEGLIGIBLE_EFFECT
-from priorlens.findings.first_screen import first_screen
+from priorlens.findings.first_screen import first_screen, is_in_points
 from priorlens.findings.records import Analysis, Conclusion
 from priorlens.fitting.result import Result
 from priorlens.mode.verdict import TOLERANCE
@@ -31,6 +31,7 @@ def report_page(analysis: Analysis, source: Source | None = None, executor: Exec
         figures=svg_figures(analysis, executor),
         explorer=explorer(analysis),
         columns=column_table(analysis),
+        in_points=is_in_points(analysis.leader),
         tables=tables,
         model_lines=model_lines,
         read=what_was_read(source, analysis.fits[0].training.data),

@@ -38,7 +38,7 @@ def draw_coefficients(
             len(heights), len(each), height_ratios=heights, squeeze=False, sharey="row", sharex="row"
         )
         for axes, (fit, found) in zip(grid.T, each, strict=True):
-            _draw_terms(axes[0], fit, shown, found, level)
+            _draw_terms(axes[0], fit, shown, found, level, 36 if most == MOST_TERMS else 18)
             share = f": {len(shown)} of {count:,} terms" if len(shown) < count else ""
             axes[0].set_title(fit.settings.prior.label + share)
             if overview:
@@ -80,7 +80,7 @@ def _named(fit: Result, terms: Sequence[str]) -> list[int]:
     return [fit.terms.index(name) for name in names]
 
 
-def _draw_terms(axes: Axes, fit: Result, shown: list[int], found: Zeros, level: float) -> None:
+def _draw_terms(axes: Axes, fit: Result, shown: list[int], found: Zeros, level: float, longest_name: int) -> None:
     colour, sd = fit.settings.prior.colour, fit.term_sd[shown]
     table = fit.effects(level).iloc[shown][["map", "mean", "lower", "upper"]].mul(sd, axis=0)
     rows = -np.arange(len(shown))
@@ -97,7 +97,7 @@ def _draw_terms(axes: Axes, fit: Result, shown: list[int], found: Zeros, level: 
         verdict = found.table.loc[name, "verdict"]
         ink = GREY if verdict == "supported" else INK
         axes.text(1.01, row, verdict, transform=axes.get_yaxis_transform(), va="center", color=ink, size=8)
-    name_rows(axes, rows, table.index, 18)
+    name_rows(axes, rows, table.index, longest_name)
     axes.set_ylim(rows[-1] - 0.5, 0.9)
     axes.spines["left"].set_visible(False)
     axes.set_xlabel(effect_label(fit))

@@ -10,6 +10,7 @@ from matplotlib.axis import Axis
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter, StrMethodFormatter
 
+from priorlens.findings.first_screen import is_in_points
 from priorlens.fitting.result import Result
 from priorlens.report.plot_style import GREY, WIDTH, Canvas, canvas, escaped
 from priorlens.wording import level_name, listed, number, printable
@@ -83,6 +84,8 @@ def _draw(
         else:
             axes.locator_params(axis="x", nbins=3)
             axes.ticklabel_format(axis="x", useOffset=False, scilimits=(-4, 7))
+            if fit.encoding.units.get(curve.index.name) == "%":
+                axes.xaxis.set_major_formatter(PercentFormatter(1.0))
         axes.set_ylim(limits)
         axis: Axis = axes.yaxis
     else:
@@ -97,7 +100,7 @@ def _draw(
         axes.set(xlim=limits, ylim=(rows[-1] - 0.7, 0.7))
         axis = axes.xaxis
     axis.set_major_locator(MaxNLocator(4 if axis is axes.yaxis else 3))
-    axis.set_major_formatter(PercentFormatter(1.0) if is_logistic else StrMethodFormatter("{x:,.7g}"))
+    axis.set_major_formatter(PercentFormatter(1.0) if is_in_points(fit) else StrMethodFormatter("{x:,.7g}"))
     if 2e4 < max(map(abs, limits)) < 1e12:
         axis.set_major_formatter(EngFormatter(sep=""))
     axis.set_label_text("probability" if is_logistic else f"average {escaped(fit.target, 14)}")

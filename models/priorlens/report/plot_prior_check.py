@@ -16,7 +16,7 @@ def draw_prior_check(each: Sequence[tuple[Result, Explained]]) -> Canvas:
     with canvas(title, 2.2) as figure:
         for axes, (fit, found) in zip(figure.subplots(1, len(each), sharey=True, squeeze=False)[0], each, strict=True):
             colours = {"prior": GREY, "posterior": fit.settings.prior.colour}
-            for (label, colour), shares in zip(colours.items(), found, strict=True):
+            for (label, colour), shares in zip(colours.items(), (found.prior, found.posterior), strict=True):
                 weights = np.full(len(shares), 1 / len(shares))
                 axes.hist(shares, BINS, weights=weights, histtype="stepfilled", color=colour, alpha=0.5, label=label)
             axes.set(xlim=(0, 1), xlabel="share of the variance explained")

@@ -86,7 +86,7 @@ def log_likelihood_ratio(dof: float, sigma: float, growth: float, rss: float, fa
 def draw_sigma(rng: np.random.Generator, hyperprior: Hyperprior, scale: float, dof: float, rss: float) -> float:
     """Sigma given tau, with w integrated out, where `rss` is the least penalised RSS."""
     if not hyperprior.sigma_is_free:
-        return hyperprior.sigma + hyperprior.tie * scale
+        return hyperprior.tie * scale if hyperprior.is_tied else hyperprior.sigma
     return math.sqrt(rss / (2 * rng.standard_gamma(dof / 2)))
 
 
