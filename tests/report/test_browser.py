@@ -41,7 +41,7 @@ def pages(tmp_path_factory):
     rng, folder = np.random.default_rng(0), tmp_path_factory.mktemp("pages")
     x = pd.DataFrame(rng.normal(size=(400, len(NAMES))), columns=[name.strip() for name in NAMES])
     x[NAMES[1]] += 2 * x[NAMES[0]]
-    signal, town = x.iloc[:, :6] @ [2, -1.5, 1, 1, 1, 0.5], rng.integers(80, size=400)
+    signal, town = x.iloc[:, :6] @ [2, -1.5, 1, 1, 1, 0.5], rng.permutation(400) % 80
     x = x.assign(town=[f"t{k}" for k in town], arm=rng.choice(["A", "B"], 400))
     y = pd.Series(1e4 * (signal + rng.normal(size=80)[town] + rng.normal(size=400)), name="<i>price</i>")
     priorlens.study(x, y, likelihood="normal", unpenalized=["arm"]).report(folder / "prices.html")
@@ -187,7 +187,7 @@ def test_nothing_is_clipped_and_figures_can_be_read(visit, name, width, media):
 
 def test_a_long_tables_headings_are_on_each_printed_page(visit):
     texts = [each.extract_text() for each in PdfReader(io.BytesIO(visit(unfolded=True).pdf(format="A4"))).pages]
-    with_levels = [text for text in texts if text.count("town[") > 5]
+    with_levels = [text for text in texts if text.count("against t") > 5]
     assert len(with_levels) > 1 and all("compared" in text for text in with_levels)
 
 

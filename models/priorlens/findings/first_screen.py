@@ -177,7 +177,7 @@ def amount(fit: Result, text: str) -> str:
 def difference_cells(fit: Result, found: Interval) -> list[str]:
     """Its middle and its ends, in the target's units or in percentage points."""
     factor = 100 if is_in_points(fit) else 1
-    return [rounded(factor * each, factor * (found.upper - found.lower) / 4) for each in found]
+    return [rounded(factor * each, factor * (found.upper - found.lower) / 6) for each in found]
 
 
 def ratio_cells(found: Interval) -> tuple[str, str]:
