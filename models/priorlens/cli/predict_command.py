@@ -8,7 +8,7 @@ import pandas as pd
 
 from priorlens.cli.arguments import PredictArguments
 from priorlens.cli.inputs import file_options
-from priorlens.cli.predictions_file import predictions_csv
+from priorlens.cli.predictions_file import write_predictions
 from priorlens.cli.terminal import say
 from priorlens.data.cells import NumberStyle, numbers_in
 from priorlens.data.encoding import Encoding
@@ -23,7 +23,7 @@ from priorlens.fitting.storage import load
 from priorlens.numerics.arrays import Vector
 from priorlens.options import checked_level
 from priorlens.wording import counted, level_name, quoted
-from priorlens.writing import require_writable, write_file
+from priorlens.writing import require_writable
 
 
 def run(arguments: PredictArguments) -> int:
@@ -60,7 +60,7 @@ def run(arguments: PredictArguments) -> int:
     remarks = [*rows.remarks, *extrapolations]
     predicted = predicted.set_axis(sound.index).assign(note=notes_by_row(remarks, len(sound))).reindex(frame.index)
     predicted["note"] = predicted["note"].fillna("no prediction: " + faults.dropna().astype(str))
-    write_file(out, predictions_csv(given.frame, predicted))
+    write_predictions(out, given.frame, predicted)
     for line in (*sentences_of(remarks), *list(given.faults.values())[:3]):
         say(line)
     done = int(predicted["mean"].count())

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,16 +48,22 @@ class NumberStyle(NamedTuple):
 def distinct_texts(column: pd.Series) -> tuple[list[str], Indices]:
     """The different cells as text, ending with "" for NaN; and which of them each row has."""
     codes, values = pd.factorize(column)
-    among_text = column.dtype == object
-    texts = [unambiguous(float(v)) if among_text and isinstance(v, float) else label(v) for v in values.tolist()]
-    return [*texts, ""], np.where(codes < 0, len(texts), codes)
+    return [*_as_texts(values, column.dtype == object), ""], np.where(codes < 0, len(values), codes)
 
 
-def text_counts(column: pd.Series) -> Counter[str]:
-    texts, codes = distinct_texts(column)
+def _as_texts(values: Any, among_text: bool) -> list[str]:
+    return [unambiguous(float(v)) if among_text and isinstance(v, float) else label(v) for v in values.tolist()]
+
+
+def text_counts(column: pd.Series, most: int = MOST_LABELS) -> Counter[str]:
+    """If there are more than `most` different texts, of an even sample of them. NaN counts as ""."""
+    codes, values = pd.factorize(column)
+    sizes, kept = np.bincount(codes + 1, minlength=1), np.arange(0, len(values), len(values) // most or 1)[:most]
     counts: Counter[str] = Counter()
-    for text, count in islice(zip(texts, np.bincount(codes).tolist(), strict=False), MOST_LABELS):
+    for text, count in zip(_as_texts(values[kept], column.dtype == object), sizes[kept + 1].tolist(), strict=True):
         counts[text] += count
+    if sizes[0]:
+        counts[""] += int(sizes[0])
     return counts
 
 

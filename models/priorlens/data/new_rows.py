@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from priorlens.data.cells import (
+    SAMPLED_TEXTS,
     Cells,
     Notation,
     NumberStyle,
@@ -100,11 +101,12 @@ class NewRows(NamedTuple):
 
 
 def notes_by_row(remarks: list[Remark], count: int) -> list[str]:
-    notes: list[list[str]] = [[] for _ in range(count)]
+    notes = [""] * count
     for kind, column, rows, cells in sorted(remarks, key=lambda remark: list(WORDINGS).index(remark.kind)):
         for row, cell in zip(rows.tolist(), cells, strict=True):
-            notes[row].append(WORDINGS[kind].note.format(column=column, cell=cell))
-    return ["; ".join(each) for each in notes]
+            note = WORDINGS[kind].note.format(column=column, cell=cell)
+            notes[row] = f"{notes[row]}; {note}" if notes[row] else note
+    return notes
 
 
 def sentences_of(remarks: list[Remark]) -> list[str]:
@@ -200,7 +202,7 @@ def _terms(encoding: Encoding, frame: pd.DataFrame, notation: Notation) -> NewRo
     if others := [name for name, kind in kinds.items() if kind == "other"]:
         raise InputError(f"{quoted(others)} holds neither numbers nor labels.")
     texts = {
-        each.name: Cells.sampled(text_counts(frame[each.name]), notation.missing)
+        each.name: Cells.sampled(text_counts(frame[each.name], SAMPLED_TEXTS), notation.missing)
         for each in encoding.columns
         if not (each.levels or each.category or each.dates) and kinds[each.name] != "number"
     }

@@ -11,7 +11,7 @@ import numpy as np
 from priorlens.data.rows import Rows
 from priorlens.data.target import TargetRule
 from priorlens.limits import LARGEST_VALUE
-from priorlens.numerics.arrays import Array, Matrix, Vector
+from priorlens.numerics.arrays import Array, Indices, Matrix, Vector
 from priorlens.options import positive
 
 type Parameters = Mapping[str, Array | float]
@@ -30,7 +30,7 @@ class Query(NamedTuple):
     discretised: bool = False
     trials: Vector | None = None
 
-    def take(self, rows: slice) -> "Query":
+    def take(self, rows: Indices) -> "Query":
         y, trials = (None if values is None else values[rows] for values in (self.y, self.trials))
         return self._replace(y=y, trials=trials)
 
@@ -127,6 +127,10 @@ class Likelihood(ABC):
     def variance(self, mean: Array, parameters: Parameters) -> Array:
         """Of an observation that has this mean, and a precision of 1."""
         return np.broadcast_to(np.square(parameters["sigma"]), mean.shape)
+
+    def noise(self, eta: Array, parameters: Parameters, precisions: Array) -> Array:
+        """Roughly the sd of an observation, on the scale of eta."""
+        return np.asarray(self.unit(parameters) / np.sqrt(precisions))
 
     def squared_error(self, y: Array, residual: Array, precisions: Array) -> Array:
         """The squared error of one observation, given y less its prediction."""

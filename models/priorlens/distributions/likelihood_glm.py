@@ -83,10 +83,6 @@ class Observable(GLMLikelihood):
     def cdf(self, y: Array, eta: Array, parameters: Parameters, precisions: Array) -> Array:
         """If `discrete`, it rises smoothly between the whole numbers, from 0 at -1."""
 
-    @abstractmethod
-    def noise(self, eta: Array, parameters: Parameters, precisions: Array) -> Array:
-        """Roughly the sd of an observation, on the scale of eta."""
-
     def predictive(
         self, eta: Matrix, parameters: Parameters, precisions: Vector, extra_variance: Matrix | None, query: Query
     ) -> dict[str, Vector]:

@@ -16,9 +16,9 @@ from priorlens.numerics.jit import compiled
 
 
 @compiled
-def log_set_prior(size: int, terms: int) -> float:
-    """The log prior probability of one set of this size, up to a constant."""
-    return math.lgamma(size + 1) + math.lgamma(terms - size + 1) - math.log(size + 1)
+def log_entry_odds(size: int, terms: int) -> float:
+    """The log prior probability of one set of `size` + 1 terms, over that of one of `size`."""
+    return math.log((size + 1) ** 2 / ((size + 2) * (terms - size)))
 
 
 class SpikeSlab(Prior):

@@ -130,13 +130,18 @@ class Posterior:
             usual[: len(self.inclusion)] = self.inclusion > MOSTLY
         return Diagnostics(*(each[usual] for each in self.diagnostics))
 
-    @property
+    @cached_property
     def inclusion_error(self) -> float:
-        """The largest Monte Carlo error of the probability that a term is not zero."""
+        """The largest Monte Carlo error of the probability that a term is not zero.
+
+        The coefficient's effective sample size stands for its indicator's, where that is enough.
+        """
         if self.method != "subsets" or self.rough:
             return self.column_error
-        variances = self.inclusion * (1 - self.inclusion) / self.diagnostics.ess[: len(self.inclusion)]
-        return float(np.sqrt(np.fmax.reduce(variances, initial=0.0)))
+        variances, ess = self.inclusion * (1 - self.inclusion), self.diagnostics.ess[: len(self.inclusion)].copy()
+        doubtful = variances / ess > INCLUSION_ERROR**2
+        ess[doubtful] = diagnose((self.coef[..., doubtful] != 0).astype(float)).ess
+        return float(np.sqrt(np.fmax.reduce(variances / ess, initial=0.0)))
 
     @property
     def _inclusion_limit(self) -> float:

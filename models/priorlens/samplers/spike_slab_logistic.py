@@ -131,7 +131,7 @@ def sweep(
             order = 0  # swaps, or else flips forwards or backwards
             if rng.random() >= 0.2:
                 order = 1 if rng.random() < 0.5 else -1
-            spike_slab.change_few(rng, fixed.data, hyperprior, subset, scale, order, order == 0)
+            spike_slab.change_few(rng, fixed.data, hyperprior, subset, scale, order, order == 0, len(fixed.data.b))
             spike_slab.draw_coefficients(rng, fixed.data, hyperprior, subset, scale, new.theta[free:])
             _complete(rng, target, x, fixed, new)
             new_logp = log_likelihood(likelihood, target.rows, new.eta, aux_params)
