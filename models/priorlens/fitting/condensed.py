@@ -31,6 +31,4 @@ def condensed(points: Coefficients, parameters: Parameters) -> tuple[Coefficient
     steps = directions @ np.linalg.qr(values - mean, mode="r") * np.sqrt(pairs / count)
     few = np.vstack([mean + steps, mean - steps])
     others = dict(zip(parameters, np.exp(few[:, terms + 1 :].T), strict=True))
-    return Coefficients(few[:, :terms].copy(), few[:, terms].copy()), {
-        name: np.exp(each) for name, each in logs.items()
-    }
+    return Coefficients(few[:, :terms].copy(), few[:, terms].copy()), others

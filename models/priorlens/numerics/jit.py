@@ -15,6 +15,8 @@ from typing import Any, cast
 import numba
 from numba.extending import overload
 
+from priorlens.numerics.jit_linking import link_calls_of
+
 # Compiled code in one of these folders may use those before it. Code elsewhere may use them all.
 FOLDERS = ("numerics", "distributions", "solvers", "samplers")
 
@@ -23,13 +25,10 @@ def compiled[F: Callable[..., Any]](function: F, **options: Any) -> F:
     # numba notices a change only in a function's own file, and would keep stale copies of what it calls.
     # Its cache files are named after the function, so the name carries a digest of all that it may use.
     function.__qualname__ += f"_{source_digest(Path(function.__code__.co_filename).parent)}"
-    dispatcher = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **{"_nrt": True, **options})(
-        function
-    )
+    options = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": True, **options}
+    dispatcher = numba.njit(nogil=True, **options)(function)
     if not numba.config.DISABLE_JIT:
-        # numba would compile it again, with all that it calls, for each constant that a caller passes.
-        template = dispatcher.get_call_template
-        dispatcher.get_call_template = lambda given, named: template(tuple(map(numba.types.unliteral, given)), named)
+        link_calls_of(dispatcher, options)
         with suppress(RuntimeError):  # no folder can be written, so each process compiles afresh
             dispatcher.enable_caching()
             dispatcher._cache.save_overload = partial(
