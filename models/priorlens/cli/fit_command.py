@@ -11,7 +11,7 @@ from priorlens.cli.output_folder import other_fits
 from priorlens.cli.precompile import precompile, preload_figures
 from priorlens.cli.terminal import say, show
 from priorlens.errors import InputError
-from priorlens.findings.analysis import analyse, begin_check, conclude, drivers_of
+from priorlens.findings.analysis import analyse, begin_bayes_factors, begin_check, conclude, drivers_of
 from priorlens.findings.choice import find_leader, requested_priors
 from priorlens.findings.first_screen import first_screen
 from priorlens.findings.records import Analysis
@@ -48,12 +48,13 @@ def run(arguments: FitArguments, executor: Executor) -> int:
     )
 
     with progress_display(study_seconds(data, all_settings)) as job:
-        compiling = precompile(data, executor)
+        compiling = precompile(data, executor, brief.open_likelihood)
         fits = [
             fit_dataset(data, layout, each, job(each.prior.label)) for each in all_settings if not each.prior.has_blocks
         ]
         compiling.result()
         checks = {fit.prior: begin_check(fit, executor) for fit in fits}
+        bayes_factors = begin_bayes_factors(fits, executor)
         executor.submit(preload_figures)
         leader, choice = find_leader(fits, best, brief, job("Best model"))
         if choice is not None:
@@ -62,7 +63,7 @@ def run(arguments: FitArguments, executor: Executor) -> int:
         if arguments.difference and leader.converged:
             asked, entry = asked_difference(leader, arguments.difference, arguments.ratio_below, level)
         found = conclude(leader, choice, drivers_of(leader), fits, level, job("Best model"))
-        analysis = analyse(fits or [leader], level, job, found, checks)
+        analysis = analyse(fits or [leader], level, job, found, checks, bayes_factors)
         fits = analysis.fits
         job("Report")("drawing and writing", 0.0)
         page, summary = report_page(analysis, source, executor), summary_json(analysis, source, entry)

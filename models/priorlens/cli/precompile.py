@@ -10,11 +10,13 @@ from priorlens.report.html import inline_figure
 from priorlens.samplers.additive_sweep import sweep_corrected, sweep_normal
 
 
-def precompile(data: Dataset, executor: Executor) -> Task[None]:
-    """On the first run, the worker compiles the additive prior's sweep while this process compiles the others."""
-    if executor.pool is not None and awaits_compiling(sweep_corrected if data.classes else sweep_normal):
-        return executor.submit(_fit_small_table, bool(data.classes))
-    return Task(lambda: None)
+def precompile(data: Dataset, executor: Executor, will_try_others: bool = False) -> Task[None]:
+    """On the first run, the worker compiles the additive prior's sweeps while this process compiles the others."""
+    if executor.pool is None or not awaits_compiling(sweep_corrected if data.classes else sweep_normal):
+        return Task(lambda: None)
+    if data.classes:
+        return executor.submit(_fit_small_table, ["logistic"])
+    return executor.submit(_fit_small_table, ["normal", "student-t"] if will_try_others else ["normal"])
 
 
 def preload_figures() -> None:
@@ -26,8 +28,9 @@ def preload_figures() -> None:
     inline_figure(figure, "")
 
 
-def _fit_small_table(has_classes: bool) -> None:
+def _fit_small_table(likelihoods: list[str]) -> None:
     """A fit of a small made-up table leaves the compiled code in numba's cache."""
     x = np.random.default_rng(0).standard_normal((40, 4))
-    y, likelihood = (x[:, 0] > 0, "logistic") if has_classes else (x[:, 0], "normal")
-    fit(x[:, 1:], y, "additive", likelihood=likelihood, draws=20, max_thin=1)
+    for likelihood in likelihoods:
+        y = x[:, 0] > 0 if likelihood == "logistic" else x[:, 0]
+        fit(x[:, 1:], y, "additive", likelihood=likelihood, draws=20, max_thin=1)

@@ -14,6 +14,7 @@ from priorlens.data.partitions import Parts
 from priorlens.data.rows import Rows
 from priorlens.numerics.arrays import Indices, Mask, Matrix, Vector
 from priorlens.numerics.gcv import gcv_ridge
+from priorlens.numerics.threads import in_threads
 
 PILOT_ROUNDS = {"identity": 3, "logit": 10, "log": 6}
 # Normal noise of variance v in the log odds divides them by about √(1 + v/this) (Zeger, Liang and Albert 1988).
@@ -35,9 +36,10 @@ def imputers_by_fold(encoding: Encoding, sample: Rows, seen: dict[int, Mask]) ->
     if encoding.imputer is None or not (len(encoding.missing_indicators) or incomplete_categories(encoding)):
         return {}
     sample, link = _unimputed(encoding, encoding.imputer, sample), encoding.imputer.link
-    return {
-        k: _fitted(encoding, sample.take(which), encoding.missing_indicators - 1, link) for k, which in seen.items()
-    }
+    found = in_threads(
+        lambda k: _fitted(encoding, sample.take(seen[k]), encoding.missing_indicators - 1, link), [*seen]
+    )
+    return dict(zip(seen, found, strict=True))
 
 
 def imputed(imputer: Imputer, rows: Rows) -> Rows:

@@ -63,9 +63,11 @@ class Standardised:
 
     def to_user(self, theta: Matrix) -> Coefficients:
         free, penalised = theta[:, : self.free_size] @ self.free_root.T, self.layout.penalised
-        coef = np.empty((len(theta), len(penalised)))
-        coef[:, penalised], coef[:, ~penalised] = theta[:, self.free_size :], free[:, int(self.layout.intercept) :]
-        coef /= self.scales
+        coef = theta[:, self.free_size :]
+        if not penalised.all():
+            coef = np.empty((len(theta), len(penalised)))
+            coef[:, penalised], coef[:, ~penalised] = theta[:, self.free_size :], free[:, int(self.layout.intercept) :]
+        coef = coef / self.scales
         return Coefficients(coef, free[:, 0] - coef @ self.centre if self.layout.intercept else np.zeros(len(theta)))
 
     def to_fitted(self, coef: Vector, intercept: float) -> Vector:

@@ -1,6 +1,7 @@
 """Bayes factors between fits, with each prior's scale integrated out."""
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,7 @@ from priorlens.fitting.gaussian import Gaussian
 from priorlens.fitting.hyperprior import learned_on
 from priorlens.fitting.training import Trained
 from priorlens.numerics.measured import Measured
-from priorlens.numerics.threads import Progress
+from priorlens.numerics.threads import Progress, serial_blas, silent
 
 # On the log scale. A short run is enough if its error is good.
 GOOD_EVIDENCE_ERROR, LARGEST_EVIDENCE_ERROR = 0.3, 0.5
@@ -21,8 +22,16 @@ GOOD_EVIDENCE_ERROR, LARGEST_EVIDENCE_ERROR = 0.3, 0.5
 DEAREST_SWEEP = 1e8
 
 
-def bayes_factor_table(fits: Mapping[str, Trained], seed: int, notes: list[str], progress: Progress) -> pd.DataFrame:
-    """Each fit's log evidence, and its log Bayes factor against the greatest. Why any is missing goes into `notes`."""
+class BayesFactors(NamedTuple):
+    """Each fit's log evidence, and its log Bayes factor against the greatest. The `notes` say why any is missing."""
+
+    table: pd.DataFrame
+    notes: list[str]
+
+
+@serial_blas()
+def bayes_factors_of(fits: Mapping[str, Trained], progress: Progress = silent) -> BayesFactors:
+    seed, notes = next(iter(fits.values())).training.seed, []
     models = [fit.training.model for fit in fits.values() if fit.basis is None]
     found: dict[str, Measured] = {}
     if len(models) < len(fits):
@@ -45,7 +54,8 @@ def bayes_factor_table(fits: Mapping[str, Trained], seed: int, notes: list[str],
         top = max(found.values())
         for name, one in found.items():
             lines[name] = [one.value, one.value - top.value, 0.0 if one is top else np.hypot(one.se, top.se)]
-    return pd.DataFrame.from_dict(lines, "index", float, ["log_evidence", "log_bayes_factor", "log_bayes_factor_se"])
+    columns = ["log_evidence", "log_bayes_factor", "log_bayes_factor_se"]
+    return BayesFactors(pd.DataFrame.from_dict(lines, "index", float, columns), notes)
 
 
 def _flat_priors(fit: Trained) -> tuple[object, ...]:

@@ -10,7 +10,7 @@ import pandas as pd
 from priorlens.data.folds import joined_groups
 from priorlens.errors import InputError
 from priorlens.evaluation.baseline import left_out_baseline
-from priorlens.evaluation.bayes_factors import bayes_factor_table
+from priorlens.evaluation.bayes_factors import BayesFactors, bayes_factors_of
 from priorlens.evaluation.elpd import PointwiseElpd, pointwise_elpd
 from priorlens.fitting.training import Trained
 from priorlens.numerics.arrays import Array
@@ -74,13 +74,16 @@ def compare(fits: Mapping[str, Trained], *, bayes_factors: bool = True, progress
 
         error = max(each.error for each in likelihoods)  # the Brier score only if all have it
         table = _ranked(elpd, fits, owners, squared_errors, error)
-        if bayes_factors:
-            table = table.join(bayes_factor_table(fits, seed, notes, progress))
     if all(each.converged for each in elpd.folds.values()):
         best, verdict = _verdict(table, elpd)
     else:
         best, verdict = None, "A refit did not converge, so there is no verdict."
-    return Comparison(table, best, verdict, "folds" if elpd.folds else "psis-loo", tuple(notes))
+    found = Comparison(table, best, verdict, "folds" if elpd.folds else "psis-loo", tuple(notes))
+    return with_bayes_factors(found, bayes_factors_of(fits, progress)) if bayes_factors else found
+
+
+def with_bayes_factors(found: Comparison, factors: BayesFactors) -> Comparison:
+    return replace(found, table=found.table.join(factors.table), notes=(*found.notes, *factors.notes))
 
 
 def _require_comparable(fits: Mapping[str, Trained]) -> None:

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from priorlens.background import SERIAL, Executor
 from priorlens.errors import InputError
 from priorlens.evaluation import discarded
-from priorlens.evaluation.comparison import compare
+from priorlens.evaluation.bayes_factors import BayesFactors, bayes_factors_of
+from priorlens.evaluation.comparison import compare, with_bayes_factors
 from priorlens.evaluation.explained import explained
 from priorlens.evaluation.held_out import HeldOut, held_out
 from priorlens.evaluation.model_checks import check_model, with_rows_that_turn
@@ -37,11 +39,24 @@ class Checking(NamedTuple):
 
 
 def begin_check(fit: Trained, executor: Executor) -> Checking:
-    data, posterior = fit.training.data, fit.posterior
-    executor = executor if fit.has_mode and data.in_memory and data.rows.x.size <= MOST_COPIED else SERIAL
-    mean = posterior.coef.mean(axis=(0, 1), keepdims=True)
-    without_draws = replace(fit, posterior=replace(posterior, coef=mean))
-    return Checking(executor.submit(verify, without_draws).result, executor.submit(unaided_map, without_draws).result)
+    executor, light = executor if fit.has_mode and _is_portable(fit) else SERIAL, _without_draws(fit)
+    return Checking(executor.submit(verify, light).result, executor.submit(unaided_map, light).result)
+
+
+def begin_bayes_factors(fits: Sequence[Trained], executor: Executor) -> Callable[[], BayesFactors]:
+    """Among those that converged, if they are several."""
+    sound = {fit.prior: _without_draws(fit) for fit in fits if fit.converged}
+    executor = executor if len(sound) > 1 and all(map(_is_portable, fits)) else SERIAL
+    return executor.submit(bayes_factors_of, sound).result
+
+
+def _is_portable(fit: Trained) -> bool:
+    return fit.training.data.in_memory and fit.training.data.rows.x.size <= MOST_COPIED
+
+
+def _without_draws(fit: Trained) -> Trained:
+    mean = fit.posterior.coef.mean(axis=(0, 1), keepdims=True)
+    return replace(fit, posterior=replace(fit.posterior, coef=mean))
 
 
 def drivers_of(fit: Trained) -> Drivers:
@@ -88,10 +103,11 @@ def analyse(
     job: Callable[[str], Progress] = lambda _: silent,
     found: Conclusion | None = None,
     checks: Mapping[str, Checking] | None = None,
+    bayes_factors: Callable[[], BayesFactors] | None = None,
 ) -> Analysis:
     """`job` gives the `Progress` for each named part of the work. Unless one was `found`, the first of `fits` leads.
 
-    `checks` are any that have begun, by prior.
+    `checks`, by prior, and `bayes_factors` are any that have begun.
     """
     level = checked_level(level)
     found = found or conclude(fits[0], None, drivers_of(fits[0]), [], level, job(fits[0].settings.prior.label))
@@ -100,7 +116,11 @@ def analyse(
     sound = {name: review.fit for name, review in reviews.items() if review.fit.converged}
     skipped, comparison, name = dict(found.skipped), None, found.leader.prior
     if len(fits) > 1:
-        comparison = _attempt("comparison", lambda: compare(sound, progress=job("Comparison")), len(sound) > 1, skipped)
+        ranked = partial(compare, sound, bayes_factors=False, progress=job("Comparison"))
+        comparison = _attempt("comparison", ranked, len(sound) > 1, skipped)
+    if comparison:
+        job("Comparison")("estimating Bayes factors", 0.0)
+        comparison = with_bayes_factors(comparison, (bayes_factors or begin_bayes_factors(fits, SERIAL))())
     ahead = sound[comparison.table.index[0]] if comparison else next(iter(sound.values()), fits[0])
     job("Projection")("projecting", 0.0)
     projection = _attempt("projection", lambda: project(ahead, level), ahead.converged, skipped)

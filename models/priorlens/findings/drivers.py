@@ -102,9 +102,10 @@ def _terms_that_count(fit: Trained, index: int) -> Mask:
     """A column's terms, with its pairs. Slopes that vary about zero among many levels are noise, and do not count."""
     terms = fit.terms_of(index)
     if fit.basis is not None:
-        for block, span in zip(fit.basis.blocks, fit.basis.spans, strict=True):
+        for place in np.unique(fit.basis.block_of_term[terms]).tolist():
+            block = fit.basis.blocks[place]
             if block.columns[1:] == (index,) and block.factors[0].size >= MANY_LEVELS:
-                terms[span] = False
+                terms[fit.basis.spans[place]] = False
     return terms
 
 
@@ -113,14 +114,14 @@ def _doubts(fit: Trained) -> Vector:
 
     Where a prior has no zeros, the q-value of a Wald test stands for it (Benjamini and Hochberg 1995).
     """
-    coef, doubts = fit.coef_draws, np.ones(len(fit.encoding.columns))
+    is_live, doubts = np.ascontiguousarray((fit.coef_draws != 0).T), np.ones(len(fit.encoding.columns))
     is_flat = np.bincount(fit.encoding.column_of_term, ~fit.layout.shared) > 0
     is_tested = is_flat | (not fit.settings.prior.sparse)
     for index in range(len(doubts)):
         if is_tested[index]:
             doubts[index] = _wald_p(fit, index)
         else:
-            doubts[index] = 1 - np.mean(coef[:, _terms_that_count(fit, index)].any(axis=1))
+            doubts[index] = 1 - np.mean(is_live[_terms_that_count(fit, index)].any(axis=0))
     if is_tested.any():
         doubts[is_tested] = false_discovery_control(doubts[is_tested])
     return doubts

@@ -19,6 +19,7 @@ from priorlens.limits import MAX_STORED_DRAWS
 from priorlens.numerics.arrays import Matrix
 from priorlens.numerics.design import Layout
 from priorlens.numerics.threads import Progress
+from priorlens.numerics.threads import blocks as chunks
 from priorlens.samplers.additive_kernel import AdditiveKernel
 from priorlens.samplers.chains import Draws, latent_every
 from priorlens.samplers.diagnostics import diagnose
@@ -130,7 +131,12 @@ def median_scales(model: AdditiveModel, posterior: Posterior) -> np.ndarray:
 def _in_user_units(model: AdditiveModel, draws: Draws) -> Draws:
     """From the kernel's draws, whose θ is followed by the scales."""
     shape, size, scaling = draws.scale.shape, model.loss.z.size, model.scaling
-    (coef, intercept), latent = model.to_user(draws.flat_theta)
+    theta, latent = (
+        np.empty((draws.scale.size, len(model.basis.terms) + 1)),
+        np.empty((draws.scale.size, scaling.groups)),
+    )
+    for rows in chunks(len(theta), 200_000 // size):  # so that there is no second copy of all the draws
+        (theta[rows, :-1], theta[rows, -1]), latent[rows] = model.to_user(draws.flat_theta[rows])
     parameters = {name: draws.parameters[name] for name in model.pilot.parameters if name in draws.parameters}
     blocks = draws.theta[..., size:]
     if scaling.groups:
@@ -139,8 +145,7 @@ def _in_user_units(model: AdditiveModel, draws: Draws) -> Draws:
         blocks = np.delete(blocks, group, axis=-1)
     elif model.encoding.ordered:
         latent = _last_residual(model, draws.flat_theta[:, :size])
-    theta = np.column_stack([coef, intercept]).reshape(*shape, -1)
-    found = Draws(theta, draws.scale, parameters, blocks=blocks.copy())
+    found = Draws(theta.reshape(*shape, -1), draws.scale, parameters, blocks=blocks.copy())
     if latent.size:
         every = latent_every(draws.scale.size, latent.shape[-1])
         return found._replace(latent=latent.reshape(*shape, -1)[:, ::every].copy())

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from itertools import batched, product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,6 +27,8 @@ from priorlens.numerics.threads import blocks, in_threads
 from priorlens.wording import quoted
 
 GRID = 30
+# The work is split at least so many ways, for the cores: by rows, and if those are few, by settings too.
+PIECES = 4
 # Unless y is linear in the terms, a curve is averaged over so many of the rows and draws.
 CURVE_ROWS, CURVE_DRAWS = 1000, 1000
 
@@ -108,11 +111,16 @@ def expected(fit: Result, predictor: Predictor, rows: Rows, settings: Sequence[S
     shares, changes = rows.weights / rows.weights.sum(), [each and _Change.of(fit, *each) for each in settings]
     of_block = _linear_sums if _is_linear(predictor) else _sums
     parts = blocks(
-        len(rows.y), BLOCK_VALUES // (len(fit.terms) if _is_linear(predictor) else 4 * len(predictor.points.coef))
+        len(rows.y), BLOCK_VALUES // (len(fit.terms) if _is_linear(predictor) else len(predictor.points.coef))
     )
-    return np.asarray(
-        np.sum(in_threads(lambda part: of_block(predictor, rows.take(part), shares[part], changes), parts), axis=0)
-    )
+    batches = blocks(len(changes), math.ceil(len(changes) * len(parts) / PIECES))
+
+    def of_piece(piece: tuple[slice, slice]) -> Matrix:
+        batch, part = piece
+        return of_block(predictor, rows.take(part), shares[part], changes[batch])
+
+    sums = in_threads(of_piece, list(product(batches, parts)))
+    return np.vstack([np.sum(each, axis=0) for each in batched(sums, len(parts))])
 
 
 def on_link_scale(predictor: Predictor) -> Predictor:
@@ -135,13 +143,12 @@ class _Change(NamedTuple):
             fit.encoding.spans[index], _encoded(fit, index, value), np.flatnonzero(fit.terms_of(index)), basis
         )
 
-    def before_and_after(self, x: Matrix) -> tuple[BlockMatrix, BlockMatrix]:
-        """Those terms. x is left as it was."""
-        kept, found = x[:, self.span].copy(), []
-        for inputs in (self.inputs, kept):
-            x[:, self.span] = inputs
-            found.append(self.basis.expand(x) if self.basis else BlockMatrix.of(x[:, self.span].copy()))
-        return found[1], found[0]
+    def terms_at(self, x: Matrix, inputs: Vector | Matrix) -> BlockMatrix:
+        """Those terms, where the column has these inputs. x is left as it was."""
+        kept, x[:, self.span] = x[:, self.span].copy(), inputs
+        found = self.basis.expand(x) if self.basis else BlockMatrix.of(x[:, self.span].copy())
+        x[:, self.span] = kept
+        return found
 
     def is_within_range(self) -> bool:
         if self.basis is None or len(self.basis.inputs) == 0:
@@ -156,10 +163,11 @@ def _linear_sums(predictor: Predictor, rows: Rows, shares: Vector, changes: Sequ
     if predictor.dependence is Groups and predictor.latent is not None:
         total += predictor.latent @ np.bincount(rows.group + 1, shares, predictor.latent.shape[1] + 1)[1:]
     sums = np.tile(total, (len(changes), 1))
+    means = terms.transposed_times(shares)
     for each, change in zip(sums, changes, strict=True):
         if change:
-            before, after = change.before_and_after(x)
-            each += coef[:, change.terms] @ (after.transposed_times(shares) - before.transposed_times(shares))
+            after = change.terms_at(x, change.inputs).transposed_times(shares)
+            each += coef[:, change.terms] @ (after - means[change.terms])
     return sums
 
 
@@ -169,12 +177,15 @@ def _sums(predictor: Predictor, rows: Rows, shares: Vector, changes: Sequence[_C
     unlimited = predictor._replace(limits=EtaLimits())
     eta = unlimited.eta(rows, where)[0]
     plateau = predictor.limits.plateau + unlimited.beside_terms(rows, where)[0]
+    span, coef, without = None, predictor.points.coef, eta
     is_within_range = predictor.basis is None or np.array_equal(predictor.basis.within_range(x), x)
     for change in changes:
         if change and is_within_range and change.is_within_range():
-            (before, after), coef = change.before_and_after(x), predictor.points.coef[:, change.terms]
-            changed = BlockMatrix(after.dense - before.dense, after.sparse - before.sparse).times(coef)
-            changed += eta
+            if change.span != span:
+                span, coef = change.span, predictor.points.coef[:, change.terms]
+                without = eta - change.terms_at(x, rows.x[:, span]).times(coef)
+            changed = change.terms_at(x, change.inputs).times(coef)
+            changed += without
             np.minimum(changed, plateau, out=changed)
         else:
             whole = x.copy()

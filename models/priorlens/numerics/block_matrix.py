@@ -16,7 +16,7 @@ class BlockMatrix(NamedTuple):
 
     @staticmethod
     def of(dense: Matrix, *sparse: Any) -> "BlockMatrix":
-        return BlockMatrix(dense, hstack([csr_array((len(dense), 0)), *sparse], format="csr"))
+        return BlockMatrix(dense, hstack(sparse, format="csr") if sparse else csr_array((len(dense), 0)))
 
     @property
     def size(self) -> int:

@@ -16,7 +16,8 @@ from priorlens.distributions.prior_additive import (
 )
 from priorlens.numerics.arrays import Indices, Matrix, Vector
 from priorlens.numerics.term_priors import TermPriors
-from priorlens.numerics.threads import Progress
+from priorlens.numerics.threads import Progress, in_threads
+from priorlens.numerics.threads import blocks as chunks
 from priorlens.samplers.additive_blocks import GROUP, MOST_JOINT, Blocks, Quadratic, State
 from priorlens.samplers.additive_sweep import Independent, Serial, Terms, Tuning, sweep_corrected, sweep_normal
 from priorlens.samplers.chains import WARM_UP, Chain, Draws, Kernel, Trace
@@ -77,9 +78,15 @@ class Coordinates(NamedTuple):
         return Coordinates(csr_array(order.T @ change), csr_array(inverse @ order), origin)
 
     def to_terms(self, values: Matrix) -> Matrix:
-        """For rows that start with θ'. What follows its dense part is kept."""
-        split = self.change.shape[1]
-        return np.hstack([values[:, :split] @ self.change.T + self.origin, values[:, split:]])
+        """For rows that start with θ', which may be overwritten. What follows its dense part is kept."""
+        dense, split = self.change.shape
+        result = values if dense == split else np.pad(values, ((0, 0), (dense - split, 0)))
+
+        def convert(rows: slice) -> None:
+            result[rows, :dense] = values[rows, :split] @ self.change.T + self.origin
+
+        in_threads(convert, chunks(len(values), 200_000 // dense))
+        return result
 
     def from_terms(self, values: Vector) -> Vector:
         split = self.change.shape[0]
