@@ -1,6 +1,5 @@
 """Every prior, likelihood and public call, so that none is slow unseen."""
 
-import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -12,8 +11,8 @@ import pandas as pd
 from sklearn.linear_model import LassoCV
 
 import priorlens
-from common import COMMAND, Row, median_times, seconds, timed, times, watched
-from grid import DIABETES, RIBOFLAVIN, Real, Shape, available
+from common import Row, median_times, seconds, timed, times
+from grid import Real, Shape
 
 PRIORS = ("ridge", "lasso", "elastic-net", "horseshoe", "spike-slab")
 LIKELIHOODS = ("normal", "log-normal", "logistic", "poisson", "negative-binomial", "student-t")
@@ -77,33 +76,32 @@ def more_rows() -> Iterator[Row]:
         }
 
 
-# What a user would otherwise run on a file.
-PEER_SCRIPT = """
-import sys, pandas, sklearn.linear_model
-table = pandas.read_csv(sys.argv[1])
-sklearn.linear_model.LassoCV().fit(table.drop(columns="y"), table["y"])
-"""
+def slow_calls() -> Iterator[Row]:
+    x, y = Shape(150_000, 25).table()
+    fit = priorlens.fit(x, y)
+    fit.predict(x[:5])
+    races = {"`predict`, 150,000 × 25": ("`LassoCV().fit`", partial(fit.predict, x), partial(LassoCV().fit, x, y))}
+
+    rng, subject = np.random.default_rng(0), np.arange(20_000) // 10
+    visits, eta = Shape(20_000, 9).columns_and_eta(rng)
+    ill = rng.logistic(size=20_000) < eta + rng.standard_normal(2000)[subject]
+    study = partial(priorlens.study, group=subject)
+    priorlens.study(visits[:500], ill[:500], group=subject[:500]).held_out  # noqa: B018  (which compiles)
+    peer = partial(priorlens.fit, visits, ill, group=subject)
+    name = "`study` of two classes, 20,000 rows of 2,000 subjects"
+    races[f"{name}: its drivers"] = "`fit(group=)`", lambda: study(visits, ill).drivers, peer
+    races[f"{name}: its held-out scores too"] = "`fit(group=)`", lambda: study(visits, ill).held_out, peer
+    for name, (other, *calls) in races.items():
+        ours, theirs = median_times(*calls)
+        yield {
+            "call": name,
+            "priorlens": seconds(ours),
+            "peer": f"{other} {seconds(theirs)}",
+            "ratio": times(theirs / ours),
+        }
 
 
 def saved(table: Shape | Real, folder: Path) -> Path:
     x, y = table.table()
     pd.DataFrame(x).add_prefix("x").assign(y=y).to_csv(folder / "table.csv", index=False, float_format="%.6g")
     return folder / "table.csv"
-
-
-def command() -> Iterator[Row]:
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-
-        def row(label: str, table: Shape | Real) -> Row:
-            file = saved(table, folder)
-            arguments = ["fit", file, "--target", "y", "--out", folder / "out"]
-            ours, _ = watched([*COMMAND, *arguments], NUMBA_CACHE_DIR=str(folder / "cache"))
-            theirs, _ = watched([sys.executable, "-c", PEER_SCRIPT, file])
-            return {"table": label, "priorlens": seconds(ours), "peer": seconds(theirs), "ratio": times(theirs / ours)}
-
-        yield row("diabetes, on the first run, which compiles", DIABETES)
-        for shape in (Shape(3000, 120), Shape(30, 100)):  # which compile the other samplers
-            row("", shape)
-        for table in available(DIABETES, Shape(200_000, 30), Shape(1600, 800), RIBOFLAVIN):
-            yield row(str(table), table)

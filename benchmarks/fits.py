@@ -8,8 +8,8 @@ import numpy as np
 from sklearn.linear_model import LassoCV, LogisticRegressionCV, RidgeCV
 
 import priorlens
-from common import Row, median_times, seconds, summarised, timed
-from grid import FRESH, GRID, TWO_CLASSES, Real, Shape
+from common import Row, median_times, seconds, summarised, timed, times
+from grid import FRESH, FRESH_WIDE, GRID, RIBOFLAVIN, TWO_CLASSES, Real, Shape, available
 
 # Beyond this many terms the solver that forms their Gram matrix is far the slower.
 MOST_GRAM_TERMS = 300
@@ -49,6 +49,13 @@ def lasso(which: str) -> Iterator[Row]:
 def spike_and_slab() -> Iterator[Row]:
     sparse = [table for table in GRID if isinstance(table, Shape) and table.truth == "sparse"]
     return summarised(races(sparse, "spike-slab", lambda *_: LassoCV()))
+
+
+def wide() -> Iterator[Row]:
+    tables = available(Shape(100, 4000), Shape(100, 4000, "shared"), RIBOFLAVIN, FRESH_WIDE)
+    for prior in ("spike-slab", "additive"):
+        for row, ratio in races(tables, prior, lambda *_: LassoCV()):
+            yield {"prior": prior} | row | {"ratio": times(ratio)}
 
 
 def ridge() -> Iterator[Row]:

@@ -133,6 +133,7 @@ FRESH = [
     Shape(4000, 260, "chained", "dense"),
     Shape(45_000, 170, "weak"),
 ]
+FRESH_WIDE = Shape(120, 3200)
 if os.environ.get("PRIORLENS_BENCHMARK_QUICK"):
     GRID, TWO_CLASSES = [GRID[k] for k in (0, 1, 4, 5, 8, 10, 12)], [TWO_CLASSES[k] for k in (0, 3, 4)]
 

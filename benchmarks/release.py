@@ -17,8 +17,8 @@ from typing import Any
 
 import priorlens
 from calls import LIKELIHOODS, PRIORS, SHAPES, saved
-from common import COMMAND, median_times, seconds, times, watched
-from grid import DIABETES, GRID, TWO_CLASSES, Real, Shape, model_sets
+from common import COMMAND, Row, median_times, seconds, times, watched
+from grid import DIABETES, GRID, RIBOFLAVIN, TWO_CLASSES, Real, Shape, model_sets
 
 ROOT = Path(__file__).resolve().parent.parent
 LAST_RELEASE = "e8738b6"
@@ -95,6 +95,51 @@ def seconds_in(process: subprocess.Popen[str], name: str) -> float:
     return float(process.stdout.readline())
 
 
+def checked_out(commit: str, folder: Path) -> Path:
+    archive = subprocess.check_output(["git", "archive", commit, "models"], cwd=ROOT)
+    subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
+    return folder / "models"
+
+
+STUDIES = """
+import corpus_tables, priorlens
+for name in corpus_tables.listing().index:
+    table = corpus_tables.load(name)
+    study = priorlens.study(table.x, table.y)
+    study.effects, study.held_out
+"""
+
+
+def whole_processes() -> Iterator[Row]:
+    """Each version starts with nothing compiled."""
+    data = Path(os.environ["PRIORLENS_REFERENCE_DATA"])
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        versions = {"now": ROOT / "models", "0.2.0": checked_out(LAST_RELEASE, folder)}
+
+        def row(label: str, *command: Any) -> Row:
+            found, took = {"run": label}, []
+            for version, models in versions.items():
+                own = [str(part).replace("{out}", str(folder / version)) for part in command]
+                path, cache = f"{models}{os.pathsep}{ROOT / 'benchmarks'}", str(folder / f"cache-{version}")
+                time, (memory,) = watched(own, PYTHONPATH=path, NUMBA_CACHE_DIR=cache)
+                found[version] = f"{seconds(time)}, {memory:.2f} GB"
+                took.append(time)
+            return found | {"ratio": times(took[1] / took[0])}
+
+        fit = [*COMMAND, "fit", "--out", "{out}"]
+        yield row("`fit`, diabetes: the first run, which compiles", *fit)
+        yield row("`fit`, diabetes", *fit)
+        for shape in (Shape(30, 100), Shape(3000, 120)):  # which compile the other samplers
+            row("", *fit, saved(shape, folder), "--target", "y")
+        tall = saved(Shape(200_000, 30), folder)
+        yield row("`fit`, 200,000 × 30", *fit, tall, "--target", "y")
+        yield row("`predict`, 200,000 × 30", *COMMAND, "predict", "{out}/lasso.nc", tall, "--out", "{out}/new.csv")
+        yield row("`fit`, Ames", *fit, data / "as-saved" / "ames.csv", "--target", "SalePrice")
+        yield row("`fit`, riboflavin", *fit, data / RIBOFLAVIN.file, "--target", RIBOFLAVIN.target)
+        yield row("`study` of each of the 60 real tables", sys.executable, "-c", STUDIES)
+
+
 def main(commit: str = LAST_RELEASE, word: str = "") -> None:
     def started(models: Path) -> subprocess.Popen[str]:
         environment = os.environ | {"PYTHONPATH": str(models)}
@@ -105,9 +150,8 @@ def main(commit: str = LAST_RELEASE, word: str = "") -> None:
 
     ratios = []
     with tempfile.TemporaryDirectory() as folder:
-        archive = subprocess.check_output(["git", "archive", commit, "models"], cwd=ROOT)
-        subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
-        with started(ROOT / "models") as now, started(Path(folder, "models")) as then:
+        earlier = checked_out(commit, Path(folder))
+        with started(ROOT / "models") as now, started(earlier) as then:
             print(f"case | now | {commit} | speed-up")
             for name, _ in cases(Path(folder)):
                 if word in name:

@@ -54,6 +54,12 @@ SECTIONS = {
         "corpus.findings",
     ),
     "spike-slab": Section("Spike and slab", "On the sparse truths, against `LassoCV()`.", "fits.spike_and_slab"),
+    "wide": Section(
+        "Sparse priors on wide tables",
+        "Against `LassoCV()`. The last shape is one that nothing was tuned on. A rare visit to a subset that fits "
+        "nearly exactly can call for several times the thinning, so these times vary threefold with the seed.",
+        "fits.wide",
+    ),
     "ridge": Section("Ridge", "With more rows than terms, against `RidgeCV` with 100 alphas.", "fits.ridge"),
     "logistic": Section(
         "A logistic Lasso",
@@ -74,9 +80,9 @@ SECTIONS = {
     ),
     "command": Section(
         "The command",
-        "One whole process, from a CSV file to the report, with its three posteriors, checks and held-out refits. The "
-        "peer is a script that only reads the file and fits `LassoCV()`.",
-        "calls.command",
+        "One run of each whole process, against release 0.2.0, whose best model was a straight line in each column. "
+        "`fit` goes from a CSV file to the report. Memory is the main process's peak.",
+        "release.whole_processes",
     ),
     "nutpie": Section(
         "Effective draws a second, against nutpie",
@@ -102,6 +108,7 @@ SECTIONS = {
         "One run each, in this order, with the Lasso and Normal noise. Later calls reuse the refits of `held_out`.",
         "calls.public_calls",
     ),
+    "slow-calls": Section("Calls on large tables", "With the Lasso, where there is a choice.", "calls.slow_calls"),
     "rows": Section("Ten times the rows", "A default Lasso `fit` of 20 terms.", "calls.more_rows"),
     "reading": Section(
         "Reading a CSV file",

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
+from scipy.special import ndtr
 from sklearn.linear_model import Lasso, Ridge
 
 import priorlens
@@ -163,3 +164,17 @@ def test_without_an_intercept_both_of_two_levels_have_a_mean():
     y = np.tile([10.0, 20.0], 20) + np.random.default_rng(0).normal(size=40)
     fit = priorlens.fit(pd.DataFrame({"g": ["a", "b"] * 20}), y, alpha=0, intercept=False)
     np.testing.assert_allclose(fit.summary()["map"][["g[a]", "g[b]"]], [y[::2].mean(), y[1::2].mean()])
+
+
+@pytest.mark.parametrize("likelihood", ["normal", "log-normal"])
+def test_intervals_from_condensed_draws_are_those_of_all_the_draws(likelihood):
+    x, y = simulate(1500, 4)
+    fit = priorlens.fit(x, np.exp(y / 30) if likelihood == "log-normal" else y, likelihood=likelihood)
+    new = np.vstack([x[:6], 1.4 * np.abs(x).max(axis=0) * [1, -1, 1, -1], x[6:9]])  # one row is far less sure
+    found, posterior = fit.predict(new), fit.posterior
+    eta, sigma = new @ posterior.points.coef.T + posterior.points.intercept, posterior.parameters["sigma"].ravel()
+    link = np.log if likelihood == "log-normal" else np.asarray
+    for end, share in (("lower", 0.05), ("upper", 0.95)):
+        np.testing.assert_allclose(ndtr((link(found[end].to_numpy())[:, None] - eta) / sigma).mean(1), share, atol=2e-5)
+    mean = np.exp(eta + sigma**2 / 2) if likelihood == "log-normal" else eta
+    np.testing.assert_allclose(found["mean"], mean.mean(axis=1), rtol=1e-5)

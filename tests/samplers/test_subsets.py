@@ -153,3 +153,11 @@ def test_wide_tables_converge_with_defaults_and_two_seeds_agree(reference, name,
     table = reference.csv(f"wide/{name}.csv")
     fits = [priorlens.fit(table.drop(columns=target), table[target], "spike-slab", seed=seed) for seed in (0, 1)]
     assert all(fit.converged for fit in fits) and (fits[0].inclusion() - fits[1].inclusion()).abs().max() < 0.05
+
+
+def test_flips_given_the_other_coefficients_leave_the_posterior_exact():
+    """With so small a tau, every subset of two or more of these terms takes them."""
+    x, y = simulate(7, 12, correlation=0.7)
+    fit = priorlens.fit(standard(x), y, "spike-slab", draws=10_000, scale=0.3)
+    exact = enumerated(standard(x), y, scale=0.3)
+    assert exact[:12].sum() > 2 and z_score(np.dstack([fit.posterior.coef != 0, fit.posterior.coef]), exact) < 4

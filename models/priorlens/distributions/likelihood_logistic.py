@@ -18,7 +18,7 @@ from scipy.special import betainc, expit, rel_entr
 from priorlens.data.names import label
 from priorlens.data.rows import Rows
 from priorlens.data.target import TargetRule
-from priorlens.distributions.likelihood import Parameters, Query
+from priorlens.distributions.likelihood import Parameters, Query, safe_exp
 from priorlens.distributions.likelihood_glm import (
     NODES,
     CompiledLikelihood,
@@ -141,14 +141,17 @@ class Logistic(GLMLikelihood):
     ) -> dict[str, Vector]:
         """The event's probability, and the interval of that probability; or the same of the successes in `trials`."""
         eta, result = with_extra_variance(eta, extra_variance), {}
-        p = expit(eta * np.sqrt(precisions[:, None]))
+        p = np.sort(1 / (1 + safe_exp(eta * -np.sqrt(precisions[:, None]))), axis=1)  # faster than expit and quantile
         result["mean"], result["sd"] = p.mean(axis=1), p.std(axis=1)
         if query.level is not None:
             tails = [(1 - query.level) / 2, (1 + query.level) / 2]
             if query.trials is None:
-                result["lower"], result["upper"] = np.quantile(p, tails, axis=1)
+                for name, tail in zip(("lower", "upper"), tails, strict=True):
+                    below, share = divmod(tail * (p.shape[1] - 1), 1)
+                    pair = p[:, int(below) : int(below) + 2]
+                    result[name] = pair[:, 0] + share * (pair[:, -1] - pair[:, 0])
             else:
-                nodes = np.sort(p, axis=1)[:, ((np.arange(NODES) + 0.5) * p.shape[1] / NODES).astype(np.intp)]
+                nodes = p[:, ((np.arange(NODES) + 0.5) * p.shape[1] / NODES).astype(np.intp)]
                 result["lower"], result["upper"] = (_binomial_quantile(nodes, query.trials, tail) for tail in tails)
                 result["mean"] *= query.trials
         if query.y is not None:
