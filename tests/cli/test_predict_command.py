@@ -98,3 +98,13 @@ def test_a_suffix_is_not_dropped_and_one_stray_comma_does_not_set_the_files_mark
     assert "is in k, but the fit was trained on bare numbers" in run("predict", "fit.nc", "new.csv")[2]
     Path("new.csv").write_text('a,mean,g\n"1,200",2.5,C\n3,"20,5",C\n4,"21,5",C\n')
     assert "--decimal" in run("predict", "fit.nc", "new.csv")[2]
+
+
+def test_long_whole_numbers_and_an_empty_column_of_dates_pass_through(run):
+    x = np.random.default_rng(0).normal(size=(30, 2))
+    priorlens.fit(pd.DataFrame({"x": x[:, 0]}), x[:, 1], "ridge").save("f.nc")
+    new = {"x": [1.5, -0.0], "id": [821012345678, None], "end": pd.to_datetime([None, None])}
+    pd.DataFrame(new).to_parquet("new.parquet")
+    assert run("predict", "f.nc", "new.parquet", "--out", "p.csv")[0] == 0
+    lines = Path("p.csv").read_text(encoding="utf-8").splitlines()[1:]
+    assert [line.split(",")[:3] for line in lines] == [["1.5", "821012345678", ""], ["0", "", ""]]

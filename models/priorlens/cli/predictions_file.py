@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from itertools import batched
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -53,9 +54,12 @@ def _for_arrow(column: pd.Series) -> pa.ChunkedArray:
     """Numbers as they are, and all else as text."""
     if column.dtype.kind in "iuf":
         return pa.chunked_array(pa.array(column))
-    if not isinstance(column.dtype, pd.StringDtype):
-        column = column.astype(object).map(lambda cell: label(cell) if isinstance(cell, float) else str(cell), "ignore")
-    return pa.chunked_array(pa.array(column, pa.large_string()))
+    if isinstance(column.dtype, pd.StringDtype):
+        return pa.chunked_array(pa.array(column, pa.large_string()))
+    cells = column.astype(object).fillna("").tolist()
+    return pa.chunked_array(
+        [[label(each) if isinstance(each, float) else str(each) for each in cells]], pa.large_string()
+    )
 
 
 def _lines(columns: list[pa.ChunkedArray]) -> Iterator[bytes]:
@@ -69,6 +73,10 @@ def _lines(columns: list[pa.ChunkedArray]) -> Iterator[bytes]:
 
 def _fields(column: pa.ChunkedArray) -> pa.Array:
     cells = column.cast(pa.string()).combine_chunks().fill_null("")
+    if pa.types.is_floating(column.type):  # whole numbers may be identifiers, which an exponent would spoil
+        values = column.to_numpy().astype(float)
+        is_whole = (np.abs(values) < 1e16) & (values == np.rint(values))
+        return pc.replace_with_mask(cells, is_whole, pa.array(values[is_whole].astype(np.int64)).cast(pa.string()))
     if column.type != pa.large_string():
         return cells
     is_odd = pc.invert(pc.match_substring_regex(cells, _PLAIN))

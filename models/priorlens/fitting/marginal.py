@@ -231,5 +231,5 @@ def _as_in_the_table(fit: Result, name: str, text: str) -> float:
     value = next((each for each in readings if not math.isnan(each)), math.nan)
     if unit == "%" and not number.unit and abs(value) > 0:
         raise InputError(f'"{name}" holds percentages, so write "{text}" with its % sign.')
-    is_in_unit = number.unit in ("", unit) or (not unit and (number.unit == "%" or is_symbol(number.unit)))
+    is_in_unit = number.unit in ("", unit) or (not unit and is_symbol(number.unit))
     return value if is_in_unit else math.nan

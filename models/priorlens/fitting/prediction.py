@@ -187,7 +187,10 @@ class Predictor(NamedTuple):
             eta = self.eta(block, None)[0]
             mean, sd = eta.mean(axis=1), eta.std(axis=1)
             is_inside = (self.limits.floor + 6 * sd < mean - block.offset) & (mean - block.offset < ceiling - 6 * sd)
-            return np.asarray(is_inside & (sd < SURE * self.likelihood.noise(mean, typical, block.precisions)))
+            noise = self.likelihood.noise(mean, typical, block.precisions)
+            if self.likelihood.log_link:  # exp(eta) would feel a wide eta's tails, however great the noise
+                noise = np.minimum(noise, 1.0)
+            return np.asarray(is_inside & (sd < SURE * noise))
 
         return np.concatenate(in_threads(of_block, self._blocks(len(rows.x))))
 

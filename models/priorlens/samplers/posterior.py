@@ -98,10 +98,6 @@ class Posterior:
         return self.points.mean
 
     @property
-    def parameter_draws(self) -> dict[str, Array]:
-        return {name: draws.ravel() for name, draws in self.parameters.items()}
-
-    @property
     def latent_every(self) -> int:
         return 1 if self.latent is None else latent_every(self.scale.size, self.latent.shape[-1])
 
