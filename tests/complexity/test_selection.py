@@ -111,7 +111,9 @@ def test_searching_many_noise_columns_does_not_fool_the_honest_criteria():
 
 
 @pytest.mark.parametrize(
-    "keywords", [{}, pytest.param({"prior": "lasso"}, marks=pytest.mark.slow), {"over": "terms"}], ids=str
+    "keywords",
+    [{}, pytest.param({"prior": "lasso"}, marks=[pytest.mark.slow, pytest.mark.experiment]), {"over": "terms"}],
+    ids=str,
 )
 def test_on_wide_data_every_defined_criterion_chooses_and_bic_says_why_not(keywords, tmp_path):
     found = select(*simulate(50, 100), **keywords)

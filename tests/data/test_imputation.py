@@ -46,7 +46,10 @@ def test_a_missing_value_gets_its_conditional_mean_whatever_else_the_row_lacks(c
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("columns", "informative"), [(3, 0.0), (3, 1.0), (40, 1.0)])
+@pytest.mark.parametrize(
+    ("columns", "informative"),
+    [(3, 1.0), *(pytest.param(*each, marks=pytest.mark.experiment) for each in [(3, 0.0), (40, 1.0)])],
+)
 def test_intervals_cover_with_a_quarter_of_a_correlated_column_missing(columns, informative):
     covered = []
     for seed in range(300):
@@ -175,6 +178,7 @@ def skewed(rng, rows):
 
 
 @pytest.mark.slow
+@pytest.mark.experiment
 @pytest.mark.parametrize("make", [by_many_levels, by_many_columns, skewed])
 def test_intervals_cover_when_a_missing_value_depends_on_many_terms_or_is_skewed(make):
     covered = []

@@ -1,5 +1,8 @@
 """The Poisson and negative binomial likelihoods."""
 
+import json
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -80,8 +83,9 @@ def test_the_command_takes_the_log_of_an_exposure_in_training_and_in_new_rows(ru
     rng = np.random.default_rng(0)
     table = pd.DataFrame({"age": rng.normal(size=200), "years": rng.uniform(1, 900, 200)})
     table.assign(claims=rng.poisson(table["years"] * np.exp(-4 + 0.5 * table["age"]))).to_csv("t.csv", index=False)
-    status, out, _ = run("fit", "t.csv", "--target", "claims", "--likelihood", "poisson", "--offset", "log(years)")
-    assert status == 0 and "rate ratio" in out
+    assert run("fit", "t.csv", "--target", "claims", "--likelihood", "poisson", "--offset", "log(years)")[0] == 0
+    ratio = json.loads(Path("priorlens-out/summary.json").read_text(encoding="utf-8"))["fits"]["ridge"]["ratios"]["age"]
+    assert ratio["lower"] < np.exp(0.5) + 0.05 and ratio["upper"] > np.exp(0.5) - 0.05
     pd.DataFrame({"age": 0, "years": [100, 1000]}).to_csv("new.csv", index=False)
     assert run("predict", "priorlens-out/ridge.nc", "new.csv")[0] == 0
     np.testing.assert_allclose(pd.read_csv("predictions.csv")["mean"], np.exp(-4) * np.array([100, 1000]), rtol=0.08)

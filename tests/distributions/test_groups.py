@@ -83,7 +83,7 @@ def test_what_cannot_be_a_group_is_refused(table, keywords, message):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("likelihood", ["normal", "poisson"])
+@pytest.mark.parametrize("likelihood", ["normal", pytest.param("poisson", marks=pytest.mark.experiment)])
 def test_ten_thousand_groups_need_no_indicators(likelihood):
     x, y, group = noisy(likelihood, rows=40_000, groups=10_200)
     tracemalloc.start()

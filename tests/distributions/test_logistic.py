@@ -224,7 +224,7 @@ def test_the_command_reports_odds_ratios_and_predicts_probabilities_from_labels_
         Path("priorlens-out", name).read_text(encoding="utf-8") for name in ("report.html", "summary.json")
     )
     assert status == 0 and 'The event is "yes"' in out and "probability of cured = yes is higher with dose" in out
-    assert all(words in page for words in ("Odds ratios", "Calibration", "Brier score")) and "sigma" not in page
+    assert all(words in page for words in ("Odds ratio", "Calibration", "Brier score")) and "sigma" not in page
     assert json.loads(summary)["fits"]["lasso"]["ratios"]["dose"]["lower"] > 1
     assert run("predict", "priorlens-out/lasso.nc", "t.csv")[0] == 0
     predicted = pd.read_csv("predictions.csv")

@@ -69,7 +69,7 @@ def test_against_counts_a_continuous_fit_is_scored_on_the_whole_number():
 def test_the_four_giant_stars_are_named_by_their_lines(reference, run):
     path = reference.folder / "likelihoods/starsCYG.csv"
     giants = np.flatnonzero(pd.read_csv(path)["log.Te"] < 3.6) + 2
-    out = run("fit", path, "--target", "log.light")[1]
+    out = run("fit", path, "--target", "log.light", "--verbose")[1]
     assert "4 rows decide the effect of log.Te: line {}, line {}, line {} and line {}.".format(*giants) in out
     assert 1.8 < float(out.partition("and without, ")[2][:3]) < 2.1 and "a square" not in out
 

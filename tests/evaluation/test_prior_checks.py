@@ -102,10 +102,12 @@ def test_the_sensitivities_are_arvizs(likelihood, prior, options):
 @pytest.mark.slow
 def test_arviz_and_pymc_can_draw_the_prior():
     import arviz as az
+    import matplotlib.pyplot as plt
     import pymc as pm
 
     fit = priorlens.fit(*simulate(30, 3), unpenalized=["x1"], term_priors={"x0": stats.norm(7, 0.01)})
     az.plot_prior_posterior(fit.to_arviz(), var_names="coef", backend="matplotlib")
+    plt.close("all")
     drawn = pm.sample_prior_predictive(20, fit.pymc_model(), random_seed=0)
     np.testing.assert_allclose(drawn["prior"]["coef"].sel(term="x0"), 7, atol=0.05)
 
