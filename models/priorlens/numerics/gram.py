@@ -8,6 +8,7 @@ import numpy as np
 from priorlens.numerics.arrays import Matrix, Vector
 from priorlens.numerics.jit import compiled
 from priorlens.numerics.lapack import add_cross_product, cross_product_buffer
+from priorlens.numerics.linalg import copy
 from priorlens.numerics.threads import blocks, in_threads
 
 
@@ -30,7 +31,7 @@ def gram_of(x: Matrix, y: Vector, weights: Vector, cores: int | None) -> Gram:
         _add_rows(part, x, y, weights, rows.start, rows.stop)
         return part
 
-    parts = 2 * math.ceil(len(y) / max(4096, 8 * size))  # of one size, so that no core waits
+    parts = 2 * math.ceil(len(y) / max(4096, 8 * size, 500_000 // size))  # of one size, so that no core waits
     total, *others = in_threads(of_block, blocks(len(y), math.ceil(len(y) / parts)), cores)
     for part in others:
         np.add(total.products, part.products, out=total.products)
@@ -46,9 +47,13 @@ def _add_rows(gram: Gram, x: Matrix, y: Vector, weights: Vector, start: int, sto
     buffer = cross_product_buffer(products)
     for first in range(start, stop, len(buffer)):
         tile = x[first : min(first + len(buffer), stop)]
-        for j in range(size - 1):  # down the columns, which suits either order of x
+        if x.strides[1] < x.strides[0]:  # in the order of x's memory
             for i in range(len(tile)):
-                buffer[i, j + 1] = tile[i, j]
+                copy(buffer[i, 1:], tile[i])
+        else:
+            for j in range(size - 1):
+                for i in range(len(tile)):
+                    buffer[i, j + 1] = tile[i, j]
         for i in range(len(tile)):
             root = math.sqrt(weights[first + i])
             buffer[i, 0], buffer[i, size] = root, y[first + i]
