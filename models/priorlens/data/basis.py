@@ -8,11 +8,16 @@ import numpy as np
 from scipy.interpolate import CubicSpline, PchipInterpolator
 
 from priorlens.data.dates import dates_at
-from priorlens.numerics.arrays import Indices, Mask, Matrix, Vector
+from priorlens.numerics.arrays import Array, Indices, Mask, Matrix, Vector
 from priorlens.numerics.block_matrix import BlockMatrix, indicators
+from priorlens.numerics.jit import compiled
+from priorlens.numerics.threads import blocks as chunks
+from priorlens.numerics.threads import in_threads
 
 # The indicators of more levels than this are never held dense.
 MOST_DENSE_LEVELS = 30
+# Rows are expanded so many at a time, which stay in the processor's cache.
+CHUNK_ROWS = 2500
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +74,11 @@ class Feature:
         if self.kind == "log":
             return np.column_stack([np.log(np.maximum(x[:, self.start] / lowest, 0.1)), line])
         logs = np.log1p(line * (highest / lowest - 1)) if lowest > 0 else np.zeros(len(line))
-        return np.column_stack([self.splines(self._warp(line)), line**2, line, logs])
+        functions, warped = np.empty((len(line), len(self.knots) + 3)), np.empty((len(line), 1))
+        _piecewise_cubic(self._warp.x, np.ascontiguousarray(self._warp.c[..., None]), line, warped)
+        _piecewise_cubic(self.splines.x, np.ascontiguousarray(self.splines.c), warped[:, 0], functions)
+        functions[:, -3], functions[:, -2], functions[:, -1] = line**2, line, logs
+        return functions
 
     @cached_property
     def splines(self) -> Any:
@@ -78,6 +87,18 @@ class Feature:
     @cached_property
     def _warp(self) -> Any:
         return PchipInterpolator((self.knots - self.knots[0]) / np.ptp(self.knots), self.heights)
+
+
+@compiled
+def _piecewise_cubic(breaks: Vector, coef: Array, x: Vector, out: Matrix) -> None:
+    """Write a SciPy PPoly's values into the first columns of `out`. Its own call holds up other threads."""
+    for i in range(len(x)):
+        piece = 0
+        for k in range(1, len(breaks) - 1):
+            piece += x[i] >= breaks[k]
+        t = x[i] - breaks[piece]
+        for j in range(coef.shape[2]):
+            out[i, j] = ((coef[0, piece, j] * t + coef[1, piece, j]) * t + coef[2, piece, j]) * t + coef[3, piece, j]
 
 
 @dataclass(frozen=True, eq=False)
@@ -166,18 +187,28 @@ class Basis:
         inside[:, self.inputs] = np.clip(x[:, self.inputs], self.lowest, self.highest)
         return inside
 
-    def expand(self, x: Matrix) -> BlockMatrix:
-        """The terms of these encoded rows."""
-        dense, sparse, known = [np.clip(x[:, self.inputs], self.lowest, self.highest)], [], {}
-        for block in self.blocks:
-            if block.is_sparse:
-                sparse.append(indicators(block.factors[0].codes(x), len(block.terms), block.amounts(x)))
-            elif block.factors:
+    def expand(self, x: Matrix, known: dict[Feature, Matrix] | None = None) -> BlockMatrix:
+        """The terms of these encoded rows. The values of any `known` features are used, and others are added to it."""
+        sparse = [
+            indicators(block.factors[0].codes(x), len(block.terms), block.amounts(x))
+            for block in self.blocks
+            if block.is_sparse
+        ]
+        dense = np.empty((len(x), len(self.terms) - sum(each.shape[1] for each in sparse)))
+        if known is None:
+            in_threads(lambda rows: self._fill(x[rows], {}, dense[rows]), chunks(len(x), CHUNK_ROWS))
+        else:
+            self._fill(x, known, dense)
+        return BlockMatrix.of(dense, *sparse)
+
+    def _fill(self, x: Matrix, known: dict[Feature, Matrix], dense: Matrix) -> None:
+        np.clip(x[:, self.inputs], self.lowest, self.highest, out=dense[:, : len(self.inputs)])
+        for block, span in zip(self.blocks, self.spans, strict=True):
+            if block.factors and not block.is_sparse:
                 for factor in block.factors:
                     if factor not in known:
                         known[factor] = factor.values(x)
                 values = known[block.factors[0]]
                 if len(block.factors) > 1:
                     values = (values[:, :, None] * known[block.factors[1]][:, None, :]).reshape(-1, len(block.terms))
-                dense.append(values)
-        return BlockMatrix.of(np.hstack(dense), *sparse)
+                dense[:, span] = values

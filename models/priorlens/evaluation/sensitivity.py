@@ -47,8 +47,10 @@ def sensitivity(fit: Trained, quantities: Mapping[str, Array]) -> pd.DataFrame:
 
 
 def _log_likelihood(fit: Trained, kept: Indices) -> Matrix:
+    terms = fit.expand(fit.training.data.rows.x)
+
     def of_some(part: slice) -> Matrix:
-        return np.asarray(log_likelihoods(fit, *given_latent(fit, kept[part])).sum(axis=-1))
+        return np.asarray(log_likelihoods(fit, *given_latent(fit, kept[part], terms)).sum(axis=-1))
 
     size = max(2_000_000 // (len(fit.training.data.rows.y) * len(fit.posterior.scale)), 1)
     return np.hstack(in_threads(of_some, blocks(len(kept), size)))

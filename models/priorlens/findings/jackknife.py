@@ -26,6 +26,7 @@ from priorlens.distributions.dependence_ar1 import AR1
 from priorlens.fitting.training import Trained
 from priorlens.numerics.arrays import Indices, Mask, Vector
 from priorlens.numerics.block_matrix import BlockMatrix, indicators
+from priorlens.numerics.threads import blocks as chunks
 from priorlens.solvers.generalised_ridge import LeastSquares, least_squares
 
 # Other blocks are partialled out if they are live with this probability.
@@ -137,7 +138,9 @@ def regression_of(fit: Trained, rows: Rows) -> Regression:
     dense, sparse = fit.expand(rows.x)
     split, centre = dense.shape[1], dense.mean(axis=0) * fit.layout.intercept
     parts = [sparse * (1 / sd[split:])]
-    dense = np.column_stack([np.full(len(dense), float(fit.layout.intercept)), (dense - centre) / sd[:split]])
+    dense = np.column_stack([np.full(len(dense), float(fit.layout.intercept)), dense])
+    dense[:, 1:] -= centre
+    dense[:, 1:] /= sd[:split]
 
     blocks = fit.encoding.column_of_term if fit.basis is None else fit.basis.block_of_term
     squares = (np.bincount(blocks, np.vecdot(coef.T, coef.T)) / np.bincount(blocks))[blocks] / len(coef)
@@ -162,12 +165,13 @@ def regression_of(fit: Trained, rows: Rows) -> Regression:
         z, y = BlockMatrix.of(whitened[:, :-1]), whitened[:, -1]
     else:
         roots = np.sqrt(working.weights * working.precisions)
-        z, y = z.scaled_rows(roots), roots * y
+        z, y = z if np.all(roots == 1) else z.scaled_rows(roots), roots * y
     sigma, share = float(likelihood.unit(fit.point.parameters)), float(rows.weights.sum()) / data.factor.count
     groupings = _groupings(fit, rows)
     # Given the group's, the latent draws are not always those of the same sweep, so they are left at their mean.
     draws[:, 1 + len(sd) :] = theta[1 + len(sd) :] if fit.posterior.latent_every > 1 else draws[:, 1 + len(sd) :]
-    leverage = np.minimum(z.times(draws).var(axis=1) / sigma**2 / groupings[0].independent, 0.8)
+    spreads = [BlockMatrix(*(each[part] for each in z)).times(draws).var(axis=1) for part in chunks(len(y), 5000)]
+    leverage = np.minimum(np.concatenate(spreads) / sigma**2 / groupings[0].independent, 0.8)
     with np.errstate(divide="ignore"):
         return Regression(
             unweighted, rows.weights, z, y, theta, share * sigma**2 / variances, sigma, leverage, groupings, share

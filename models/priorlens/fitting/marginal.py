@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from priorlens.data.basis import Basis
+from priorlens.data.basis import Basis, Feature
 from priorlens.data.cells import Notation
 from priorlens.data.dates import dates_at, days_in
 from priorlens.data.names import Names
@@ -143,11 +143,22 @@ class _Change(NamedTuple):
             fit.encoding.spans[index], _encoded(fit, index, value), np.flatnonzero(fit.terms_of(index)), basis
         )
 
-    def terms_at(self, x: Matrix, inputs: Vector | Matrix) -> BlockMatrix:
-        """Those terms, where the column has these inputs. x is left as it was."""
-        kept, x[:, self.span] = x[:, self.span].copy(), inputs
-        found = self.basis.expand(x) if self.basis else BlockMatrix.of(x[:, self.span].copy())
+    def before(self, x: Matrix) -> BlockMatrix:
+        """Those terms, in these rows as they are."""
+        return self.basis.expand(x) if self.basis else BlockMatrix.of(x[:, self.span])
+
+    def after(self, x: Matrix, known: dict[Feature, Matrix]) -> BlockMatrix:
+        """Those terms, with the column set. x is left as it was. `known` gathers the features of the other columns."""
+        if self.basis is None:
+            return BlockMatrix.of(np.tile(self.inputs, (len(x), 1)))
+        kept, x[:, self.span] = x[:, self.span].copy(), self.inputs
+        factors = {factor for block in self.basis.blocks if not block.is_sparse for factor in block.factors}
+        own = {each: each.values(x[:1]) for each in factors if self.span.start <= each.start < self.span.stop}
+        known |= {each: np.broadcast_to(values, (len(x), values.shape[1])) for each, values in own.items()}
+        found = self.basis.expand(x, known)
         x[:, self.span] = kept
+        for each in own:
+            del known[each]
         return found
 
     def is_within_range(self) -> bool:
@@ -163,10 +174,10 @@ def _linear_sums(predictor: Predictor, rows: Rows, shares: Vector, changes: Sequ
     if predictor.dependence is Groups and predictor.latent is not None:
         total += predictor.latent @ np.bincount(rows.group + 1, shares, predictor.latent.shape[1] + 1)[1:]
     sums = np.tile(total, (len(changes), 1))
-    means = terms.transposed_times(shares)
+    means, known = terms.transposed_times(shares), dict[Feature, Matrix]()
     for each, change in zip(sums, changes, strict=True):
         if change:
-            after = change.terms_at(x, change.inputs).transposed_times(shares)
+            after = change.after(x, known).transposed_times(shares)
             each += coef[:, change.terms] @ (after - means[change.terms])
     return sums
 
@@ -177,14 +188,14 @@ def _sums(predictor: Predictor, rows: Rows, shares: Vector, changes: Sequence[_C
     unlimited = predictor._replace(limits=EtaLimits())
     eta = unlimited.eta(rows, where)[0]
     plateau = predictor.limits.plateau + unlimited.beside_terms(rows, where)[0]
-    span, coef, without = None, predictor.points.coef, eta
+    span, coef, without, known = None, predictor.points.coef, eta, dict[Feature, Matrix]()
     is_within_range = predictor.basis is None or np.array_equal(predictor.basis.within_range(x), x)
     for change in changes:
         if change and is_within_range and change.is_within_range():
             if change.span != span:
                 span, coef = change.span, predictor.points.coef[:, change.terms]
-                without = eta - change.terms_at(x, rows.x[:, span]).times(coef)
-            changed = change.terms_at(x, change.inputs).times(coef)
+                without = eta - change.before(x).times(coef)
+            changed = change.after(x, known).times(coef)
             changed += without
             np.minimum(changed, plateau, out=changed)
         else:

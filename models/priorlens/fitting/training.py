@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from priorlens.data.basis import CHUNK_ROWS
 from priorlens.data.dataset import Dataset
 from priorlens.data.rows import Rows
 from priorlens.distributions.dependence_groups import Groups
@@ -26,7 +27,7 @@ from priorlens.fitting.settings import Settings
 from priorlens.limits import MAX_STORED_DRAWS
 from priorlens.numerics.arrays import Mask, Vector, is_monotone
 from priorlens.numerics.design import Coefficients, Design, Layout
-from priorlens.numerics.threads import Progress, serial_blas, silent
+from priorlens.numerics.threads import Progress, blocks, in_threads, serial_blas, silent
 from priorlens.solvers.glm_loss import GLMLoss
 from priorlens.wording import quoted
 
@@ -81,7 +82,8 @@ class Trained(Result):
     def mean_eta(self, rows: Rows) -> Vector:
         """At the posterior mean, without any group's intercept."""
         mean = self.posterior.mean
-        return np.asarray(rows.offset + self.expand(rows.x).times(mean.coef[0]) + mean.intercept[0])
+        parts = in_threads(lambda part: self.expand(rows.x[part]).times(mean.coef[0]), blocks(len(rows.y), CHUNK_ROWS))
+        return np.asarray(rows.offset + np.concatenate([[], *parts]) + mean.intercept[0])
 
     def residual_rows(self, rows: Rows) -> Rows:
         """As they stand in the least-squares problem at the posterior mean, with their residuals for a target."""

@@ -11,6 +11,7 @@ from priorlens.fitting.additive_model import AdditiveModel
 from priorlens.fitting.result import Result
 from priorlens.fitting.training import Trained
 from priorlens.numerics.arrays import Array, Indices
+from priorlens.numerics.block_matrix import BlockMatrix
 
 type Values = dict[str, Array]
 
@@ -48,11 +49,14 @@ def every_variable(fit: Trained, kept: Indices, rng: np.random.Generator) -> Val
     return drawn
 
 
-def given_latent(fit: Trained, kept: Indices) -> tuple[Array, Values, Array]:
-    """By chain, draw and row: eta, the auxiliary parameters and the precisions, given the group or the row before."""
+def given_latent(fit: Trained, kept: Indices, terms: BlockMatrix | None = None) -> tuple[Array, Values, Array]:
+    """By chain, draw and row: eta, the auxiliary parameters and the precisions, given the group or the row before.
+
+    `terms` are those of the training rows, if they are at hand.
+    """
     rows, posterior = fit.training.data.rows, fit.posterior
-    coef = posterior.coef[:, kept]
-    eta = fit.expand(rows.x).times(coef.reshape(-1, coef.shape[-1])).T.reshape(*coef.shape[:2], -1)
+    coef, terms = posterior.coef[:, kept], terms or fit.expand(rows.x)
+    eta = terms.times(coef.reshape(-1, coef.shape[-1])).T.reshape(*coef.shape[:2], -1)
     eta, precisions = eta + posterior.intercept[:, kept, None] + rows.offset, rows.precisions
     by_row = {name: values[:, kept, None] for name, values in posterior.parameters.items()}
     if (dependence := dependence_in(fit)) is not None and posterior.latent is not None:

@@ -14,10 +14,13 @@ from priorlens.distributions.likelihood_glm import GLMLikelihood
 from priorlens.numerics.arrays import Mask, Matrix, Vector
 from priorlens.numerics.block_matrix import BlockMatrix
 from priorlens.numerics.term_priors import NO_TERM_PRIORS, TermPriors
+from priorlens.numerics.threads import blocks
 from priorlens.solvers.generalised_ridge import LeastSquares, Tall, least_squares
 from priorlens.solvers.glm_loss import GLMLoss
 from priorlens.solvers.shifted import minimiser
 
+# Z is made for so many rows at a time, in memory that can be used again.
+PIECE_ROWS = 2500
 MOST_STEPS = 300
 
 
@@ -49,8 +52,12 @@ class BlockLoss:
         """`function` of each part's rows and their Z."""
         if self.over_rows is None:
             return [function(self.rows, self.z)]
-        design = self.design
-        return self.over_rows(lambda rows: function(rows, design(rows)))
+        design, size = self.design, max(PIECE_ROWS, 8 * self.z.size)
+
+        def of_part(rows: Rows) -> list[T]:
+            return [function(piece, design(piece)) for piece in map(rows.take, blocks(len(rows.y), size))]
+
+        return [each for part in self.over_rows(of_part) for each in part]
 
     def quadratic(self, thetas: Matrix, parameters: Parameters) -> LeastSquares:
         """The least-squares problem that has the loss's mean gradient and curvature at these points."""
