@@ -234,3 +234,14 @@ def test_a_dropped_column_plays_no_part_in_the_advice(run, table):
     table.assign(y=table["y"].round(1), again=np.exp(table["y"].round(1))).to_csv("table.csv", index=False)
     status, printed = run("fit", "table.csv", "--target", "y", "--drop", "again", "--prior", "ridge")[:2]
     assert status == 0 and "not independent" not in printed
+
+
+@pytest.mark.slow
+def test_a_table_whose_terms_are_too_many_to_hold_has_the_same_drivers_from_a_sample(monkeypatch):
+    x = np.random.default_rng(0).normal(size=(3000, 5))
+    y = 0.2 * x[:, 0] + 0.15 * x[:, 1] ** 2 + x[:, 4]
+    monkeypatch.setattr("priorlens.fitting.training.MOST_EXPANDED", 0)
+    monkeypatch.setattr("priorlens.fitting.training.SAMPLED_ROWS", 800)
+    study = priorlens.study(x[:, :4], y, likelihood="normal")
+    assert study.drivers == {"x0": "higher", "x1": "curved"} and study.sensitivity["likelihood"].isna().all()
+    assert "The check passed for Ridge and Lasso:" in repr(study)

@@ -38,7 +38,7 @@ def sensitivity(fit: Trained, quantities: Mapping[str, Array]) -> pd.DataFrame:
 
     of_prior = sum(each.reshape(chains, len(kept), -1).sum(axis=-1) for each in log_prior(fit, kept).values())
     found = {"prior": _distances(values, np.asarray(of_prior)), "likelihood": np.full(len(values), np.nan)}
-    if fit.training.data.in_memory:
+    if fit.is_expandable:
         some = evenly_kept(fit, max(MOST_VALUES // count, FEWEST_DRAWS) // chains)
         found["likelihood"] = _distances(values[..., np.searchsorted(kept, some)], _log_likelihood(fit, some))
     is_sensitive = found["prior"] >= THRESHOLD

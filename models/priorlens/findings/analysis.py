@@ -39,7 +39,8 @@ class Checking(NamedTuple):
 
 
 def begin_check(fit: Trained, executor: Executor) -> Checking:
-    executor, light = executor if fit.has_mode and _is_portable(fit) else SERIAL, _without_draws(fit)
+    executor = executor if fit.has_mode and fit.is_expandable and _is_portable(fit) else SERIAL
+    light = _without_draws(fit)
     return Checking(executor.submit(verify, light).result, executor.submit(unaided_map, light).result)
 
 
@@ -136,8 +137,8 @@ def analyse(
 
 
 def checked(fit: Trained, checking: Checking) -> Trained:
-    """With its check, if it has a mode. That of an additive fit needs the rows in memory."""
-    if fit.has_alpha or (fit.has_mode and fit.training.data.in_memory):
+    """With its check, if it has a mode. That of an additive fit holds the terms of every row at once."""
+    if fit.has_alpha or (fit.has_mode and fit.is_expandable):
         return with_check(fit, fit.check or checking.verification())
     return fit
 

@@ -56,6 +56,8 @@ NONE = Drivers({}, {}, 0.0, {}, {})
 def name_drivers(fit: Trained) -> Drivers:
     data, names = fit.training.data, [column.name for column in fit.encoding.columns]
     rows = data.rows if data.in_memory else data.rows.take(np.argsort(data.rows.place))
+    if data.in_memory and not fit.is_expandable:
+        rows = rows.take(np.sort(np.random.default_rng(fit.training.seed).permutation(len(rows.y))[: fit.rows_at_once]))
     doubts = _doubts(fit)
     regression, passed, withheld = regression_of(fit, rows), {}, {}
     orders = wandering_steps(fit, rows, regression)

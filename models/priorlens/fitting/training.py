@@ -8,6 +8,7 @@ import numpy as np
 
 from priorlens.data.basis import CHUNK_ROWS
 from priorlens.data.dataset import Dataset
+from priorlens.data.folds import SAMPLED_ROWS
 from priorlens.data.rows import Rows
 from priorlens.distributions.dependence_groups import Groups
 from priorlens.distributions.likelihood_glm import GLMLikelihood
@@ -33,6 +34,8 @@ from priorlens.wording import quoted
 
 # An additive fit's sigma, over the target's sd, below which it is the sampler's floor and no noise.
 NOISELESS = 2e-5
+# Of rows × terms. An additive model has many more terms than its table has columns.
+MOST_EXPANDED = 25_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +81,17 @@ class Training:
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Trained(Result):
     training: Training
+
+    @property
+    def rows_at_once(self) -> int:
+        """The most rows whose terms an analysis may hold whole."""
+        return max(MOST_EXPANDED // len(self.terms), SAMPLED_ROWS)
+
+    @property
+    def is_expandable(self) -> bool:
+        """Whether the terms of all its rows are at hand, or may be made at once."""
+        data = self.training.data
+        return data.in_memory and (self.basis is None or len(data.rows.y) <= self.rows_at_once)
 
     def mean_eta(self, rows: Rows) -> Vector:
         """At the posterior mean, without any group's intercept."""
