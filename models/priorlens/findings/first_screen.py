@@ -23,7 +23,7 @@ FAULTS = {
     "dispersion": "The counts do not vary as much as the model assumes, or vary more, so its intervals may be off.",
     "rows": "A few rows decide the effect of {}: check those rows before relying on it.",
     "shared": "Rows with the same {} are more alike than the model allows, so its intervals may be too narrow.",
-    "serial": "Neighbouring rows are more alike than the model allows, so its intervals may be off.",
+    "serial": "Neighbouring rows are related in a way that the model misses, so its intervals may be off.",
     "spread": "Some rows are noisier than others, so the interval for a single row may be too wide or too narrow.",
     "curve": "The model misses a curve, so its predictions are too high for some rows and too low for others.",
     "calibration": "Its probabilities do not match how often the event happens, so use them only to rank rows.",
