@@ -33,7 +33,7 @@ FAULTS = {
     "dispersion": "the counts have the wrong variance",
     "rows": "a few rows decide an effect",
     "shared": "residuals are shared within a column",
-    "serial": "neighbouring residuals are alike",
+    "serial": "neighbouring residuals are correlated",
     "spread": "the noise is not constant",
     "curve": "the residuals curve",
     "calibration": "the probabilities are not calibrated",

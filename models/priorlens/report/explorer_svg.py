@@ -16,7 +16,7 @@ DIAMOND = "m0-4.5l4.5 4.5-4.5 4.5-4.5-4.5z"
 def laid_out(panel: Panel) -> dict[str, Any]:
     """In pixels: the `box` of its axes, the ticks and zeros of those, and each mark's paths."""
     left, height = 108 if panel.ticks else 68, panel.pixels
-    right = WIDTH - 12
+    right = WIDTH - 20
     if panel.square:
         left, right = (left + right - height) // 2, (left + right + height) // 2
     scaled = np.log if panel.log_x else np.asarray
