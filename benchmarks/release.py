@@ -101,15 +101,6 @@ def checked_out(commit: str, folder: Path) -> Path:
     return folder / "models"
 
 
-STUDIES = """
-import corpus_tables, priorlens
-for name in corpus_tables.listing().index:
-    table = corpus_tables.load(name)
-    study = priorlens.study(table.x, table.y)
-    study.effects, study.held_out
-"""
-
-
 def whole_processes() -> Iterator[Row]:
     """Each version starts with nothing compiled."""
     data = Path(os.environ["PRIORLENS_REFERENCE_DATA"])
@@ -121,8 +112,8 @@ def whole_processes() -> Iterator[Row]:
             found, took = {"run": label}, []
             for version, models in versions.items():
                 own = [str(part).replace("{out}", str(folder / version)) for part in command]
-                path, cache = f"{models}{os.pathsep}{ROOT / 'benchmarks'}", str(folder / f"cache-{version}")
-                time, (memory,) = watched(own, PYTHONPATH=path, NUMBA_CACHE_DIR=cache)
+                cache = str(folder / f"cache-{version}")
+                time, (memory,) = watched(own, PYTHONPATH=str(models), NUMBA_CACHE_DIR=cache)
                 found[version] = f"{seconds(time)}, {memory:.2f} GB"
                 took.append(time)
             return found | {"ratio": times(took[1] / took[0])}
@@ -137,7 +128,6 @@ def whole_processes() -> Iterator[Row]:
         yield row("`predict`, 200,000 × 30", *COMMAND, "predict", "{out}/lasso.nc", tall, "--out", "{out}/new.csv")
         yield row("`fit`, Ames", *fit, data / "as-saved" / "ames.csv", "--target", "SalePrice")
         yield row("`fit`, riboflavin", *fit, data / RIBOFLAVIN.file, "--target", RIBOFLAVIN.target)
-        yield row("`study` of each of the 60 real tables", sys.executable, "-c", STUDIES)
 
 
 def main(commit: str = LAST_RELEASE, word: str = "") -> None:
