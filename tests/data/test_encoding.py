@@ -4,6 +4,7 @@ import pytest
 
 import priorlens
 from priorlens import InputError
+from priorlens.data.cells import text_counts
 from support import point_fit, simulate
 
 
@@ -98,3 +99,8 @@ def test_dates_and_identifiers_are_left_out(mixed):
 def test_unusable_data_is_refused(mixed, change, message):
     with pytest.raises(InputError, match=message):
         priorlens.fit(*change(*mixed))
+
+
+def test_a_sample_of_a_columns_texts_reaches_its_end():
+    counts = text_counts(pd.Series([str(k) for k in range(19)]), most=10)
+    assert len(counts) == 10 and max(map(int, counts)) >= 17

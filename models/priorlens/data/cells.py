@@ -58,7 +58,8 @@ def _as_texts(values: Any, among_text: bool) -> list[str]:
 def text_counts(column: pd.Series, most: int = MOST_LABELS) -> Counter[str]:
     """If there are more than `most` different texts, of an even sample of them. NaN counts as ""."""
     codes, values = pd.factorize(column)
-    sizes, kept = np.bincount(codes + 1, minlength=1), np.arange(0, len(values), len(values) // most or 1)[:most]
+    sizes, count = np.bincount(codes + 1, minlength=1), min(len(values), most)
+    kept = np.arange(count) * len(values) // max(count, 1)
     counts: Counter[str] = Counter()
     for text, count in zip(_as_texts(values[kept], column.dtype == object), sizes[kept + 1].tolist(), strict=True):
         counts[text] += count

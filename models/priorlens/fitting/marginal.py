@@ -170,11 +170,11 @@ class _Change(NamedTuple):
 def _linear_sums(predictor: Predictor, rows: Rows, shares: Vector, changes: Sequence[_Change | None]) -> Matrix:
     (coef, intercept), x = predictor.points, rows.x.copy()
     terms = predictor.basis.expand(x) if predictor.basis else BlockMatrix.of(x)
-    total = coef @ terms.transposed_times(shares) + shares.sum() * intercept + shares @ rows.offset
+    means, known = terms.transposed_times(shares), dict[Feature, Matrix]()
+    total = coef @ means + shares.sum() * intercept + shares @ rows.offset
     if predictor.dependence is Groups and predictor.latent is not None:
         total += predictor.latent @ np.bincount(rows.group + 1, shares, predictor.latent.shape[1] + 1)[1:]
     sums = np.tile(total, (len(changes), 1))
-    means, known = terms.transposed_times(shares), dict[Feature, Matrix]()
     for each, change in zip(sums, changes, strict=True):
         if change:
             after = change.after(x, known).transposed_times(shares)
